@@ -1,0 +1,7 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(doctest REQUIRED)
+add_library(kiln_xxhash INTERFACE)
+target_compile_definitions(kiln_xxhash INTERFACE XXH_INLINE_ALL)

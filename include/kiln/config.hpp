@@ -1,0 +1,57 @@
+#pragma once
+
+#include <kiln/error.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+namespace detail {
+struct Access;
+struct Spec;
+}  // namespace detail
+
+/// Which sections of a config form the model.
+enum class Parts { both, encoding, network };
+
+struct ConfigOptions {
+    int n_input_dims = 0;   ///< 0 takes the config's top-level `n_input_dims`.
+    int n_output_dims = 0;  ///< 0 takes the config's top-level `n_output_dims`. An encoding alone needs none.
+    Parts parts = Parts::both;
+    int alignment = 1;  ///< Pads an encoding alone to a multiple of this.
+    /// Edits such as `network.n_neurons=64`, applied in order once parents are merged.
+    std::vector<std::string> overrides = {};
+    Log log = {};
+};
+
+/// A validated network description in tiny-cuda-nn's format. Immutable, and cheap to copy.
+class Config {
+public:
+    /// Reads a file and the parents that it names.
+    static Config load(const std::filesystem::path& file, const ConfigOptions& options = {});
+
+    /// Reads JSON text. A `parent` is looked for from the working directory.
+    static Config parse(std::string_view json, const ConfigOptions& options = {});
+
+    [[nodiscard]] int n_input_dims() const;
+    [[nodiscard]] int n_output_dims() const;
+
+    /// The length of the flat parameter vector.
+    [[nodiscard]] std::int64_t n_params() const;
+
+    /// The keys that kiln understood, with every default filled in.
+    [[nodiscard]] std::string json() const;
+
+private:
+    friend struct detail::Access;
+    explicit Config(std::shared_ptr<const detail::Spec> spec);
+
+    std::shared_ptr<const detail::Spec> state_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <kiln/config.hpp>
+#include <kiln/error.hpp>
+#include <kiln/kernel.hpp>
+#include <kiln/view.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+namespace detail {
+struct Access;
+class EngineState;
+}  // namespace detail
+
+/// This release, as `major.minor.patch`.
+std::string_view version();
+
+/// The architectures that kiln has plans for: `sm_75`, `sm_80` and so on.
+std::vector<std::string> architectures();
+
+/// What gets compiled. Later releases add members, off by default.
+struct Passes {
+    bool infer = true;
+};
+
+struct EngineOptions {
+    /// `cuda` (the current context, else GPU 0), `cuda:N` or `cpu`. There is no fallback from one to another.
+    std::string device = "cuda";
+    std::filesystem::path cache_dir = {};  ///< Empty: `KILN_CACHE_DIR`, else the user's cache folder.
+    std::filesystem::path nvrtc = {};      ///< The compiler library. Empty: `KILN_NVRTC`, else search for one.
+    bool debug = false;                    ///< Compile kernels for a debugger (`-G`).
+    Log log = {};
+};
+
+struct TargetOptions {
+    std::string arch = {};  ///< Such as `sm_86`; it then needs no GPU. Empty: the engine's GPU.
+    Passes passes = {};
+};
+
+struct WarmResult {
+    int compiled = 0;  ///< Units that NVRTC built.
+    int cached = 0;    ///< Units that the cache already had.
+};
+
+struct CheckOptions {
+    std::uint32_t seed = 1337;
+    std::int64_t rows = 0;  ///< 0: a ragged count, larger than one wave of blocks.
+};
+
+struct StreamOptions {
+    Stream stream = nullptr;
+};
+
+/// A device, a compiler and a cache. Copies share them, and whatever is made from an engine keeps them alive.
+///
+/// Every call is thread-safe. CUDA is first touched by a call that needs the GPU, and NVRTC by a cache miss.
+class Engine {
+public:
+    Engine();
+    explicit Engine(const EngineOptions& options);
+
+    /// Compiles CUDA source through the cache and loads its `extern "C"` kernel `entry`.
+    [[nodiscard]] Kernel compile(std::string_view source, std::string_view entry,
+                                 const CompileOptions& options = {}) const;
+
+    /// Compiles a config into the cache without loading it. Fails if the cache cannot be written.
+    WarmResult warm(const Config& config, const TargetOptions& target = {}) const;
+
+    /// The same for what `compile` would build.
+    WarmResult warm(std::string_view source, std::string_view entry, const CompileOptions& options = {},
+                    const TargetOptions& target = {}) const;
+
+    /// The CUDA source generated for a config.
+    [[nodiscard]] std::string source(const Config& config, const TargetOptions& target = {}) const;
+
+    /// JSON: the resolved config, the parameter layout, the plan, and each kernel's registers and spills.
+    [[nodiscard]] std::string inspect(const Config& config, const TargetOptions& target = {}) const;
+
+    /// JSON: how far this device's results lie from the double-precision reference, on seeded data.
+    [[nodiscard]] std::string check(const Config& config, const CheckOptions& options = {}) const;
+
+    /// JSON: the driver, GPU, NVRTC and cache that were found, and how to mend what was not.
+    [[nodiscard]] std::string diagnose() const;
+
+    /// Opens the device and returns its name. Throws `ErrorKind::unavailable` if it is not there.
+    [[nodiscard]] std::string device_name() const;
+
+    /// Waits for all work queued on a stream.
+    void synchronize(const StreamOptions& options = {}) const;
+
+    /// The seconds that the device spends on what `work` queues on a stream, measured by events.
+    double time(const std::function<void()>& work, const StreamOptions& options = {}) const;
+
+private:
+    friend struct detail::Access;
+    explicit Engine(std::shared_ptr<detail::EngineState> state);
+
+    std::shared_ptr<detail::EngineState> state_;
+};
+
+}  // namespace kiln

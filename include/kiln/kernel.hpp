@@ -1,0 +1,74 @@
+#pragma once
+
+#include <kiln/view.hpp>
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace kiln {
+
+namespace detail {
+struct Access;
+struct KernelState;
+
+struct Argument {
+    const void* value;
+    std::size_t bytes;
+};
+}  // namespace detail
+
+struct CompileOptions {
+    std::string name = "kernel.cu";                        ///< What error messages call the source.
+    std::vector<std::string> defines = {};                 ///< `NAME` or `NAME=VALUE`.
+    std::vector<std::filesystem::path> include_dirs = {};  ///< Their contents are part of the cache key.
+};
+
+/// A grid or block size: a count, or `{x, y}`, or `{x, y, z}`.
+struct Dim3 {
+    std::int64_t x = 1;
+    std::int64_t y = 1;
+    std::int64_t z = 1;
+
+    Dim3() = default;
+
+    template <std::integral X, std::integral Y = int, std::integral Z = int>
+    Dim3(X width, Y height = 1, Z depth = 1)
+        : x(static_cast<std::int64_t>(width)),
+          y(static_cast<std::int64_t>(height)),
+          z(static_cast<std::int64_t>(depth)) {}
+};
+
+struct LaunchOptions {
+    Dim3 grid = {};
+    Dim3 block = {};
+    std::size_t shared_bytes = 0;
+    Stream stream = nullptr;
+};
+
+/// One of the user's own kernels, from `Engine::compile`. Copies share it.
+class Kernel {
+public:
+    /// Queues the kernel. Each argument must have the type of its parameter.
+    template <class... Arguments>
+    void launch(const LaunchOptions& options, const Arguments&... arguments) const {
+        static_assert((std::is_trivially_copyable_v<Arguments> && ...), "kernel arguments are copied as bytes");
+        // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer argument is meant to be copied as a pointer.
+        launch_packed(options, std::array<detail::Argument, sizeof...(Arguments)>{{{&arguments, sizeof(Arguments)}...}});
+    }
+
+private:
+    friend struct detail::Access;
+    explicit Kernel(std::shared_ptr<detail::KernelState> state);
+    void launch_packed(const LaunchOptions& options, std::span<const detail::Argument> arguments) const;
+
+    std::shared_ptr<detail::KernelState> state_;
+};
+
+}  // namespace kiln

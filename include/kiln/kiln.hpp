@@ -1,0 +1,10 @@
+// The whole public API. Not promised: kiln::detail, the ABI, plans, generated source and cache entries.
+#pragma once
+
+#include <kiln/config.hpp>
+#include <kiln/engine.hpp>
+#include <kiln/error.hpp>
+#include <kiln/kernel.hpp>
+#include <kiln/memory.hpp>
+#include <kiln/model.hpp>
+#include <kiln/view.hpp>

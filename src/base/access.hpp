@@ -1,0 +1,20 @@
+#pragma once
+
+#include <utility>
+
+namespace kiln::detail {
+
+/// The one friend of the public handles: how the library's insides, and its tests, reach behind them.
+struct Access {
+    template <class Handle>
+    static const auto& state(const Handle& handle) {
+        return handle.state_;
+    }
+
+    template <class Handle, class State>
+    static Handle wrap(State state) {
+        return Handle(std::move(state));
+    }
+};
+
+}  // namespace kiln::detail

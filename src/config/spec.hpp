@@ -1,0 +1,109 @@
+// A config once it is validated: defaults filled in, padding handed down to the parts, parameters laid out.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace kiln::detail {
+
+enum class Precision { fp16, fp32 };
+enum class Accumulate { automatic, fp32, fp16 };
+enum class Activation { none, relu, leaky_relu, sigmoid, silu, tanh, exponential, sine, softplus, squareplus };
+enum class Interpolation { nearest, linear, smoothstep };
+enum class GridHash { coherent_prime, prime, reversed_prime, base_convert, rng };
+enum class Reduction { concatenation, sum, product };
+
+/// How a level turns a vertex into an index, before the modulo by its size.
+enum class LevelIndexing {
+    strided,
+    hashed,
+    first_entry,  ///< A Tiled or Dense level whose strides would overflow 32 bits.
+};
+
+struct GridLevel {
+    float scale = 0;
+    std::uint32_t resolution = 0;  ///< Vertices an axis.
+    std::uint32_t size = 0;        ///< Entries, each of `n_features` values.
+    std::int64_t first_entry = 0;  ///< Counted from the start of this grid.
+    LevelIndexing indexing = LevelIndexing::strided;
+};
+
+struct Grid {
+    int n_features = 2;  ///< A level.
+    Interpolation interpolation = Interpolation::linear;
+    GridHash hash = GridHash::coherent_prime;
+    bool stochastic_interpolation = false;
+    bool fixed_point_pos = false;
+    std::vector<GridLevel> levels;
+    std::int64_t param_offset = 0;  ///< In the model's flat vector.
+    std::int64_t n_params = 0;
+};
+
+struct Identity {
+    float scale = 1;
+    float offset = 0;
+};
+
+struct Frequency {
+    int n_frequencies = 12;
+};
+
+struct TriangleWave {
+    int n_frequencies = 12;
+};
+
+struct OneBlob {
+    int n_bins = 16;
+};
+
+struct SphericalHarmonics {
+    int degree = 4;
+};
+
+struct Empty {};
+
+struct Encoding;
+
+/// NRC is one too. It has at least one part, and no padding of its own.
+struct Composite {
+    Reduction reduction = Reduction::concatenation;
+    std::vector<Encoding> parts;
+};
+
+struct Encoding {
+    std::variant<Identity, Frequency, TriangleWave, OneBlob, SphericalHarmonics, Empty, Grid, Composite> kind;
+    int first_input = 0;  ///< Counted among the model's inputs, however deep the nesting.
+    int n_inputs = 0;
+    int width = 0;    ///< Columns, padding included.
+    int padding = 0;  ///< Zeros after a grid, ones before SphericalHarmonics, ones after the others.
+};
+
+/// One matrix, row-major with shape (`stored_outputs`, `inputs`).
+struct Layer {
+    int inputs = 0;
+    int outputs = 0;
+    int stored_outputs = 0;  ///< The last layer's rows are padded to a multiple of 16.
+    Activation activation = Activation::none;
+    bool bias = false;        ///< No config key sets it.
+    bool skip_input = false;  ///< Whether the encoded input joins this layer's. No config key sets it.
+    std::int64_t param_offset = 0;
+};
+
+struct Spec {
+    int n_inputs = 0;
+    int n_outputs = 0;  ///< For an encoding alone, its width.
+    Precision precision = Precision::fp16;
+    Accumulate accumulate = Accumulate::automatic;
+    Encoding encoding;          ///< For a network alone, Identity.
+    std::vector<Layer> layers;  ///< Empty for an encoding alone.
+    bool siren_init = false;    ///< The network's `activation` is Sine, even if no layer applies it.
+    std::int64_t n_params = 0;
+    std::string resolved_json;
+};
+
+/// Every grid of an encoding, in parameter order. Each holds a `Grid`.
+std::vector<const Encoding*> grids_of(const Encoding& encoding);
+
+}  // namespace kiln::detail

@@ -1,0 +1,69 @@
+// One GPU through the driver API. Knows nothing of networks.
+#pragma once
+
+#include <kiln/view.hpp>
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace kiln::detail::cuda {
+
+struct Properties {
+    std::string name;
+    int compute_capability = 0;  ///< 86 for 8.6.
+    int sm_count = 0;
+    int max_shared_bytes = 0;  ///< A block, when asked for.
+    std::size_t memory_bytes = 0;
+    int driver_version = 0;  ///< As `cuDriverGetVersion` gives it.
+};
+
+/// A `CUfunction`, valid while its module lives.
+using Function = void*;
+
+struct Launch {
+    std::array<unsigned, 3> grid = {1, 1, 1};
+    std::array<unsigned, 3> block = {1, 1, 1};
+    unsigned shared_bytes = 0;
+    Stream stream = nullptr;
+};
+
+/// Thread-safe. Each call makes the device's context current, and leaves the caller's as it was.
+class Device {
+public:
+    /// The primary context of GPU `ordinal`; without one, the current context, else that of GPU 0.
+    /// Throws `ErrorKind::unavailable`, saying what is missing and how to mend it.
+    explicit Device(std::optional<int> ordinal);
+    ~Device();
+
+    [[nodiscard]] const Properties& properties() const;
+
+    /// Null for 0 bytes. The memory keeps the context alive.
+    [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes) const;
+
+    /// Both follow the work queued on `stream`, and return once the copy is complete.
+    void upload(void* device, const void* host, std::size_t bytes, Stream stream) const;
+    void download(void* host, const void* device, std::size_t bytes, Stream stream) const;
+
+    /// Loads a cubin or PTX, once for equal images, and resolves a kernel, allowing it all the dynamic shared memory
+    /// there is. Modules stay loaded, because a captured graph may outlive whatever launched into it.
+    [[nodiscard]] Function load(const std::string& image, const std::string& entry) const;
+
+    [[nodiscard]] int blocks_per_sm(Function function, int threads, int shared_bytes) const;
+    void launch(Function function, const Launch& launch, void** arguments) const;
+
+    [[nodiscard]] bool is_capturing(Stream stream) const;
+    void synchronize(Stream stream) const;
+
+    /// Seconds between two events around `work`.
+    [[nodiscard]] double time(const std::function<void()>& work, Stream stream) const;
+
+private:
+    struct State;
+    std::shared_ptr<State> state_;
+};
+
+}  // namespace kiln::detail::cuda

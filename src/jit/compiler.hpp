@@ -1,0 +1,84 @@
+// Source to cubin, through the disk cache. Knows nothing of networks.
+#pragma once
+
+#include <kiln/error.hpp>
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln::detail::jit {
+
+struct Header {
+    std::string name;  ///< As an `#include` spells it.
+    std::string text;
+};
+
+/// Everything that shapes a cubin.
+struct Request {
+    std::string name;  ///< What logs call the source.
+    std::string source;
+    std::vector<Header> headers = {};
+    std::vector<std::string> defines = {};  ///< `NAME` or `NAME=VALUE`.
+    std::vector<std::filesystem::path> include_dirs = {};
+    std::string arch;  ///< `sm_86`, `sm_90a`.
+    bool debug = false;
+};
+
+struct KernelResources {
+    std::string name;
+    int registers = 0;
+    int stack_bytes = 0;
+    int spill_bytes = 0;  ///< Stores and loads together.
+    int static_shared_bytes = 0;
+    std::vector<int> parameter_bytes;  ///< The size of each of its parameters.
+};
+
+struct Binary {
+    std::string image;     ///< A cubin, or PTX for a GPU that NVRTC is too old to know.
+    std::string arch;      ///< What it was really built for: `sm_86`, `compute_90`.
+    std::string compiler;  ///< NVRTC's full version.
+    std::string log;
+    std::vector<KernelResources> kernels;
+    bool cached = false;  ///< No compile was needed.
+};
+
+struct BuildOptions {
+    /// The driver that must load the result, as `cuDriverGetVersion` gives it. None when only warming.
+    std::optional<int> driver_version = {};
+    bool must_store = false;  ///< A cache that cannot be written is an error, not a warning.
+};
+
+struct CompilerOptions {
+    std::filesystem::path cache_dir = {};
+    std::filesystem::path nvrtc = {};
+    Log log = {};
+};
+
+/// What `kiln doctor` shows. A `problem` is empty if there is none, and else says how to mend it.
+struct CompilerStatus {
+    std::filesystem::path nvrtc;
+    std::string nvrtc_version;
+    std::string nvrtc_problem;
+    std::filesystem::path cache_dir;
+    std::string cache_problem;
+};
+
+/// Thread-safe. Making one costs nothing: NVRTC is loaded by the first miss.
+class Compiler {
+public:
+    explicit Compiler(CompilerOptions options);
+    ~Compiler();
+
+    [[nodiscard]] Binary build(const Request& request, const BuildOptions& options = {}) const;
+    [[nodiscard]] CompilerStatus status(std::optional<int> driver_version) const;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace kiln::detail::jit
