@@ -1,0 +1,152 @@
+#include "base/os.hpp"
+
+#include "base/fail.hpp"
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <fstream>
+#include <system_error>
+
+namespace kiln::detail::os {
+namespace {
+
+namespace fs = std::filesystem;
+
+class SignalGuard {
+public:
+    SignalGuard() {
+        sigset_t held;
+        sigemptyset(&held);
+        for (std::size_t i = 0; i < signals.size(); ++i) {
+            sigaddset(&held, signals[i]);
+            sigaction(signals[i], nullptr, &handlers_[i]);
+        }
+        pthread_sigmask(SIG_BLOCK, &held, &mask_);
+    }
+
+    SignalGuard(const SignalGuard&) = delete;
+    SignalGuard& operator=(const SignalGuard&) = delete;
+
+    ~SignalGuard() {
+        for (std::size_t i = 0; i < signals.size(); ++i) sigaction(signals[i], &handlers_[i], nullptr);
+        pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
+    }
+
+private:
+    static constexpr std::array signals = {SIGINT, SIGTERM, SIGXFSZ};
+    std::array<struct sigaction, signals.size()> handlers_ = {};
+    sigset_t mask_ = {};
+};
+
+bool read_at(std::ifstream& file, std::uint64_t offset, void* into, std::size_t bytes) {
+    file.seekg(static_cast<std::streamoff>(offset));
+    return file.read(static_cast<char*>(into), static_cast<std::streamsize>(bytes)).good();
+}
+
+}  // namespace
+
+Library::Library(const fs::path& file) : handle_(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    if (!handle_) problem_ = dlerror();
+}
+
+void* Library::symbol(const char* name) const {
+    return handle_ ? dlsym(handle_, name) : nullptr;
+}
+
+fs::path library_of(const void* symbol) {
+    Dl_info info = {};
+    return dladdr(symbol, &info) != 0 ? info.dli_fname : "";
+}
+
+std::string linker_notes(const fs::path& library) {
+    constexpr std::size_t largest_note = 4096;
+    std::ifstream file(library, std::ios::binary);
+    Elf64_Ehdr header = {};
+    if (!read_at(file, 0, &header, sizeof header)) return {};
+
+    std::string notes;
+    Elf64_Phdr segment = {};
+    for (std::size_t i = 0; i < header.e_phnum; ++i) {
+        if (!read_at(file, header.e_phoff + i * sizeof segment, &segment, sizeof segment)) break;
+        if (segment.p_type != PT_NOTE || segment.p_filesz > largest_note) continue;
+        std::string note(segment.p_filesz, '\0');
+        if (read_at(file, segment.p_offset, note.data(), note.size())) notes += note;
+    }
+    return notes;
+}
+
+fs::path executable_path() {
+    std::error_code ignored;
+    return fs::read_symlink("/proc/self/exe", ignored);
+}
+
+int process_id() {
+    return getpid();
+}
+
+std::string environment(const char* name) {
+    const char* value = std::getenv(name);
+    return value ? value : "";
+}
+
+std::vector<fs::path> glob(const fs::path& folder, std::string_view pattern) {
+    std::string escaped;
+    for (const char c : folder.string()) {
+        if (std::string_view("\\*?[").find(c) != std::string_view::npos) escaped += '\\';
+        escaped += c;
+    }
+    glob_t matches = {};
+    ::glob((fs::path(escaped) / pattern).c_str(), 0, nullptr, &matches);
+    std::vector<fs::path> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+    globfree(&matches);
+    return paths;
+}
+
+void create_file(const fs::path& file, std::string_view bytes) {
+    const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int error = descriptor < 0 ? errno : 0;
+    while (error == 0 && !bytes.empty()) {
+        const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+        if (written >= 0) {
+            bytes.remove_prefix(static_cast<std::size_t>(written));
+        } else if (errno != EINTR) {
+            error = errno;
+        }
+    }
+    // A network file system may report a full disk only on closing.
+    if (descriptor >= 0 && close(descriptor) != 0 && error == 0) error = errno;
+    if (error == 0) return;
+    if (descriptor >= 0) unlink(file.c_str());
+    throw fs::filesystem_error("cannot write", file, std::error_code(error, std::generic_category()));
+}
+
+void run_keeping_signal_handlers(const std::function<void()>& work) {
+    const SignalGuard guard;
+    work();
+}
+
+void run_with_stack(std::size_t bytes, std::function<void()> work) {
+    const auto start = [](void* function) -> void* {
+        (*static_cast<std::function<void()>*>(function))();
+        return nullptr;
+    };
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, bytes);
+    pthread_t thread = {};
+    const int error = pthread_create(&thread, &attributes, start, &work);
+    pthread_attr_destroy(&attributes);
+    if (error != 0) fail(ErrorKind::unavailable, "cannot start a thread: {}", std::generic_category().message(error));
+    pthread_join(thread, nullptr);
+}
+
+}  // namespace kiln::detail::os

@@ -1,0 +1,56 @@
+// Everything that the standard library cannot ask of the operating system. A port replaces os.cpp.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln::detail::os {
+
+/// A shared library. It is never closed: its threads and exit handlers may outlive any owner.
+class Library {
+public:
+    /// A bare file name is left to the system's loader to find.
+    explicit Library(const std::filesystem::path& file);
+
+    /// Why it could not be opened. Empty if it was.
+    [[nodiscard]] const std::string& problem() const { return problem_; }
+
+    /// Null if there is no such symbol.
+    [[nodiscard]] void* symbol(const char* name) const;
+
+private:
+    void* handle_;
+    std::string problem_;
+};
+
+/// The file from which a symbol was loaded.
+std::filesystem::path library_of(const void* symbol);
+
+/// The notes that the linker left in a library, which hold its build ID. Reads a few bytes and loads nothing.
+std::string linker_notes(const std::filesystem::path& library);
+
+/// Empty if the system does not tell.
+std::filesystem::path executable_path();
+
+int process_id();
+
+/// Empty if the variable is not set.
+std::string environment(const char* name);
+
+/// The existing paths that match a shell pattern below `folder`, sorted. `folder` itself is taken literally.
+std::vector<std::filesystem::path> glob(const std::filesystem::path& folder, std::string_view pattern);
+
+/// Writes a file that must not exist yet, with the permissions that the umask allows. Throws `filesystem_error`.
+void create_file(const std::filesystem::path& file, std::string_view bytes);
+
+/// Runs `work` with the termination signals held back from this thread, and then puts their handlers back.
+void run_keeping_signal_handlers(const std::function<void()>& work);
+
+/// Runs `work`, which must not throw, on a new thread with a stack of this size, and waits for it.
+void run_with_stack(std::size_t bytes, std::function<void()> work);
+
+}  // namespace kiln::detail::os

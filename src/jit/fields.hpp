@@ -1,0 +1,47 @@
+// Strings in sequence, each as `length:bytes`, so that no two sequences have the same spelling.
+#pragma once
+
+#include "jit/text.hpp"
+
+#include <string>
+#include <string_view>
+
+namespace kiln::detail::jit {
+
+class FieldWriter {
+public:
+    FieldWriter& text(std::string_view field) {
+        bytes_.append(std::to_string(field.size())).append(":").append(field);
+        return *this;
+    }
+
+    FieldWriter& number(auto value) { return text(std::to_string(value)); }
+
+    [[nodiscard]] const std::string& bytes() const { return bytes_; }
+
+private:
+    std::string bytes_;
+};
+
+/// Past the end, and past a malformed length, every field is empty.
+class FieldReader {
+public:
+    explicit FieldReader(std::string_view bytes) : rest_(bytes) {}
+
+    std::string_view text() {
+        const auto length = static_cast<std::size_t>(leading_number(rest_).value_or(-1));
+        const std::string_view body = after(rest_, ":");
+        if (length > body.size()) return rest_ = {};
+        rest_ = body.substr(length);
+        return body.substr(0, length);
+    }
+
+    int number() { return leading_number(text()).value_or(0); }
+
+    [[nodiscard]] bool done() const { return rest_.empty(); }
+
+private:
+    std::string_view rest_;
+};
+
+}  // namespace kiln::detail::jit

@@ -1,0 +1,148 @@
+#include "jit/nvrtc.hpp"
+
+#include "base/cuda_version.hpp"
+#include "base/fail.hpp"
+#include "base/os.hpp"
+#include "jit/resources.hpp"
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+namespace kiln::detail::jit {
+namespace {
+
+namespace fs = std::filesystem;
+
+// NVRTC recurses deeply, and the caller's thread may have a small stack. Only the pages that it touches cost memory.
+constexpr std::size_t compile_stack_bytes = std::size_t{256} << 20;
+
+NvrtcTable resolve(const fs::path& file) {
+    const os::Library library(file);
+    if (!library.problem().empty()) fail(ErrorKind::unavailable, "cannot be loaded: {}", library.problem());
+    NvrtcTable api;
+#define KILN_RESOLVE(name, ...)                                             \
+    api.name = reinterpret_cast<decltype(api.name)>(library.symbol(#name)); \
+    if (!api.name) fail(ErrorKind::unavailable, "is not NVRTC 12.0 or later: it has no " #name);
+    KILN_NVRTC_CALLS(KILN_RESOLVE)
+#undef KILN_RESOLVE
+    return api;
+}
+
+std::vector<std::string> all_options(const Request& request, const std::string& arch, int version) {
+    std::vector<std::string> options = code_options(request);
+    options.push_back("--gpu-architecture=" + arch);
+    for (const fs::path& folder : request.include_dirs) options.push_back("--include-path=" + folder.string());
+    options.emplace_back("--modify-stack-limit=false");
+    // NVRTC's own cache calls cuInit, which spoils CUDA for forked children, and its hits have no ptxas log.
+    if (version >= cuda_version(12, 9)) options.emplace_back("--no-cache");
+    return options;
+}
+
+// Windows editors begin a file with a byte order mark, which NVRTC rejects in text that it is handed.
+const char* without_mark(const std::string& text) {
+    constexpr std::string_view mark = "\xEF\xBB\xBF";
+    return text.c_str() + (text.starts_with(mark) ? mark.size() : 0);
+}
+
+std::string fetch(void* program, int (*get_size)(void*, std::size_t*), int (*get)(void*, char*)) {
+    std::size_t size = 0;
+    if (get_size(program, &size) != 0 || size == 0) return {};
+    std::string bytes(size, '\0');
+    return get(program, bytes.data()) == 0 ? bytes : std::string();
+}
+
+}  // namespace
+
+std::vector<std::string> code_options(const Request& request) {
+    std::vector<std::string> options = {"--std=c++20", "-Xptxas=-v"};
+    // This keeps the working directory out of the search, but also hides a header's neighbours from it.
+    if (request.include_dirs.empty()) options.emplace_back("--no-source-include");
+    if (request.debug) options.emplace_back("-G");
+    for (const std::string& define : request.defines) options.push_back("--define-macro=" + define);
+    return options;
+}
+
+const Nvrtc& Nvrtc::open(const fs::path& library) {
+    struct Loaded {
+        std::mutex mutex;
+        std::map<fs::path, Nvrtc> libraries;
+    };
+    static Loaded& loaded = *new Loaded;  // Never destroyed, so that static destructors may still compile.
+
+    const std::lock_guard lock(loaded.mutex);
+    auto found = loaded.libraries.find(library);
+    if (found == loaded.libraries.end()) found = loaded.libraries.emplace(library, Nvrtc(library)).first;
+    return found->second;
+}
+
+Nvrtc::Nvrtc(const fs::path& library)
+    : api_(resolve(library)), file_(os::library_of(reinterpret_cast<const void*>(api_.nvrtcVersion))) {
+    int major = 0;
+    int minor = 0;
+    api_.nvrtcVersion(&major, &minor);
+    version_ = cuda_version(major, minor);
+    if (version_ < oldest_cuda) fail(ErrorKind::unavailable, "is NVRTC {}.{}; kiln needs 12.0 or later", major, minor);
+
+    int count = 0;
+    api_.nvrtcGetNumSupportedArchs(&count);
+    archs_.resize(static_cast<std::size_t>(count));
+    if (count == 0 || api_.nvrtcGetSupportedArchs(archs_.data()) != 0) {
+        fail(ErrorKind::unavailable, "does not list its architectures");
+    }
+    preload_builtins();
+    compile_first_program();
+}
+
+// NVRTC opens this library by bare name, which fails in a pip wheel unless it is loaded already.
+void Nvrtc::preload_builtins() const {
+    const bool alternative = file_.filename().string().starts_with("libnvrtc.alt.");
+    const std::string name =
+        fmt::format("libnvrtc-builtins{}.so.{}", alternative ? ".alt" : "", cuda_version_text(version_));
+    std::error_code ignored;
+    for (const fs::path& library : {file_, fs::canonical(file_, ignored)}) {
+        if (os::Library(library.parent_path() / name).problem().empty()) return;
+    }
+}
+
+// During its first compile NVRTC takes over SIGINT and SIGTERM, and afterwards restores them without their flags.
+void Nvrtc::compile_first_program() {
+    Request empty;
+    empty.name = "empty.cu";
+    NvrtcOutput output;
+    os::run_keeping_signal_handlers([&] { output = compile(empty, fmt::format("sm_{}", archs_.back())); });
+    if (output.status != 0) fail(ErrorKind::unavailable, "cannot compile (error {}): {}", output.status, output.log);
+    full_version_ = read_compiler_version(output.ptx);
+}
+
+NvrtcOutput Nvrtc::compile(const Request& request, const std::string& arch) const {
+    std::vector<const char*> names;
+    std::vector<const char*> texts;
+    for (const Header& header : request.headers) {
+        names.push_back(header.name.c_str());
+        texts.push_back(without_mark(header.text));
+    }
+    const std::vector<std::string> options = all_options(request, arch, version_);
+    std::vector<const char*> arguments;
+    arguments.reserve(options.size());
+    for (const std::string& option : options) arguments.push_back(option.c_str());
+
+    NvrtcOutput output;
+    void* program = nullptr;
+    output.status = api_.nvrtcCreateProgram(&program, without_mark(request.source), request.name.c_str(),
+                                            static_cast<int>(names.size()), texts.data(), names.data());
+    if (output.status != 0) return output;
+    const std::unique_ptr<void*, int (*)(void**)> owner(&program, api_.nvrtcDestroyProgram);
+
+    os::run_with_stack(compile_stack_bytes, [&] {
+        output.status = api_.nvrtcCompileProgram(program, static_cast<int>(arguments.size()), arguments.data());
+    });
+    output.log = fetch(program, api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog);
+    std::erase(output.log, '\0');  // An error from ptxas comes after a NUL in the middle of the log.
+    if (output.status != 0) return output;
+    output.ptx = fetch(program, api_.nvrtcGetPTXSize, api_.nvrtcGetPTX);
+    output.cubin = fetch(program, api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN);
+    return output;
+}
+
+}  // namespace kiln::detail::jit

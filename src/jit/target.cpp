@@ -1,0 +1,62 @@
+#include "jit/target.hpp"
+
+#include "base/cuda_version.hpp"
+#include "base/fail.hpp"
+#include "jit/text.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace kiln::detail::jit {
+namespace {
+
+// Tegra chips lie between the others in number, but their cubins run nowhere else.
+bool is_tegra(int arch) {
+    constexpr std::array tegra = {53, 62, 72, 87, 101, 110};
+    return std::find(tegra.begin(), tegra.end(), arch) != tegra.end();
+}
+
+Target nearest_target(std::string_view arch, std::span<const int> known) {
+    const int wanted = arch_number(arch);
+    int older = 0;
+    for (const int number : known) {
+        if (number == wanted) return {.fit = Fit::exact, .arch = std::string(arch)};
+        if (number < wanted && !is_tegra(number)) older = std::max(older, number);
+    }
+    if (older == 0) return {.problem = fmt::format("does not compile for a GPU as old as {}", arch)};
+    const bool runs_cubin = older / 10 == wanted / 10 && !is_tegra(wanted);
+    return {.fit = runs_cubin ? Fit::older_minor : Fit::ptx, .arch = fmt::format("sm_{}", older)};
+}
+
+}  // namespace
+
+int arch_number(std::string_view arch) {
+    const int number = leading_number(after(arch, "sm_")).value_or(0);
+    for (const char* suffix : {"", "a", "f"}) {
+        if (number >= 10 && number < 1000 && arch == fmt::format("sm_{}{}", number, suffix)) return number;
+    }
+    fail(ErrorKind::argument, "'{}' is not a GPU architecture; expected one such as sm_86 or sm_90a", arch);
+}
+
+bool driver_can_load(Fit fit, int nvrtc_version, std::optional<int> driver_version) {
+    if (!driver_version) return true;
+    if (fit == Fit::ptx) return nvrtc_version <= *driver_version;
+    return cuda_major(nvrtc_version) <= cuda_major(*driver_version);
+}
+
+std::string driver_problem(Fit fit, int nvrtc_version, std::optional<int> driver_version) {
+    if (!driver_version || driver_can_load(fit, nvrtc_version, driver_version)) return {};
+    return fmt::format("{} too new for the driver, which supports CUDA {}",
+                       fit == Fit::ptx ? "does not know this GPU, and its PTX is" : "is",
+                       cuda_version_text(*driver_version));
+}
+
+Target choose_target(std::string_view arch, int nvrtc_version, std::span<const int> nvrtc_archs,
+                     std::optional<int> driver_version) {
+    Target target = nearest_target(arch, nvrtc_archs);
+    const std::string problem = driver_problem(target.fit, nvrtc_version, driver_version);
+    if (!problem.empty()) return {.problem = problem};
+    return target;
+}
+
+}  // namespace kiln::detail::jit
