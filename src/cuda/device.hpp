@@ -12,6 +12,8 @@
 
 namespace kiln::detail::cuda {
 
+class Driver;
+
 struct Properties {
     std::string name;
     int compute_capability = 0;  ///< 86 for 8.6.
@@ -37,6 +39,9 @@ public:
     /// The primary context of GPU `ordinal`; without one, the current context, else that of GPU 0.
     /// Throws `ErrorKind::unavailable`, saying what is missing and how to mend it.
     explicit Device(std::optional<int> ordinal);
+
+    /// The same on a given driver, which must outlive the device and its memory.
+    Device(const Driver& driver, std::optional<int> ordinal);
     ~Device();
 
     [[nodiscard]] const Properties& properties() const;
@@ -62,6 +67,9 @@ public:
     [[nodiscard]] double time(const std::function<void()>& work, Stream stream) const;
 
 private:
+    /// Waiting would fail, and would also spoil the caller's capture.
+    void refuse_capture(Stream stream) const;
+
     struct State;
     std::shared_ptr<State> state_;
 };
