@@ -1,0 +1,42 @@
+#include <kiln/config.hpp>
+
+#include "config/document.hpp"
+#include "config/read_spec.hpp"
+
+namespace kiln {
+namespace {
+
+std::shared_ptr<const detail::Spec> make_spec(std::string_view text, const std::filesystem::path& file,
+                                              const ConfigOptions& options) {
+    return std::make_shared<const detail::Spec>(detail::read_spec(detail::Document(text, file, options), options));
+}
+
+}  // namespace
+
+Config::Config(std::shared_ptr<const detail::Spec> spec) : state_(std::move(spec)) {}
+
+Config Config::load(const std::filesystem::path& file, const ConfigOptions& options) {
+    return Config(make_spec(detail::read_config_file(file), file, options));
+}
+
+Config Config::parse(std::string_view json, const ConfigOptions& options) {
+    return Config(make_spec(json, {}, options));
+}
+
+int Config::n_input_dims() const {
+    return state_->n_inputs;
+}
+
+int Config::n_output_dims() const {
+    return state_->n_outputs;
+}
+
+std::int64_t Config::n_params() const {
+    return state_->n_params;
+}
+
+std::string Config::json() const {
+    return state_->resolved_json;
+}
+
+}  // namespace kiln

@@ -1,0 +1,22 @@
+// The largest configs that kiln accepts. docs/config.md states them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace kiln::detail::limits {
+
+inline constexpr std::size_t file_bytes = std::size_t{4} << 20;
+inline constexpr std::size_t nesting = 64;
+inline constexpr std::size_t parents = 32;
+inline constexpr int width = 16384;  ///< Of the inputs, the outputs, an encoding and a layer.
+inline constexpr int hidden_layers = 256;
+inline constexpr int composite_parts = 1024;  ///< Over all the composites of one encoding.
+inline constexpr int frequencies = 32;
+inline constexpr int bins = 4096;
+inline constexpr int levels = 128;
+inline constexpr int base_resolution = 1 << 24;
+inline constexpr float level_scale = 0x1p31F;  ///< Cells of the unit cube then fit a signed 32-bit integer.
+inline constexpr std::int64_t params = 0x7FFF'FFFF;
+
+}  // namespace kiln::detail::limits

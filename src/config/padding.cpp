@@ -1,0 +1,54 @@
+#include "config/padding.hpp"
+
+#include "base/integers.hpp"
+
+#include <numeric>
+
+namespace kiln::detail {
+namespace {
+
+int own_alignment(const Encoding& encoding) {
+    int alignment = 1;
+    for (const Encoding* grid : grids_of(encoding)) {
+        alignment = std::lcm(alignment, std::get<Grid>(grid->kind).n_features);
+    }
+    return alignment;
+}
+
+void add_padding(Encoding& encoding, int columns) {
+    encoding.width += columns;
+    auto* composite = std::get_if<Composite>(&encoding.kind);
+    if (composite == nullptr) {
+        encoding.padding += columns;
+    } else if (composite->reduction == Reduction::concatenation) {
+        add_padding(composite->parts.back(), columns);
+    } else {
+        for (Encoding& part : composite->parts) add_padding(part, columns);
+    }
+}
+
+}  // namespace
+
+void align(Encoding& encoding, int alignment) {
+    add_padding(encoding, round_up(encoding.width, std::lcm(alignment, own_alignment(encoding))) - encoding.width);
+}
+
+int align_parts(Composite& composite) {
+    std::vector<Encoding>& parts = composite.parts;
+    if (composite.reduction != Reduction::concatenation) {
+        int alignment = 1;
+        for (const Encoding& part : parts) alignment = std::lcm(alignment, own_alignment(part));
+        for (Encoding& part : parts) align(part, alignment);
+        return parts.front().width;
+    }
+    int width = 0;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+        align(parts[i], 1);
+        const int start = round_up(width, own_alignment(parts[i]));
+        if (i > 0) add_padding(parts[i - 1], start - width);
+        width = start + parts[i].width;
+    }
+    return width;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,15 @@
+// Where tiny-cuda-nn puts an encoding's padding columns. They meet weights, so trained parameters depend on it.
+#pragma once
+
+#include "config/spec.hpp"
+
+namespace kiln::detail {
+
+/// Pads to a multiple of `alignment` and of the features a level of every grid inside.
+void align(Encoding& encoding, int alignment);
+
+/// Pads the parts of a composite against each other, and returns its width. The parts of a sum or a product may
+/// still differ in width.
+int align_parts(Composite& composite);
+
+}  // namespace kiln::detail

@@ -1,0 +1,132 @@
+#include "config/read_grid.hpp"
+
+#include "base/integers.hpp"
+#include "config/limits.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace kiln::detail {
+namespace {
+
+enum class GridType { hash, dense, tiled };
+
+constexpr Named<GridType> grid_types[] = {
+    {"Hash", GridType::hash}, {"Dense", GridType::dense}, {"Tiled", GridType::tiled}, {"Tile", GridType::tiled}};
+
+constexpr Named<Interpolation> interpolations[] = {
+    {"Nearest", Interpolation::nearest}, {"Linear", Interpolation::linear}, {"Smoothstep", Interpolation::smoothstep}};
+
+constexpr Named<GridHash> hashes[] = {{"CoherentPrime", GridHash::coherent_prime},
+                                      {"Prime", GridHash::prime},
+                                      {"ReversedPrime", GridHash::reversed_prime},
+                                      {"BaseConvert", GridHash::base_convert},
+                                      {"Rng", GridHash::rng}};
+
+/// The keys that decide the levels.
+struct Geometry {
+    GridType type = GridType::hash;
+    int n_dims = 0;
+    int n_levels = 0;
+    int log2_hashmap_size = 0;
+    int base_resolution = 0;
+    float per_level_scale = 0;
+};
+
+constexpr std::uint64_t too_many_to_index = std::uint64_t{1} << 32;
+
+/// Stops growing at `too_many_to_index`.
+std::uint64_t count_vertices(std::uint32_t resolution, int n_dims) {
+    std::uint64_t count = 1;
+    for (int d = 0; d < n_dims; ++d) count = std::min(count * resolution, too_many_to_index);
+    return count;
+}
+
+/// Every step rounds to float, as in tiny-cuda-nn: the last bit can change a resolution, and so the parameter count.
+float level_scale(const Geometry& geometry, int level) {
+    const float growth = std::exp2(static_cast<float>(level) * std::log2(geometry.per_level_scale));
+    return growth * static_cast<float>(geometry.base_resolution) - 1.0F;
+}
+
+GridLevel make_level(const Geometry& geometry, float scale, std::int64_t first_entry) {
+    const auto resolution = static_cast<std::uint32_t>(static_cast<std::int64_t>(std::ceil(scale)) + 1);
+    const std::uint64_t vertices = count_vertices(resolution, geometry.n_dims);
+    std::uint64_t size = round_up(std::min<std::uint64_t>(vertices, 0x7FFF'FFFF), 8);
+    if (geometry.type == GridType::tiled) {
+        size = std::min(size, count_vertices(static_cast<std::uint32_t>(geometry.base_resolution), geometry.n_dims));
+    }
+    LevelIndexing indexing = vertices < too_many_to_index ? LevelIndexing::strided : LevelIndexing::first_entry;
+    if (geometry.type == GridType::hash) {
+        size = std::min(size, std::uint64_t{1} << geometry.log2_hashmap_size);
+        if (size < vertices) indexing = LevelIndexing::hashed;
+    }
+    return {scale, resolution, static_cast<std::uint32_t>(size), first_entry, indexing};
+}
+
+int read_level_count(Section& section, int n_features) {
+    section.allow("n_grid_features");
+    const std::string_view total_key = section.has("n_features") ? "n_features" : "n_grid_features";
+    const std::optional<int> total = section.optional_integer(total_key, {n_features, limits::levels * n_features});
+    if (!total) return section.integer("n_levels", 16, {1, limits::levels});
+
+    if (section.has("n_levels")) section.refuse(fmt::format("give either n_levels or {}, not both", total_key));
+    if (*total % n_features != 0) {
+        section.reject(total_key, fmt::format("a multiple of n_features_per_level ({})", n_features));
+    }
+    section.record("n_levels", *total / n_features);
+    return *total / n_features;
+}
+
+/// A dense grid grows to a resolution of 256.
+float default_per_level_scale(const Geometry& geometry) {
+    if (geometry.type != GridType::dense || geometry.n_levels == 1) return 2;
+    const float total_growth = 256.0F / static_cast<float>(geometry.base_resolution);
+    return std::exp(std::log(total_growth) / static_cast<float>(geometry.n_levels - 1));
+}
+
+void add_levels(Grid& grid, const Geometry& geometry, const Section& section) {
+    // A fixed-point cell spans 2^32 / scale steps, and that count must fit 32 bits.
+    const float lowest_scale = grid.fixed_point_pos ? 1.0F : -1.0F;
+    std::int64_t entries = 0;
+    for (int level = 0; level < geometry.n_levels; ++level) {
+        const float scale = level_scale(geometry, level);
+        if (!(scale > lowest_scale && scale <= limits::level_scale)) {
+            section.refuse(
+                fmt::format("level {} would have a resolution of {:g}, but it must be above {}{} and at most "
+                            "2^31; change base_resolution, per_level_scale or n_levels",
+                            level, scale + 1, lowest_scale + 1, grid.fixed_point_pos ? " with fixed_point_pos" : ""));
+        }
+        grid.levels.push_back(make_level(geometry, scale, entries));
+        entries += grid.levels.back().size;
+    }
+    grid.n_params = entries * grid.n_features;
+}
+
+}  // namespace
+
+Grid read_grid(Section& section, int n_inputs, std::string_view default_type) {
+    if (n_inputs < 2 || n_inputs > 4) section.refuse(fmt::format("a grid takes 2, 3 or 4 inputs, not {}", n_inputs));
+
+    Grid grid;
+    Geometry geometry{.type = section.choice("type", default_type, grid_types), .n_dims = n_inputs};
+    grid.n_features = section.integer("n_features_per_level", 2, {1, 8});
+    if (!std::has_single_bit(static_cast<unsigned>(grid.n_features))) {
+        section.reject("n_features_per_level", "1, 2, 4 or 8");
+    }
+    geometry.n_levels = read_level_count(section, grid.n_features);
+    geometry.log2_hashmap_size = section.integer("log2_hashmap_size", 19, {0, 31});
+    geometry.base_resolution = section.integer("base_resolution", 16, {1, limits::base_resolution});
+    geometry.per_level_scale = section.real("per_level_scale", default_per_level_scale(geometry));
+    if (geometry.per_level_scale <= 0) section.reject("per_level_scale", "a number above 0");
+    grid.interpolation = section.choice("interpolation", "Linear", interpolations);
+    grid.hash = section.choice("hash", "CoherentPrime", hashes);
+    grid.stochastic_interpolation = section.boolean("stochastic_interpolation", false);
+    grid.fixed_point_pos = section.boolean("fixed_point_pos", false);
+    add_levels(grid, geometry, section);
+    return grid;
+}
+
+}  // namespace kiln::detail

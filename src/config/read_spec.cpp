@@ -1,0 +1,138 @@
+#include "config/read_spec.hpp"
+
+#include "base/fail.hpp"
+#include "base/integers.hpp"
+#include "config/limits.hpp"
+#include "config/padding.hpp"
+#include "config/read_encoding.hpp"
+
+namespace kiln::detail {
+namespace {
+
+/// A network's first matrix has a multiple of this many columns, and its last as many rows.
+constexpr int network_alignment = 16;
+
+constexpr Named<Precision> precisions[] = {{"fp16", Precision::fp16}, {"fp32", Precision::fp32}};
+
+constexpr Named<Accumulate> accumulators[] = {
+    {"auto", Accumulate::automatic}, {"fp32", Accumulate::fp32}, {"fp16", Accumulate::fp16}};
+
+/// They all name the same function.
+constexpr std::string_view network_otypes[] = {"MLP", "CutlassMLP", "FullyFusedMLP", "MegakernelMLP"};
+
+constexpr Named<Activation> activations[] = {
+    {"None", Activation::none},
+    {"ReLU", Activation::relu},
+    {"LeakyReLU", Activation::leaky_relu},
+    {"Sigmoid", Activation::sigmoid},
+    {"SiLU", Activation::silu},
+    {"Tanh", Activation::tanh},
+    {"Exponential", Activation::exponential},
+    {"Sine", Activation::sine},
+    {"Softplus", Activation::softplus},
+    {"Squareplus", Activation::squareplus},
+};
+
+void check_option(std::string_view name, int value, int min) {
+    if (value < min || value > limits::width) {
+        fail(ErrorKind::argument, "{}: expected an integer from 1 to {}, got {}", name, limits::width, value);
+    }
+}
+
+/// The caller's number wins over the config's.
+int read_dims(Section& top, std::string_view key, int from_caller) {
+    check_option(key, from_caller, 0);
+    top.allow(key);
+    const int dims = from_caller != 0 ? from_caller : top.optional_integer(key, {1, limits::width}).value_or(0);
+    if (dims == 0) top.refuse(fmt::format("{} is not known; pass it with the config, or add it at the top level", key));
+    top.record(key, dims);
+    return dims;
+}
+
+Section part_or_default(Section& top, std::string_view key, std::string_view default_description) {
+    if (!top.has(key)) top.warn(key, fmt::format("missing, so it is the default: {}", default_description));
+    return top.object(key);
+}
+
+Encoding read_model_encoding(Section& top, int n_inputs, const ConfigOptions& options) {
+    if (options.parts == Parts::network) {
+        Encoding identity{.kind = Identity{}, .n_inputs = n_inputs, .width = n_inputs};
+        align(identity, network_alignment);
+        return identity;
+    }
+    const bool alone = options.parts == Parts::encoding;
+    Section section = part_or_default(top, "encoding", "OneBlob with 16 bins");
+    Encoding encoding = read_encoding(section, n_inputs, alone ? options.alignment : network_alignment);
+    if (!alone && encoding.width == 0) section.refuse("gives no features, so the network would have no input");
+    top.close_object("encoding", section);
+    return encoding;
+}
+
+void read_network(Section& top, Spec& spec) {
+    Section section = part_or_default(top, "network", "5 hidden layers of 128 neurons, with ReLU");
+    section.choose("otype", "MLP", network_otypes);
+    const int width = section.integer("n_neurons", 128, {1, limits::width});
+    const int hidden_layers = section.integer("n_hidden_layers", 5, {0, limits::hidden_layers});
+    const Activation activation = section.choice("activation", "ReLU", activations);
+    const Activation output_activation = section.choice("output_activation", "None", activations);
+    top.close_object("network", section);
+
+    int inputs = spec.encoding.width;
+    for (int i = 0; i < hidden_layers; ++i) {
+        spec.layers.push_back({inputs, width, width, activation});
+        inputs = width;
+    }
+    spec.layers.push_back({inputs, spec.n_outputs, round_up(spec.n_outputs, network_alignment), output_activation});
+    spec.siren_init = activation == Activation::sine;
+}
+
+void lay_out_grids(Encoding& encoding, std::int64_t& n_params) {
+    if (auto* grid = std::get_if<Grid>(&encoding.kind)) {
+        grid->param_offset = n_params;
+        n_params += grid->n_params;
+    } else if (auto* composite = std::get_if<Composite>(&encoding.kind)) {
+        for (Encoding& part : composite->parts) lay_out_grids(part, n_params);
+    }
+}
+
+void lay_out_params(Spec& spec) {
+    for (Layer& layer : spec.layers) {
+        layer.param_offset = spec.n_params;
+        spec.n_params += std::int64_t{layer.stored_outputs} * layer.inputs;
+    }
+    lay_out_grids(spec.encoding, spec.n_params);
+}
+
+}  // namespace
+
+Spec read_spec(const Document& document, const ConfigOptions& options) {
+    check_option("alignment", options.alignment, 1);
+    Section top(document);
+    for (const char* key : {"parent", "n_output_dims", "encoding", "network", "loss", "optimizer"}) top.allow(key);
+
+    Spec spec;
+    const bool has_network = options.parts != Parts::encoding;
+    spec.n_inputs = read_dims(top, "n_input_dims", options.n_input_dims);
+    if (has_network) spec.n_outputs = read_dims(top, "n_output_dims", options.n_output_dims);
+    spec.precision = top.choice("precision", "fp16", precisions);
+    spec.accumulate = top.choice("accumulate", "auto", accumulators);
+    if (spec.precision == Precision::fp32 && spec.accumulate == Accumulate::fp16) {
+        top.reject("accumulate", "auto or fp32, as the precision is fp32");
+    }
+
+    spec.encoding = read_model_encoding(top, spec.n_inputs, options);
+    if (has_network) {
+        read_network(top, spec);
+    } else {
+        spec.n_outputs = spec.encoding.width;
+    }
+    lay_out_params(spec);
+    if (spec.n_params > limits::params) {
+        top.refuse(fmt::format("the model would have {} parameters, and the limit is {}; shrink its grids or layers",
+                               spec.n_params, limits::params));
+    }
+    spec.resolved_json = top.close();
+    return spec;
+}
+
+}  // namespace kiln::detail

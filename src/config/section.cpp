@@ -1,0 +1,166 @@
+#include "config/section.hpp"
+
+#include "base/fail.hpp"
+#include "config/spelling.hpp"
+
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace kiln::detail {
+namespace {
+
+/// NaN unless the value is a number, bare or in quotes.
+double as_number(const Json& value) {
+    const Json bare =
+        value.is_string() ? Json::parse(value.get<std::string>(), nullptr, /*allow_exceptions=*/false) : value;
+    return bare.is_number() ? bare.get<double>() : std::numeric_limits<double>::quiet_NaN();
+}
+
+bool is_name(const Json& value, std::string_view name) {
+    return value.is_string() && same_name(value.get_ref<const std::string&>(), name);
+}
+
+}  // namespace
+
+Section::Section(const Document& document) : Section(document, document.root(), {}) {}
+
+Section::Section(const Document& document, const Json& value, JsonPath path)
+    : document_(document),
+      value_(value),
+      path_(std::move(path)),
+      resolved_(std::make_unique<nlohmann::ordered_json>()) {
+    if (!value.is_object()) refuse("expected an object, got " + excerpt(value));
+}
+
+Section::Section(Section&&) noexcept = default;
+Section::~Section() = default;
+
+void Section::allow(std::string_view key) {
+    known_keys_.push_back(key);
+}
+
+const Json* Section::find(std::string_view key) {
+    allow(key);
+    const auto member = value_.find(key);
+    return member == value_.end() || member->is_null() ? nullptr : &*member;
+}
+
+bool Section::has(std::string_view key) {
+    return find(key) != nullptr;
+}
+
+std::optional<int> Section::optional_integer(std::string_view key, Range range) {
+    const Json* value = find(key);
+    if (value == nullptr) return std::nullopt;
+    const double number = as_number(*value);
+    if (number != std::floor(number) || number < range.min || number > range.max) {
+        reject(key, fmt::format("an integer from {} to {}", range.min, range.max));
+    }
+    return static_cast<int>(number);
+}
+
+int Section::integer(std::string_view key, int fallback, Range range) {
+    const int number = optional_integer(key, range).value_or(fallback);
+    record(key, number);
+    return number;
+}
+
+float Section::real(std::string_view key, double fallback) {
+    const Json* value = find(key);
+    const double number = value != nullptr ? as_number(*value) : fallback;
+    if (!(std::abs(number) <= std::numeric_limits<float>::max())) reject(key, "a number that fits a 32-bit float");
+    (*resolved_)[std::string(key)] = number;
+    return static_cast<float>(number);
+}
+
+bool Section::boolean(std::string_view key, bool fallback) {
+    bool result = fallback;
+    if (const Json* value = find(key)) {
+        result = value->is_boolean() ? value->get<bool>() : is_name(*value, "true");
+        if (!result && !value->is_boolean() && !is_name(*value, "false")) reject(key, "true or false");
+    }
+    (*resolved_)[std::string(key)] = result;
+    return result;
+}
+
+std::size_t Section::choose(std::string_view key, std::string_view fallback, std::span<const std::string_view> names) {
+    const Json* value = find(key);
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        if (value != nullptr ? is_name(*value, names[i]) : names[i] == fallback) {
+            (*resolved_)[std::string(key)] = names[i];
+            return i;
+        }
+    }
+    reject(key, fmt::format("one of {}", fmt::join(names, ", ")));
+}
+
+Section Section::object(std::string_view key) {
+    static const Json empty = Json::object();
+    const Json* value = find(key);
+    return {document_, value != nullptr ? *value : empty, path_to(key)};
+}
+
+std::vector<Section> Section::objects(std::string_view key, int max_count) {
+    const Json* array = find(key);
+    if (array == nullptr || !array->is_array() || array->empty() || std::ssize(*array) > max_count) {
+        reject(key, fmt::format("an array of 1 to {} objects", max_count));
+    }
+    std::vector<Section> elements;
+    for (const Json& element : *array) {
+        JsonPath path = path_to(key);
+        path.push_back(std::to_string(elements.size()));
+        elements.push_back({document_, element, std::move(path)});
+    }
+    return elements;
+}
+
+void Section::record(std::string_view key, int value) {
+    (*resolved_)[std::string(key)] = value;
+}
+
+void Section::close_object(std::string_view key, Section& child) {
+    (*resolved_)[std::string(key)] = child.finish();
+}
+
+void Section::close_element(std::string_view key, Section& child) {
+    (*resolved_)[std::string(key)].push_back(child.finish());
+}
+
+std::string Section::close() {
+    return finish().dump(2);
+}
+
+nlohmann::ordered_json Section::finish() {
+    for (const auto& [key, value] : value_.items()) {
+        if (value.is_null() || std::count(known_keys_.begin(), known_keys_.end(), key) > 0) continue;
+        const std::optional<std::string_view> meant = likely_meant(key, known_keys_);
+        warn(key, "unknown key, ignored" + (meant ? fmt::format("; did you mean \"{}\"?", *meant) : ""));
+    }
+    return std::move(*resolved_);
+}
+
+JsonPath Section::path_to(std::string_view key) const {
+    JsonPath path = path_;
+    path.emplace_back(key);
+    return path;
+}
+
+void Section::warn(std::string_view key, std::string_view message) const {
+    report(document_.log(), LogLevel::warning, "{}: {}", document_.locate(path_to(key)), message);
+}
+
+void Section::reject(std::string_view key, std::string_view expected) const {
+    const auto member = value_.find(key);
+    fail(ErrorKind::config, "{}: expected {}, got {}", document_.locate(path_to(key)), expected,
+         member == value_.end() ? "nothing" : excerpt(*member));
+}
+
+void Section::refuse(std::string_view reason) const {
+    fail(ErrorKind::config, "{}: {}", document_.locate(path_), reason);
+}
+
+}  // namespace kiln::detail

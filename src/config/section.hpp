@@ -1,0 +1,96 @@
+// Typed, checked reading of one JSON object of a config.
+#pragma once
+
+#include "config/document.hpp"
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln::detail {
+
+template <class T>
+struct Named {
+    std::string_view name;
+    T value;
+};
+
+/// Both ends included.
+struct Range {
+    int min = 0;
+    int max = 0;
+};
+
+/// Every key that is asked about counts as known, and must be a string literal. What is read, defaults included,
+/// makes up the resolved config. A `null` is the same as no value.
+class Section {
+public:
+    /// The top level.
+    explicit Section(const Document& document);
+    Section(Section&&) noexcept;
+    ~Section();
+
+    bool has(std::string_view key);
+
+    /// Leaves the resolved config alone: the caller records what it makes of the value.
+    std::optional<int> optional_integer(std::string_view key, Range range);
+
+    int integer(std::string_view key, int fallback, Range range);
+    float real(std::string_view key, double fallback);
+    bool boolean(std::string_view key, bool fallback);
+
+    template <class T, std::size_t n>
+    T choice(std::string_view key, std::string_view fallback, const Named<T> (&choices)[n]) {
+        std::array<std::string_view, n> names;
+        for (std::size_t i = 0; i < n; ++i) names[i] = choices[i].name;
+        return choices[choose(key, fallback, names)].value;
+    }
+
+    /// The position of the value among `names`.
+    std::size_t choose(std::string_view key, std::string_view fallback, std::span<const std::string_view> names);
+
+    /// A missing object reads as an empty one.
+    Section object(std::string_view key);
+    std::vector<Section> objects(std::string_view key, int max_count);
+
+    /// Accepts a key without reading it.
+    void allow(std::string_view key);
+
+    void record(std::string_view key, int value);
+
+    /// Ends the reading of `object(key)`.
+    void close_object(std::string_view key, Section& child);
+
+    /// Ends the reading of one of `objects(key)`.
+    void close_element(std::string_view key, Section& child);
+
+    /// Ends the reading of the top level, and gives the resolved config.
+    std::string close();
+
+    void warn(std::string_view key, std::string_view message) const;
+
+    /// Fails with the key's value, if it has one, and what it should have been.
+    [[noreturn]] void reject(std::string_view key, std::string_view expected) const;
+
+    /// Fails for a reason that is not one key's.
+    [[noreturn]] void refuse(std::string_view reason) const;
+
+private:
+    Section(const Document& document, const Json& value, JsonPath path);
+
+    const Json* find(std::string_view key);
+    [[nodiscard]] JsonPath path_to(std::string_view key) const;
+    nlohmann::ordered_json finish();
+
+    const Document& document_;
+    const Json& value_;
+    JsonPath path_;
+    std::vector<std::string_view> known_keys_;
+    std::unique_ptr<nlohmann::ordered_json> resolved_;
+};
+
+}  // namespace kiln::detail
