@@ -1,0 +1,11 @@
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(kiln_cli ${sources})
+set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln)
+target_link_libraries(kiln_cli PRIVATE kiln::kiln CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+kiln_compile_options(kiln_cli)
+
+if(KILN_BUILD_TESTS)
+    add_executable(example_infer ${PROJECT_SOURCE_DIR}/examples/infer.cpp)
+    target_link_libraries(example_infer PRIVATE kiln::kiln)
+    kiln_compile_options(example_infer)
+endif()

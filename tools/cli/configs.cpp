@@ -1,0 +1,107 @@
+#include "configs.hpp"
+
+#include "console.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace kiln::cli {
+namespace {
+
+constexpr std::size_t max_variants = 10000;
+
+// A comma inside a JSON array, object or string belongs to the value.
+std::vector<std::string> split_sweep(std::string_view list) {
+    std::vector<std::string> values(1);
+    int depth = 0;
+    bool quoted = false;
+    bool escaped = false;
+    for (const char c : list) {
+        if (quoted) {
+            quoted = escaped || c != '"';
+            escaped = !escaped && c == '\\';
+        } else if (c == '"') {
+            quoted = true;
+        } else if (c == '[' || c == '{') {
+            ++depth;
+        } else if (c == ']' || c == '}') {
+            --depth;
+        } else if (c == ',' && depth == 0) {
+            values.emplace_back();
+            continue;
+        }
+        values.back() += c;
+    }
+    return values;
+}
+
+std::vector<Variant> combine(const std::vector<Variant>& earlier, const std::string& set) {
+    const std::size_t equals = set.find('=');
+    if (equals == 0 || equals == std::string::npos) reject("--set {}: expected KEY=VALUE or KEY=A,B", set);
+    const std::vector<std::string> values = split_sweep(std::string_view(set).substr(equals + 1));
+    if (std::ranges::count(values, std::string()) > 0) reject("--set {}: a value is empty", set);
+    if (values.size() > max_variants / earlier.size()) reject("--set sweeps more than {} variants", max_variants);
+
+    std::vector<Variant> combined;
+    for (const Variant& base : earlier) {
+        for (const std::string& value : values) {
+            const std::string edit = set.substr(0, equals + 1) + value;
+            Variant& variant = combined.emplace_back(base);
+            variant.options.overrides.push_back(edit);
+            if (values.size() > 1) variant.suffix += " " + edit;
+        }
+    }
+    return combined;
+}
+
+bool is_fixed_point_grid(const Json& node) {
+    return node.is_object() && node.value("fixed_point_pos", false);
+}
+
+bool holds_fixed_point_grid(const Json& node) {
+    return is_fixed_point_grid(node) ||
+           (node.is_structured() && std::any_of(node.begin(), node.end(), holds_fixed_point_grid));
+}
+
+}  // namespace
+
+std::vector<Variant> variants(const Flags& flags) {
+    std::vector<Variant> all = {{"", flags.config}};
+    all.front().options.log = log_line;
+    for (const std::string& set : flags.sets) all = combine(all, set);
+    return all;
+}
+
+ConfigOptions only_variant(const Flags& flags) {
+    const std::vector<Variant> all = variants(flags);
+    if (all.size() > 1) reject("this command takes one config, but --set sweeps {} variants", all.size());
+    return all.front().options;
+}
+
+Config load_config(const std::string& file, const ConfigOptions& options) {
+    try {
+        return Config::load(file, options);
+    } catch (const Error& error) {
+        if (error.kind() == ErrorKind::io) reject("{}", error.what());
+        throw;
+    }
+}
+
+std::vector<NamedConfig> load_configs(const Flags& flags, const std::vector<std::string>& files) {
+    const std::vector<Variant> all = variants(flags);
+    std::vector<NamedConfig> configs;
+    for (const std::string& file : files) {
+        for (const Variant& variant : all)
+            configs.push_back({file + variant.suffix, load_config(file, variant.options)});
+    }
+    return configs;
+}
+
+InputFormat input_format(const Config& config) {
+    const Json encoding = Json::parse(config.json()).value("encoding", Json());
+    if (is_fixed_point_grid(encoding)) return InputFormat::fixed_point;
+    return holds_fixed_point_grid(encoding) ? InputFormat::mixed : InputFormat::floats;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,43 @@
+// The configs that a file and the flags describe: one, or several when --set sweeps.
+#pragma once
+
+#include "commands.hpp"
+
+#include <string>
+#include <vector>
+
+namespace kiln::cli {
+
+/// One combination of the values given to --set.
+struct Variant {
+    std::string suffix;  ///< Tells it from the others, as in ` network.n_neurons=64`. Empty without a sweep.
+    ConfigOptions options;
+};
+
+struct NamedConfig {
+    std::string name;
+    Config config;
+};
+
+/// Every combination, with the last --set changing fastest.
+std::vector<Variant> variants(const Flags& flags);
+
+/// For a command whose result has room for one config. Rejects a sweep.
+ConfigOptions only_variant(const Flags& flags);
+
+/// As `Config::load`, but a file that cannot be read is bad input.
+Config load_config(const std::string& file, const ConfigOptions& options);
+
+/// Every variant of every file.
+std::vector<NamedConfig> load_configs(const Flags& flags, const std::vector<std::string>& files);
+
+/// How a model reads the 32 bits of each input.
+enum class InputFormat {
+    floats,
+    fixed_point,  ///< The encoding is a grid with `fixed_point_pos`.
+    mixed,        ///< Such a grid is part of a composite.
+};
+
+InputFormat input_format(const Config& config);
+
+}  // namespace kiln::cli

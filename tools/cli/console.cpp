@@ -1,0 +1,69 @@
+#include "console.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <set>
+#include <string>
+
+namespace kiln::cli {
+namespace {
+
+// Unlike fmt::print this cannot throw, so a closed standard error never stops the work.
+void print_note(std::string_view label, std::string_view message) {
+    std::fputs(fmt::format("kiln: {}{}\n", label, message).c_str(), stderr);
+}
+
+bool is_new(std::string_view warning) {
+    static std::mutex mutex;
+    static std::set<std::string> shown;
+    const std::scoped_lock lock(mutex);
+    return shown.emplace(warning).second;
+}
+
+}  // namespace
+
+void log_line(LogLevel level, std::string_view message) {
+    if (level == LogLevel::info) {
+        print_note("", message);
+    } else if (is_new(message)) {
+        print_note("warning: ", message);
+    }
+}
+
+void print_error(std::string_view message) {
+    print_note("error: ", message);
+}
+
+void print_json(const Json& result) {
+    // File names need not be UTF-8.
+    fmt::print("{}\n", result.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+std::string cell(const Json& object, const std::string& key) {
+    const Json& value = object.at(key);
+    return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+std::string format_table(const Table& table) {
+    std::vector<std::size_t> widths(table.front().size());
+    for (const auto& row : table) {
+        for (std::size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row.at(i).size());
+    }
+    std::string text;
+    for (const auto& row : table) {
+        text += fmt::format("{:<{}}", row.front(), widths.front());
+        for (std::size_t i = 1; i < widths.size(); ++i) text += fmt::format("  {:>{}}", row[i], widths[i]);
+        text += '\n';
+    }
+    return text;
+}
+
+ExitStatus exit_status(const Error& error) {
+    const bool bad_input = error.kind() == ErrorKind::config || error.kind() == ErrorKind::argument;
+    return bad_input ? ExitStatus::bad_input : ExitStatus::failed;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,41 @@
+// Results go to standard output; progress, warnings and errors to standard error.
+#pragma once
+
+#include "commands.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json_fwd.hpp>
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace kiln::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// Thread-safe. Shows each warning once, however many variants of a config cause it.
+void log_line(LogLevel level, std::string_view message);
+
+void print_error(std::string_view message);
+void print_json(const Json& result);
+
+/// A member of a report as people read it: a string loses its quotes.
+std::string cell(const Json& object, const std::string& key);
+
+/// Rows of cells, headings first.
+using Table = std::vector<std::vector<std::string>>;
+
+/// Aligns the first column to the left and the others to the right.
+std::string format_table(const Table& table);
+
+ExitStatus exit_status(const Error& error);
+
+/// Fails because of something that the user passed.
+template <class... Values>
+[[noreturn]] void reject(fmt::format_string<Values...> message, Values&&... values) {
+    throw Error(ErrorKind::argument, fmt::format(message, std::forward<Values>(values)...));
+}
+
+}  // namespace kiln::cli

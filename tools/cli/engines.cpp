@@ -1,0 +1,58 @@
+#include "engines.hpp"
+
+#include "console.hpp"
+
+#include <fmt/ranges.h>
+
+#include <tuple>
+
+namespace kiln::cli {
+namespace {
+
+Engine make_engine(const Flags& flags, const std::string& device) {
+    return Engine({.device = device, .cache_dir = flags.cache_dir, .debug = flags.debug, .log = log_line});
+}
+
+// Throws if the device is not there.
+Device open_named_device(const Flags& flags) {
+    const Engine engine = unopened_engine(flags);
+    std::ignore = engine.device_name();
+    return {engine, flags.device == "cpu"};
+}
+
+bool auto_found_no_gpu(const Flags& flags, const Error& error) {
+    return flags.device == "auto" && error.kind() == ErrorKind::unavailable;
+}
+
+[[noreturn]] void ask_for_arch() {
+    reject("there is no GPU to compile for; name one with --arch ({})", fmt::join(architectures(), ", "));
+}
+
+}  // namespace
+
+Engine unopened_engine(const Flags& flags) {
+    return make_engine(flags, flags.device == "auto" ? "cuda" : flags.device);
+}
+
+Device open_device(const Flags& flags) {
+    try {
+        return open_named_device(flags);
+    } catch (const Error& error) {
+        if (!auto_found_no_gpu(flags, error)) throw;
+        log_line(LogLevel::info, "no GPU found, using the CPU (`kiln doctor` says why)");
+        return {make_engine(flags, "cpu"), true};
+    }
+}
+
+Engine engine_with_target(const Flags& flags, bool arch_named) {
+    if (arch_named) return unopened_engine(flags);
+    if (flags.device == "cpu") ask_for_arch();
+    try {
+        return open_named_device(flags).engine;
+    } catch (const Error& error) {
+        if (auto_found_no_gpu(flags, error)) ask_for_arch();
+        throw;
+    }
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,87 @@
+#include "files.hpp"
+
+#include "console.hpp"
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <iterator>
+#include <random>
+#include <system_error>
+
+namespace kiln::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::atomic<bool> interrupted = false;
+
+void note_interrupt(int signal) {
+    interrupted = true;
+    std::signal(signal, SIG_DFL);  // A second one ends the process at once.
+}
+
+void handle_interrupts(void (*handler)(int)) {
+    std::signal(SIGINT, handler);
+    std::signal(SIGTERM, handler);
+}
+
+std::string last_os_error() {
+    return std::generic_category().message(errno);
+}
+
+void reject_unless_file_or_absent(const std::string& file) {
+    std::error_code left_to_open;
+    const fs::file_status status = fs::status(file, left_to_open);
+    if (fs::exists(status) && !fs::is_regular_file(status)) reject("{} is not a regular file", file);
+}
+
+}  // namespace
+
+std::ifstream open_input(const std::string& file) {
+    reject_unless_file_or_absent(file);
+    std::ifstream stream(file, std::ios::binary);
+    if (!stream) reject("cannot read {}: {}", file, last_os_error());
+    return stream;
+}
+
+std::string read_text(const std::string& file) {
+    std::ifstream stream = open_input(file);
+    return {std::istreambuf_iterator<char>(stream), {}};
+}
+
+OutputFile::OutputFile(const std::string& file) : name_(file) {
+    reject_unless_file_or_absent(file);
+    // A link keeps pointing at the result, and the rename stays within one file system.
+    target_ = fs::weakly_canonical(fs::absolute(file));
+    partial_ = target_.parent_path() / fmt::format("kiln-{:08x}.partial", std::random_device{}());
+    handle_interrupts(note_interrupt);
+    stream_.open(partial_, std::ios::binary);
+    require_healthy();
+}
+
+OutputFile::~OutputFile() {
+    stream_.close();
+    std::error_code ignored;
+    fs::remove(partial_, ignored);
+    handle_interrupts(SIG_DFL);
+}
+
+void OutputFile::write(std::span<const std::byte> bytes) {
+    stream_.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+    require_healthy();
+}
+
+void OutputFile::commit() {
+    stream_.close();
+    require_healthy();
+    if (fs::exists(target_)) fs::permissions(partial_, fs::status(target_).permissions());
+    fs::rename(partial_, target_);
+}
+
+void OutputFile::require_healthy() const {
+    if (!stream_) throw Error(ErrorKind::io, fmt::format("cannot write {}: {}", name_, last_os_error()));
+    if (interrupted) throw Error(ErrorKind::io, fmt::format("interrupted; {} was not written", name_));
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,62 @@
+// kiln inspect: what a config resolves to, and what it compiles to.
+#include "commands.hpp"
+#include "configs.hpp"
+#include "console.hpp"
+#include "engines.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace kiln::cli {
+namespace {
+
+void print_layout(const Json& report) {
+    fmt::print("{} inputs, {} outputs, {} parameters, {} FLOP a row\n", cell(report, "n_input_dims"),
+               cell(report, "n_output_dims"), cell(report, "n_params"), cell(report, "flops_per_row"));
+    Table table = {{"parameters", "offset", "shape"}};
+    for (const Json& block : report.at("layout")) {
+        const Json& shape = block.at("shape");
+        table.push_back({cell(block, "name"), cell(block, "offset"), shape.at(0).dump() + " x " + shape.at(1).dump()});
+    }
+    if (table.size() > 1) fmt::print("\n{}", format_table(table));
+}
+
+void print_kernels(const Json& report) {
+    const Json& plan = report.at("plan");
+    fmt::print("\n{}: {} plan, {}, {} summed in {}, {} bytes of workspace, NVRTC {}\n\n", cell(report, "arch"),
+               cell(plan, "kind"), cell(plan, "instruction"), cell(plan, "precision"), cell(plan, "accumulator"),
+               cell(plan, "workspace_bytes"), cell(report, "compiler"));
+    Table table = {{"kernel", "threads", "registers", "shared bytes", "stack bytes", "spill bytes"}};
+    for (const Json& kernel : report.at("kernels")) {
+        table.push_back({cell(kernel, "name"), cell(kernel, "threads"), cell(kernel, "registers"),
+                         cell(kernel, "shared_bytes"), cell(kernel, "stack_bytes"), cell(kernel, "spill_bytes")});
+    }
+    fmt::print("{}", format_table(table));
+}
+
+void print_report(const Json& report) {
+    fmt::print("{}\n{}\n\n", cell(report, "name"), report.at("config").dump(2));
+    print_layout(report);
+    if (report.contains("plan")) print_kernels(report);
+}
+
+}  // namespace
+
+ExitStatus inspect(const Flags& flags, const TargetArguments& arguments) {
+    const std::vector<NamedConfig> configs = load_configs(flags, {arguments.config});
+    const Engine engine = arguments.arch.empty() ? open_device(flags).engine : unopened_engine(flags);
+    Json reports = Json::array();
+    for (const auto& [name, config] : configs) {
+        Json report = {{"name", name}};
+        report.update(Json::parse(engine.inspect(config, {.arch = arguments.arch})));
+        if (!flags.json) {
+            if (!reports.empty()) fmt::print("\n");
+            print_report(report);
+        }
+        reports.push_back(std::move(report));
+    }
+    if (flags.json) print_json(reports.size() == 1 ? reports.front() : reports);
+    if (!reports.front().contains("plan")) log_line(LogLevel::info, "add --arch to see the plan and the kernels");
+    return ExitStatus::done;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,180 @@
+// The command line's grammar. This is the only file that includes CLI11, which is slow to compile.
+#include "commands.hpp"
+#include "console.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include <cstdio>
+#include <limits>
+#include <memory>
+
+namespace kiln::cli {
+namespace {
+
+constexpr std::int64_t max_rows = std::int64_t{1} << 28;
+
+// A repeatable option that takes one word each time, and so leaves the configs after it alone.
+template <class Values>
+CLI::Option* add_list(CLI::App& command, const std::string& name, Values& values, const std::string& help) {
+    return command.add_option(name, values, help)->allow_extra_args(false);
+}
+
+void add_config_flags(CLI::App& command, Flags& flags) {
+    const CLI::Range positive(1, std::numeric_limits<int>::max(), "POSITIVE");
+    const auto set_parts = [&flags](const std::string& part) {
+        flags.config.parts = part == "encoding" ? Parts::encoding : Parts::network;
+    };
+    command.add_option("--in-dims", flags.config.n_input_dims, "Inputs a row (default: the config's n_input_dims)")
+        ->check(positive);
+    command.add_option("--out-dims", flags.config.n_output_dims, "Outputs a row (default: the config's n_output_dims)")
+        ->check(positive);
+    command.add_option_function<std::string>("--only", set_parts, "Use one section of the config alone")
+        ->check(CLI::IsMember({"encoding", "network"}));
+    command.add_option("--alignment", flags.config.alignment, "Pad an encoding alone to a multiple of this")
+        ->check(positive);
+    add_list(command, "--set", flags.sets, "Edit the config, as in network.n_neurons=64; a comma list sweeps")
+        ->type_name("KEY=VALUE");
+}
+
+void add_seed_flag(CLI::App& command, Flags& flags) {
+    command.add_option("--seed", flags.seed, "Seeds the parameters and data that kiln makes up")->capture_default_str();
+}
+
+void add_engine_flags(CLI::App& command, Flags& flags) {
+    command.add_option("--device", flags.device, "auto (the GPU, else the CPU), cpu or cuda:N")->capture_default_str();
+    command.add_option("--cache-dir", flags.cache_dir,
+                       "Where kernels are kept (default: KILN_CACHE_DIR, else ~/.cache/kiln)");
+    command.add_flag("--debug", flags.debug, "Compile kernels for a debugger");
+    command.add_flag("--json", flags.json, "Print the result as JSON");
+}
+
+/// Declares the commands, and runs the one that was named.
+class Commands {
+public:
+    explicit Commands(CLI::App& app) : app_(app) {
+        add_warm();
+        add_target_command("inspect", "Show the resolved config, parameter layout, plan and kernels", inspect);
+        add_target_command("source", "Print the generated CUDA source", source);
+        add_infer();
+        add_check();
+        add_bench();
+        CLI::App& command = *app_.add_subcommand("doctor", "Show the GPU, NVRTC and cache that were found");
+        add_engine_flags(command, flags_);
+        command.callback([this] { status_ = doctor(flags_); });
+    }
+
+    [[nodiscard]] ExitStatus status() const { return status_; }
+
+private:
+    template <class Arguments>
+    using Run = ExitStatus (*)(const Flags&, const Arguments&);
+
+    template <class Arguments>
+    std::pair<CLI::App&, Arguments&> add(const std::string& name, const std::string& help, Run<Arguments> run) {
+        CLI::App& command = *app_.add_subcommand(name, help);
+        command.option_defaults()->group("Shared options");
+        add_config_flags(command, flags_);
+        add_engine_flags(command, flags_);
+        command.option_defaults()->group("Options");
+        const auto arguments = std::make_shared<Arguments>();
+        command.callback([this, run, arguments] { status_ = run(flags_, *arguments); });
+        return {command, *arguments};
+    }
+
+    void add_warm() {
+        auto [command, arguments] = add("warm", "Compile configs, or your own kernel, into the cache", warm);
+        command.add_option("configs", arguments.paths, "Config files, or folders to search for them");
+        add_list(command, "--arch", arguments.archs, "A list such as sm_80,sm_90, or all (default: this GPU)")
+            ->delimiter(',');
+        add_list(command, "--passes", arguments.passes, "What to compile (default: infer)")
+            ->delimiter(',')
+            ->check(CLI::IsMember({"infer", "all"}));
+        command.add_option("-j,--jobs", arguments.jobs, "Compiles at a time (default: one a core)")
+            ->check(CLI::Range(1, 4096));
+        CLI::Option* kernel = command.add_option("--kernel", arguments.kernel, "A CUDA source file of your own");
+        kernel->needs(command.add_option("--entry", arguments.entry, "Its extern \"C\" kernel")->needs(kernel));
+        add_list(command, "-D", arguments.defines, "Define NAME or NAME=VALUE for it")->needs(kernel);
+        add_list(command, "-I", arguments.include_dirs, "A folder of its headers")
+            ->needs(kernel)
+            ->check(CLI::ExistingDirectory);
+    }
+
+    void add_target_command(const std::string& name, const std::string& help, Run<TargetArguments> run) {
+        auto [command, arguments] = add(name, help, run);
+        command.add_option("config", arguments.config, "A config file")->required();
+        command.add_option("--arch", arguments.arch, "Such as sm_90 (default: this GPU)");
+    }
+
+    void add_infer() {
+        auto [command, arguments] = add("infer", "Evaluate the rows of a .npy file", infer);
+        add_seed_flag(command, flags_);
+        const CLI::Validator named([](const std::string& file) { return file.empty() ? "the name is empty" : ""; }, "");
+        command.add_option("config", arguments.config, "A config file")->required();
+        command.add_option("--input", arguments.input, "A .npy file of shape (rows, inputs)")->required()->check(named);
+        command.add_option("--output", arguments.output, "The .npy file to write")->required()->check(named);
+        command.add_option("--params", arguments.params, "A .npy file of the flat parameter vector")->check(named);
+    }
+
+    void add_check() {
+        auto [command, arguments] = add("check", "Compare a device's results with the reference", check);
+        add_seed_flag(command, flags_);
+        command.add_option("configs", arguments.configs, "Config files")->required();
+        command.add_option("--rows", arguments.rows, "Rows to compare (default: enough to fill the GPU)")
+            ->check(CLI::Range(std::int64_t{1}, max_rows));
+    }
+
+    void add_bench() {
+        auto [command, arguments] = add("bench", "Time inference, beside the floor and a baseline", bench);
+        add_seed_flag(command, flags_);
+        command.add_option("configs", arguments.configs, "Config files");
+        command.add_option("--workloads", arguments.workloads, "A list of named configs, such as bench/workloads.json");
+        command.add_option("--baseline", arguments.baseline, "Times to compare with, such as bench/peer-h100.json");
+        add_list(command, "--rows", arguments.rows, "Rows a call (default: 1048576,16384; on the CPU 1024)")
+            ->delimiter(',')
+            ->check(CLI::Range(std::int64_t{1}, max_rows));
+    }
+
+    CLI::App& app_;
+    Flags flags_;
+    ExitStatus status_ = ExitStatus::done;
+};
+
+ExitStatus parse_and_run(int argc, char** argv) {
+    CLI::App app("Compiles neural networks described in JSON into fused GPU kernels, and runs them.", "kiln");
+    app.set_version_flag("--version", fmt::format("kiln {}", version()));
+    app.require_subcommand(0, 1);
+    Commands commands(app);
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+        app.exit(request);  // Prints the help or the version.
+        return ExitStatus::done;
+    } catch (const CLI::ParseError& error) {
+        reject("{} (see --help)", error.what());
+    }
+    if (app.get_subcommands().empty()) reject("name a command\n\n{}", app.help());
+    return commands.status();
+}
+
+ExitStatus run_and_report(int argc, char** argv) {
+    try {
+        const ExitStatus status = parse_and_run(argc, argv);
+        if (std::fflush(stdout) != 0) throw Error(ErrorKind::io, "cannot write to standard output");
+        return status;
+    } catch (const Error& error) {
+        print_error(error.what());
+        return exit_status(error);
+    } catch (const std::bad_alloc&) {
+        print_error("out of host memory");
+    } catch (const std::exception& error) {
+        print_error(error.what());
+    }
+    return ExitStatus::failed;
+}
+
+}  // namespace
+}  // namespace kiln::cli
+
+int main(int argc, char** argv) {
+    return static_cast<int>(kiln::cli::run_and_report(argc, argv));
+}

@@ -1,0 +1,101 @@
+#include "measure.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+namespace kiln::cli {
+namespace {
+
+// The method of the figures in bench/peer-h100.json. Changing any of these breaks the comparison.
+constexpr std::size_t input_sets = 4;
+constexpr std::size_t calls_a_run = 20;
+constexpr std::size_t runs = 7;
+static_assert(calls_a_run % input_sets == 0, "the verification expects a run to end on the last input set");
+
+constexpr std::int64_t max_sample_rows = 1000;
+
+double median_microseconds(const Engine& engine, const Model& model, const std::vector<Buffer>& inputs,
+                           const View& output) {
+    const int n_inputs = model.config().n_input_dims();
+    const std::function<void()> run = [&] {
+        for (std::size_t call = 0; call < calls_a_run; ++call) {
+            model.infer({inputs[call % input_sets].data<float>(), output.rows, n_inputs}, output);
+        }
+    };
+    run();  // The warm-up.
+    std::array<double, runs> seconds = {};
+    for (double& elapsed : seconds) elapsed = engine.time(run);
+    std::ranges::sort(seconds);
+    return seconds[runs / 2] / calls_a_run * 1e6;
+}
+
+// Evenly spread rows, the first and the last among them.
+std::vector<float> sample_rows(const Buffer& matrix, std::int64_t rows, int cols) {
+    const std::int64_t count = std::min(rows, max_sample_rows);
+    const auto width = static_cast<std::size_t>(cols);
+    std::vector<float> sample(static_cast<std::size_t>(count) * width);
+    for (std::int64_t i = 0; i < count; ++i) {
+        const auto row = static_cast<std::size_t>(i * (rows - 1) / std::max<std::int64_t>(count - 1, 1));
+        matrix.download(std::span(sample).subspan(static_cast<std::size_t>(i) * width, width),
+                        {.offset = row * width * sizeof(float)});
+    }
+    return sample;
+}
+
+double error_against(const Model& cpu_model, const Buffer& input, const Buffer& output, std::int64_t rows) {
+    const int n_inputs = cpu_model.config().n_input_dims();
+    const int n_outputs = cpu_model.config().n_output_dims();
+    const std::vector<float> x = sample_rows(input, rows, n_inputs);
+    const std::vector<float> got = sample_rows(output, rows, n_outputs);
+    std::vector<float> want(got.size());
+    const std::int64_t count = std::ssize(x) / n_inputs;
+    cpu_model.infer({x.data(), count, n_inputs}, {want.data(), count, n_outputs});
+
+    double distance = 0;
+    double norm = 0;
+    for (std::size_t i = 0; i < want.size(); ++i) {
+        distance += std::pow(double{got[i]} - want[i], 2);
+        norm += std::pow(double{want[i]}, 2);
+    }
+    return std::sqrt(norm > 0 ? distance / norm : distance);
+}
+
+}  // namespace
+
+Measurement measure(const Engine& engine, const Workload& workload, std::span<const std::int64_t> row_counts,
+                    std::uint32_t seed) {
+    const Config& config = workload.config;
+    const Engine cpu({.device = "cpu"});
+    const Json inspection = Json::parse(cpu.inspect(config));
+    // The same bound as `kiln check` sets for this config.
+    const Json check = Json::parse(cpu.check(config, {.seed = seed, .rows = max_sample_rows}));
+    Measurement measurement = {inspection.at("flops_per_row").get<double>(), check.at("tolerance").get<double>(), {}};
+
+    std::mt19937 random(seed);
+    const std::vector<float> params = make_params(inspection, random);
+    Model model(engine, config);
+    Model cpu_model(cpu, config);
+    model.set_params(params);
+    cpu_model.set_params(params);
+    model.prepare();
+
+    std::vector<Buffer> inputs;
+    while (inputs.size() < input_sets) {
+        inputs.emplace_back(engine, make_points(workload, std::ranges::max(row_counts), random));
+    }
+    for (const std::int64_t rows : row_counts) {
+        // A row that the calls leave unwritten fails the verification.
+        const Buffer output(engine, std::vector<float>(static_cast<std::size_t>(rows * config.n_output_dims()),
+                                                       std::numeric_limits<float>::quiet_NaN()));
+        const double microseconds =
+            median_microseconds(engine, model, inputs, {output.data<float>(), rows, config.n_output_dims()});
+        measurement.timings.push_back({rows, microseconds, error_against(cpu_model, inputs.back(), output, rows)});
+    }
+    return measurement;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,27 @@
+// Times one workload, and verifies what the timed calls computed.
+#pragma once
+
+#include "workloads.hpp"
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace kiln::cli {
+
+struct Timing {
+    std::int64_t rows = 0;
+    double microseconds = 0;  ///< A call.
+    double error = 0;         ///< Relative to the cpu device, on a sample of rows.
+};
+
+struct Measurement {
+    double flops_per_row = 0;
+    double tolerance = 0;  ///< For each timing's error.
+    std::vector<Timing> timings;
+};
+
+Measurement measure(const Engine& engine, const Workload& workload, std::span<const std::int64_t> row_counts,
+                    std::uint32_t seed);
+
+}  // namespace kiln::cli

@@ -1,0 +1,129 @@
+#include "workloads.hpp"
+
+#include "configs.hpp"
+#include "files.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <set>
+
+namespace kiln::cli {
+namespace {
+
+constexpr std::size_t ray_points = 32;
+constexpr float ray_step = 0.0017F;
+constexpr int max_json_depth = 200;
+
+// In [0, 1). The standard distributions give different numbers in different libraries.
+float uniform(std::mt19937& random) {
+    return static_cast<float>(random() >> 8) * 0x1p-24F;
+}
+
+void fill_ray(std::span<float> values, std::size_t dims, std::mt19937& random) {
+    std::vector<float> origin(dims);
+    std::vector<float> direction(dims);
+    float length = 0;
+    for (std::size_t axis = 0; axis < dims; ++axis) {
+        origin[axis] = 0.1F + 0.8F * uniform(random);
+        direction[axis] = uniform(random) - 0.5F + 0x1p-25F;  // Never zero.
+        length = std::hypot(length, direction[axis]);
+    }
+    for (std::size_t point = 0; point < values.size() / dims; ++point) {
+        const float distance = static_cast<float>(point) * ray_step;
+        for (std::size_t axis = 0; axis < dims; ++axis) {
+            values[point * dims + axis] = origin[axis] + direction[axis] / length * distance;
+        }
+    }
+}
+
+Points points_of(const Json& entry) {
+    const Json points = entry.value("points", Json("uniform"));
+    if (points == "uniform") return Points::uniform;
+    if (points == "rays") return Points::rays;
+    reject(R"("points" is {}; expected "uniform" or "rays")", points.dump());
+}
+
+void add_listed(const Flags& flags, const std::string& file, std::vector<Workload>& workloads) {
+    const std::vector<Variant> all = variants(flags);
+    const Json list = read_json(file);
+    const auto is_workload = [](const Json& entry) {
+        return entry.contains("name") && entry["name"].is_string() && entry.contains("config");
+    };
+    if (!list.is_array() || list.empty() || !std::all_of(list.begin(), list.end(), is_workload)) {
+        reject(R"({}: expected a list of workloads, each with a "name" and a "config")", file);
+    }
+    for (const Json& entry : list) {
+        const std::string name = cell(entry, "name");
+        try {
+            for (const Variant& variant : all) {
+                workloads.push_back(
+                    {name + variant.suffix, Config::parse(entry["config"].dump(), variant.options), points_of(entry)});
+            }
+        } catch (const Error& error) {
+            reject("{}, workload {}: {}", file, name, error.what());
+        }
+    }
+}
+
+}  // namespace
+
+Json read_json(const std::string& file) {
+    // Copying and printing JSON recurse.
+    const auto limit_depth = [&](int depth, Json::parse_event_t, const Json&) {
+        if (depth > max_json_depth) reject("{} nests more than {} levels deep", file, max_json_depth);
+        return true;
+    };
+    try {
+        return Json::parse(read_text(file), limit_depth, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    } catch (const Json::exception& error) {
+        reject("{} is not JSON: {}", file, error.what());
+    }
+}
+
+std::vector<Workload> load_workloads(const Flags& flags, const BenchArguments& arguments) {
+    std::vector<Workload> workloads;
+    for (const auto& [name, config] : load_configs(flags, arguments.configs)) workloads.push_back({name, config});
+    if (!arguments.workloads.empty()) add_listed(flags, arguments.workloads, workloads);
+    if (workloads.empty()) reject("bench needs a config or --workloads");
+    std::set<std::string> names;
+    for (const Workload& workload : workloads) {
+        if (!names.insert(workload.name).second) reject("two workloads are named {}", workload.name);
+    }
+    return workloads;
+}
+
+std::vector<float> make_points(const Workload& workload, std::int64_t rows, std::mt19937& random) {
+    const auto dims = static_cast<std::size_t>(workload.config.n_input_dims());
+    std::vector<float> values(static_cast<std::size_t>(rows) * dims);
+    if (workload.points == Points::rays) {
+        for (std::size_t first = 0; first < values.size(); first += ray_points * dims) {
+            fill_ray(std::span(values).subspan(first, std::min(ray_points * dims, values.size() - first)), dims,
+                     random);
+        }
+    } else {
+        for (float& value : values) value = uniform(random);
+    }
+    if (input_format(workload.config) == InputFormat::fixed_point) {
+        for (float& value : values) value = std::bit_cast<float>(static_cast<std::uint32_t>(value * 0x1p32F));
+    }
+    return values;
+}
+
+std::vector<float> make_params(const Json& inspection, std::mt19937& random) {
+    std::vector<float> params(inspection.at("n_params").get<std::size_t>());
+    for (const Json& block : inspection.at("layout")) {
+        const auto rows = block.at("shape").at(0).get<std::size_t>();
+        const auto cols = block.at("shape").at(1).get<std::size_t>();
+        // Gives each row a length near 1. A matrix then keeps its input's size, and a grid entry is of order one.
+        const float bound = std::sqrt(3.0F / static_cast<float>(cols));
+        for (float& value : std::span(params).subspan(block.at("offset").get<std::size_t>(), rows * cols)) {
+            value = bound * (2 * uniform(random) - 1);
+        }
+    }
+    return params;
+}
+
+}  // namespace kiln::cli
