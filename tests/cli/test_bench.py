@@ -1,0 +1,73 @@
+"""The shape and arithmetic of what bench reports. How long anything takes is never asserted."""
+
+import json
+import math
+
+import pytest
+
+from harness import EXAMPLE, MLP, MLP_PARAMS, ROOT, Kiln
+
+WORKLOADS = [{"name": "a", "config": MLP}, {"name": "b", "points": "rays", "config": MLP}]
+
+
+def test_figures_stand_under_each_name(kiln: Kiln, device: str) -> None:
+    results = kiln.report("bench", EXAMPLE, "--set", "network.n_neurons=16,32", "--rows", "64,33", "--device", device)
+    assert list(results) == [f"{EXAMPLE} network.n_neurons={width}" for width in (16, 32)]
+    for result in results.values():
+        assert result["passed"]
+        assert result["infer_6_us"] > 0
+        assert result["infer_33_rows_us"] > 0
+        assert result["error_6"] <= result["tolerance"]
+
+
+def test_compares_with_the_faster_mode_and_not_the_target(kiln: Kiln) -> None:
+    baseline = {
+        "a": {"offline": {"infer_6_us": 9000}, "jit": {"infer_6_us": 7000}, "target": {"infer_6_us": 1}},
+        "b": {"offline": {"infer_6_us": 3000}, "jit": {"infer_6_us": 5000}, "n_params": MLP_PARAMS},
+    }
+    files = ("--workloads", kiln.write("w.json", WORKLOADS), "--baseline", kiln.write("b.json", baseline))
+    run = kiln.run("bench", *files, "--rows", 64, "--device", "cpu", "--json")
+    a, b = json.loads(run.stdout).values()
+    assert (a["baseline_6_us"], b["baseline_6_us"]) == (7000, 3000)
+    assert a["speedup_6"] == pytest.approx(7000 / a["infer_6_us"])
+    assert f"Geometric mean of 2 speed-ups: {math.sqrt(a['speedup_6'] * b['speedup_6']):.2f}x" in run.stderr
+
+
+def test_its_own_output_is_a_baseline_for_the_same_model(kiln: Kiln) -> None:
+    command = ("bench", kiln.write("mlp.json", MLP), "--rows", 8, "--device", "cpu")
+    before = kiln.report(*command)
+    baseline = ("--baseline", kiln.write("before.json", before))
+    assert kiln.report(*command, *baseline)["mlp.json"]["baseline_3_us"] == before["mlp.json"]["infer_3_us"]
+    other_model = kiln.run(*command, *baseline, "--set", "network.n_neurons=16")
+    assert "not compared" in other_model.stderr
+    assert "mlp.json" in other_model.stdout
+    assert "Geometric mean" not in other_model.stdout
+
+
+def test_a_result_that_is_not_finite_fails(kiln: Kiln) -> None:
+    overflow = ("--only", "encoding", "--set", "encoding.scale=3e38", "--set", "encoding.offset=3e38")
+    results = kiln.report("bench", kiln.write("mlp.json", MLP), *overflow, "--device", "cpu", status=1)
+    assert not results["mlp.json"]["passed"]
+
+
+def test_a_bad_workload_is_named(kiln: Kiln) -> None:
+    file = kiln.write("w.json", [{"name": "odd", "points": "spiral", "config": MLP}])
+    assert 'workload odd: "points" is "spiral"' in kiln.refuse("bench", "--workloads", file)
+    assert "is not JSON" in kiln.refuse("bench", "--workloads", kiln.write("w.json", "[{"))
+
+
+@pytest.mark.gpu
+def test_default_row_counts_and_the_floor(kiln: Kiln) -> None:
+    result = kiln.report("bench", kiln.write("mlp.json", MLP))["mlp.json"]
+    assert result["device"] == kiln.report("doctor")["gpu"]["name"]
+    assert 0 < result["error_20"] <= result["tolerance"]
+    assert result["infer_14_us"] > 0
+    moving_the_rows_us = 2**20 * (16 + 3) * 4 / 3e6
+    known_card = result["device"] == "NVIDIA H100 80GB HBM3"
+    assert result.get("floor_20_us") == (pytest.approx(moving_the_rows_us) if known_card else None)
+
+
+def test_the_workloads_are_the_models_that_the_peer_timed(kiln: Kiln) -> None:
+    peer = json.loads((ROOT / "bench" / "peer-h100.json").read_text())
+    results = kiln.report("bench", "--workloads", ROOT / "bench" / "workloads.json", "--rows", 1, "--device", "cpu")
+    assert {name: results[name]["n_params"] for name in results} == {name: peer[name]["n_params"] for name in peer}

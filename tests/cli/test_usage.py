@@ -1,0 +1,61 @@
+import pytest
+
+from harness import MLP, Kiln
+
+COMMANDS = ["warm", "inspect", "source", "infer", "check", "bench", "doctor"]
+
+
+def test_help_and_version(kiln: Kiln) -> None:
+    overview = kiln.run("--help").stdout
+    for command in COMMANDS:
+        assert command in overview
+        assert "--json" in kiln.run(command, "--help").stdout
+    assert kiln.run("--version").stdout == f"kiln {kiln.report('doctor')['version']}\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("", "name a command"),
+        ("train", "train"),
+        ("inspect", "config"),
+        ("inspect absent.json", "absent.json"),
+        ("inspect c.json --fast", "--fast"),
+        ("inspect c.json --in-dims 0", "--in-dims"),
+        ("inspect c.json --out-dims 99999999999", "--out-dims"),
+        ("inspect c.json --only loss", "--only"),
+        ("inspect c.json --device tpu", "tpu"),
+        ("inspect c.json --arch sm_1", "sm_1"),
+        ("inspect c.json --set network.n_neurons", "KEY=VALUE"),
+        ("inspect c.json --set network.n_neurons=16,", "empty"),
+        ("inspect c.json --set network.activation=Relish", "Relish"),
+        ("inspect c.json" + " --set a=1,2" * 14, "variants"),
+        ("source c.json", "--arch"),
+        ("source c.json --arch sm_80 --set network.n_neurons=16,32", "sweeps"),
+        ("warm", "needs a config"),
+        ("warm c.json", "--arch"),
+        ("warm c.json --device cpu", "--arch"),
+        ("warm c.json --passes train", "--passes"),
+        ("warm c.json -j 0", "--jobs"),
+        ("warm --kernel k.cu", "--entry"),
+        ("warm --kernel k.cu --entry k --arch sm_80", "k.cu"),
+        ("infer c.json --input x.npy", "--output"),
+        ("check c.json --seed -1", "--seed"),
+        ("bench", "needs a config"),
+        ("bench c.json --rows 0", "--rows"),
+        ("bench c.json c.json", "two workloads"),
+        ("bench c.json --baseline absent.json", "absent.json"),
+        ("bench c.json --baseline c.json", "figures under its name"),
+        ("bench --workloads c.json", "list of workloads"),
+    ],
+)
+def test_bad_usage_exits_with_2_and_names_the_cause(kiln: Kiln, line: str, cause: str) -> None:
+    kiln.hide_gpu()
+    kiln.write("c.json", MLP)
+    assert cause in kiln.refuse(*line.split())
+
+
+def test_a_result_that_cannot_be_written_is_a_failure(kiln: Kiln) -> None:
+    closed_output = ("sh", "-c", 'exec "$@" >&-', "sh")
+    command = ("inspect", kiln.write("c.json", MLP), "--device", "cpu")
+    assert "cannot write" in kiln.run(*command, status=1, wrapper=closed_output).stderr

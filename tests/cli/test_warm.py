@@ -1,0 +1,65 @@
+import pytest
+
+from harness import EXAMPLE, MLP, Kiln
+
+KERNEL = '#include "scale.h"\nextern "C" __global__ void scale(float* x) { x[threadIdx.x] *= SCALE + EXTRA; }\n'
+
+
+def test_a_second_process_hits_the_cache_and_never_loads_nvrtc(kiln: Kiln) -> None:
+    command = ("warm", kiln.write("mlp.json", MLP), "--arch", "sm_90")
+    assert kiln.loads_nvrtc(*command)
+    assert not kiln.loads_nvrtc(*command)
+    assert kiln.report(*command) == {"compiled": 0, "cached": 1, "failed": 0}
+    assert kiln.report(*command, "--passes", "all")["cached"] == 1
+
+
+def test_architectures_and_sweeps_multiply(kiln: Kiln) -> None:
+    config = kiln.write("mlp.json", MLP)
+    sweep = kiln.report("warm", "--arch", "sm_75,sm_86", "--set", "network.n_neurons=16,32", config, "-j", 3)
+    assert (sweep["compiled"], sweep["cached"]) == (4, 0)
+    everywhere = kiln.report("warm", config, "--arch", "all")
+    assert (everywhere["compiled"], everywhere["cached"]) == (5, 2)
+
+
+def test_a_bad_config_in_a_folder_does_not_stop_the_others(kiln: Kiln) -> None:
+    kiln.write("configs/bad.json", "{")
+    kiln.write("configs/deeper/good.json", MLP)
+    kiln.write("configs/notes.txt", "not a config")
+    kiln.write("configs/.editor/settings.json", "nor this")
+    result = kiln.run("warm", "configs", "--arch", "sm_80", status=2)
+    assert "bad.json" in result.stderr
+    assert result.stdout == "1 compiled, 0 already cached, 1 failed\n"
+
+
+def test_an_empty_folder(kiln: Kiln) -> None:
+    assert "no .json file" in kiln.refuse("warm", ".", "--arch", "sm_80")
+
+
+def test_own_kernel(kiln: Kiln) -> None:
+    kiln.write("headers/scale.h", "#define SCALE 2\n")
+    command = ("warm", "--kernel", kiln.write("k.cu", KERNEL), "--entry", "scale", "-Iheaders", "--arch", "sm_80")
+    assert "EXTRA" in kiln.run(*command, status=1).stderr
+    assert kiln.report(*command, "-DEXTRA=1")["compiled"] == 1
+    assert kiln.report(*command, "-D", "EXTRA=1")["cached"] == 1
+    assert kiln.report(*command, "-DEXTRA=2")["compiled"] == 1
+    assert kiln.report(*command, "-DEXTRA=2", "--debug")["compiled"] == 1
+
+
+def test_cache_dir_flag_wins_over_the_environment(kiln: Kiln) -> None:
+    kiln.run("warm", kiln.write("mlp.json", MLP), "--arch", "sm_80", "--cache-dir", "other")
+    assert any(file.is_file() for file in (kiln.folder / "other").rglob("*"))
+    assert not (kiln.folder / "cache").exists()
+
+
+def test_an_unwritable_cache_or_no_compiler_fails(kiln: Kiln) -> None:
+    command = ("warm", kiln.write("mlp.json", MLP), "--arch", "sm_80")
+    assert "a-file" in kiln.refuse(*command, "--cache-dir", kiln.write("a-file", ""), status=1)
+    kiln.env["KILN_NVRTC"] = str(kiln.folder / "absent.so")
+    assert "absent.so" in kiln.refuse(*command, status=1)
+
+
+@pytest.mark.gpu
+def test_without_arch_it_compiles_for_the_gpu(kiln: Kiln) -> None:
+    assert kiln.report("warm", EXAMPLE)["compiled"] > 0
+    assert kiln.report("inspect", EXAMPLE)["arch"].startswith(kiln.report("doctor")["gpu"]["arch"])
+    assert kiln.report("warm", EXAMPLE)["compiled"] == 0
