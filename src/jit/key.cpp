@@ -4,12 +4,12 @@
 #include "base/fail.hpp"
 #include "jit/fields.hpp"
 #include "jit/files.hpp"
+#include "jit/includes.hpp"
 #include "jit/nvrtc.hpp"
 #include "jit/target.hpp"
 #include "jit/text.hpp"
 
 #include <algorithm>
-#include <set>
 
 namespace kiln::detail::jit {
 namespace {
@@ -78,48 +78,6 @@ void add_folder(FieldWriter& key, const fs::path& folder, const fs::path& cache_
     }
 }
 
-// Conditions and comments are ignored: a name too many only makes the key stricter.
-std::vector<std::string_view> included_names(std::string_view text) {
-    std::vector<std::string_view> names;
-    for (std::string_view rest = after(text, "#"); !rest.empty(); rest = after(rest, "#")) {
-        const std::vector<std::string_view> words = split(until(rest, "\"<\n"), " \t");
-        const std::size_t open = rest.find_first_of("\"<\n");
-        if (words.size() != 1 || words[0] != "include" || open == std::string_view::npos) continue;
-        if (rest[open] != '\n') names.push_back(until(rest.substr(open + 1), "\">\n"));
-    }
-    return names;
-}
-
-// An #include can reach what listing the folders misses: through `..`, an absolute path, a link, a hidden name, or by
-// lying beside the source.
-void add_included_files(FieldWriter& key, const Request& request) {
-    struct File {
-        std::string text;
-        fs::path folder;
-    };
-    std::vector<File> pending = {{request.source, fs::path(request.name).parent_path()}};
-    for (const Header& header : request.headers) pending.push_back({header.text, fs::path(header.name).parent_path()});
-
-    std::set<fs::path> seen;
-    while (!pending.empty()) {
-        const File includer = std::move(pending.back());
-        pending.pop_back();
-        std::vector<fs::path> folders = request.include_dirs;
-        folders.push_back(includer.folder);
-        for (const std::string_view name : included_names(includer.text)) {
-            for (const fs::path& folder : folders) {
-                const fs::path file = folder / name;
-                if (request.include_dirs.empty() && fs::path(name).is_relative()) continue;
-                std::error_code error;
-                const fs::path real = fs::canonical(file, error);
-                if (error || !seen.insert(real).second) continue;
-                pending.push_back({read_file(real).value_or(""), file.parent_path()});
-                key.text(name).text(digest(pending.back().text));
-            }
-        }
-    }
-}
-
 }  // namespace
 
 std::string request_key(const Request& request, const fs::path& cache_dir) {
@@ -135,7 +93,8 @@ std::string request_key(const Request& request, const fs::path& cache_dir) {
     for (const Header& header : request.headers) key.text(header.name).text(header.text);
     key.number(request.include_dirs.size());
     for (const fs::path& folder : request.include_dirs) add_folder(key, folder, cache_dir);
-    add_included_files(key, request);
+    // These may lie outside the folders: behind `..`, an absolute path or a link, or beside the source.
+    for (const IncludedFile& file : included_files(request)) key.text(file.name).text(digest(file.text));
     return digest(key.bytes());
 }
 

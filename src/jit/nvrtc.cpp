@@ -3,8 +3,10 @@
 #include "base/cuda_version.hpp"
 #include "base/fail.hpp"
 #include "base/os.hpp"
+#include "jit/includes.hpp"
 #include "jit/resources.hpp"
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -39,10 +41,33 @@ std::vector<std::string> all_options(const Request& request, const std::string& 
     return options;
 }
 
-// Windows editors begin a file with a byte order mark, which NVRTC rejects in text that it is handed.
+// Windows editors begin a file with a byte order mark, which NVRTC rejects.
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
 const char* without_mark(const std::string& text) {
-    constexpr std::string_view mark = "\xEF\xBB\xBF";
-    return text.c_str() + (text.starts_with(mark) ? mark.size() : 0);
+    return text.c_str() + (text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+}
+
+// A marked file is mended by handing it over in memory. There it has no neighbours, so the others must come along.
+std::vector<Header> headers_in_memory(const Request& request) {
+    std::vector<Header> headers = request.headers;
+    const std::vector<IncludedFile> files = included_files(request);
+    const auto marked = std::find_if(files.begin(), files.end(),
+                                     [](const IncludedFile& file) { return file.text.starts_with(byte_order_mark); });
+    if (marked == files.end()) return headers;
+
+    std::map<std::string_view, std::string_view> texts;
+    for (const IncludedFile& file : files) {
+        const auto [known, is_new] = texts.emplace(file.name, file.text);
+        if (is_new) headers.push_back({file.name, file.text});
+        if (known->second != file.text) {
+            fail(ErrorKind::compile,
+                 "{} begins with a byte order mark, which NVRTC rejects and which kiln cannot drop while '{}' names "
+                 "more than one file; save it as UTF-8 without the mark",
+                 marked->path.string(), file.name);
+        }
+    }
+    return headers;
 }
 
 std::string fetch(void* program, int (*get_size)(void*, std::size_t*), int (*get)(void*, char*)) {
@@ -116,9 +141,10 @@ void Nvrtc::compile_first_program() {
 }
 
 NvrtcOutput Nvrtc::compile(const Request& request, const std::string& arch) const {
+    const std::vector<Header> headers = headers_in_memory(request);
     std::vector<const char*> names;
     std::vector<const char*> texts;
-    for (const Header& header : request.headers) {
+    for (const Header& header : headers) {
         names.push_back(header.name.c_str());
         texts.push_back(without_mark(header.text));
     }

@@ -1,0 +1,67 @@
+#include "jit/includes.hpp"
+
+#include "jit/files.hpp"
+#include "jit/text.hpp"
+
+#include <set>
+
+namespace kiln::detail::jit {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> included_names(std::string_view text) {
+    std::vector<std::string> names;
+    for (std::string_view rest = after(text, "#"); !rest.empty(); rest = after(rest, "#")) {
+        const std::string_view directive = until(rest, "\"<\n#");
+        const std::string_view operand = rest.substr(directive.size());
+        const std::vector<std::string_view> words = split(directive, " \t");
+        if (words.size() == 1 && words[0] == "include" && (operand.starts_with('"') || operand.starts_with('<'))) {
+            names.emplace_back(until(operand.substr(1), "\">\n"));
+        }
+    }
+    return names;
+}
+
+class Walk {
+public:
+    explicit Walk(const Request& request) : folders_(request.include_dirs) {
+        for (const Header& header : request.headers) in_memory_.insert(header.name);
+        follow(request.name, request.source);
+        for (const Header& header : request.headers) follow(header.name, header.text);
+        for (std::size_t next = 0; next < files.size(); ++next) follow(files[next].path, files[next].text);
+    }
+
+    std::vector<IncludedFile> files;
+
+private:
+    // Both arguments are used up before `files` grows, which may move them.
+    void follow(const fs::path& includer, std::string_view text) {
+        const fs::path beside = includer.parent_path();
+        for (const std::string& name : included_names(text)) {
+            if (in_memory_.contains(name)) continue;
+            for (const fs::path& folder : folders_) add(name, folder / name);
+            // Without include folders, NVRTC is told not to look beside the includer.
+            if (!folders_.empty() || fs::path(name).is_absolute()) add(name, beside / name);
+        }
+    }
+
+    void add(const std::string& name, const fs::path& path) {
+        std::error_code error;
+        const fs::path real = fs::canonical(path, error);
+        if (error || !seen_.emplace(name, real).second) return;
+        if (auto text = read_file(real)) files.push_back({name, path, std::move(*text)});
+    }
+
+    std::vector<fs::path> folders_;
+    std::set<std::string> in_memory_;
+    std::set<std::pair<std::string, fs::path>> seen_;
+};
+
+}  // namespace
+
+std::vector<IncludedFile> included_files(const Request& request) {
+    return Walk(request).files;
+}
+
+}  // namespace kiln::detail::jit
