@@ -1,6 +1,7 @@
 #include "reference/check_case.hpp"
 
 #include "base/fail.hpp"
+#include "base/integers.hpp"
 #include "reference/activation.hpp"
 #include "reference/evaluate.hpp"
 #include "reference/recipe.hpp"
@@ -57,21 +58,15 @@ Statistics measure(std::span<const double> values, std::size_t columns) {
 }
 
 /// The power of two that makes a layer's sums vary by about one from row to row, unless that makes them large.
-double choose_gain(const Statistics& sums, Activation activation) {
-    const double peak_limit = activation == Activation::exponential ? 2 : 16;
-    const double max_size = activation == Activation::sigmoid ? 4 : 2;
+float choose_gain(const Statistics& sums, Activation activation) {
+    const double peak_limit = activation == Activation::exponential ? 3 : 16;
+    const double max_size = activation == Activation::sigmoid ? 6 : 2;
     int exponent = 8;
     const auto too_large = [&] {
         return std::ldexp(std::max({sums.spread, sums.size / max_size, sums.peak / peak_limit}), exponent) > 1;
     };
     while (exponent > -14 && too_large()) --exponent;  // Below 2^-14 the weights would not be exact in fp16.
-    return std::ldexp(1.0, exponent);
-}
-
-std::vector<double> activated(std::vector<double> sums, double gain, Activation activation) {
-    for (double& sum : sums) sum *= gain;
-    activate(activation, std::span(sums));
-    return sums;
+    return std::ldexp(1.0F, exponent);
 }
 
 std::vector<double> evaluate_part(const Encoding& encoding, std::vector<Layer> layers, std::span<const float> params,
@@ -84,29 +79,50 @@ std::vector<double> evaluate_part(const Encoding& encoding, std::vector<Layer> l
     return evaluate_exactly(part, params, input, all_levels);
 }
 
-/// Scales each matrix in turn by what it does to the rows of `input`.
-void calibrate(const Spec& spec, const ConstView& input, std::span<float> params) {
-    std::vector<double> values = evaluate_part(spec.encoding, {}, params, input);
-    for (const Layer& layer : spec.layers) {
-        Layer linear = layer;
-        linear.activation = Activation::none;
-        const std::vector<float> layer_input(values.begin(), values.end());
-        const std::vector<double> sums =
-            evaluate_part({.kind = Identity{}, .n_inputs = layer.inputs, .width = layer.inputs}, {linear}, params,
-                          {layer_input.data(), input.rows, layer.inputs});
+void draw_params(std::span<float> params, std::int64_t first, std::int64_t count, Recipe recipe, float gain) {
+    for (std::int64_t i = first; i < first + count; ++i)
+        params[i] = recipe.signed_value(Recipe::params_stream, i) * gain;
+}
 
-        double gain = choose_gain(measure(sums, layer.outputs), layer.activation);
-        values = activated(sums, gain, layer.activation);
-        // A narrow layer can be dead, with all its sums on the flat side of the activation. Its negative is not.
-        std::vector<double> negated = activated(sums, -gain, layer.activation);
-        if (measure(negated, layer.outputs).spread > 1.5 * measure(values, layer.outputs).spread) {
-            gain = -gain;
-            values = std::move(negated);
-        }
-        for (float& weight : params.subspan(layer.param_offset, layer.stored_outputs * layer.inputs)) {
-            weight *= static_cast<float>(gain);
-        }
+/// Draws and scales one matrix, and returns what its layer makes of `input`.
+///
+/// One draw of a narrow layer can be dead, or have sums that nearly cancel and so magnify rounding. Such a layer
+/// takes the liveliest of several draws.
+std::vector<double> calibrate_layer(const Layer& layer, const ConstView& input, Recipe recipe,
+                                    std::span<float> params) {
+    const Encoding unchanged{.kind = Identity{}, .n_inputs = layer.inputs, .width = layer.inputs};
+    Layer linear = layer;
+    linear.activation = Activation::none;
+    const int count = layer.stored_outputs * layer.inputs;
+
+    struct Draw {
+        Recipe recipe;
+        float gain = 1;
+        double liveliness = 0;
+        std::vector<double> values = {};
+    } best{recipe};
+    for (int attempt = 0; attempt < divide_up(16, layer.outputs); ++attempt, ++recipe.seed) {
+        draw_params(params, layer.param_offset, count, recipe, 1);
+        std::vector<double> values = evaluate_part(unchanged, {linear}, params, input);
+        const float gain = choose_gain(measure(values, layer.outputs), layer.activation);
+        for (double& value : values) value *= gain;
+        activate(layer.activation, std::span(values));
+        const double liveliness = measure(values, layer.outputs).spread / gain;
+        if (attempt == 0 || liveliness > best.liveliness) best = {recipe, gain, liveliness, std::move(values)};
     }
+    draw_params(params, layer.param_offset, count, best.recipe, best.gain);
+    return best.values;
+}
+
+std::vector<float> make_params(const Spec& spec, const ConstView& sample, Recipe recipe) {
+    std::vector<float> params(static_cast<std::size_t>(spec.n_params));
+    draw_params(params, 0, spec.n_params, recipe, 1);
+    std::vector<double> values = evaluate_part(spec.encoding, {}, params, sample);
+    for (const Layer& layer : spec.layers) {
+        const std::vector<float> layer_input(values.begin(), values.end());
+        values = calibrate_layer(layer, {layer_input.data(), sample.rows, layer.inputs}, recipe, params);
+    }
+    return params;
 }
 
 /// Stacked exponentials would blow up a rare row that a sample missed, so they are calibrated on every row.
@@ -131,13 +147,9 @@ double tolerance_of(const Spec& spec) {
 CheckCase make_check_case(const Spec& spec, std::int64_t rows, std::uint32_t seed) {
     const Recipe recipe{seed};
     CheckCase result;
-    result.params.resize(static_cast<std::size_t>(spec.n_params));
-    for (std::size_t i = 0; i < result.params.size(); ++i) {
-        result.params[i] = recipe.signed_value(Recipe::params_stream, i);
-    }
     const std::int64_t sample_rows = calibration_rows(spec, rows);
-    calibrate(spec, {make_input(spec, sample_rows, recipe).data(), sample_rows, spec.n_inputs}, result.params);
-
+    result.params =
+        make_params(spec, {make_input(spec, sample_rows, recipe).data(), sample_rows, spec.n_inputs}, recipe);
     result.input = make_input(spec, rows, recipe);
     result.expected = evaluate_exactly(spec, result.params, {result.input.data(), rows, spec.n_inputs}, all_levels);
     result.tolerance = tolerance_of(spec);
