@@ -1,0 +1,1 @@
+kiln_test(config kiln_config kiln_reference)

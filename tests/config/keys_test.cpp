@@ -1,0 +1,138 @@
+// From a JSON document to a Spec: values, defaults, warnings and limits.
+#include "reading.hpp"
+
+#include <fmt/core.h>
+
+using namespace kiln;
+using namespace kiln::detail;
+using namespace kiln::test;
+
+namespace {
+
+std::string with_encoding(std::string_view otype, std::string_view members) {
+    return fmt::format(R"({{"encoding": {{"otype": "{}", {}}}}})", otype, members);
+}
+
+}  // namespace
+
+TEST_CASE("a missing part takes the default, with a warning") {
+    CHECK(Config::parse("{}", three_to_four).n_params() == 48 * 128 + 4 * 128 * 128 + 128 * 16);
+    const std::vector<std::string> warnings = warnings_of("{}");
+    REQUIRE(warnings.size() == 2);
+    CHECK(warnings[0].starts_with("config: encoding: missing"));
+    CHECK(warnings[1].starts_with("config: network: missing"));
+}
+
+TEST_CASE("an unknown key is a warning that names a likely typo") {
+    CHECK(warnings_of(R"({"encoding": {"n_levels": 2}, "network": {"n_nuerons": 8, "Activation": "Sine"},
+                          "loss": {"any": 1}, "optimiser": {}})") ==
+          std::vector<std::string>{
+              "config: encoding.n_levels: unknown key, ignored",
+              R"(config: network.Activation: unknown key, ignored; did you mean "activation"?)",
+              R"(config: network.n_nuerons: unknown key, ignored; did you mean "n_neurons"?)",
+              R"(config: optimiser: unknown key, ignored; did you mean "optimizer"?)",
+          });
+}
+
+TEST_CASE("the caller's sizes win over the config's") {
+    const std::string json = R"({"n_input_dims": 5, "n_output_dims": 6})";
+    CHECK(Config::parse(json).n_input_dims() == 5);
+    CHECK(Config::parse(json, {.n_input_dims = 2}).n_input_dims() == 2);
+    CHECK(Config::parse(json, {.n_input_dims = 2}).n_output_dims() == 6);
+    check_refused("{}", "n_input_dims is not known", {});
+    check_refused("{}", "n_output_dims is not known", {.n_input_dims = 2});
+    check_fails([&] { Config::parse(json, {.n_input_dims = -1}); }, "n_input_dims", ErrorKind::argument);
+    check_fails([&] { Config::parse(json, {.n_output_dims = 16385}); }, "1 to 16384", ErrorKind::argument);
+    check_fails([&] { Config::parse(json, {.alignment = 0}); }, "alignment", ErrorKind::argument);
+}
+
+TEST_CASE("one part alone ignores the other") {
+    const Spec network = spec_of(Config::parse(R"({"encoding": 1, "network": {"n_hidden_layers": 0}})",
+                                               {.n_input_dims = 17, .n_output_dims = 3, .parts = Parts::network}));
+    CHECK(std::holds_alternative<Identity>(network.encoding.kind));
+    CHECK(network.encoding.padding == 15);
+    CHECK(network.n_params == 32 * 16);
+
+    const std::string grid =
+        R"({"encoding": {"otype": "Grid", "n_levels": 1, "n_features_per_level": 4}, "network": 1})";
+    ConfigOptions options = encoding_of(2);
+    CHECK(warnings_of(grid, options).empty());
+    CHECK(Config::parse(grid, options).n_output_dims() == 4);
+    options.alignment = 6;
+    CHECK(Config::parse(grid, options).n_output_dims() == 12);
+}
+
+TEST_CASE("precision and accumulator") {
+    const Spec usual = spec_of(Config::parse("{}", three_to_four));
+    CHECK(usual.precision == Precision::fp16);
+    CHECK(usual.accumulate == Accumulate::automatic);
+    CHECK(spec_of(Config::parse(R"({"precision": "FP32"})", three_to_four)).precision == Precision::fp32);
+    CHECK(spec_of(Config::parse(R"({"accumulate": "fp16"})", three_to_four)).accumulate == Accumulate::fp16);
+    check_refused(R"({"precision": "fp32", "accumulate": "fp16"})", "accumulate: expected auto or fp32");
+    check_refused(R"({"precision": "fp64"})", R"(config: precision: expected one of fp16, fp32, got "fp64")");
+}
+
+TEST_CASE("a part of a composite starts at a multiple of its features a level") {
+    const Spec spec = spec_of(Config::parse(with_encoding("Composite", R"("nested": [
+        {"otype": "Identity", "n_dims_to_encode": 3},
+        {"otype": "Grid", "n_dims_to_encode": 2, "n_levels": 3},
+        {"otype": "Spline", "n_dims_to_encode": 0},
+        {"otype": "SphericalHarmonics", "degree": 1},
+        {"otype": "Grid", "n_dims_to_encode": 2, "n_levels": 2, "n_features_per_level": 8}])"),
+                                            {.n_input_dims = 10, .n_output_dims = 1}));
+    std::vector<int> layout;
+    for (const Encoding& part : std::get<Composite>(spec.encoding.kind).parts) {
+        layout.insert(layout.end(), {part.first_input, part.width, part.padding});
+    }
+    CHECK(layout == std::vector{0, 4, 1, 3, 6, 0, 5, 6, 5, 8, 16, 0});
+}
+
+TEST_CASE("a dense grid of one level needs no growth") {
+    CHECK(Config::parse(with_encoding("DenseGrid", R"("n_levels": 1)"), encoding_of(2)).n_params() == 16 * 16 * 2);
+}
+
+TEST_CASE("a bad value is refused with its path and what is accepted") {
+    for (const char* value : {"0", "16385", "64.5", "1e+30", "-1", "true", "\"wide\"", "\"6,4\"", "[64]"}) {
+        check_refused(fmt::format(R"({{"network": {{"n_neurons": {}}}}})", value),
+                      fmt::format("config: network.n_neurons: expected an integer from 1 to 16384, got {}", value));
+    }
+    check_refused(R"({"network": {"n_hidden_layers": 257}})", "from 0 to 256");
+    check_refused(R"({"network": "MLP"})", R"(network: expected an object, got "MLP")");
+    check_refused(R"({"encoding": {"otype": "Empty"}})", "encoding: gives no features");
+
+    const char* const cases[][3] = {
+        {"Identity", R"("scale": 1e39)", "scale: expected a number that fits a 32-bit float"},
+        {"Frequency", R"("n_frequencies": 33)", "from 1 to 32"},
+        {"OneBlob", R"("n_bins": 12)", "n_bins: expected a power of two, got 12"},
+        {"Grid", R"("fixed_point_pos": 1)", "expected true or false, got 1"},
+        {"Grid", R"("hash": 7)", "hash: expected one of CoherentPrime"},
+        {"Grid", R"("per_level_scale": 0)", "expected a number above 0"},
+        {"Grid", R"("per_level_scale": 1e30)", "level 1 would have a resolution of 1.6"},
+        {"Grid", R"("per_level_scale": 1e-30)", "level 1 would have a resolution of 0"},
+        {"Grid", R"("n_levels": 29)", "level 28"},
+        {"Grid", R"("base_resolution": 2, "fixed_point_pos": true)", "above 2 with fixed_point_pos"},
+        {"DenseGrid", R"("per_level_scale": 2)", "parameters, and the limit is 2147483647"},
+        {"Composite", R"("nested": {})", "nested: expected an array of 1 to 1024 objects, got {}"},
+        {"Composite", R"("nested": [3])", "encoding.nested[0]: expected an object"},
+        {"Composite", R"("nested": [{"n_dims_to_encode": 0}])", "at least one part that has inputs"},
+        {"Composite", R"("nested": [{"n_dims_to_encode": 2, "dims_to_encode_begin": 2}])",
+         "encoding.nested[0]: reads inputs 2 to 3, but the last input is 2"},
+    };
+    for (const auto& [otype, members, message] : cases) check_refused(with_encoding(otype, members), message);
+}
+
+TEST_CASE("sizes are accepted up to their limits and refused past them") {
+    const std::string blobs = with_encoding("OneBlob", R"("n_bins": 4096)");
+    CHECK(Config::parse(blobs, encoding_of(4)).n_output_dims() == 16384);
+    check_refused(blobs, "gives 67108864 features, and the limit is 16384", encoding_of(16384));
+    check_refused(blobs, "gives 16386 features", {.n_input_dims = 4, .parts = Parts::encoding, .alignment = 3});
+
+    const Config finest = Config::parse(with_encoding("Grid", R"("n_levels": 28)"), encoding_of(4));
+    CHECK(std::get<Grid>(spec_of(finest).encoding.kind).levels.back().resolution == 0x8000'0001);
+    check_refused(R"({"network": {"n_neurons": 16384, "n_hidden_layers": 256}})", "68452089856 parameters");
+
+    std::string parts;
+    for (int i = 0; i < 600; ++i) parts += R"({"otype": "Empty", "dims_to_encode_begin": 0, "n_dims_to_encode": 1},)";
+    const std::string inner = R"({"otype": "Composite", "n_dims_to_encode": 1, "nested": [)" + parts + "]},";
+    check_refused(with_encoding("Composite", R"("nested": [)" + inner + inner + "]"), "at most 1024 parts in all");
+}

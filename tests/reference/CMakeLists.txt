@@ -1,0 +1,1 @@
+kiln_test(reference kiln_reference kiln_config)
