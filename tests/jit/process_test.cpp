@@ -29,7 +29,7 @@ std::string run(const std::string& environment, const fs::path& program, const s
 }
 
 std::string probe_build(const fs::path& cache, const std::string& environment = "") {
-    return run(environment, probe(), "'" + cache.string() + "'");
+    return run(environment, probe(), fmt::format("'{}'", cache.string()));
 }
 
 }  // namespace
