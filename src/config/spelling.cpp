@@ -50,7 +50,7 @@ std::optional<std::string_view> likely_meant(std::string_view word, std::span<co
     std::optional<std::string_view> best;
     std::size_t best_distance = std::string::npos;
     for (const std::string_view candidate : candidates) {
-        const std::size_t allowed = divide_up(candidate.size(), 4);
+        const std::size_t allowed = std::min<std::size_t>(divide_up(candidate.size(), 4), 3);
         if (typed.size() > candidate.size() + allowed || typed.size() + allowed < candidate.size()) continue;
         const std::size_t distance = edit_distance(typed, folded(candidate));
         if (distance <= allowed && distance < best_distance) {
