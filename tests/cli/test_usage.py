@@ -20,6 +20,8 @@ def test_help_and_version(kiln: Kiln) -> None:
         ("train", "train"),
         ("inspect", "config"),
         ("inspect absent.json", "absent.json"),
+        ("inspect bare.json", "--in-dims"),
+        ("inspect bare.json --in-dims 2", "--out-dims"),
         ("inspect c.json --fast", "--fast"),
         ("inspect c.json --in-dims 0", "--in-dims"),
         ("inspect c.json --out-dims 99999999999", "--out-dims"),
@@ -52,6 +54,7 @@ def test_help_and_version(kiln: Kiln) -> None:
 def test_bad_usage_exits_with_2_and_names_the_cause(kiln: Kiln, line: str, cause: str) -> None:
     kiln.hide_gpu()
     kiln.write("c.json", MLP)
+    kiln.write("bare.json", {})
     assert cause in kiln.refuse(*line.split())
 
 

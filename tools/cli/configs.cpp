@@ -79,11 +79,17 @@ ConfigOptions only_variant(const Flags& flags) {
     return all.front().options;
 }
 
+bool lacks_dims(const Error& error, const std::string& key) {
+    return std::string_view(error.what()).find(key + " is not known") != std::string_view::npos;
+}
+
 Config load_config(const std::string& file, const ConfigOptions& options) {
     try {
         return Config::load(file, options);
     } catch (const Error& error) {
         if (error.kind() == ErrorKind::io) reject("{}", error.what());
+        if (lacks_dims(error, "n_input_dims")) reject("{} (the flag is --in-dims)", error.what());
+        if (lacks_dims(error, "n_output_dims")) reject("{} (the flag is --out-dims)", error.what());
         throw;
     }
 }

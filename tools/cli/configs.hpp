@@ -25,7 +25,10 @@ std::vector<Variant> variants(const Flags& flags);
 /// For a command whose result has room for one config. Rejects a sweep.
 ConfigOptions only_variant(const Flags& flags);
 
-/// As `Config::load`, but a file that cannot be read is bad input.
+/// Whether loading failed because nothing gave `n_input_dims` or `n_output_dims`.
+bool lacks_dims(const Error& error, const std::string& key);
+
+/// As `Config::load`, but a file that cannot be read is bad input, and a message names the flag that would help.
 Config load_config(const std::string& file, const ConfigOptions& options);
 
 /// Every variant of every file.

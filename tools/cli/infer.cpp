@@ -24,12 +24,12 @@ void protect_inputs(const InferArguments& arguments) {
     }
 }
 
-// The input's shape stands in for n_input_dims if the config does not load without it.
+// The input's shape gives n_input_dims if neither the flag nor the config does.
 Config config_for(const NpyReader& input, const std::string& file, ConfigOptions options) {
-    if (options.n_input_dims != 0) return load_config(file, options);
     try {
         return load_config(file, options);
-    } catch (const Error&) {
+    } catch (const Error& error) {
+        if (!lacks_dims(error, "n_input_dims")) throw;
         if (input.cols() < 1 || !std::in_range<int>(input.cols()))
             reject("{}; expected (rows, inputs)", input.describe());
         options.n_input_dims = static_cast<int>(input.cols());

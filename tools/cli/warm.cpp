@@ -35,7 +35,7 @@ public:
 
     void add_failure(const std::string& name, const Error& error) {
         const std::string message = error.what();
-        print_error(message.starts_with(name) ? message : fmt::format("{}: {}", name, message));
+        print_error(message.find(name) != std::string::npos ? message : fmt::format("{}: {}", name, message));
         const std::scoped_lock lock(mutex_);
         ++failed_;
         status_ = std::max(status_, exit_status(error));

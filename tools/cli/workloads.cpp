@@ -31,7 +31,7 @@ void fill_ray(std::span<float> values, std::size_t dims, std::mt19937& random) {
         direction[axis] = uniform(random) - 0.5F + 0x1p-25F;  // Never zero.
         length = std::hypot(length, direction[axis]);
     }
-    for (std::size_t point = 0; point < values.size() / dims; ++point) {
+    for (std::size_t point = 0; point * dims < values.size(); ++point) {
         const float distance = static_cast<float>(point) * ray_step;
         for (std::size_t axis = 0; axis < dims; ++axis) {
             values[point * dims + axis] = origin[axis] + direction[axis] / length * distance;
