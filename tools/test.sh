@@ -16,6 +16,7 @@ KILN_BUILD_DIR names the build folder (default: build).
 END
 }
 
+wheels=$build/wheels
 jobs=$CMAKE_BUILD_PARALLEL_LEVEL
 full=false run_tests=true run_lint=true
 for argument in "$@"; do
@@ -39,7 +40,7 @@ fi
 configure() {
     step "Configuring for $1"
     cmake -S . -B "$build/$1" -DCMAKE_CXX_COMPILER="$1" -DKILN_WERROR=ON -DPython3_EXECUTABLE="$venv/bin/python" \
-        -DCMAKE_INCLUDE_PATH="$build/cuda-headers/nvidia/cuda_runtime/include"
+        -DCMAKE_INCLUDE_PATH="$headers"
 }
 
 run_ctest() {
@@ -57,13 +58,9 @@ build_and_test() {
 }
 
 test_each_nvrtc() {
-    local version package folder library
+    local version library
     for version in "${nvrtc_versions[@]}"; do
-        package=nvidia-cuda-nvrtc
-        [[ $version == 12.* ]] && package+=-cu12
-        folder=$build/wheels/$version
-        install_wheel "$folder" "$package==$version"
-        library=("$folder"/nvidia/*/lib/libnvrtc.so."${version%%.*}")
+        library=("$wheels/$version"/nvidia/*/lib/libnvrtc.so."${version%%.*}")
         step "Testing the $1 build with NVRTC $version"
         KILN_NVRTC=${library[0]} run_ctest "$1" --tests-regex '^(compile|jit)$'
     done
@@ -103,8 +100,14 @@ lint() {
 install_build_packages
 install_packages clang:clang++
 pip_install --requirement tools/requirements.txt
-# The tests compare kiln's table of driver functions with NVIDIA's own header.
-install_wheel "$build/cuda-headers" nvidia-cuda-runtime-cu12==12.9.79
+for version in "${nvrtc_versions[@]}"; do
+    package=nvidia-cuda-nvrtc
+    [[ $version == 12.* ]] && package+=-cu12
+    install_wheel "$wheels/$version" "$package==$version"
+done
+# The tests compare kiln's tables of driver and NVRTC functions with NVIDIA's own headers.
+install_wheel "$wheels/runtime" nvidia-cuda-runtime-cu12==12.9.79
+headers="$wheels/runtime/nvidia/cuda_runtime/include;$wheels/12.0.76/nvidia/cuda_nvrtc/include"
 
 if $run_tests; then
     build_and_test g++
