@@ -1,0 +1,61 @@
+// Encodings made of others, and the padding between them.
+#pragma once
+
+#include "scalar.cuh"
+
+namespace kiln::device {
+
+template <int Columns, int Value>
+struct Padding {
+    static constexpr int kWidth = Columns;
+
+    template <class Row, class Sink>
+    static KILN_DEVICE void encode(const Row& /*row*/, int column, Sink& sink) {
+#pragma unroll(Row::kUnrolled&& Columns > 0 ? Columns : 1)
+        for (int i = 0; i < Columns; ++i) sink.put(column + i, typename Row::Scalar{Value});
+    }
+};
+
+template <class... Parts>
+struct Concatenation {
+    static constexpr int kWidth = (Parts::kWidth + ... + 0);
+
+    template <class Row, class Sink>
+    static KILN_DEVICE void encode(const Row& row, int column, Sink& sink) {
+        ((Parts::encode(row, column, sink), column += Parts::kWidth), ...);
+    }
+};
+
+template <bool Multiply, class First, class... Others>
+struct Reduction {
+    static constexpr int kWidth = First::kWidth;
+
+    template <class Row, class Sink>
+    static KILN_DEVICE void encode(const Row& row, int column, Sink& sink) {
+        Totals<typename Row::Scalar> totals;
+        First::encode(row, 0, totals);
+        totals.started = true;
+        (Others::encode(row, 0, totals), ...);
+#pragma unroll(Row::kUnrolled ? kWidth : 1)
+        for (int i = 0; i < kWidth; ++i) sink.put(column + i, totals.values[i]);
+    }
+
+private:
+    template <class T>
+    struct Totals {
+        T values[kWidth];
+        bool started = false;
+
+        KILN_DEVICE void put(int column, T value) {
+            values[column] = !started ? value : Multiply ? values[column] * value : values[column] + value;
+        }
+    };
+};
+
+template <class... Parts>
+using Sum = Reduction<false, Parts...>;
+
+template <class... Parts>
+using Product = Reduction<true, Parts...>;
+
+}  // namespace kiln::device

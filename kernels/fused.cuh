@@ -1,0 +1,35 @@
+// The resident and streamed plans: a whole network in one launch.
+#pragma once
+
+#include "mlp.cuh"
+#include "output.cuh"
+#include "row_loop.cuh"
+#include "sources.cuh"
+#include "weights.cuh"
+
+namespace kiln::device {
+
+/// `Tiles` is how many of a warp's two tiles fit in its registers at once.
+template <int Threads, int Tiles, class Product, class Weights, class Source, class Network, class Destination>
+KILN_DEVICE void run_fused(const InferArgs& args) {
+    Weights weights(static_cast<const Stored*>(args.params) + args.first_weight);
+    RowLoop<Threads, Weights::kTeam> loop(args.rows);
+    Source source(args, loop.row());
+    const Destination destination(args);
+    auto* stages = reinterpret_cast<RowStage*>(ptx::shared_memory() + Weights::kSharedBytes);
+
+    weights.open();
+    for (; loop.more(); loop.advance()) {
+        source.begin(loop.row(), loop.next_row(), stages);
+#pragma unroll 1
+        for (int done = 0; done < kWarpSize; done += Tiles * kTileRows) {
+            Operand<Source::kWidth> features[Tiles];
+            source.take(features, loop.row() + done);
+            weights.rewind();
+            Network::template run<Product>(weights, features, destination, loop.row() + done);
+        }
+    }
+    weights.close();
+}
+
+}  // namespace kiln::device

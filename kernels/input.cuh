@@ -1,0 +1,77 @@
+// Reading the caller's input, whose type and strides are known only at run time.
+#pragma once
+
+#include "arguments.cuh"
+#include "ptx/memory.cuh"
+#include "scalar.cuh"
+
+namespace kiln::device {
+
+/// One lane's row, as encodings see it. A lane past the end repeats the last row, so the warp need not diverge.
+template <bool Unrolled>
+class InputRow {
+public:
+    using Scalar = float;
+    static constexpr bool kUnrolled = Unrolled;
+
+    const Stored* params;
+    float max_level;
+
+    KILN_DEVICE InputRow(const InferArgs& args, i64 row)
+        : params(static_cast<const Stored*>(args.params)),
+          max_level(args.max_level),
+          view_(&args.input),
+          start_((row < args.rows ? row : args.rows - 1) * args.input.row_stride) {}
+
+    [[nodiscard]] KILN_DEVICE float input(int column) const {
+        const i64 index = start_ + column * view_->col_stride;
+        return view_->is_half ? widen(ptx::load_constant(static_cast<const Half*>(view_->data) + index))
+                              : ptx::load_constant(static_cast<const float*>(view_->data) + index);
+    }
+
+    template <int Columns>
+    KILN_DEVICE void read_all(float (&values)[Columns]) const {
+        if (view_->is_half) {
+            read_as<Half>(values);
+        } else {
+            read_as<float>(values);
+        }
+    }
+
+private:
+    /// Uses the widest loads that the row's length and address allow.
+    template <class T, int Columns>
+    KILN_DEVICE void read_as(float (&values)[Columns]) const {
+        constexpr int kMost = 16 / sizeof(T);
+        constexpr int kRun = Columns % kMost == 0 ? kMost : Columns & -Columns;
+        const T* row = static_cast<const T*>(view_->data) + start_;
+        if (view_->row_alignment >= static_cast<int>(kRun * sizeof(T))) {
+#pragma unroll
+            for (int i = 0; i < Columns; i += kRun) {
+                const auto run = ptx::load_constant(reinterpret_cast<const Vector<T, kRun>*>(row + i));
+#pragma unroll
+                for (int j = 0; j < kRun; ++j) values[i + j] = widen(run.at[j]);
+            }
+        } else {
+#pragma unroll
+            for (int i = 0; i < Columns; ++i) values[i] = widen(ptx::load_constant(row + i * view_->col_stride));
+        }
+    }
+
+    const MatrixView* view_;
+    i64 start_;
+};
+
+/// A row that is read into registers when it is made, so that its loads can be started ahead of their use.
+template <int Columns>
+class LoadedRow : public InputRow<true> {
+public:
+    KILN_DEVICE LoadedRow(const InferArgs& args, i64 row) : InputRow(args, row) { read_all(values_); }
+
+    [[nodiscard]] KILN_DEVICE float input(int column) const { return values_[column]; }
+
+private:
+    float values_[Columns];
+};
+
+}  // namespace kiln::device

@@ -1,0 +1,65 @@
+// The few names that every device header needs. Nothing here comes from the toolkit, which users may not have.
+#pragma once
+
+#ifndef TCNN_HALF_PRECISION
+#error "TCNN_HALF_PRECISION must be defined: 1 for fp16, else 0"
+#endif
+#ifndef TCNN_MIN_GPU_ARCH
+#error "TCNN_MIN_GPU_ARCH must be defined, such as 86 for sm_86"
+#endif
+
+// A call that is not inlined would send register arrays to the stack, and serialise wgmma.
+#define KILN_DEVICE __device__ __forceinline__
+
+namespace kiln::device {
+
+using u32 = unsigned;
+using u64 = unsigned long long;
+using i64 = long long;
+
+constexpr int kWarpSize = 32;
+constexpr u32 kAllLanes = 0xffffffffU;
+
+struct Half {
+    unsigned short bits;
+};
+
+struct HalfPair {
+    u32 bits;
+};
+
+struct alignas(8) FloatPair {
+    float low;
+    float high;
+};
+
+/// How the model stores a weight or an activation, and two that lie side by side.
+#if TCNN_HALF_PRECISION
+using Stored = Half;
+using StoredPair = HalfPair;
+#else
+using Stored = float;
+using StoredPair = FloatPair;
+#endif
+
+/// Aligned so that it moves in as few instructions as the hardware allows.
+template <class T, int Count>
+struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Vector {
+    T at[Count];
+};
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
+KILN_DEVICE int lane_index() {
+    return static_cast<int>(threadIdx.x) % kWarpSize;
+}
+
+/// Broadcast from one lane, which tells the compiler that the whole warp agrees on it.
+KILN_DEVICE int warp_index() {
+    return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x) / kWarpSize, 0);
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,80 @@
+// Shared memory, and the ways into and out of it.
+#pragma once
+
+#include "prelude.cuh"
+
+namespace kiln::device::ptx {
+
+KILN_DEVICE char* shared_memory() {
+    extern __shared__ __align__(128) char dynamic_shared[];
+    return dynamic_shared;
+}
+
+KILN_DEVICE u32 shared_address(const void* pointer) {
+    return static_cast<u32>(__cvta_generic_to_shared(pointer));
+}
+
+/// Loads from global memory that nothing writes while the kernel runs, so the load may move past any store.
+template <class T>
+KILN_DEVICE T load_constant(const T* pointer) {
+    T value;
+    if constexpr (sizeof(T) == 2) {
+        const unsigned short bits = __ldg(reinterpret_cast<const unsigned short*>(pointer));
+        memcpy(&value, &bits, 2);
+    } else if constexpr (sizeof(T) == 4) {
+        const u32 bits = __ldg(reinterpret_cast<const u32*>(pointer));
+        memcpy(&value, &bits, 4);
+    } else if constexpr (sizeof(T) == 8) {
+        const uint2 bits = __ldg(reinterpret_cast<const uint2*>(pointer));
+        memcpy(&value, &bits, 8);
+    } else {
+        uint4 bits[sizeof(T) / 16];
+#pragma unroll
+        for (u32 i = 0; i < sizeof(T) / 16; ++i) bits[i] = __ldg(reinterpret_cast<const uint4*>(pointer) + i);
+        memcpy(&value, bits, sizeof(T));
+    }
+    return value;
+}
+
+/// Lanes 8i to 8i + 7 name the rows of 8 x 8 matrix i. Lane 4g + t receives row g, columns 2t and 2t + 1 of each.
+template <int Count>
+KILN_DEVICE void ldmatrix(HalfPair* pairs, const void* row) {
+    static_assert(Count == 2 || Count == 4);
+    if constexpr (Count == 4) {
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(pairs[0].bits), "=r"(pairs[1].bits), "=r"(pairs[2].bits), "=r"(pairs[3].bits)
+                     : "r"(shared_address(row))
+                     : "memory");
+    } else {
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                     : "=r"(pairs[0].bits), "=r"(pairs[1].bits)
+                     : "r"(shared_address(row))
+                     : "memory");
+    }
+}
+
+/// Starts copying 16 bytes from global to shared memory. Before sm_80 the copy is done on return.
+KILN_DEVICE void copy_async(void* shared, const void* global) {
+#if TCNN_MIN_GPU_ARCH >= 80
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)), "l"(global) : "memory");
+#else
+    *static_cast<Vector<u32, 4>*>(shared) = *static_cast<const Vector<u32, 4>*>(global);
+#endif
+}
+
+/// Closes a group of this thread's copies.
+KILN_DEVICE void commit_copies() {
+#if TCNN_MIN_GPU_ARCH >= 80
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/// Waits until at most `Pending` of this thread's groups are unfinished.
+template <int Pending>
+KILN_DEVICE void wait_for_copies() {
+#if TCNN_MIN_GPU_ARCH >= 80
+    asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#endif
+}
+
+}  // namespace kiln::device::ptx

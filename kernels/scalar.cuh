@@ -1,0 +1,101 @@
+// The operations that encodings and activations are written in. Another scalar type only has to overload these.
+#pragma once
+
+#include "prelude.cuh"
+#include "ptx/approximate.cuh"
+#include "ptx/convert.cuh"
+
+namespace kiln::device {
+
+KILN_DEVICE float widen(float value) {
+    return value;
+}
+KILN_DEVICE float widen(Half value) {
+    return ptx::widen(value);
+}
+KILN_DEVICE FloatPair widen(FloatPair pair) {
+    return pair;
+}
+KILN_DEVICE FloatPair widen(HalfPair pair) {
+    return ptx::widen(pair);
+}
+
+/// Rounds a float, or a pair of them, to the model's precision.
+template <class Wide>
+KILN_DEVICE auto to_stored(Wide value) {
+    if constexpr (TCNN_HALF_PRECISION) {
+        return ptx::narrow(value);
+    } else {
+        return value;
+    }
+}
+
+constexpr float kPi = 3.14159265358979324F;
+
+KILN_DEVICE float value_of(float x) {
+    return x;
+}
+KILN_DEVICE float multiply_add(float x, float factor, float offset) {
+    return fmaf(x, factor, offset);
+}
+KILN_DEVICE float absolute(float x) {
+    return fabsf(x);
+}
+KILN_DEVICE float positive_part(float x) {
+    return fmaxf(x, 0.0F);
+}
+
+// An fp16 model rounds away more than the hardware's approximations lose. An fp32 model does not.
+#if TCNN_HALF_PRECISION
+KILN_DEVICE float exponential(float x) {
+    return ptx::exp2(x * 1.44269504F);
+}
+KILN_DEVICE float log_one_plus(float x) {
+    return ptx::log2(1.0F + x) * 0.693147181F;
+}
+KILN_DEVICE float reciprocal(float x) {
+    return ptx::reciprocal(x);
+}
+KILN_DEVICE float square_root(float x) {
+    return ptx::sqrt(x);
+}
+KILN_DEVICE float hyperbolic_tangent(float x) {
+    return ptx::tanh(x);
+}
+KILN_DEVICE float sine(float x) {
+    return ptx::sin(x);
+}
+KILN_DEVICE float sine_of_turns(float x) {
+    return ptx::sin(x * (2 * kPi));
+}
+KILN_DEVICE float cosine_of_turns(float x) {
+    return ptx::cos(x * (2 * kPi));
+}
+#else
+KILN_DEVICE float exponential(float x) {
+    return expf(x);
+}
+KILN_DEVICE float log_one_plus(float x) {
+    return log1pf(x);
+}
+KILN_DEVICE float reciprocal(float x) {
+    return 1.0F / x;
+}
+KILN_DEVICE float square_root(float x) {
+    return sqrtf(x);
+}
+KILN_DEVICE float hyperbolic_tangent(float x) {
+    return tanhf(x);
+}
+KILN_DEVICE float sine(float x) {
+    return sinpif(x * (1 / kPi));
+}  // sinf would bring a stack frame.
+KILN_DEVICE float sine_of_turns(float x) {
+    return sinpif(2 * x);
+}
+KILN_DEVICE float cosine_of_turns(float x) {
+    return cospif(2 * x);
+}
+#endif
+
+}  // namespace kiln::device

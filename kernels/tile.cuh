@@ -1,0 +1,70 @@
+// Sixteen rows of a matrix, spread over the registers of a warp.
+#pragma once
+
+#include "activations.cuh"
+#include "ptx/memory.cuh"
+
+namespace kiln::device {
+
+constexpr int kTileRows = 16;
+
+/// The columns of an operand that one product consumes.
+constexpr int kStepDepth = 16;
+
+/// Pair i of lane 4g + t holds row g + 8 * (i % 2), columns 8 * (i / 2) + 2t and the next.
+///
+/// Tensor cores use this layout both for their sums and for their left operand, so one layer's result becomes the next
+/// one's input without leaving its registers.
+template <class Pair, int Columns>
+struct Tile {
+    static constexpr int kPairs = Columns / 4;
+
+    Pair pairs[kPairs];
+
+    static KILN_DEVICE int row_of(int pair) { return lane_index() / 4 + 8 * (pair % 2); }
+    static KILN_DEVICE int column_of(int pair) { return 8 * (pair / 2) + 2 * (lane_index() % 4); }
+};
+
+template <int Columns>
+using Operand = Tile<StoredPair, Columns>;
+
+template <Activation Kind, class Sum, int Columns>
+KILN_DEVICE Operand<Columns> activate_tile(const Tile<Sum, Columns>& sums) {
+    Operand<Columns> result;
+#pragma unroll
+    for (int i = 0; i < sums.kPairs; ++i) result.pairs[i] = activate_and_store<Kind>(sums.pairs[i]);
+    return result;
+}
+
+/// A warp's own patch of shared memory, through which rows held by single lanes become tiles.
+struct RowStage {
+    Vector<StoredPair, 4> eighths[2][kWarpSize];
+
+    /// Lane r gives row r, and the warp gets rows 0 to 15 and rows 16 to 31.
+    template <int Columns>
+    KILN_DEVICE void to_tiles(const StoredPair (&row)[Columns / 2], Operand<Columns> (&tiles)[2]) {
+        const int lane = lane_index();
+#pragma unroll
+        for (int step = 0; step < Columns / kStepDepth; ++step) {
+            const StoredPair* mine = row + 8 * step;
+            eighths[0][lane] = {{mine[0], mine[1], mine[2], mine[3]}};
+            eighths[1][lane] = {{mine[4], mine[5], mine[6], mine[7]}};
+            __syncwarp();
+#pragma unroll
+            for (int tile = 0; tile < 2; ++tile) {
+                StoredPair* pairs = tiles[tile].pairs + 4 * step;
+#if TCNN_HALF_PRECISION
+                ptx::ldmatrix<4>(pairs, &eighths[lane / kTileRows][tile * kTileRows + lane % kTileRows]);
+#else
+#pragma unroll
+                for (int i = 0; i < 4; ++i) {
+                    pairs[i] = eighths[i / 2][tile * kTileRows + Operand<Columns>::row_of(i)].at[lane % 4];
+                }
+#endif
+            }
+            __syncwarp();
+        }
+    }
+};
+
+}  // namespace kiln::device

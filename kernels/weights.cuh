@@ -1,0 +1,97 @@
+// Where a block finds its weights. Layers ask for them in order, a slab at a time, and start over with each tile.
+#pragma once
+
+#include "ptx/memory.cuh"
+
+namespace kiln::device {
+
+template <int Threads, int Bytes>
+KILN_DEVICE void start_copy_to_shared(Stored* shared, const Stored* global) {
+    constexpr int kPiece = 16 / sizeof(Stored);
+    constexpr int kRounds = (Bytes / 16 + Threads - 1) / Threads;
+#pragma unroll(kRounds <= 16 ? kRounds : 4)
+    for (int round = 0; round < kRounds; ++round) {
+        const int piece = round * Threads + static_cast<int>(threadIdx.x);
+        if (Bytes / 16 % Threads == 0 || piece < Bytes / 16) {
+            ptx::copy_async(shared + piece * kPiece, global + piece * kPiece);
+        }
+    }
+    ptx::commit_copies();
+}
+
+/// All of them stay in shared memory, so warps never wait for each other again.
+template <class Product, int Threads, int Bytes>
+class ResidentWeights {
+public:
+    static constexpr int kSharedBytes = Bytes;
+
+    /// The threads that must take their rows together: a warpgroup, for wgmma's sake.
+    static constexpr int kTeam = 128;
+
+    KILN_DEVICE explicit ResidentWeights(const Stored* weights) {
+        start_copy_to_shared<Threads, Bytes>(reinterpret_cast<Stored*>(ptx::shared_memory()), weights);
+    }
+
+    KILN_DEVICE void open() {
+        ptx::wait_for_copies<0>();
+        Product::publish_weights();
+        __syncthreads();
+    }
+
+    KILN_DEVICE void rewind() { position_ = 0; }
+
+    KILN_DEVICE const Stored* next(int elements) {
+        position_ += elements;
+        return reinterpret_cast<const Stored*>(ptx::shared_memory()) + (position_ - elements);
+    }
+
+    KILN_DEVICE void close() {}
+
+private:
+    int position_ = 0;
+};
+
+/// They pass through a ring of four buffers: one is in use, one may still be, and two are being filled.
+template <class Product, int Threads, int SlabBytes, int Slabs>
+class StreamedWeights {
+public:
+    static constexpr int kBuffers = 4;
+    static constexpr int kSharedBytes = kBuffers * SlabBytes;
+    static constexpr int kTeam = Threads;
+
+    KILN_DEVICE explicit StreamedWeights(const Stored* weights) : weights_(weights) {
+        for (int i = 0; i < kAhead; ++i) fill(i);
+    }
+
+    KILN_DEVICE void open() {}
+    KILN_DEVICE void rewind() {}
+
+    KILN_DEVICE const Stored* next(int /*elements*/) {
+        ptx::wait_for_copies<kAhead - 1>();
+        Product::publish_weights();
+        __syncthreads();
+        fill(turn_ + kAhead);
+        return buffer(turn_++);
+    }
+
+    KILN_DEVICE void close() { ptx::wait_for_copies<0>(); }
+
+private:
+    static constexpr int kAhead = kBuffers - 2;
+    static constexpr int kSlabElements = SlabBytes / sizeof(Stored);
+
+    static KILN_DEVICE Stored* buffer(u32 turn) {
+        return reinterpret_cast<Stored*>(ptx::shared_memory()) + turn % kBuffers * kSlabElements;
+    }
+
+    KILN_DEVICE void fill(u32 turn) {
+        start_copy_to_shared<Threads, SlabBytes>(buffer(turn), weights_ + i64{slab_} * kSlabElements);
+        slab_ = slab_ + 1 == Slabs ? 0 : slab_ + 1;
+    }
+
+    const Stored* weights_;
+    u32 turn_ = 0;
+    int slab_ = 0;
+};
+
+}  // namespace kiln::device

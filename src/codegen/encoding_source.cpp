@@ -1,0 +1,124 @@
+#include "codegen/encoding_source.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <string_view>
+#include <vector>
+
+namespace kiln::detail {
+namespace {
+
+constexpr std::string_view kInterpolations[] = {"nearest", "linear", "smoothstep"};
+constexpr std::string_view kHashes[] = {"coherent_prime", "prime", "reversed_prime", "base_convert", "rng"};
+constexpr std::string_view kIndexings[] = {"strided", "hashed", "first_entry"};
+constexpr std::string_view kLookups[] = {"separate", "wide_loads", "lane_pairs"};
+constexpr std::string_view kReductions[] = {"Concatenation", "Sum", "Product"};
+
+/// Nine digits identify a float.
+std::string literal(float value) {
+    return fmt::format("{:.8e}F", value);
+}
+
+class EncodingWriter {
+public:
+    explicit EncodingWriter(const Plan& plan) : plan_(plan) {}
+
+    std::string source(const Encoding& encoding) && {
+        const std::string type = padded_type(encoding);
+        return fmt::format("{}using Encoding = {};\n", declarations_, type);
+    }
+
+private:
+    std::string padded_type(const Encoding& encoding) {
+        if (std::holds_alternative<Empty>(encoding.kind)) return fmt::format("Padding<{}, 1>", encoding.width);
+        std::string type = std::visit([&](const auto& kind) { return type_of(encoding, kind); }, encoding.kind);
+        if (encoding.padding == 0) return type;
+        const std::string padding =
+            fmt::format("Padding<{}, {}>", encoding.padding, std::holds_alternative<Grid>(encoding.kind) ? 0 : 1);
+        const bool in_front = std::holds_alternative<SphericalHarmonics>(encoding.kind);
+        return fmt::format("Concatenation<{}, {}>", in_front ? padding : type, in_front ? type : padding);
+    }
+
+    static std::string each_input(const Encoding& encoding, std::string_view features, const auto& argument) {
+        return fmt::format("EachInput<{}, {}, {}<{}>>", encoding.first_input, encoding.n_inputs, features, argument);
+    }
+
+    static std::string type_of(const Encoding& /*encoding*/, const Empty& /*empty*/) { return "Padding<0, 1>"; }
+
+    static std::string type_of(const Encoding& encoding, const Frequency& frequency) {
+        return each_input(encoding, "Frequency", frequency.n_frequencies);
+    }
+
+    static std::string type_of(const Encoding& encoding, const TriangleWave& wave) {
+        return each_input(encoding, "TriangleWave", wave.n_frequencies);
+    }
+
+    static std::string type_of(const Encoding& encoding, const OneBlob& blob) {
+        return each_input(encoding, "OneBlob", blob.n_bins);
+    }
+
+    static std::string type_of(const Encoding& encoding, const SphericalHarmonics& harmonics) {
+        return fmt::format("SphericalHarmonics<{}, {}>", encoding.first_input, harmonics.degree);
+    }
+
+    std::string type_of(const Encoding& encoding, const Identity& identity) {
+        const std::string name = fmt::format("Affine{}", identities_++);
+        declarations_ += fmt::format("struct {} {{\n    static constexpr float kScale = {}, kOffset = {};\n}};\n\n",
+                                     name, literal(identity.scale), literal(identity.offset));
+        return each_input(encoding, "Identity", name);
+    }
+
+    std::string type_of(const Encoding& encoding, const Grid& grid) {
+        const std::size_t number = grids_++;
+        const GridPlan& placed = plan_.grids[number];
+        std::string levels;
+        for (const GridLevel& level : grid.levels) {
+            levels += fmt::format("    {{{}, {}U, {}U, {}, LevelIndexing::{}}},\n", literal(level.scale),
+                                  level.resolution, level.size, placed.offset + level.first_entry * grid.n_features,
+                                  kIndexings[static_cast<int>(level.indexing)]);
+        }
+        declarations_ += fmt::format(
+            R"(static __constant__ const GridLevel kLevels{number}[] = {{
+{levels}}};
+
+struct Table{number} {{
+    static constexpr GridShape kShape = {{
+        .first_input = {first_input}, .dims = {dims}, .levels = {count}, .features = {features},
+        .interpolation = Interpolation::{interpolation}, .hash = GridHash::{hash},
+        .fixed_point = {fixed_point}, .lookup = GridLookup::{lookup}}};
+    static KILN_DEVICE GridLevel level(int index) {{ return kLevels{number}[index]; }}
+}};
+
+)",
+            fmt::arg("number", number), fmt::arg("levels", levels), fmt::arg("first_input", encoding.first_input),
+            fmt::arg("dims", encoding.n_inputs), fmt::arg("count", grid.levels.size()),
+            fmt::arg("features", grid.n_features),
+            fmt::arg("interpolation", kInterpolations[static_cast<int>(grid.interpolation)]),
+            fmt::arg("hash", kHashes[static_cast<int>(grid.hash)]), fmt::arg("fixed_point", grid.fixed_point_pos),
+            fmt::arg("lookup", kLookups[static_cast<int>(placed.lookup)]));
+        return fmt::format("Grid<Table{}>", number);
+    }
+
+    std::string type_of(const Encoding& encoding, const Composite& composite) {
+        std::vector<std::string> parts;
+        parts.reserve(composite.parts.size());
+        for (const Encoding& part : composite.parts) parts.push_back(padded_type(part));
+        // Reducing no columns would declare an array of no elements.
+        const Reduction reduction = encoding.width == 0 ? Reduction::concatenation : composite.reduction;
+        return fmt::format("{}<\n    {}>", kReductions[static_cast<int>(reduction)], fmt::join(parts, ",\n    "));
+    }
+
+    const Plan& plan_;
+    std::string declarations_;
+    std::size_t grids_ = 0;
+    int identities_ = 0;
+};
+
+}  // namespace
+
+std::string encoding_source(const Encoding& encoding, const Plan& plan) {
+    return EncodingWriter(plan).source(encoding);
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,76 @@
+// The seam under Model and Buffer: a GPU, the host, or the tests' emulator.
+#pragma once
+
+#include "cuda/device.hpp"
+#include "jit/compiler.hpp"
+#include "plan/architecture.hpp"
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace kiln::detail {
+
+struct LoadedKernel {
+    cuda::Function function = nullptr;
+    std::vector<int> parameter_bytes;
+};
+
+/// Something that runs CUDA source.
+class Processor {
+public:
+    virtual ~Processor() = default;
+
+    [[nodiscard]] virtual Architecture architecture() const = 0;
+    [[nodiscard]] virtual int sm_count() const = 0;
+
+    /// The result is in the order of `entries`.
+    [[nodiscard]] virtual std::vector<LoadedKernel> load(const jit::Request& request,
+                                                         std::span<const std::string> entries) const = 0;
+
+    [[nodiscard]] virtual int blocks_per_sm(cuda::Function function, int threads, int shared_bytes) const = 0;
+    virtual void launch(cuda::Function function, const cuda::Launch& launch, void** arguments) const = 0;
+    [[nodiscard]] virtual bool is_capturing(Stream stream) const = 0;
+};
+
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    [[nodiscard]] virtual std::string name() const = 0;
+
+    /// Null for the `cpu` device, where the reference does the work.
+    [[nodiscard]] virtual const Processor* processor() const = 0;
+
+    /// Null unless it is a real GPU.
+    [[nodiscard]] virtual const cuda::Properties* gpu() const { return nullptr; }
+
+    [[nodiscard]] virtual std::shared_ptr<void> allocate(std::size_t bytes) const = 0;
+    virtual void upload(void* device, const void* host, std::size_t bytes, Stream stream) const = 0;
+    virtual void download(void* host, const void* device, std::size_t bytes, Stream stream) const = 0;
+    virtual void synchronize(Stream stream) const = 0;
+    [[nodiscard]] virtual double time(const std::function<void()>& work, Stream stream) const = 0;
+};
+
+class HostBackend : public Backend {
+public:
+    [[nodiscard]] std::string name() const override { return "cpu"; }
+    [[nodiscard]] const Processor* processor() const override { return nullptr; }
+    [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes) const override;
+    void upload(void* device, const void* host, std::size_t bytes, Stream stream) const override;
+    void download(void* host, const void* device, std::size_t bytes, Stream stream) const override;
+    void synchronize(Stream /*stream*/) const override {}
+    [[nodiscard]] double time(const std::function<void()>& work, Stream stream) const override;
+};
+
+/// `compiler` must outlive it. With `pose_as`, it runs the plans and the code of that older architecture.
+std::unique_ptr<Backend> open_gpu(std::optional<int> ordinal, const jit::Compiler& compiler,
+                                  std::optional<Architecture> pose_as = {});
+
+/// Throws, naming the kernels that there are, if `entry` is not one of them.
+const jit::KernelResources& find_kernel(const jit::Binary& binary, std::string_view entry);
+
+}  // namespace kiln::detail

@@ -1,0 +1,34 @@
+#include "base/fail.hpp"
+#include "model/backend.hpp"
+
+#include <chrono>
+#include <cstring>
+#include <limits>
+#include <new>
+
+namespace kiln::detail {
+
+std::shared_ptr<void> HostBackend::allocate(std::size_t bytes) const {
+    static constexpr std::align_val_t kAlignment{256};  // As the driver's allocations have.
+    if (bytes == 0) return nullptr;
+    const bool possible = bytes <= std::size_t{std::numeric_limits<std::ptrdiff_t>::max()};
+    void* memory = possible ? ::operator new(bytes, kAlignment, std::nothrow) : nullptr;
+    if (memory == nullptr) fail(ErrorKind::out_of_memory, "cannot allocate {} bytes of host memory", bytes);
+    return {memory, [](void* pointer) { ::operator delete(pointer, kAlignment); }};
+}
+
+void HostBackend::upload(void* device, const void* host, std::size_t bytes, Stream /*stream*/) const {
+    if (bytes != 0) std::memcpy(device, host, bytes);
+}
+
+void HostBackend::download(void* host, const void* device, std::size_t bytes, Stream /*stream*/) const {
+    if (bytes != 0) std::memcpy(host, device, bytes);
+}
+
+double HostBackend::time(const std::function<void()>& work, Stream /*stream*/) const {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,75 @@
+#include <kiln/engine.hpp>
+#include <kiln/kernel.hpp>
+
+#include "base/access.hpp"
+#include "base/fail.hpp"
+#include "model/engine_state.hpp"
+
+#include <limits>
+
+namespace kiln {
+namespace detail {
+
+struct KernelState {
+    std::shared_ptr<EngineState> engine;
+    const Processor* processor;
+    std::string entry;
+    LoadedKernel loaded;
+};
+
+}  // namespace detail
+
+namespace {
+
+using detail::fail;
+
+constexpr std::int64_t kMostInt = std::numeric_limits<int>::max();
+
+std::array<unsigned, 3> extent(const Dim3& size, std::string_view what) {
+    for (const std::int64_t side : {size.x, size.y, size.z}) {
+        if (side < 0 || side > kMostInt) {
+            fail(ErrorKind::argument, "the {} is {} x {} x {}; each side must be from 0 to {}", what, size.x, size.y,
+                 size.z, kMostInt);
+        }
+    }
+    return {static_cast<unsigned>(size.x), static_cast<unsigned>(size.y), static_cast<unsigned>(size.z)};
+}
+
+}  // namespace
+
+Kernel Engine::compile(std::string_view source, std::string_view entry, const CompileOptions& options) const {
+    const detail::Processor& processor = state_->processor("a CUDA kernel");
+    const std::string name(entry);
+    const auto loaded = processor.load(state_->request(source, options, processor.architecture()), {&name, 1});
+    return detail::Access::wrap<Kernel>(
+        std::make_shared<detail::KernelState>(detail::KernelState{state_, &processor, name, loaded.front()}));
+}
+
+Kernel::Kernel(std::shared_ptr<detail::KernelState> state) : state_(std::move(state)) {}
+
+void Kernel::launch_packed(const LaunchOptions& options, std::span<const detail::Argument> arguments) const {
+    const std::vector<int>& parameters = state_->loaded.parameter_bytes;
+    if (arguments.size() != parameters.size()) {
+        fail(ErrorKind::argument, "kernel {} takes {} arguments, but was given {}", state_->entry, parameters.size(),
+             arguments.size());
+    }
+    std::vector<void*> pointers(arguments.size());
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+        if (std::cmp_not_equal(arguments[i].bytes, parameters[i])) {
+            fail(ErrorKind::argument, "argument {} of kernel {} has {} bytes, but its parameter has {}", i + 1,
+                 state_->entry, arguments[i].bytes, parameters[i]);
+        }
+        pointers[i] = const_cast<void*>(arguments[i].value);  // The driver only reads them.
+    }
+    const int most_shared = state_->processor->architecture().shared_bytes;
+    if (std::cmp_greater(options.shared_bytes, most_shared)) {
+        fail(ErrorKind::argument, "kernel {} asks for {} bytes of shared memory; a block can have {}", state_->entry,
+             options.shared_bytes, most_shared);
+    }
+    const detail::cuda::Launch launch{extent(options.grid, "grid"), extent(options.block, "block"),
+                                      static_cast<unsigned>(options.shared_bytes), options.stream};
+    const bool no_blocks = options.grid.x == 0 || options.grid.y == 0 || options.grid.z == 0;
+    if (!no_blocks) state_->processor->launch(state_->loaded.function, launch, pointers.data());
+}
+
+}  // namespace kiln

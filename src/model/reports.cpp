@@ -1,0 +1,163 @@
+// What an engine reports as JSON.
+#include <kiln/kiln.hpp>
+
+#include "base/access.hpp"
+#include "base/fail.hpp"
+#include "model/engine_state.hpp"
+#include "plan/scratch.hpp"
+#include "reference/check_case.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+namespace kiln {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using detail::Plan;
+using detail::Spec;
+
+/// Paths and messages from the system need not be UTF-8.
+std::string text_of(const Json& report) {
+    return report.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+Json layout_of(const Spec& spec) {
+    Json layout = Json::array();
+    for (const detail::Layer& layer : spec.layers) {
+        layout.push_back({{"name", fmt::format("layer {}", layout.size())},
+                          {"offset", layer.param_offset},
+                          {"shape", {layer.stored_outputs, layer.inputs}}});
+    }
+    const auto grids = detail::grids_of(spec.encoding);
+    for (std::size_t g = 0; g < grids.size(); ++g) {
+        const auto& grid = std::get<detail::Grid>(grids[g]->kind);
+        for (std::size_t l = 0; l < grid.levels.size(); ++l) {
+            layout.push_back({{"name", fmt::format("grid {} level {}", g, l)},
+                              {"offset", grid.param_offset + grid.levels[l].first_entry * grid.n_features},
+                              {"shape", {grid.levels[l].size, grid.n_features}}});
+        }
+    }
+    return layout;
+}
+
+std::int64_t flops_per_row(const Spec& spec) {
+    std::int64_t flops = 0;
+    for (const detail::Layer& layer : spec.layers) flops += std::int64_t{2} * layer.inputs * layer.outputs;
+    return flops;
+}
+
+Json kernels_of(const Plan& plan, const detail::jit::Binary& binary) {
+    Json kernels = Json::array();
+    std::set<std::string_view> listed;
+    for (const detail::Stage& stage : plan.stages) {
+        if (!listed.insert(stage.kernel).second) continue;
+        const auto& resources = detail::find_kernel(binary, stage.kernel);
+        kernels.push_back({{"name", stage.kernel},
+                           {"threads", stage.threads},
+                           {"shared_bytes", stage.shared_bytes + resources.static_shared_bytes},
+                           {"registers", resources.registers},
+                           {"stack_bytes", resources.stack_bytes},
+                           {"spill_bytes", resources.spill_bytes}});
+    }
+    return kernels;
+}
+
+/// A quarter more than the last stage takes in one round, and a multiple of no tile.
+std::int64_t rows_past_one_wave(const Plan& plan, const detail::Processor& processor) {
+    const int threads = plan.stages.empty() ? 0 : plan.stages.back().threads;
+    const int most_resident_threads = plan.kind == detail::PlanKind::encoding ? 2048 : threads;
+    return std::int64_t{processor.sm_count()} * most_resident_threads * 5 / 4 + 37;
+}
+
+Json gpu_report(const detail::EngineState& engine, std::optional<int>& driver_version) {
+    try {
+        const detail::cuda::Properties* gpu = engine.backend().gpu();
+        if (gpu == nullptr) return {{"problem", "none was looked for, because the device is cpu"}};
+        driver_version = gpu->driver_version;
+        return {{"name", gpu->name},
+                {"arch", engine.architecture({}).name()},
+                {"sm_count", gpu->sm_count},
+                {"memory_bytes", gpu->memory_bytes},
+                {"driver_version", fmt::format("{}.{}", gpu->driver_version / 1000, gpu->driver_version % 1000 / 10)}};
+    } catch (const Error& error) {
+        return {{"problem", error.what()}};
+    }
+}
+
+}  // namespace
+
+std::string Engine::inspect(const Config& config, const TargetOptions& target) const {
+    const Spec& spec = *detail::Access::state(config);
+    Json report = {{"config", Json::parse(config.json())},
+                   {"n_input_dims", spec.n_inputs},
+                   {"n_output_dims", spec.n_outputs},
+                   {"n_params", spec.n_params},
+                   {"layout", layout_of(spec)},
+                   {"flops_per_row", flops_per_row(spec)}};
+    if (state_->is_cpu() && target.arch.empty()) return text_of(report);
+
+    const Plan plan = state_->plan(spec, state_->architecture(target));
+    const detail::jit::Binary binary = state_->build(state_->request(spec, plan), target, false);
+    report["arch"] = binary.arch;
+    report["plan"] = {{"kind", name_of(plan.kind)},
+                      {"instruction", name_of(plan.instruction)},
+                      {"precision", spec.precision == detail::Precision::fp16 ? "fp16" : "fp32"},
+                      {"accumulator", plan.half_sums ? "fp16" : "fp32"},
+                      {"workspace_bytes", detail::ScratchLayout(plan).preferred_bytes()}};
+    report["kernels"] = kernels_of(plan, binary);
+    report["compiler"] = binary.compiler;
+    return text_of(report);
+}
+
+std::string Engine::check(const Config& config, const CheckOptions& options) const {
+    constexpr std::int64_t kMostValues = std::int64_t{1} << 31;
+    const Spec& spec = *detail::Access::state(config);
+    const std::int64_t most_rows = kMostValues / (spec.n_inputs + spec.n_outputs);
+    if (options.rows < 0 || options.rows > most_rows) {
+        detail::fail(ErrorKind::argument, "cannot check {} rows; expected 0 (automatic) to {}", options.rows,
+                     most_rows);
+    }
+    std::string_view plan_name = "reference";
+    std::int64_t rows = 4133;
+    if (const detail::Processor* processor = state_->backend().processor()) {
+        const Plan plan = state_->plan(spec, processor->architecture());
+        plan_name = name_of(plan.kind);
+        rows = rows_past_one_wave(plan, *processor);
+    }
+    rows = options.rows != 0 ? options.rows : std::min(rows, most_rows);
+
+    const auto data = detail::reference::make_check_case(spec, rows, options.seed);
+    Model model(*this, config);
+    model.set_params(data.params);
+    std::vector<float> got(data.expected.size(), std::numeric_limits<float>::quiet_NaN());
+    const Buffer input(*this, data.input);
+    const Buffer output(*this, got);
+    model.infer({input.data<float>(), rows, spec.n_inputs}, {output.data<float>(), rows, spec.n_outputs});
+    output.download(got);
+
+    const double error = detail::reference::relative_error(got, data.expected);
+    return text_of({{"device", device_name()},
+                    {"plan", plan_name},
+                    {"rows", rows},
+                    {"error", error},
+                    {"tolerance", data.tolerance},
+                    {"passed", error <= data.tolerance}});
+}
+
+std::string Engine::diagnose() const {
+    std::optional<int> driver_version;
+    Json report = {{"version", version()}, {"gpu", gpu_report(*state_, driver_version)}};
+    const detail::jit::CompilerStatus status = state_->compiler().status(driver_version);
+    report["nvrtc"] = status.nvrtc_problem.empty()
+                          ? Json{{"path", status.nvrtc.string()}, {"version", status.nvrtc_version}}
+                          : Json{{"problem", status.nvrtc_problem}};
+    report["cache"] = {{"path", status.cache_dir.string()}};
+    if (!status.cache_problem.empty()) report["cache"]["problem"] = status.cache_problem;
+    return text_of(report);
+}
+
+}  // namespace kiln

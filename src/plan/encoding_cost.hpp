@@ -1,0 +1,17 @@
+// What an encoding asks of the compiler and of the register file.
+#pragma once
+
+#include "config/spec.hpp"
+#include "plan/plan.hpp"
+
+namespace kiln::detail {
+
+/// Whether its loops can be unrolled and still compile quickly. Only then can it feed a network from registers.
+bool is_unrollable(const Encoding& encoding);
+
+/// An estimate of the registers it needs while it runs, beyond its results.
+int working_registers(const Encoding& encoding);
+
+GridLookup choose_lookup(const Encoding& grid, int element_bytes, std::optional<GridLookup> wanted);
+
+}  // namespace kiln::detail
