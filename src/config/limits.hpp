@@ -18,5 +18,9 @@ inline constexpr int levels = 128;
 inline constexpr int base_resolution = 1 << 24;
 inline constexpr float level_scale = 0x1p31F;  ///< Cells of the unit cube then fit a signed 32-bit integer.
 inline constexpr std::int64_t params = 0x7FFF'FFFF;
+inline constexpr int optimizers = 256;  ///< In one tree, wrappers included.
+inline constexpr int shampoo_side = 1024;
+inline constexpr std::uint32_t average_samples = 65536;
+inline constexpr std::int64_t average_ring = std::int64_t{1} << 35;  ///< Samples times parameters.
 
 }  // namespace kiln::detail::limits

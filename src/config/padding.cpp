@@ -51,4 +51,16 @@ int align_parts(Composite& composite) {
     return width;
 }
 
+int first_padding_column(const Encoding& encoding) {
+    return std::holds_alternative<SphericalHarmonics>(encoding.kind) ? 0 : encoding.width - encoding.padding;
+}
+
+int first_feature_column(const Encoding& encoding) {
+    return first_padding_column(encoding) == 0 ? encoding.padding : 0;
+}
+
+float padding_value(const Encoding& encoding) {
+    return std::holds_alternative<Grid>(encoding.kind) ? 0 : 1;
+}
+
 }  // namespace kiln::detail

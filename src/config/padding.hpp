@@ -12,4 +12,9 @@ void align(Encoding& encoding, int alignment);
 /// still differ in width.
 int align_parts(Composite& composite);
 
+/// Of an encoding that is no composite: where its padding and its features start, and what the padding holds.
+int first_padding_column(const Encoding& encoding);
+int first_feature_column(const Encoding& encoding);
+float padding_value(const Encoding& encoding);
+
 }  // namespace kiln::detail

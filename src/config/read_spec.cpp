@@ -5,6 +5,7 @@
 #include "config/limits.hpp"
 #include "config/padding.hpp"
 #include "config/read_encoding.hpp"
+#include "config/read_training.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -108,9 +109,11 @@ void lay_out_params(Spec& spec) {
 Spec read_spec(const Document& document, const ConfigOptions& options) {
     check_option("alignment", options.alignment, 1);
     Section top(document);
-    for (const char* key : {"parent", "n_output_dims", "encoding", "network", "loss", "optimizer"}) top.allow(key);
+    for (const char* key : {"parent", "n_output_dims", "encoding", "network"}) top.allow(key);
 
     Spec spec;
+    spec.parts = options.parts;
+    spec.alignment = options.alignment;
     const bool has_network = options.parts != Parts::encoding;
     spec.n_inputs = read_dims(top, "n_input_dims", options.n_input_dims);
     if (has_network) spec.n_outputs = read_dims(top, "n_output_dims", options.n_output_dims);
@@ -131,6 +134,7 @@ Spec read_spec(const Document& document, const ConfigOptions& options) {
         top.refuse(fmt::format("the model would have {} parameters, and the limit is {}; shrink its grids or layers",
                                spec.n_params, limits::params));
     }
+    read_training(top, spec);
     spec.resolved_json = top.close();
     return spec;
 }

@@ -53,14 +53,18 @@ bool Section::has(std::string_view key) {
     return find(key) != nullptr;
 }
 
-std::optional<int> Section::optional_integer(std::string_view key, Range range) {
+std::optional<std::int64_t> Section::integer_between(std::string_view key, std::int64_t min, std::int64_t max) {
     const Json* value = find(key);
     if (value == nullptr) return std::nullopt;
     const double number = as_number(*value);
-    if (number != std::floor(number) || number < range.min || number > range.max) {
-        reject(key, fmt::format("an integer from {} to {}", range.min, range.max));
+    if (number != std::floor(number) || number < static_cast<double>(min) || number > static_cast<double>(max)) {
+        reject(key, fmt::format("an integer from {} to {}", min, max));
     }
-    return static_cast<int>(number);
+    return static_cast<std::int64_t>(number);
+}
+
+std::optional<int> Section::optional_integer(std::string_view key, Range range) {
+    return std::optional<int>(integer_between(key, range.min, range.max));
 }
 
 int Section::integer(std::string_view key, int fallback, Range range) {
@@ -85,6 +89,39 @@ bool Section::boolean(std::string_view key, bool fallback) {
     }
     (*resolved_)[std::string(key)] = result;
     return result;
+}
+
+void Section::read(std::string_view key, bool& setting) {
+    setting = boolean(key, setting);
+}
+
+void Section::read(std::string_view key, float& setting, Reals allowed) {
+    // By way of its shortest text, a default shows as 0.9 and not as 0.8999999761581421.
+    setting = real(key, as_number(fmt::format("{}", setting)));
+    const auto require = [&](Reals kind, bool holds, std::string_view expected) {
+        if (allowed == kind && !holds) reject(key, expected);
+    };
+    require(Reals::non_negative, setting >= 0, "a number of 0 or more");
+    require(Reals::positive, setting > 0, "a number above 0");
+    require(Reals::zero_to_one, setting >= 0 && setting <= 1, "a number from 0 to 1");
+    require(Reals::zero_to_below_one, setting >= 0 && setting < 1, "a number of 0 or more, and below 1");
+}
+
+void Section::read(std::string_view key, std::uint32_t& setting, std::uint32_t min, std::uint32_t max) {
+    setting = static_cast<std::uint32_t>(integer_between(key, min, max).value_or(setting));
+    (*resolved_)[std::string(key)] = setting;
+}
+
+bool Section::keep_unknown_otype(std::span<const std::string_view> names, std::string& problem) {
+    const Json* value = find("otype");
+    if (value == nullptr || !value->is_string()) return false;
+    if (std::any_of(names.begin(), names.end(), [&](std::string_view name) { return is_name(*value, name); })) {
+        return false;
+    }
+    cannot_train(fmt::format("expected an otype among {}, got {}", fmt::join(names, ", "), excerpt(*value)), problem);
+    (*resolved_)["otype"] = value->get<std::string>();
+    for (auto member = value_.begin(); member != value_.end(); ++member) allow(member.key());
+    return true;
 }
 
 std::size_t Section::choose(std::string_view key, std::string_view fallback, std::span<const std::string_view> names) {
@@ -151,6 +188,12 @@ JsonPath Section::path_to(std::string_view key) const {
 
 void Section::warn(std::string_view key, std::string_view message) const {
     report(document_.log(), LogLevel::warning, "{}: {}", document_.locate(path_to(key)), message);
+}
+
+void Section::cannot_train(std::string_view reason, std::string& problem) const {
+    const std::string message = fmt::format("{}: {}", document_.locate(path_), reason);
+    report(document_.log(), LogLevel::warning, "{}; the model runs, but cannot be trained", message);
+    if (problem.empty()) problem = message;
 }
 
 void Section::reject(std::string_view key, std::string_view expected) const {

@@ -4,6 +4,8 @@
 #include "config/document.hpp"
 
 #include <array>
+#include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -25,6 +27,9 @@ struct Range {
     int max = 0;
 };
 
+/// The reals that a setting may take.
+enum class Reals { non_negative, positive, zero_to_one, zero_to_below_one };
+
 /// Every key that is asked about counts as known, and must be a string literal. What is read, defaults included,
 /// makes up the resolved config. A `null` is the same as no value.
 class Section {
@@ -43,11 +48,23 @@ public:
     float real(std::string_view key, double fallback);
     bool boolean(std::string_view key, bool fallback);
 
+    /// These three take the default from the setting that they fill.
+    void read(std::string_view key, bool& setting);
+    void read(std::string_view key, float& setting, Reals allowed = Reals::non_negative);
+    void read(std::string_view key, std::uint32_t& setting, std::uint32_t min,
+              std::uint32_t max = std::numeric_limits<std::uint32_t>::max());
+
     template <class T, std::size_t n>
     T choice(std::string_view key, std::string_view fallback, const Named<T> (&choices)[n]) {
-        std::array<std::string_view, n> names;
-        for (std::size_t i = 0; i < n; ++i) names[i] = choices[i].name;
-        return choices[choose(key, fallback, names)].value;
+        return choices[choose(key, fallback, names_of(choices))].value;
+    }
+
+    /// For the `otype` of a loss or an optimizer, where an unknown name stops only training. The rest of such an
+    /// object goes unread, and the resolved config keeps the name, so that it still cannot train.
+    template <class T, std::size_t n>
+    std::optional<T> training_otype(std::string_view fallback, const Named<T> (&choices)[n], std::string& problem) {
+        if (keep_unknown_otype(names_of(choices), problem)) return std::nullopt;
+        return choice("otype", fallback, choices);
     }
 
     /// The position of the value among `names`.
@@ -73,6 +90,9 @@ public:
 
     void warn(std::string_view key, std::string_view message) const;
 
+    /// Warns that the model cannot be trained, and keeps the first such message in `problem`.
+    void cannot_train(std::string_view reason, std::string& problem) const;
+
     /// Fails with the key's value, if it has one, and what it should have been.
     [[noreturn]] void reject(std::string_view key, std::string_view expected) const;
 
@@ -82,6 +102,15 @@ public:
 private:
     Section(const Document& document, const Json& value, JsonPath path);
 
+    template <class T, std::size_t n>
+    static std::array<std::string_view, n> names_of(const Named<T> (&choices)[n]) {
+        std::array<std::string_view, n> names;
+        for (std::size_t i = 0; i < n; ++i) names[i] = choices[i].name;
+        return names;
+    }
+
+    bool keep_unknown_otype(std::span<const std::string_view> names, std::string& problem);
+    std::optional<std::int64_t> integer_between(std::string_view key, std::int64_t min, std::int64_t max);
     const Json* find(std::string_view key);
     [[nodiscard]] JsonPath path_to(std::string_view key) const;
     nlohmann::ordered_json finish();

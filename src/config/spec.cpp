@@ -13,4 +13,10 @@ std::vector<const Encoding*> grids_of(const Encoding& encoding) {
     return grids;
 }
 
+std::int64_t n_matrix_params(const Spec& spec) {
+    if (spec.layers.empty()) return 0;
+    const Layer& last = spec.layers.back();
+    return last.param_offset + std::int64_t{last.stored_outputs} * last.inputs;
+}
+
 }  // namespace kiln::detail

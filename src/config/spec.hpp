@@ -1,6 +1,10 @@
 // A config once it is validated: defaults filled in, padding handed down to the parts, parameters laid out.
 #pragma once
 
+#include <kiln/config.hpp>
+
+#include "config/training.hpp"
+
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -92,6 +96,8 @@ struct Layer {
 };
 
 struct Spec {
+    Parts parts = Parts::both;
+    int alignment = 1;  ///< As in `ConfigOptions`.
     int n_inputs = 0;
     int n_outputs = 0;  ///< For an encoding alone, its width.
     Precision precision = Precision::fp16;
@@ -100,10 +106,16 @@ struct Spec {
     std::vector<Layer> layers;  ///< Empty for an encoding alone.
     bool siren_init = false;    ///< The network's `activation` is Sine, even if no layer applies it.
     std::int64_t n_params = 0;
+    Loss loss;
+    OptimizerSpec optimizer;
+    std::string training_problem;  ///< Why the loss or the optimizer does not suit this model. Empty if they do.
     std::string resolved_json;
 };
 
 /// Every grid of an encoding, in parameter order. Each holds a `Grid`.
 std::vector<const Encoding*> grids_of(const Encoding& encoding);
+
+/// How many parameters belong to matrices. They come first in the flat vector.
+std::int64_t n_matrix_params(const Spec& spec);
 
 }  // namespace kiln::detail

@@ -1,0 +1,22 @@
+// Between a layer's stored matrix and its true shape, in which constant padding columns are a bias.
+#pragma once
+
+#include <kiln/model.hpp>
+
+#include "config/spec.hpp"
+
+#include <span>
+
+namespace kiln::detail {
+
+/// Fails unless the model has such a layer.
+const Layer& layer_at(const Spec& spec, int index);
+
+/// `matrix` is that layer's part of the flat vector.
+LayerWeights read_layer(const Spec& spec, int index, std::span<const float> matrix);
+
+/// `matrix` must hold the current weights: those that no output depends on stay, as do those of an unchanged bias.
+/// An empty bias means zeros. A failure changes nothing.
+void write_layer(const Spec& spec, int index, const LayerWeights& weights, std::span<float> matrix);
+
+}  // namespace kiln::detail
