@@ -1,0 +1,42 @@
+// Arithmetic that several optimizers share.
+#pragma once
+
+#include "optimizers/arguments.cuh"
+#include "scalar.cuh"
+
+namespace kiln::device::optimizers {
+
+/// The squares of the largest matrix of such gradients still have a finite sum.
+constexpr float kLargestGradient = 1e14F;
+
+KILN_DEVICE float clamp_magnitude(float value, float most) {
+    return fminf(fmaxf(value, -most), most);
+}
+
+KILN_DEVICE float decayed(float weight, float rate, const Settings& settings) {
+    return (1 - settings.relative_decay * rate) * weight - copysignf(settings.absolute_decay * rate, weight);
+}
+
+/// 1 / (sqrt(v) + epsilon), which stays finite when both are 0.
+KILN_DEVICE float inverse_deviation(float second_moment, float epsilon) {
+    return ptx::reciprocal(fmaxf(ptx::sqrt(second_moment) + epsilon, 1e-19F));
+}
+
+/// 1 - beta^k, without the cancellation that a subtraction has for small k.
+KILN_DEVICE float one_minus_power(float log_beta, float k) {
+    return -expm1f(k * log_beta);
+}
+
+/// A moving average that is corrected for having started at 0.
+class Mix {
+public:
+    KILN_DEVICE Mix(float beta, i64 step)
+        : share_(step == 1 ? 1.0F : (1 - beta) / one_minus_power(logf(beta), static_cast<float>(step))) {}
+
+    KILN_DEVICE float operator()(float old, float latest) const { return (1 - share_) * old + share_ * latest; }
+
+private:
+    float share_;
+};
+
+}  // namespace kiln::device::optimizers

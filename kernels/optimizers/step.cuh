@@ -1,0 +1,79 @@
+// The frame of a step. Each pass works out from the counters whether it is due, and the last one advances them.
+#pragma once
+
+#include "optimizers/arguments.cuh"
+#include "prelude.cuh"
+
+namespace kiln::device::optimizers {
+
+/// What this step means for one optimizer.
+struct Turn {
+    bool is_due;
+    float rate_factor;
+    i64 step;  ///< Counted from 1.
+};
+
+/// The factor with which an ExponentialDecay takes its next step.
+KILN_DEVICE float next_rate_factor(const Node& decay) {
+    const Settings& settings = decay.settings;
+    const float factor = decay.steps == 0 ? 1.0F : decay.rate_factor;
+    const bool decays = decay.steps >= settings.decay_start && decay.steps <= settings.decay_end &&
+                        (static_cast<u32>(decay.steps) - settings.decay_start) % settings.period == 0;
+    return decays ? factor * settings.blend : factor;
+}
+
+KILN_DEVICE Turn turn_of(const Node* nodes, int node) {
+    Turn turn{true, 1.0F, nodes[node].steps + 1};
+    for (int above = nodes[node].scheduler; above != kNone; above = nodes[above].scheduler) {
+        const Node& scheduler = nodes[above];
+        if (scheduler.is_decay) {
+            turn.rate_factor *= next_rate_factor(scheduler);
+        } else if ((scheduler.steps + 1) % scheduler.settings.period != 0) {
+            turn.is_due = false;
+        }
+    }
+    return turn;
+}
+
+/// The last block to get here advances the counters, since by then every block is done reading them.
+KILN_DEVICE void close_step(const StepArgs& step, bool is_finite) {
+    __syncthreads();
+    if (threadIdx.x != 0) return;
+    Control& control = *step.control;
+    const u32 blocks = gridDim.x * gridDim.y;
+    if (blocks > 1 && atomicAdd(&control.finished_blocks, 1U) != blocks - 1) return;
+
+    control.finished_blocks = 0;
+    control.non_finite = 0;
+    atomicAdd(is_finite ? &control.applied : &control.skipped, u64{1});  // An atomic need not wait for a load.
+    if (!is_finite) return;
+    // Children first: their turns depend on their parents' counters.
+    for (int i = step.n_nodes - 1; i >= 0; --i) {
+        if (!turn_of(step.nodes, i).is_due) continue;
+        Node& node = step.nodes[i];
+        if (node.is_decay) node.rate_factor = next_rate_factor(node);
+        ++node.steps;
+    }
+}
+
+/// Calls the overload of `apply` that takes `Args`, unless the step is skipped or its optimizer is not due.
+template <class Args>
+KILN_DEVICE void run_pass(const StepArgs& step, const Args& args) {
+    const bool is_finite = *step.non_finite == 0;
+    const Settings settings = step.nodes[step.node].settings;
+    const Turn turn = turn_of(step.nodes, step.node);
+    if (is_finite && turn.is_due) apply(step, args, settings, turn);
+    if (step.closes_step) close_step(step, is_finite);
+}
+
+KILN_DEVICE void run_pass(const StepArgs& /*step*/, const SetterArgs& args) {
+    if (threadIdx.x == 0) *args.destination = args.settings;
+}
+
+KILN_DEVICE void run_pass(const StepArgs& /*step*/, const ClearArgs& args) {
+    for (i64 i = i64{blockIdx.x} * kThreads + threadIdx.x; i < args.n_words; i += i64{gridDim.x} * kThreads) {
+        static_cast<u32*>(args.data)[i] = 0;
+    }
+}
+
+}  // namespace kiln::device::optimizers

@@ -1,0 +1,56 @@
+// The kernels of an optimizer's unit, and their launches.
+#pragma once
+
+#include "optimizer/optimizer.hpp"
+#include "optimizers/arguments.cuh"
+
+#include <map>
+
+namespace kiln::detail {
+
+namespace opt = device::optimizers;
+
+enum class PassKind {
+    setter,
+    clear,
+    scan,
+    count,
+    sgd,
+    adam,
+    novograd,
+    shampoo_moments,
+    shampoo_factors,
+    shampoo_precondition,
+    shampoo_update,
+    shampoo_roots,
+    publish,
+    ema,
+    average,
+    lookahead,
+    batched,
+};
+
+struct PassShape {
+    std::int64_t blocks = 1;  ///< As many as have work. They loop, so a launch has at most those that fit the GPU.
+    std::size_t rows = 1;     ///< The grid's y.
+};
+
+class OptimizerKernels {
+public:
+    OptimizerKernels(const Processor& processor, const jit::Request& unit, const OptimizerSpec& optimizer);
+
+    /// `args` points to the kind's own struct.
+    void launch(PassKind kind, PassShape shape, opt::StepArgs step, void* args, Stream stream) const;
+
+private:
+    struct Loaded {
+        cuda::Function function;
+        int shared_bytes;
+        std::int64_t most_blocks;
+    };
+
+    const Processor& processor_;
+    std::map<PassKind, Loaded> loaded_;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,25 @@
+// The optimizers in plain C++, sharing no code with kernels/. All memory is the host's. Threaded.
+#pragma once
+
+#include "config/spec.hpp"
+
+#include <span>
+
+namespace kiln::detail::reference {
+
+/// Takes one step of `spec.optimizer`. Both spans are the whole flat vector, and the gradients are finite.
+///
+/// `state` is shaped like the optimizer. Entries that it lacks start at 0.
+void optimize(const Spec& spec, OptimizerState& state, std::span<float> params, std::span<const float> gradients);
+
+/// Writes the whole flat vector as inference should see it.
+void inference_weights(const Spec& spec, const OptimizerState& state, std::span<const float> params,
+                       std::span<float> weights);
+
+/// The steps that an optimizer has taken. Most wrappers go by the count of the first optimizer inside them.
+std::int64_t steps_taken(const OptimizerSpec& optimizer, const OptimizerState& state);
+
+/// Rounds as a model of this precision stores a weight.
+float as_stored(float weight, Precision precision);
+
+}  // namespace kiln::detail::reference
