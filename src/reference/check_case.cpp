@@ -4,7 +4,6 @@
 #include "base/integers.hpp"
 #include "reference/activation.hpp"
 #include "reference/evaluate.hpp"
-#include "reference/recipe.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -23,18 +22,6 @@ void mark_float_inputs(const Encoding& encoding, std::vector<bool>& is_float) {
     } else if (grid == nullptr || !grid->fixed_point_pos) {
         std::fill_n(is_float.begin() + encoding.first_input, encoding.n_inputs, true);
     }
-}
-
-/// Values in (0, 1). A column that nothing reads as a float gets 32 random bits, as fixed-point grids want.
-std::vector<float> make_input(const Spec& spec, std::int64_t rows, Recipe recipe) {
-    std::vector<bool> is_float(spec.n_inputs);
-    mark_float_inputs(spec.encoding, is_float);
-    std::vector<float> input(static_cast<std::size_t>(rows * spec.n_inputs));
-    for (std::size_t i = 0; i < input.size(); ++i) {
-        input[i] = is_float[i % is_float.size()] ? recipe.unit_value(Recipe::input_stream, i)
-                                                 : std::bit_cast<float>(recipe.bits(Recipe::input_stream, i));
-    }
-    return input;
 }
 
 struct Statistics {
@@ -114,7 +101,7 @@ std::vector<double> calibrate_layer(const Layer& layer, const ConstView& input, 
     return best.values;
 }
 
-std::vector<float> make_params(const Spec& spec, const ConstView& sample, Recipe recipe) {
+std::vector<float> calibrate_params(const Spec& spec, const ConstView& sample, Recipe recipe) {
     std::vector<float> params(static_cast<std::size_t>(spec.n_params));
     draw_params(params, 0, spec.n_params, recipe, 1);
     std::vector<double> values = evaluate_part(spec.encoding, {}, params, sample);
@@ -132,7 +119,25 @@ std::int64_t calibration_rows(const Spec& spec, std::int64_t rows) {
     return stacked ? std::max(rows, sample) : sample;
 }
 
-double tolerance_of(const Spec& spec) {
+}  // namespace
+
+std::vector<float> make_input(const Spec& spec, std::int64_t rows, Recipe recipe) {
+    std::vector<bool> is_float(spec.n_inputs);
+    mark_float_inputs(spec.encoding, is_float);
+    std::vector<float> input(static_cast<std::size_t>(rows * spec.n_inputs));
+    for (std::size_t i = 0; i < input.size(); ++i) {
+        input[i] = is_float[i % is_float.size()] ? recipe.unit_value(Recipe::input_stream, i)
+                                                 : std::bit_cast<float>(recipe.bits(Recipe::input_stream, i));
+    }
+    return input;
+}
+
+std::vector<float> make_params(const Spec& spec, std::int64_t rows, Recipe recipe) {
+    const std::int64_t sample_rows = calibration_rows(spec, rows);
+    return calibrate_params(spec, {make_input(spec, sample_rows, recipe).data(), sample_rows, spec.n_inputs}, recipe);
+}
+
+double output_tolerance(const Spec& spec) {
     if (spec.precision == Precision::fp32) return 5e-5;
     if (spec.layers.empty()) return 3e-3;
     const bool deep = spec.layers.size() > 5;
@@ -142,17 +147,13 @@ double tolerance_of(const Spec& spec) {
     return deep || wide_or_sine ? 1e-2 : 5e-3;
 }
 
-}  // namespace
-
 CheckCase make_check_case(const Spec& spec, std::int64_t rows, std::uint32_t seed) {
     const Recipe recipe{seed};
     CheckCase result;
-    const std::int64_t sample_rows = calibration_rows(spec, rows);
-    result.params =
-        make_params(spec, {make_input(spec, sample_rows, recipe).data(), sample_rows, spec.n_inputs}, recipe);
+    result.params = make_params(spec, rows, recipe);
     result.input = make_input(spec, rows, recipe);
     result.expected = evaluate_exactly(spec, result.params, {result.input.data(), rows, spec.n_inputs}, all_levels);
-    result.tolerance = tolerance_of(spec);
+    result.tolerance = output_tolerance(spec);
     return result;
 }
 

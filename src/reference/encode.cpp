@@ -1,22 +1,16 @@
 #include "reference/encode.hpp"
 
+#include "config/padding.hpp"
+#include "reference/encoding_terms.hpp"
 #include "reference/grid.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <complex>
-#include <numbers>
 #include <vector>
 
 namespace kiln::detail::reference {
 namespace {
-
-/// 2^exponent * x less the nearest integer. It is exact, so high octaves are as accurate as low ones.
-template <class T>
-T phase(float x, int exponent) {
-    const double turns = std::ldexp(double{x}, exponent);
-    return static_cast<T>(turns - std::rint(turns));
-}
 
 /// The integral of the quartic kernel up to `u`.
 template <class T>
@@ -24,26 +18,6 @@ T blob_integral(T u) {
     if (u <= -1) return 0;
     if (u >= 1) return 1;
     return T(0.5) + T(15) / 16 * u * (1 - 2 * u * u / 3 + u * u * u * u / 5);
-}
-
-/// The real harmonics of order m and -m, for every band below `degree`, at a direction that need not be unit.
-template <class T>
-void harmonics_of_order(int m, int degree, T z, std::complex<T> azimuth, T* features) {
-    // The m-th derivative of the Legendre polynomial of band l, by its recurrence in l.
-    T legendre = 1;
-    T previous = 0;
-    for (int k = 1; k <= m; ++k) legendre *= T(2 * k - 1);
-    for (int l = m; l < degree; ++l) {
-        T norm_squared = T(2 * l + 1) / (4 * std::numbers::pi_v<T>);
-        for (int k = l - m + 1; k <= l + m; ++k) norm_squared /= T(k);
-        const T polar = std::sqrt(m == 0 ? norm_squared : 2 * norm_squared) * legendre;
-        if (m > 0) features[l * l + l - m] = polar * azimuth.imag();
-        features[l * l + l + m] = polar * azimuth.real();
-
-        const T next = (T(2 * l + 1) * z * legendre - T(l + m) * previous) / T(l + 1 - m);
-        previous = legendre;
-        legendre = next;
-    }
 }
 
 /// Writes the features of one encoding, and leaves its padding alone.
@@ -62,7 +36,7 @@ struct FeatureWriter {
     void operator()(const Frequency& frequency) {
         for (const float x : inputs) {
             for (int k = 0; k < frequency.n_frequencies; ++k) {
-                const T angle = 2 * std::numbers::pi_v<T> * phase<T>(x, k - 1);
+                const T angle = frequency_angle<T>(x, k);
                 *out++ = std::sin(angle);
                 *out++ = std::cos(angle);
             }
@@ -71,26 +45,13 @@ struct FeatureWriter {
 
     void operator()(const TriangleWave& wave) {
         for (const float x : inputs) {
-            for (int k = 0; k < wave.n_frequencies; ++k) {
-                const T turns = phase<T>(x, k - 1) + T(k % 4) / 4;
-                *out++ = 4 * std::abs(turns - std::floor(turns) - T(0.5)) - 1;
-            }
+            for (int k = 0; k < wave.n_frequencies; ++k) *out++ = 4 * std::abs(past_trough<T>(x, k)) - 1;
         }
     }
 
     void operator()(const OneBlob& blob) {
-        const auto n = static_cast<T>(blob.n_bins);
         for (const float x : inputs) {
-            const auto up_to_edge = [&](int edge) {
-                return blob_integral(T(edge) - n - n * x) + blob_integral(T(edge) - n * x) +
-                       blob_integral(T(edge) + n - n * x);
-            };
-            T left = up_to_edge(0);
-            for (int k = 0; k < blob.n_bins; ++k) {
-                const T right = up_to_edge(k + 1);
-                *out++ = right - left;
-                left = right;
-            }
+            across_bins<T>(blob.n_bins, x, blob_integral<T>, [&](int, T share) { *out++ = share; });
         }
     }
 
@@ -98,7 +59,10 @@ struct FeatureWriter {
         const auto axis = [&](int d) { return 2 * T(inputs[d]) - 1; };
         std::complex<T> azimuth = 1;  // (-1)^m (X + iY)^m
         for (int m = 0; m < harmonics.degree; ++m) {
-            harmonics_of_order(m, harmonics.degree, axis(2), azimuth, out);
+            across_bands(m, harmonics.degree, axis(2), [&](int l, T polar, T /*slope*/) {
+                if (m > 0) out[l * l + l - m] = polar * azimuth.imag();
+                out[l * l + l + m] = polar * azimuth.real();
+            });
             azimuth *= -std::complex<T>(axis(0), axis(1));
         }
     }
@@ -127,11 +91,9 @@ struct FeatureWriter {
 
 template <class T>
 void encode(const Encoding& encoding, const Sample& sample, T* features) {
-    const bool pads_in_front = std::holds_alternative<SphericalHarmonics>(encoding.kind);
-    const T padding_value = std::holds_alternative<Grid>(encoding.kind) ? 0 : 1;
-    std::fill_n(features + (pads_in_front ? 0 : encoding.width - encoding.padding), encoding.padding, padding_value);
+    std::fill_n(features + first_padding_column(encoding), encoding.padding, padding_value(encoding));
     std::visit(FeatureWriter<T>{sample, sample.inputs.subspan(encoding.first_input, encoding.n_inputs),
-                                features + (pads_in_front ? encoding.padding : 0)},
+                                features + first_feature_column(encoding)},
                encoding.kind);
 }
 

@@ -1,7 +1,5 @@
 #include "reference/grid.hpp"
 
-#include "config/pcg32.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -10,6 +8,7 @@ namespace kiln::detail::reference {
 namespace {
 
 constexpr std::size_t max_dims = 4;
+constexpr std::uint64_t random_seed = 1337;
 constexpr std::uint32_t primes[] = {1958374283, 2654435761, 805459861, 3674653429, 2097192037, 1434869437, 2165219737};
 
 using Vertex = std::span<const std::uint32_t>;
@@ -17,7 +16,7 @@ using Vertex = std::span<const std::uint32_t>;
 std::uint32_t random_hash(Vertex vertex) {
     std::uint64_t position = 0;
     for (std::size_t d = 0; d < vertex.size(); ++d) position ^= std::uint64_t{vertex[d]} << (d * (64 / vertex.size()));
-    Pcg32 random(1337);
+    Pcg32 random(random_seed);
     random.advance(position);
     return random.next();
 }
@@ -43,7 +42,9 @@ std::int64_t entry_of(const Grid& grid, const GridLevel& level, Vertex vertex) {
     } else if (level.indexing == LevelIndexing::strided) {
         for (std::size_t d = vertex.size(); d-- > 0;) index = index * level.resolution + vertex[d];
     }
-    return level.first_entry + index % level.size;
+    // Spares most divisions: a hashed level's size is a power of two, and a strided index is seldom past the end.
+    if (level.indexing == LevelIndexing::hashed) index &= level.size - 1;
+    return level.first_entry + (index < level.size ? index : index % level.size);
 }
 
 /// Where a position lies along one axis of a level.
@@ -72,46 +73,127 @@ Place<T> fixed_point_place(float scale, float x) {
     return {cell, T(scale) * T(0x1p-32) * static_cast<T>(position - cell * cell_size)};
 }
 
+/// The cell of one level that holds a position. Bit d of a corner says whether it is the upper one along axis d.
 template <class T>
-void add_level(const Grid& grid, const GridLevel& level, const float* table, std::span<const float> position,
-               T* features) {
-    const std::size_t n_dims = position.size();
-    Place<T> places[max_dims];
-    for (std::size_t d = 0; d < n_dims; ++d) {
-        places[d] = (grid.fixed_point_pos ? fixed_point_place<T> : float_place<T>)(level.scale, position[d]);
-        T& t = places[d].fraction;
-        if (grid.interpolation == Interpolation::smoothstep) t = t * t * (3 - 2 * t);
-        if (grid.interpolation == Interpolation::nearest) t = 0;
-    }
-    const unsigned corners = grid.interpolation == Interpolation::nearest ? 1 : 1U << n_dims;
-    for (unsigned corner = 0; corner < corners; ++corner) {
-        std::uint32_t vertex[max_dims];
-        T weight = 1;
-        for (std::size_t d = 0; d < n_dims; ++d) {
-            const unsigned upper = (corner >> d) & 1;
-            vertex[d] = places[d].cell + upper;
-            weight *= upper != 0 ? places[d].fraction : 1 - places[d].fraction;
+class Cell {
+public:
+    Cell(const Grid& grid, int level, std::span<const float> position)
+        : grid_(grid), level_(grid.levels[level]), n_dims_(position.size()) {
+        for (std::size_t d = 0; d < n_dims_; ++d) {
+            const auto [cell, t] = grid.fixed_point_pos ? fixed_point_place<T>(level_.scale, position[d])
+                                                        : float_place<T>(level_.scale, position[d]);
+            lowest_[d] = cell;
+            if (grid.interpolation == Interpolation::nearest) continue;
+            const bool smooth = grid.interpolation == Interpolation::smoothstep;
+            blend_[d] = smooth ? t * t * (3 - 2 * t) : t;
+            blend_slope_[d] = level_.scale * (smooth ? 6 * t * (1 - t) : 1);
         }
-        const float* entry = table + entry_of(grid, level, {vertex, n_dims}) * grid.n_features;
-        for (int f = 0; f < grid.n_features; ++f) features[f] += weight * entry[f];
     }
-}
+
+    [[nodiscard]] unsigned corners() const { return grid_.interpolation == Interpolation::nearest ? 1 : 1U << n_dims_; }
+
+    /// Where a corner's features start in the flat vector.
+    [[nodiscard]] std::int64_t first_param(unsigned corner) const {
+        std::uint32_t vertex[max_dims];
+        for (std::size_t d = 0; d < n_dims_; ++d) vertex[d] = lowest_[d] + ((corner >> d) & 1);
+        return grid_.param_offset + entry_of(grid_, level_, {vertex, n_dims_}) * grid_.n_features;
+    }
+
+    [[nodiscard]] T weight(unsigned corner) const { return weight_without(corner, max_dims); }
+
+    [[nodiscard]] T weight_slope(unsigned corner, std::size_t axis) const {
+        return (is_upper(corner, axis) ? blend_slope_[axis] : -blend_slope_[axis]) * weight_without(corner, axis);
+    }
+
+    /// One number decides for all the axes.
+    [[nodiscard]] unsigned drawn_corner(std::uint32_t draw) const {
+        const T threshold = static_cast<T>(draw >> 9) * T(0x1p-23);
+        unsigned corner = 0;
+        for (std::size_t d = 0; d < n_dims_; ++d) corner |= (threshold < blend_[d] ? 1U : 0U) << d;
+        return corner;
+    }
+
+private:
+    static bool is_upper(unsigned corner, std::size_t axis) { return ((corner >> axis) & 1) != 0; }
+
+    [[nodiscard]] T weight_without(unsigned corner, std::size_t axis) const {
+        T product = 1;
+        for (std::size_t d = 0; d < n_dims_; ++d) {
+            if (d != axis) product *= is_upper(corner, d) ? blend_[d] : 1 - blend_[d];
+        }
+        return product;
+    }
+
+    const Grid& grid_;
+    const GridLevel& level_;
+    std::size_t n_dims_;
+    std::uint32_t lowest_[max_dims] = {};
+    T blend_[max_dims] = {};  ///< The weight of the upper vertex.
+    T blend_slope_[max_dims] = {};
+};
 
 }  // namespace
+
+bool is_active(const Grid& grid, int level, float max_level) {
+    const bool cut_off = static_cast<float>(level) >= max_level * static_cast<float>(grid.levels.size()) + 0.001F;
+    return level < std::ssize(grid.levels) && !cut_off;
+}
+
+Pcg32 vertex_lottery(std::int64_t first_row, int level, std::int64_t batch_rows) {
+    Pcg32 random(random_seed);
+    random.advance(static_cast<std::uint64_t>(first_row) + static_cast<std::uint64_t>(batch_rows) * level);
+    return random;
+}
 
 template <class T>
 void encode_grid(const Grid& grid, std::span<const float> params, float max_level, std::span<const float> position,
                  T* features) {
-    const auto n_levels = static_cast<int>(grid.levels.size());
-    std::fill_n(features, n_levels * grid.n_features, T(0));
-    for (int level = 0; level < n_levels; ++level) {
-        if (static_cast<float>(level) >= max_level * static_cast<float>(n_levels) + 0.001F) break;
-        add_level(grid, grid.levels[level], params.data() + grid.param_offset, position,
-                  features + level * grid.n_features);
+    std::fill_n(features, grid.levels.size() * grid.n_features, T(0));
+    for (int level = 0; is_active(grid, level, max_level); ++level, features += grid.n_features) {
+        const Cell<T> cell(grid, level, position);
+        for (unsigned corner = 0; corner < cell.corners(); ++corner) {
+            const float* entry = params.data() + cell.first_param(corner);
+            const T weight = cell.weight(corner);
+            for (int f = 0; f < grid.n_features; ++f) features[f] += weight * entry[f];
+        }
     }
 }
 
-template void encode_grid(const Grid&, std::span<const float>, float, std::span<const float>, float*);
-template void encode_grid(const Grid&, std::span<const float>, float, std::span<const float>, double*);
+template <class T>
+void add_position_gradient(const Grid& grid, std::span<const float> params, float max_level,
+                           std::span<const float> position, const T* dy, T* dx) {
+    if (grid.interpolation == Interpolation::nearest) return;
+    for (int level = 0; is_active(grid, level, max_level); ++level, dy += grid.n_features) {
+        const Cell<T> cell(grid, level, position);
+        const float* lowest = params.data() + cell.first_param(0);
+        for (unsigned corner = 1; corner < cell.corners(); ++corner) {
+            // The weights add up to one, so only the difference from the lowest corner counts.
+            const float* entry = params.data() + cell.first_param(corner);
+            T pull = 0;
+            for (int f = 0; f < grid.n_features; ++f) pull += dy[f] * (T(entry[f]) - lowest[f]);
+            for (std::size_t d = 0; d < position.size(); ++d) dx[d] += pull * cell.weight_slope(corner, d);
+        }
+    }
+}
+
+template <class T>
+void add_table_gradient(const Grid& grid, int level, std::span<const float> position, std::uint32_t draw, const T* dy,
+                        T* gradients) {
+    const Cell<T> cell(grid, level, position);
+    const auto add = [&](unsigned corner, T weight) {
+        T* entry = gradients + cell.first_param(corner);
+        for (int f = 0; f < grid.n_features; ++f) entry[f] += weight * dy[f];
+    };
+    if (grid.stochastic_interpolation) return add(cell.drawn_corner(draw), 1);
+    for (unsigned corner = 0; corner < cell.corners(); ++corner) add(corner, cell.weight(corner));
+}
+
+using Floats = std::span<const float>;
+template void encode_grid(const Grid&, Floats, float, Floats, float*);
+template void encode_grid(const Grid&, Floats, float, Floats, double*);
+template void add_position_gradient(const Grid&, Floats, float, Floats, const float*, float*);
+template void add_position_gradient(const Grid&, Floats, float, Floats, const double*, double*);
+template void add_table_gradient(const Grid&, int, Floats, std::uint32_t, const float*, float*);
+template void add_table_gradient(const Grid&, int, Floats, std::uint32_t, const double*, double*);
 
 }  // namespace kiln::detail::reference

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "config/pcg32.hpp"
 #include "config/spec.hpp"
 
 #include <span>
@@ -10,5 +11,20 @@ namespace kiln::detail::reference {
 template <class T>
 void encode_grid(const Grid& grid, std::span<const float> params, float max_level, std::span<const float> position,
                  T* features);
+
+/// Adds to `dx` the gradient of the position, given those of every level's features.
+template <class T>
+void add_position_gradient(const Grid& grid, std::span<const float> params, float max_level,
+                           std::span<const float> position, const T* dy, T* dx);
+
+bool is_active(const Grid& grid, int level, float max_level);
+
+/// The draws with which stochastic interpolation picks a level's vertices: one a row, from `first_row` on.
+Pcg32 vertex_lottery(std::int64_t first_row, int level, std::int64_t batch_rows);
+
+/// Adds the gradients of one level's features to its entries in `gradients`, which is laid out like the flat vector.
+template <class T>
+void add_table_gradient(const Grid& grid, int level, std::span<const float> position, std::uint32_t draw, const T* dy,
+                        T* gradients);
 
 }  // namespace kiln::detail::reference

@@ -8,6 +8,7 @@ namespace kiln::detail::reference {
 struct Recipe {
     static constexpr std::uint32_t params_stream = 0;
     static constexpr std::uint32_t input_stream = 1;
+    static constexpr std::uint32_t signal_stream = 2;
 
     std::uint32_t seed = 0;
 

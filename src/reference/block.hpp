@@ -1,0 +1,119 @@
+// A model run forward on a few rows at once.
+#pragma once
+
+#include "base/integers.hpp"
+#include "reference/activation.hpp"
+#include "reference/encode.hpp"
+#include "reference/rows.hpp"
+
+#include <array>
+#include <limits>
+#include <span>
+#include <vector>
+
+namespace kiln::detail::reference {
+
+/// Rows evaluated together. One neuron's sums over them fill eight 128-bit registers.
+template <class T>
+inline constexpr int block_rows = 128 / sizeof(T);
+
+/// One value for each row of a block. Loops over it vectorise with no sum reordered.
+template <class T>
+using Column = std::array<T, block_rows<T>>;
+
+/// The sum of `columns[i] * factors[i * stride]`.
+template <class T, class Factor>
+Column<T> combine(const Column<T>* columns, int count, const Factor* factors, std::ptrdiff_t stride) {
+    T sums[block_rows<T>] = {};
+    for (int i = 0; i < count; ++i) {
+        const T factor = factors[i * stride];
+        const T* column = columns[i].data();
+        for (int row = 0; row < block_rows<T>; ++row) sums[row] += factor * column[row];
+    }
+    return std::to_array(sums);
+}
+
+/// A model, and the rows to run it on.
+struct ForwardPass {
+    const Spec& spec;
+    std::span<const float> params;
+    ConstView input;
+    float max_level = std::numeric_limits<float>::infinity();
+    const float* row_max_level = nullptr;
+
+    [[nodiscard]] float max_level_of(std::int64_t row) const {
+        return row_max_level != nullptr ? row_max_level[row] : max_level;
+    }
+};
+
+/// One thread's working memory. It keeps every layer's values, for a backward pass to read.
+template <class T>
+class Block {
+public:
+    explicit Block(const ForwardPass& pass)
+        : pass_(pass), inputs_(pass.spec.n_inputs), features_(pass.spec.encoding.width) {
+        values_.emplace_back(features_.size());
+        for (const Layer& layer : pass.spec.layers) {
+            sums_.emplace_back(layer.outputs);
+            values_.emplace_back(layer.outputs);
+        }
+    }
+
+    void evaluate(std::int64_t first_row, int rows) {
+        const Spec& spec = pass_.spec;
+        for (int row = 0; row < rows; ++row) {
+            encode(spec.encoding, sample(first_row + row), features_.data());
+            for (int col = 0; col < spec.encoding.width; ++col) values_[0][col][row] = features_[col];
+        }
+        for (std::size_t i = 0; i < spec.layers.size(); ++i) {
+            const Layer& layer = spec.layers[i];
+            const float* weights = pass_.params.data() + layer.param_offset;
+            for (int neuron = 0; neuron < layer.outputs; ++neuron, weights += layer.inputs) {
+                values_[i + 1][neuron] = sums_[i][neuron] = combine(values_[i].data(), layer.inputs, weights, 1);
+                activate<T>(layer.activation, values_[i + 1][neuron]);
+            }
+        }
+    }
+
+    /// It holds until the next call.
+    Sample sample(std::int64_t row) {
+        for (int col = 0; col < pass_.spec.n_inputs; ++col) inputs_[col] = load(pass_.input, row, col);
+        return {inputs_, pass_.params, pass_.max_level_of(row)};
+    }
+
+    [[nodiscard]] const std::vector<Column<T>>& input_of(std::size_t layer) const { return values_[layer]; }
+    [[nodiscard]] const std::vector<Column<T>>& sums_of(std::size_t layer) const { return sums_[layer]; }
+    [[nodiscard]] const std::vector<Column<T>>& output_of(std::size_t layer) const { return values_[layer + 1]; }
+    [[nodiscard]] const std::vector<Column<T>>& output() const { return values_.back(); }
+
+private:
+    ForwardPass pass_;
+    std::vector<float> inputs_;
+    std::vector<T> features_;
+    std::vector<std::vector<Column<T>>> sums_;
+    std::vector<std::vector<Column<T>>> values_;
+};
+
+/// Shares the rows from `begin` to `end` among threads, calling `work(thread, first_row, rows)` for each block.
+template <class T, class Work>
+void share_blocks(std::int64_t begin, std::int64_t end, int threads, const Work& work) {
+    share_tasks(divide_up(end - begin, task_rows), threads, [&](int thread, std::int64_t task) {
+        const std::int64_t task_end = std::min(begin + (task + 1) * task_rows, end);
+        for (std::int64_t first = begin + task * task_rows; first < task_end; first += block_rows<T>) {
+            work(thread, first, static_cast<int>(std::min<std::int64_t>(block_rows<T>, task_end - first)));
+        }
+    });
+}
+
+/// Calls `visit(block, place_in_block, row)` for every row once it is evaluated, from several threads.
+template <class T, class Visit>
+void evaluate_rows(const ForwardPass& pass, const Visit& visit) {
+    const int threads = threads_for(divide_up(pass.input.rows, task_rows));
+    std::vector<Block<T>> blocks(threads, Block<T>(pass));
+    share_blocks<T>(0, pass.input.rows, threads, [&](int thread, std::int64_t first, int rows) {
+        blocks[thread].evaluate(first, rows);
+        for (int place = 0; place < rows; ++place) visit(blocks[thread], place, first + place);
+    });
+}
+
+}  // namespace kiln::detail::reference
