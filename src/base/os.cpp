@@ -111,17 +111,20 @@ std::vector<fs::path> glob(const fs::path& folder, std::string_view pattern) {
     return paths;
 }
 
-void create_file(const fs::path& file, std::string_view bytes) {
+void create_file(const fs::path& file, std::span<const std::string_view> pieces, Flush flush) {
     const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     int error = descriptor < 0 ? errno : 0;
-    while (error == 0 && !bytes.empty()) {
-        const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-        if (written >= 0) {
-            bytes.remove_prefix(static_cast<std::size_t>(written));
-        } else if (errno != EINTR) {
-            error = errno;
+    for (std::string_view bytes : pieces) {
+        while (error == 0 && !bytes.empty()) {
+            const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+            if (written >= 0) {
+                bytes.remove_prefix(static_cast<std::size_t>(written));
+            } else if (errno != EINTR) {
+                error = errno;
+            }
         }
     }
+    if (error == 0 && flush == Flush::now && fsync(descriptor) != 0) error = errno;
     // A network file system may report a full disk only on closing.
     if (descriptor >= 0 && close(descriptor) != 0 && error == 0) error = errno;
     if (error == 0) return;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,8 +45,11 @@ std::string environment(const char* name);
 /// The existing paths that match a shell pattern below `folder`, sorted. `folder` itself is taken literally.
 std::vector<std::filesystem::path> glob(const std::filesystem::path& folder, std::string_view pattern);
 
+/// Whether a write waits until the disk has the data, so that it survives a power cut.
+enum class Flush { later, now };
+
 /// Writes a file that must not exist yet, with the permissions that the umask allows. Throws `filesystem_error`.
-void create_file(const std::filesystem::path& file, std::string_view bytes);
+void create_file(const std::filesystem::path& file, std::span<const std::string_view> pieces, Flush flush);
 
 /// Runs `work` with the termination signals held back from this thread, and then puts their handlers back.
 void run_keeping_signal_handlers(const std::function<void()>& work);

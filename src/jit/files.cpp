@@ -1,11 +1,6 @@
 #include "jit/files.hpp"
 
-#include "base/os.hpp"
-
-#include <fmt/core.h>
-
 #include <fstream>
-#include <random>
 
 namespace kiln::detail::jit {
 
@@ -23,20 +18,7 @@ std::optional<std::string> read_file(const fs::path& file) {
 
 void publish_file(const fs::path& file, std::string_view bytes) {
     fs::create_directories(file.parent_path());
-    const fs::path draft = file.parent_path() / (random_name() + ".tmp");
-    os::create_file(draft, bytes);
-    try {
-        fs::rename(draft, file);
-    } catch (const fs::filesystem_error&) {
-        std::error_code ignored;
-        fs::remove(draft, ignored);
-        throw;
-    }
-}
-
-std::string random_name() {
-    std::random_device random;
-    return fmt::format("{:08x}{:08x}", random(), random());
+    replace_file(file, {&bytes, 1}, os::Flush::later);
 }
 
 }  // namespace kiln::detail::jit

@@ -1,0 +1,52 @@
+#include "io/disk.hpp"
+
+#include "base/files.hpp"
+
+#include <cerrno>
+
+namespace kiln::detail::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Opening a pipe would wait for ever, and a rename would put a file in a device's place.
+void require_file_or_absent(const fs::path& file, std::string_view action) {
+    std::error_code left_to_open;
+    const fs::file_status status = fs::status(file, left_to_open);
+    if (fs::exists(status) && !fs::is_regular_file(status)) {
+        fail(ErrorKind::io, "cannot {} {}: it is not a regular file", action, file.string());
+    }
+}
+
+}  // namespace
+
+InputFile::InputFile(const fs::path& file) : name_(file.string()) {
+    require_file_or_absent(file, "read");
+    stream_.open(file, std::ios::binary | std::ios::ate);
+    if (!stream_) fail(ErrorKind::io, "cannot read {}: {}", name_, std::generic_category().message(errno));
+    size_ = static_cast<std::uint64_t>(stream_.tellg());
+}
+
+void InputFile::read(std::uint64_t offset, void* into, std::uint64_t bytes) {
+    stream_.seekg(static_cast<std::streamoff>(offset));
+    if (!stream_.read(static_cast<char*>(into), static_cast<std::streamsize>(bytes))) {
+        refuse("expected {} bytes at offset {}, but could read {}", bytes, offset, stream_.gcount());
+    }
+}
+
+std::string InputFile::text(std::uint64_t offset, std::uint64_t bytes) {
+    std::string text(bytes, '\0');
+    read(offset, text.data(), bytes);
+    return text;
+}
+
+void write_file(const fs::path& file, std::span<const std::string_view> pieces) {
+    require_file_or_absent(file, "write");
+    try {
+        replace_file(fs::weakly_canonical(fs::absolute(file)), pieces, os::Flush::now);
+    } catch (const fs::filesystem_error& error) {
+        fail(ErrorKind::io, "cannot write {}: {}", file.string(), error.code().message());
+    }
+}
+
+}  // namespace kiln::detail::io

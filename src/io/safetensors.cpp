@@ -1,0 +1,123 @@
+#include "io/safetensors.hpp"
+
+#include "base/integers.hpp"
+#include "config/json_text.hpp"
+
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace kiln::detail::io {
+namespace {
+
+constexpr std::uint64_t length_bytes = sizeof(std::uint64_t);
+constexpr std::uint64_t max_header_bytes = 100'000'000;  // The format's own limit.
+constexpr const char* metadata_key = "__metadata__";
+
+std::uint64_t header_length(InputFile& file) {
+    std::uint64_t length = 0;
+    file.read(0, &length, length_bytes);
+    return length;
+}
+
+}  // namespace
+
+void write_safetensors(const std::filesystem::path& file, const Metadata& metadata, std::vector<Tensor> tensors) {
+    // With the widest type first every tensor is aligned, as readers that map the file want.
+    std::ranges::stable_partition(tensors, [](const Tensor& tensor) { return tensor.dtype == dtype_of<double>(); });
+    Json header = {{metadata_key, metadata}};
+    std::uint64_t offset = 0;
+    for (const Tensor& tensor : tensors) {
+        header[tensor.name] = {{"dtype", tensor.dtype},
+                               {"shape", Json::array({tensor.length})},
+                               {"data_offsets", {offset, offset + tensor.bytes.size()}}};
+        offset += tensor.bytes.size();
+    }
+    std::string text = header.dump();
+    text.resize(round_up(text.size(), length_bytes), ' ');
+
+    const std::uint64_t length = text.size();
+    std::vector<std::string_view> pieces = {bytes_of(std::span(&length, 1)), text};
+    for (const Tensor& tensor : tensors) pieces.push_back(tensor.bytes);
+    write_file(file, pieces);
+}
+
+bool begins_like_safetensors(InputFile& file) {
+    return file.size() > length_bytes && header_length(file) <= max_header_bytes && file.text(length_bytes, 1) == "{";
+}
+
+SafetensorsReader::SafetensorsReader(const std::filesystem::path& file) : file_(file) {
+    if (file_.size() <= length_bytes) {
+        file_.refuse("truncated: expected more than {} bytes, found {}", length_bytes, file_.size());
+    }
+    if (!begins_like_safetensors(file_)) {
+        const std::string start = file_.text(0, length_bytes + 1);
+        file_.refuse("not a checkpoint: expected a safetensors header, found the bytes {:02x}",
+                     fmt::join(std::vector<unsigned char>(start.begin(), start.end()), " "));
+    }
+    data_offset_ = length_bytes + header_length(file_);
+    if (data_offset_ > file_.size()) {
+        file_.refuse("truncated: expected {} bytes for the header alone, found {}", data_offset_, file_.size());
+    }
+    parse_header(file_.text(length_bytes, data_offset_ - length_bytes));
+    check_extents();
+}
+
+void SafetensorsReader::parse_header(std::string_view text) {
+    const auto limit_depth = [&](int depth, Json::parse_event_t, const Json&) {
+        if (depth > 3) file_.refuse("the header is damaged: it nests too deeply");
+        return true;
+    };
+    try {
+        const Json header = Json::parse(text, limit_depth);
+        for (const auto& item : header.items()) {
+            const Json& value = item.value();
+            if (item.key() == metadata_key) {
+                metadata_ = value.get<Metadata>();
+                continue;
+            }
+            const Json& offsets = value.at("data_offsets");
+            entries_[item.key()] = {value.at("dtype").get<std::string>(),
+                                    value.at("shape").get<std::vector<std::uint64_t>>(),
+                                    offsets.at(0).get<std::uint64_t>(), offsets.at(1).get<std::uint64_t>()};
+        }
+    } catch (const Json::exception& error) {
+        file_.refuse("the header is damaged: {:.200}", error.what());
+    }
+}
+
+// The tensors must tile the rest of the file. Reading them all thus takes no more memory than the file has bytes.
+void SafetensorsReader::check_extents() const {
+    std::vector<std::pair<std::uint64_t, std::uint64_t>> extents;
+    for (const auto& [name, entry] : entries_) extents.emplace_back(entry.begin, entry.end);
+    std::ranges::sort(extents);
+    std::uint64_t covered = 0;
+    for (const auto& [begin, end] : extents) {
+        if (begin != covered || end < begin) {
+            file_.refuse("the header is damaged: expected a tensor from byte {} on, found one from {} to {}", covered,
+                         begin, end);
+        }
+        covered = end;
+    }
+    const std::uint64_t found = file_.size() - data_offset_;
+    if (found != covered) {
+        file_.refuse("{}: expected {} bytes of tensors, found {}", found < covered ? "truncated" : "too long", covered,
+                     found);
+    }
+}
+
+void SafetensorsReader::require(const std::string& name, std::string_view dtype, std::size_t value_bytes,
+                                std::uint64_t length) const {
+    const std::string expected = fmt::format("tensor {}: expected {} [{}]", excerpt(name), dtype, length);
+    const auto found = entries_.find(name);
+    if (found == entries_.end()) file_.refuse("{}, found none", expected);
+    const Entry& entry = found->second;
+    if (entry.dtype != dtype || entry.shape != std::vector{length}) {
+        file_.refuse("{}, found {:.16} [{}]", expected, entry.dtype, fmt::join(entry.shape, ", "));
+    }
+    const std::uint64_t bytes = entry.end - entry.begin;
+    if (bytes % value_bytes != 0 || bytes / value_bytes != length) file_.refuse("{}, found {} bytes", expected, bytes);
+}
+
+}  // namespace kiln::detail::io

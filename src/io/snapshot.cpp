@@ -1,0 +1,127 @@
+// From tiny-cuda-nn's snapshots to checkpoints, and back.
+#include <kiln/files.hpp>
+
+#include "base/access.hpp"
+#include "config/reload.hpp"
+#include "io/checkpoint.hpp"
+#include "io/peer_faults.hpp"
+#include "io/snapshot_optimizer.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace kiln {
+namespace {
+
+using namespace detail;
+using namespace detail::io;
+
+constexpr const char* ngp_key = "snapshot";
+
+void warn_of_faults(const Spec& spec, const std::filesystem::path& snapshot, const Log& log) {
+    for (const std::string& fault : peer_faults(spec)) {
+        report(log, LogLevel::warning, "{}: these weights may give other outputs in tiny-cuda-nn than in kiln: {}",
+               snapshot.string(), fault);
+    }
+}
+
+// instant-ngp works these out from its data, and does not store them. Our defaults would give another grid.
+void require_grid_settings(const Json& stored, const Config& config, const ConfigOptions& options,
+                           const InputFile& file) {
+    if (!std::holds_alternative<Grid>(Access::state(config)->encoding.kind)) return;
+    for (const std::string key : {"base_resolution", "per_level_scale"}) {
+        const auto names_key = [&](const std::string& edit) { return edit.find(key) != std::string::npos; };
+        if (stored.contains(Json::json_pointer("/encoding/" + key))) continue;
+        if (std::ranges::any_of(options.overrides, names_key)) continue;
+        fail(ErrorKind::config,
+             "{0}: instant-ngp worked out encoding.{1} and did not store it; set encoding.{1} to the value that it "
+             "printed when it built the grid",
+             file.name(), key);
+    }
+}
+
+Config config_around_snapshot(const Json& root, const InputFile& file, const ImportOptions& options) {
+    if (!root.contains(ngp_key)) {
+        fail(ErrorKind::argument, "{} holds no config; pass the one that it was trained with", file.name());
+    }
+    Json stored = Json::object();
+    for (const char* key : {"n_input_dims", "n_output_dims", "encoding", "network", "loss", "optimizer"}) {
+        if (root.contains(key)) stored[key] = root.at(key);
+    }
+    ConfigOptions config_options = options.stored_config;
+    if (!config_options.log) config_options.log = options.log;
+    const Config config = Config::parse(stored.dump(-1, ' ', false, Json::error_handler_t::replace), config_options);
+    require_grid_settings(stored, config, config_options, file);
+    return config;
+}
+
+Packing packing_of_params(const SnapshotMap& map, const Spec& spec) {
+    if (!map.has("params_type")) return spec.precision == Precision::fp32 ? Packing::fp32 : Packing::fp16;
+    if (map.equals("params_type", "float")) return Packing::fp32;
+    if (!map.equals("params_type", "__half")) map.refuse("params_type", R"("__half" or "float")");
+    return Packing::fp16;
+}
+
+Checkpoint read_snapshot(const std::filesystem::path& snapshot, const ImportOptions& options) {
+    InputFile file(snapshot);
+    const Json root = decode_snapshot(file);
+    const SnapshotMap top(file, root, "");
+    const SnapshotMap map = top.has(ngp_key) ? top.map(ngp_key) : top;
+    if (!map.has("params_binary")) map.refuse("params_binary", "a snapshot's parameters");
+    if (top.has("rgb_network") && map.has("nerf")) {
+        file.refuse("expected one encoding and one network, found a NeRF of instant-ngp's, which has two of each");
+    }
+
+    const Config config = options.config ? *options.config : config_around_snapshot(root, file, options);
+    const Spec& spec = *Access::state(config);
+    Checkpoint checkpoint{
+        config, map.floats("params_binary", packing_of_params(map, spec), static_cast<std::size_t>(spec.n_params))};
+    warn_of_faults(spec, snapshot, options.log);
+    if (!options.optimizer_state || !map.has("optimizer")) return checkpoint;
+
+    if (uses_shampoo(spec.optimizer)) map.refuse("optimizer", "none, as snapshots cannot hold Shampoo's state");
+    ImportedOptimizer optimizer = import_optimizer(map.map("optimizer"), spec);
+    checkpoint.config = with_overrides(config, optimizer.overrides, options.log);
+    checkpoint.optimizer = std::move(optimizer.state);
+    checkpoint.steps = optimizer.steps;
+    return checkpoint;
+}
+
+Json make_snapshot(const Checkpoint& checkpoint, const ExportOptions& options) {
+    const Spec& spec = *Access::state(checkpoint.config);
+    const bool floats = options.float_params || spec.precision == Precision::fp32;
+    const auto& params = checkpoint.inference_params.empty() ? checkpoint.params : checkpoint.inference_params;
+    Json map = {{"n_params", spec.n_params}, {"params_type", floats ? "float" : "__half"}};
+    map["params_binary"] = pack("the parameter vector", params, floats ? Packing::fp32 : Packing::fp16);
+    if (checkpoint.optimizer && uses_shampoo(spec.optimizer)) {
+        report(options.log, LogLevel::warning, "snapshots cannot hold Shampoo's state, so the optimizer is left out");
+    } else if (checkpoint.optimizer) {
+        map["optimizer"] = export_optimizer(*checkpoint.optimizer, spec);
+    }
+    return map;
+}
+
+}  // namespace
+
+void import_snapshot(const std::filesystem::path& snapshot, const std::filesystem::path& checkpoint,
+                     const ImportOptions& options) {
+    write_checkpoint(checkpoint, read_snapshot(snapshot, options));
+}
+
+void export_snapshot(const std::filesystem::path& checkpoint, const std::filesystem::path& snapshot,
+                     const ExportOptions& options) {
+    const Checkpoint source = read_checkpoint(checkpoint, {.log = options.log},
+                                              options.optimizer_state ? Contents::optimizer : Contents::weights);
+    warn_of_faults(*Access::state(source.config), snapshot, options.log);
+    const Json map = make_snapshot(source, options);
+    std::string bytes;
+    if (options.json_text) {
+        bytes = map.dump();
+    } else {
+        Json::to_msgpack(map, bytes);
+    }
+    write_file(snapshot, std::vector<std::string_view>{bytes});
+}
+
+}  // namespace kiln
