@@ -30,6 +30,7 @@ TEST_CASE("an unknown key is a warning that names a likely typo") {
               "config: encoding.n_levels: unknown key, ignored",
               R"(config: network.Activation: unknown key, ignored; did you mean "activation"?)",
               R"(config: network.n_nuerons: unknown key, ignored; did you mean "n_neurons"?)",
+              "config: loss.any: unknown key, ignored",
               R"(config: optimiser: unknown key, ignored; did you mean "optimizer"?)",
           });
 }

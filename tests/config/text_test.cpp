@@ -29,7 +29,7 @@ TEST_CASE("a config as people save it reads as the clean one does") {
             },})",
         R"({"encoding": {"otype": "HASHgrid", "n_levels": 4.0}, "network": {"n_neurons": 6.4e1}})",
         R"({"encoding": {"otype": " Hash Grid ", "n_levels": "4", "per_level_scale": " 2.0", "fixed_point_pos": "False"},
-            "network": {"n_neurons": "64", "activation": null}, "loss": [1, "a\",]", [],], "optimizer": "//"})",
+            "network": {"n_neurons": "64", "activation": null}, "n_input_dims": [1, "a\",]", [],], "n_output_dims": "//"})",
     };
     for (const std::string& variant : variants) {
         CAPTURE(variant);

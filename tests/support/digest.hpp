@@ -3,6 +3,7 @@
 
 #include "reference/check_case.hpp"
 #include "reference/recipe.hpp"
+#include "support/vectors.hpp"
 
 #include <doctest/doctest.h>
 #include <nlohmann/json.hpp>
@@ -13,15 +14,6 @@
 #include <vector>
 
 namespace kiln::test {
-
-/// The numbers of an array, or of an array of rows.
-inline std::vector<double> numbers_of(const nlohmann::json& array) {
-    std::vector<double> numbers;
-    for (const nlohmann::json& row : array) {
-        for (const nlohmann::json& value : row) numbers.push_back(value.get<double>());  // A number iterates as itself.
-    }
-    return numbers;
-}
 
 /// Checks a field of `vector["expected"]` to its tolerance, whether it holds every value or a digest of them.
 inline void check_field(std::span<const float> values, const nlohmann::json& vector, const std::string& field) {

@@ -14,8 +14,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
+#include <initializer_list>
 #include <limits>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace kiln::test {
@@ -35,6 +37,15 @@ inline const std::filesystem::path vector_folder = "tests/data/vectors";
 
 inline nlohmann::json read_vector(const std::string& name) {
     return nlohmann::json::parse(std::ifstream(vector_folder / (name + ".json")));
+}
+
+/// The numbers of an array, or of an array of rows.
+inline std::vector<double> numbers_of(const nlohmann::json& array) {
+    std::vector<double> numbers;
+    for (const nlohmann::json& row : array) {
+        for (const nlohmann::json& value : row) numbers.push_back(value.get<double>());  // A number iterates as itself.
+    }
+    return numbers;
 }
 
 /// The config of a vector, or of an entry of `shapes`. Without a number of outputs it is an encoding alone.
@@ -81,33 +92,35 @@ inline std::vector<float> vector_input(const nlohmann::json& vector, detail::ref
     return input;
 }
 
-/// Every vector that has the output of an encoding or a network, sorted.
-inline std::vector<std::string> forward_vector_names() {
+/// The vectors whose names start with one of `prefixes`, sorted.
+inline std::vector<std::string> vector_names(std::initializer_list<std::string_view> prefixes) {
     std::vector<std::string> names;
     for (const auto& entry : std::filesystem::directory_iterator(vector_folder)) {
         const std::string name = entry.path().stem().string();
-        const bool forward = name.starts_with("enc_") || name.starts_with("net_") || name.starts_with("snapshot_");
-        if (forward && entry.path().extension() == ".json") names.push_back(name);
+        for (const std::string_view prefix : prefixes) {
+            if (name.starts_with(prefix) && entry.path().extension() == ".json") names.push_back(name);
+        }
     }
     std::sort(names.begin(), names.end());
     return names;
+}
+
+/// Every vector that has the output of an encoding or a network.
+inline std::vector<std::string> forward_vector_names() {
+    return vector_names({"enc_", "net_", "snapshot_"});
 }
 
 /// `overrides` may change the precision or the accumulator. The tolerance stays the vector's own.
 inline ForwardVector load_forward_vector(const std::string& name, std::vector<std::string> overrides = {}) {
     const nlohmann::json vector = read_vector(name);
     const detail::reference::Recipe recipe{vector.at("seed").get<std::uint32_t>()};
-    std::vector<double> expected;
-    for (const nlohmann::json& row : vector.at("expected").at("output")) {
-        for (const nlohmann::json& value : row) expected.push_back(value.get<double>());
-    }
     return {name,
             vector_config(vector, std::move(overrides)),
             vector_params(vector, recipe),
             vector_input(vector, recipe),
             vector.at("batch").get<std::int64_t>(),
             vector.value("max_level", std::numeric_limits<float>::infinity()),
-            std::move(expected),
+            numbers_of(vector.at("expected").at("output")),
             vector.at("tolerance").at("output").get<double>()};
 }
 
