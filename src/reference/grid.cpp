@@ -42,9 +42,7 @@ std::int64_t entry_of(const Grid& grid, const GridLevel& level, Vertex vertex) {
     } else if (level.indexing == LevelIndexing::strided) {
         for (std::size_t d = vertex.size(); d-- > 0;) index = index * level.resolution + vertex[d];
     }
-    // Spares most divisions: a hashed level's size is a power of two, and a strided index is seldom past the end.
-    if (level.indexing == LevelIndexing::hashed) index &= level.size - 1;
-    return level.first_entry + (index < level.size ? index : index % level.size);
+    return level.first_entry + index % level.size;
 }
 
 /// Where a position lies along one axis of a level.

@@ -101,8 +101,8 @@ TEST_CASE("a loss or an optimizer that does not suit the model stops only traini
          "optimizer.nested[1]: Shampoo needs at least one matrix"},
     };
     for (const auto& [members, message] : cases) {
-        CAPTURE(std::string(members));
         const Spec spec = read_members(members);
+        CAPTURE(spec.training_problem);
         CHECK(spec.training_problem.find(message) != std::string::npos);
         CHECK(warnings_of(with_members(members), two_to_two) ==
               std::vector{spec.training_problem + "; the model runs, but cannot be trained"});
