@@ -52,25 +52,25 @@ KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Setting
     const AdamRule rule(settings, turn);
     const bool has_long_counts = turn.step > 0xFFFF || step.nodes[step.node].has_long_counts;
 
-    for_each_item(step, [&](auto item) {
+    for_each_item(step, [&](const Item& item) {
         if (!(item.is_matrix ? settings.optimize_matrix_params : settings.optimize_non_matrix_params)) return;
         const bool skips_zeros = !item.is_matrix && settings.skip_zero_grad_non_matrix_params;
         const auto gradients = item.load(step.gradients);
         if (skips_zeros) {
             bool all_zero = true;
 #pragma unroll
-            for (int i = 0; i < item.kCount; ++i) all_zero &= gradients.at[i] == 0;
+            for (int i = 0; i < kWide; ++i) all_zero &= gradients.at[i] == 0;
             if (all_zero) return;
         }
 
         auto weights = item.load(step.params);
         auto first = item.load(args.first_moments);
         auto second = item.load(args.second_moments);
-        auto low = item.template load<Count>(args.low_counts);
-        auto high = has_long_counts ? item.template load<Count>(args.high_counts) : decltype(low){};
+        auto low = item.load<Count>(args.low_counts);
+        auto high = has_long_counts ? item.load<Count>(args.high_counts) : decltype(low){};
         bool carried = false;
 #pragma unroll
-        for (int i = 0; i < item.kCount; ++i) {
+        for (int i = 0; i < kWide; ++i) {
             if (skips_zeros && gradients.at[i] == 0) continue;
             u32 count = u32{high.at[i]} << 16 | low.at[i];
             if (count != ~0U) ++count;

@@ -70,7 +70,8 @@ struct Run {
     long long first_item = 0;
     long long end_item = 0;
     long long first_param = 0;
-    Array mirror = {};
+    void* mirror = nullptr;
+    long long mirror_origin = 0;
     bool is_wide = false;
     bool is_matrix = false;
 };

@@ -11,79 +11,95 @@ KILN_DEVICE T* address_of(const Array& array, i64 param) {
     return static_cast<T*>(array.data) + (param - array.origin);
 }
 
+/// One instruction, where the compiler would split an assignment into a store for each element.
+template <class T>
+KILN_DEVICE void store_whole(T* address, const Vector<T, kWide>& values) {
+    u32 words[sizeof(values) / 4];
+    memcpy(words, &values, sizeof(values));
+    if constexpr (sizeof(values) == 16) {
+        __stwb(reinterpret_cast<uint4*>(address), uint4{words[0], words[1], words[2], words[3]});
+    } else {
+        __stwb(reinterpret_cast<uint2*>(address), uint2{words[0], words[1]});
+    }
+}
+
 /// Rounds as the model stores a weight.
 KILN_DEVICE float rounded(float value) {
     return widen(to_stored(value));
 }
 
-/// The parameters that a thread has in hand.
-template <int Count>
+/// The parameters that a thread has in hand. A narrow item has one: the others load as 0 and are not stored.
 struct Item {
-    static constexpr int kCount = Count;
-
+    bool is_wide;
     i64 param;
     bool is_matrix;
     Array mirror;
 
     template <class T = float>
-    KILN_DEVICE Vector<T, Count> load(const Array& array) const {
-        return *reinterpret_cast<const Vector<T, Count>*>(address_of<T>(array, param));
+    KILN_DEVICE Vector<T, kWide> load(const Array& array) const {
+        if (!is_wide) return {{*address_of<T>(array, param)}};
+        return *reinterpret_cast<const Vector<T, kWide>*>(address_of<T>(array, param));
     }
 
     template <class T>
-    KILN_DEVICE void store(const Array& array, const Vector<T, Count>& values) const {
-        *reinterpret_cast<Vector<T, Count>*>(address_of<T>(array, param)) = values;
+    KILN_DEVICE void store(const Array& array, const Vector<T, kWide>& values) const {
+        if (is_wide) {
+            store_whole(address_of<T>(array, param), values);
+        } else {
+            *address_of<T>(array, param) = values.at[0];
+        }
     }
 
     /// These two take an array of either floats or halves.
-    KILN_DEVICE Vector<float, Count> load_weights(const Array& array) const {
+    KILN_DEVICE Vector<float, kWide> load_weights(const Array& array) const {
         if (!array.is_half) return load(array);
         const auto stored = load<Stored>(array);
-        Vector<float, Count> values;
+        Vector<float, kWide> values;
 #pragma unroll
-        for (int i = 0; i < Count; ++i) values.at[i] = widen(stored.at[i]);
+        for (int i = 0; i < kWide; ++i) values.at[i] = widen(stored.at[i]);
         return values;
     }
 
-    KILN_DEVICE void store_weights(const Array& array, const Vector<float, Count>& values) const {
+    KILN_DEVICE void store_weights(const Array& array, const Vector<float, kWide>& values) const {
         if (!array.is_half) return store(array, values);
-        Vector<Stored, Count> stored;
+        Vector<Stored, kWide> stored;
 #pragma unroll
-        for (int i = 0; i < Count; ++i) stored.at[i] = to_stored(values.at[i]);
+        for (int i = 0; i < kWide; ++i) stored.at[i] = to_stored(values.at[i]);
         store(array, stored);
     }
 
     /// Writes the mirror too.
-    KILN_DEVICE void store_params(const StepArgs& step, const Vector<float, Count>& values) const {
+    KILN_DEVICE void store_params(const StepArgs& step, const Vector<float, kWide>& values) const {
         store(step.params, values);
         if (mirror.data == nullptr) return;
-        if (mirror.origin % Count == 0) return store_weights(mirror, values);
+        if (!is_wide || mirror.origin % kWide == 0) return store_weights(mirror, values);
 #pragma unroll
-        for (int i = 0; i < Count; ++i) address_of<Stored>(mirror, param)[i] = to_stored(values.at[i]);
+        for (int i = 0; i < kWide; ++i) address_of<Stored>(mirror, param)[i] = to_stored(values.at[i]);
     }
 };
 
+/// `work` is inlined once for each width, so that no access has a branch.
 template <class Work>
 KILN_DEVICE void for_each_item(const StepArgs& step, Work work) {
-    const Run* next_run = step.runs;
-    Run run;
+    const Run* run = step.runs;
     for (i64 item = i64{blockIdx.x} * kThreads + threadIdx.x; item < step.n_items; item += i64{gridDim.x} * kThreads) {
-        while (item >= run.end_item) run = *next_run++;
-        const i64 within = item - run.first_item;
-        if (run.is_wide) {
-            work(Item<kWide>{run.first_param + within * kWide, run.is_matrix, run.mirror});
+        while (item >= run->end_item) ++run;
+        const i64 within = item - run->first_item;
+        const Array mirror{run->mirror, run->mirror_origin, TCNN_HALF_PRECISION};
+        if (run->is_wide) {
+            work(Item{true, run->first_param + within * kWide, run->is_matrix, mirror});
         } else {
-            work(Item<1>{run.first_param + within, run.is_matrix, run.mirror});
+            work(Item{false, run->first_param + within, run->is_matrix, mirror});
         }
     }
 }
 
 KILN_DEVICE void run_pass(const StepArgs& step, const ScanArgs& args) {
-    for_each_item(step, [&](auto item) {
+    for_each_item(step, [&](const Item& item) {
         constexpr u32 kExponent = 0x7F800000U;
-        const auto bits = item.template load<u32>(step.gradients);
+        const auto bits = item.load<u32>(step.gradients);
 #pragma unroll
-        for (int i = 0; i < item.kCount; ++i) {
+        for (int i = 0; i < kWide; ++i) {
             if ((bits.at[i] & kExponent) == kExponent) *args.non_finite = 1;
         }
     });

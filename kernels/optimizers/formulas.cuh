@@ -22,9 +22,12 @@ KILN_DEVICE float inverse_deviation(float second_moment, float epsilon) {
     return ptx::reciprocal(fmaxf(ptx::sqrt(second_moment) + epsilon, 1e-19F));
 }
 
-/// 1 - beta^k, without the cancellation that a subtraction has for small k.
+/// 1 - beta^k, to about 20 bits. Near 0 the subtraction would cancel, so a series takes over.
 KILN_DEVICE float one_minus_power(float log_beta, float k) {
-    return -expm1f(k * log_beta);
+    const float x = k * log_beta;
+    const float tail = 1 / 24.0F + x * (1 / 120.0F + x * (1 / 720.0F));
+    const float series = -x * (1 + x * (1 / 2.0F + x * (1 / 6.0F + x * tail)));
+    return x > -0.25F ? series : 1 - ptx::exp2(x * 1.44269504F);
 }
 
 /// A moving average that is corrected for having started at 0.

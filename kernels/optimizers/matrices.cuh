@@ -27,6 +27,10 @@ KILN_DEVICE double sum_of_squares(int count, Element element) {
     return sum;
 }
 
+KILN_DEVICE float norm_of(const float* values, int count) {
+    return static_cast<float>(sqrt(sum_of_squares(count, [&](int i) { return values[i]; })));
+}
+
 struct Operand {
     const float* data;
     int row_stride;

@@ -6,11 +6,11 @@ namespace kiln::device::optimizers {
 
 KILN_DEVICE void apply(const StepArgs& step, const SgdArgs& /*args*/, const Settings& settings, Turn turn) {
     const float rate = settings.learning_rate * turn.rate_factor;
-    for_each_item(step, [&](auto item) {
+    for_each_item(step, [&](const Item& item) {
         const auto gradients = item.load(step.gradients);
         auto weights = item.load(step.params);
 #pragma unroll
-        for (int i = 0; i < item.kCount; ++i) {
+        for (int i = 0; i < kWide; ++i) {
             weights.at[i] -= rate * (gradients.at[i] + settings.l2_reg * weights.at[i]);
         }
         item.store_params(step, weights);

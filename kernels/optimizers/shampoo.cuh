@@ -25,14 +25,14 @@ KILN_DEVICE void apply(const StepArgs& step, const ShampooMomentsArgs& args, con
     const Mix mix_first(settings.beta1, turn.step);
     const Mix mix_second(settings.beta2, turn.step);
     const float rate = settings.learning_rate * turn.rate_factor;
-    for_each_item(step, [&](auto item) {
+    for_each_item(step, [&](const Item& item) {
         auto gradients = item.load(step.gradients);
         auto weights = item.load(step.params);
         auto first = item.load(args.first_moments);
         auto second = item.load(args.second_moments);
         decltype(weights) directions;
 #pragma unroll
-        for (int i = 0; i < item.kCount; ++i) {
+        for (int i = 0; i < kWide; ++i) {
             gradients.at[i] = clamp_magnitude(gradients.at[i], kLargestGradient);
             const float regularized = gradients.at[i] + settings.l2_reg * weights.at[i];
             first.at[i] = mix_first(first.at[i], regularized);
@@ -88,9 +88,9 @@ KILN_DEVICE void apply(const StepArgs& step, const ShampooUpdateArgs& args, cons
     const float* moments = address_of<float>(args.shampoo_moments, matrix.first_param);
     float rate = settings.learning_rate * turn.rate_factor;
     if (settings.frobenius_normalization) {
-        const double wanted = sum_of_squares(count, [&](int i) { return directions[i]; });
-        const double found = sum_of_squares(count, [&](int i) { return moments[i]; });
-        rate = found == 0 ? 0.0F : rate * static_cast<float>(sqrt(wanted / found));
+        const float wanted = norm_of(directions, count);
+        const float found = norm_of(moments, count);
+        rate = found == 0 ? 0.0F : rate * wanted / found;
     }
     float* weights = address_of<float>(step.params, matrix.first_param);
     for (auto i = static_cast<int>(threadIdx.x); i < count; i += kThreads) {
@@ -111,8 +111,7 @@ public:
 
     /// Scales the eigenvalues to at most 1. The ridge keeps them above the noise of rounding, where it would diverge.
     KILN_DEVICE void start(float identity) const {
-        const double squares = sum_of_squares(size_ * size_, [&](int i) { return factor_[i]; });
-        const float norm = (1 - identity) * static_cast<float>(sqrt(squares));
+        const float norm = (1 - identity) * norm_of(factor_, size_ * size_);
         const float ridge = fmaxf(fmaxf(identity, kLeastEigenvalue * norm), 1e-20F);
         const float scale = 1 / (norm + ridge);
         for (auto i = static_cast<int>(blockIdx.x * kThreads + threadIdx.x); i < size_ * size_;

@@ -15,10 +15,10 @@ KILN_DEVICE Array weights_of(const StepArgs& step, const Source& source) {
 
 KILN_DEVICE void apply(const StepArgs& step, const PublishArgs& args, const Settings& /*settings*/, Turn /*turn*/) {
     const Array source = weights_of(step, args.source);
-    for_each_item(step, [&](auto item) {
+    for_each_item(step, [&](const Item& item) {
         auto weights = item.load_weights(source);
 #pragma unroll
-        for (int i = 0; i < item.kCount; ++i) weights.at[i] = rounded(weights.at[i]);
+        for (int i = 0; i < kWide; ++i) weights.at[i] = rounded(weights.at[i]);
         item.store(args.inference, weights);
     });
 }
@@ -26,11 +26,11 @@ KILN_DEVICE void apply(const StepArgs& step, const PublishArgs& args, const Sett
 KILN_DEVICE void apply(const StepArgs& step, const EmaArgs& args, const Settings& settings, Turn turn) {
     const Array source = weights_of(step, args.source);
     const Mix mix(settings.blend, turn.step);
-    for_each_item(step, [&](auto item) {
+    for_each_item(step, [&](const Item& item) {
         auto weights = item.load_weights(source);
         auto average = item.load_weights(args.average);
 #pragma unroll
-        for (int i = 0; i < item.kCount; ++i) {
+        for (int i = 0; i < kWide; ++i) {
             average.at[i] = mix(average.at[i], rounded(weights.at[i]));
             weights.at[i] = rounded(average.at[i]);
         }
@@ -43,12 +43,12 @@ KILN_DEVICE void apply(const StepArgs& step, const AverageArgs& args, const Sett
     Array slot = args.samples;
     slot.origin -= turn.step % settings.period * args.slot_stride;
     const auto n_samples = static_cast<float>(settings.period);
-    for_each_item(step, [&](auto item) {
+    for_each_item(step, [&](const Item& item) {
         const auto weights = item.load(step.params);
         const auto oldest = item.load_weights(slot);
         auto average = item.load_weights(args.average);
 #pragma unroll
-        for (int i = 0; i < item.kCount; ++i) average.at[i] += (rounded(weights.at[i]) - oldest.at[i]) / n_samples;
+        for (int i = 0; i < kWide; ++i) average.at[i] += (rounded(weights.at[i]) - oldest.at[i]) / n_samples;
         item.store_weights(slot, weights);
         item.store_weights(args.average, average);
     });
@@ -57,11 +57,11 @@ KILN_DEVICE void apply(const StepArgs& step, const AverageArgs& args, const Sett
 KILN_DEVICE void apply(const StepArgs& step, const LookaheadArgs& args, const Settings& settings, Turn turn) {
     if ((turn.step - 1) % settings.period != 0) return;
     const Array slow_weights = turn.step == 1 ? step.params : args.slow_weights;
-    for_each_item(step, [&](auto item) {
+    for_each_item(step, [&](const Item& item) {
         auto weights = item.load(step.params);
         const auto slow = item.load_weights(slow_weights);
 #pragma unroll
-        for (int i = 0; i < item.kCount; ++i) {
+        for (int i = 0; i < kWide; ++i) {
             weights.at[i] = (1 - settings.blend) * rounded(slow.at[i]) + settings.blend * weights.at[i];
         }
         item.store_params(step, weights);
@@ -72,11 +72,11 @@ KILN_DEVICE void apply(const StepArgs& step, const LookaheadArgs& args, const Se
 KILN_DEVICE void apply(const StepArgs& step, const BatchedArgs& args, const Settings& settings, Turn turn) {
     const bool begins_batch = (turn.step - 1) % settings.period == 0;
     const auto batches = static_cast<float>(settings.period);
-    for_each_item(step, [&](auto item) {
+    for_each_item(step, [&](const Item& item) {
         const auto gradients = item.load(step.gradients);
         auto mean = begins_batch ? decltype(gradients){} : item.load(args.mean);
 #pragma unroll
-        for (int i = 0; i < item.kCount; ++i) mean.at[i] += gradients.at[i] / batches;
+        for (int i = 0; i < kWide; ++i) mean.at[i] += gradients.at[i] / batches;
         item.store(args.mean, mean);
     });
 }

@@ -31,6 +31,7 @@ public:
     }
 
     void set_hyperparameters(const OptimizerSpec& spec, Stream stream) override {
+        check_same_state(spec_, spec);
         std::size_t next = 0;
         send_settings(spec, next, stream);
     }

@@ -26,6 +26,9 @@ struct KernelEntry {
     int shared_bytes = 0;
 
     [[nodiscard]] std::string symbol() const { return fmt::format("optimizer{}", name); }
+
+    /// Passes over parameters need many loads in flight. Those over matrices need registers.
+    [[nodiscard]] int least_blocks_per_sm() const { return shared_bytes == 0 ? 4 : 2; }
 };
 
 constexpr KernelEntry kKernels[] = {
@@ -66,10 +69,10 @@ std::string optimizer_source(const Spec& spec) {
             includes += fmt::format("#include \"optimizers/{}.cuh\"\n", kernel.header);
         }
         kernels += fmt::format(
-            "\nextern \"C\" __global__ void __launch_bounds__(kThreads)\n"
+            "\nextern \"C\" __global__ void __launch_bounds__(kThreads, {})\n"
             "{}(const __grid_constant__ StepArgs step, const __grid_constant__ {}Args args) {{\n"
             "    run_pass(step, args);\n}}\n",
-            kernel.symbol(), kernel.name);
+            kernel.least_blocks_per_sm(), kernel.symbol(), kernel.name);
     }
     return fmt::format("{}\nusing namespace kiln::device::optimizers;\n{}", includes, kernels);
 }

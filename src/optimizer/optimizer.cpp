@@ -30,7 +30,10 @@ public:
         publish();
     }
 
-    void set_hyperparameters(const OptimizerSpec& spec, Stream /*stream*/) override { spec_.optimizer = spec; }
+    void set_hyperparameters(const OptimizerSpec& spec, Stream /*stream*/) override {
+        check_same_state(spec_, spec);
+        spec_.optimizer = spec;
+    }
 
     [[nodiscard]] StepCounts counts(Stream /*stream*/) const override { return counts_; }
     [[nodiscard]] OptimizerState state(Stream /*stream*/) const override { return state_; }

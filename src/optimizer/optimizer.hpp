@@ -48,7 +48,7 @@ public:
     /// Only launches. If anything is not finite, it counts a skipped step and changes nothing else.
     virtual void step(Finiteness finiteness, Stream stream) = 0;
 
-    /// Only launches. `spec` is a tree of the same shape, with the same sizes of state.
+    /// Only launches. Throws unless `spec` is a tree of the same shape, with the same sizes of state.
     virtual void set_hyperparameters(const OptimizerSpec& spec, Stream stream) = 0;
 
     /// These wait for the stream. `restore` throws if a size is wrong, and also refreshes `inference_params`.

@@ -34,7 +34,8 @@ std::vector<opt::Run> runs_of(const Spec& spec, const OptimizerTargets& targets,
             stop_at(mirror.first_param);
             stop_at(mirror.first_param + mirror.n_params);
             if (mirror.first_param <= first && first < mirror.first_param + mirror.n_params) {
-                run.mirror = {mirror.copy, mirror.first_param, spec.precision == Precision::fp16};
+                run.mirror = mirror.copy;
+                run.mirror_origin = mirror.first_param;
             }
         }
         stop_at(round_up(first, opt::kWide));

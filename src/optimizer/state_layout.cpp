@@ -3,7 +3,7 @@
 #include "base/fail.hpp"
 #include "reference/optimizer.hpp"
 
-#include <cmath>
+#include <algorithm>
 #include <limits>
 
 namespace kiln::detail {
@@ -84,6 +84,12 @@ void check_tree(const Spec& spec, const OptimizerSpec& optimizer, const Optimize
     }
 }
 
+bool keeps_same_state(const Spec& spec, const OptimizerSpec& a, const OptimizerSpec& b) {
+    return a.kind.index() == b.kind.index() && a.n_params == b.n_params &&
+           state_arrays(spec, a) == state_arrays(spec, b) &&
+           std::ranges::equal(a.nested, b.nested, std::bind_front(keeps_same_state, std::cref(spec)));
+}
+
 }  // namespace
 
 std::vector<Layer> layers_of(const Spec& spec, const OptimizerSpec& optimizer) {
@@ -114,6 +120,13 @@ bool keeps_inference_weights(const OptimizerSpec& optimizer) {
 
 void check_state(const Spec& spec, const OptimizerState& state) {
     check_tree(spec, spec.optimizer, state, "optimizer");
+}
+
+void check_same_state(const Spec& spec, const OptimizerSpec& edited) {
+    if (keeps_same_state(spec, spec.optimizer, edited)) return;
+    fail(ErrorKind::argument,
+         "otype, nested, n_params_to_optimize, n_samples and full_precision shape an optimizer's state, so they cannot "
+         "change while it trains");
 }
 
 const OptimizerState& nested_state(const OptimizerState& state, std::size_t index) {

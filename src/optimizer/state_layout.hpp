@@ -22,6 +22,8 @@ struct StateArray {
     std::int64_t slots = 1;
     Precision precision = Precision::fp32;
     bool holds_weights = false;
+
+    bool operator==(const StateArray&) const = default;
 };
 
 /// The layers whose matrices lie in an optimizer's slice.
@@ -40,6 +42,9 @@ bool keeps_inference_weights(const OptimizerSpec& optimizer);
 
 /// Throws, giving expected and found, unless all that `state` holds fits `spec.optimizer`.
 void check_state(const Spec& spec, const OptimizerState& state);
+
+/// Throws unless `edited` keeps the very same state as `spec.optimizer`, and so differs only in hyperparameters.
+void check_same_state(const Spec& spec, const OptimizerSpec& edited);
 
 /// An empty state if there is no such entry.
 const OptimizerState& nested_state(const OptimizerState& state, std::size_t index);

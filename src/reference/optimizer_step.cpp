@@ -1,11 +1,9 @@
 #include "reference/optimizer_step.hpp"
 
 #include "base/integers.hpp"
+#include "reference/rows.hpp"
 
-#include <atomic>
-#include <future>
 #include <limits>
-#include <thread>
 
 namespace kiln::detail::reference {
 namespace {
@@ -48,17 +46,12 @@ std::vector<SliceMatrix> matrices_of(const OptimizerStep& step) {
 }
 
 void for_ranges(std::size_t count, std::size_t grain, const std::function<void(std::size_t, std::size_t)>& work) {
-    std::atomic<std::size_t> next = 0;
-    const auto take_ranges = [&] {
-        for (std::size_t first = next.fetch_add(grain); first < count; first = next.fetch_add(grain)) {
-            work(first, std::min(first + grain, count));
-        }
-    };
-    std::vector<std::future<void>> helpers;
-    const std::size_t threads = std::min<std::size_t>(divide_up(count, grain), std::thread::hardware_concurrency());
-    for (std::size_t i = 1; i < threads; ++i) helpers.push_back(std::async(std::launch::async, take_ranges));
-    take_ranges();
-    for (std::future<void>& helper : helpers) helper.get();
+    const auto tasks = static_cast<std::int64_t>(divide_up(count, grain));
+    if (tasks == 1) return work(0, count);  // Asking how many threads there are costs more than a small task.
+    share_tasks(tasks, threads_for(tasks), [&](int /*thread*/, std::int64_t task) {
+        const std::size_t first = static_cast<std::size_t>(task) * grain;
+        work(first, std::min(first + grain, count));
+    });
 }
 
 void take_step(const Sgd& sgd, const OptimizerStep& step) {
