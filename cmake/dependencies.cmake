@@ -52,6 +52,17 @@ if((KILN_BUILD_CLI OR KILN_BUILD_TESTS) AND NOT TARGET CLI11::CLI11)
     endif()
 endif()
 
+if(KILN_BUILD_CLI OR KILN_BUILD_TESTS)
+    find_path(KILN_STB_INCLUDE_DIR stb_image_write.h PATH_SUFFIXES stb)
+    if(KILN_STB_INCLUDE_DIR)
+        add_library(kiln_stb_headers INTERFACE IMPORTED)
+        target_include_directories(kiln_stb_headers INTERFACE ${KILN_STB_INCLUDE_DIR})
+    else()
+        kiln_fetch_headers(kiln_stb_headers stb . nothings/stb/archive/28d546d5eb77d4585506a20480f4de2e706dff4c.tar.gz
+                           4ef16a0e174bc33887fec582b01ca239155466e0b48081cc27304298556bed47)
+    endif()
+endif()
+
 if(KILN_BUILD_TESTS AND NOT TARGET doctest::doctest)
     find_package(doctest 2.4.9 QUIET)
     if(NOT doctest_FOUND)

@@ -8,6 +8,9 @@ venv=$build/venv
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 cd "$root" || exit
 
+# CMake reads this when it first configures a folder.
+if command -v ccache >/dev/null; then export CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER-ccache}; fi
+
 step() {
     printf '\n==> %s\n' "$*"
 }
@@ -36,7 +39,7 @@ install_packages() {
 
 install_build_packages() {
     install_packages g++:g++ cmake:cmake make:make ca-certificates \
-        libfmt-dev nlohmann-json3-dev libxxhash-dev libcli11-dev doctest-dev libboost-context-dev
+        libfmt-dev nlohmann-json3-dev libxxhash-dev libcli11-dev doctest-dev libboost-context-dev libstb-dev
 }
 
 pip_install() {

@@ -8,8 +8,8 @@ usage() {
     cat <<'END'
 usage: tools/test.sh [--full] [--lint-only | --no-lint]
 
-By default each compiler (GCC, Clang) and each end of the NVRTC range (12.0, 13.0) is tested once.
-  --full       Test both compilers with NVRTC 12.0, 12.9 and 13.0, on more configs.
+By default GCC runs every test, with NVRTC 12.0 and 13.0. Clang builds everything and runs the host code's tests.
+  --full       Run every test as a release build with both compilers, NVRTC 12.0, 12.9 and 13.0, and more configs.
   --lint-only  Only run clang-format, clang-tidy, ruff, mypy and shellcheck.
   --no-lint    Only build and test.
 KILN_BUILD_DIR names the build folder (default: build).
@@ -31,7 +31,13 @@ done
 if ! $run_tests && ! $run_lint; then usage >&2; exit 2; fi
 
 nvrtc_versions=(12.0.76 13.0.88)
+# GCC's build runs the long tests, which need some optimisation. Clang's is there for its diagnostics.
+declare -A optimisation=([g++]=-O1 [clang++]=-O0)
+# These spend their time in the emulator or in NVRTC, where a second host compiler shows nothing new.
+left_to_gcc='|model|training|optimizer|io|cli|.*_gpu'
 if $full; then
+    optimisation=([g++]=-O3 [clang++]=-O3)
+    left_to_gcc=
     nvrtc_versions=(12.0.76 12.9.86 13.0.88)
     export KILN_TEST_FULL=1
 fi
@@ -40,21 +46,21 @@ fi
 configure() {
     step "Configuring for $1"
     cmake -S . -B "$build/$1" -DCMAKE_CXX_COMPILER="$1" -DKILN_WERROR=ON -DPython3_EXECUTABLE="$venv/bin/python" \
-        -DCMAKE_INCLUDE_PATH="$headers"
+        -DCMAKE_INCLUDE_PATH="$headers" -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="${optimisation[$1]}" -G Ninja
 }
 
 run_ctest() {
     ctest --test-dir "$build/$1" --parallel "$jobs" --output-on-failure --no-tests=error "${@:2}"
 }
 
-# Everything but the test that builds cubins for every architecture, which test_each_nvrtc runs.
+# Leaves out the test that builds cubins for every architecture, which test_each_nvrtc runs, and any that $2 adds.
 build_and_test() {
     configure "$1"
     step "Building with $1"
     cmake --build "$build/$1"
     install_nvrtc_if_missing "$build/$1"
     step "Testing the $1 build"
-    run_ctest "$1" --exclude-regex '^compile$'
+    run_ctest "$1" --exclude-regex "^(compile${2-})\$"
 }
 
 test_each_nvrtc() {
@@ -73,7 +79,7 @@ on_files() {
 }
 
 lint() {
-    install_packages clang-tidy:run-clang-tidy shellcheck:shellcheck
+    install_packages clang-tidy:clang-tidy shellcheck:shellcheck
     # Each release of clang-format lays code out a little differently.
     local clang_format=clang-format-14
     if ! command -v $clang_format >/dev/null; then
@@ -87,18 +93,14 @@ lint() {
     on_files '\.py' "$venv/bin/ruff" format --no-cache --check
     on_files '\.py' "$venv/bin/mypy" --strict --cache-dir "$build/mypy"
 
-    # The compile database names a generated header, which building this part makes.
-    $run_tests || { configure clang++ && cmake --build "$build/clang++" --target kiln_codegen; }
+    # The sources include generated files.
+    $run_tests || { configure clang++ && cmake --build "$build/clang++" --target generated/device_headers.inc kiln_sampling; }
     step "clang-tidy"
-    local log=$build/clang-tidy.log
-    run-clang-tidy -p "$build/clang++" -j "$jobs" -quiet >"$log" 2>&1 || {
-        grep -vE '^(\S*clang-tidy\S* |[0-9]+ warnings? generated)' "$log"
-        return 1
-    }
+    "$venv/bin/python" tools/tidy.py "$build/clang++" --jobs "$jobs"
 }
 
 install_build_packages
-install_packages clang:clang++
+install_packages clang:clang++ ninja-build:ninja
 pip_install --requirement tools/requirements.txt
 for version in "${nvrtc_versions[@]}"; do
     package=nvidia-cuda-nvrtc
@@ -112,7 +114,7 @@ headers="$wheels/runtime/nvidia/cuda_runtime/include;$wheels/12.0.76/nvidia/cuda
 if $run_tests; then
     build_and_test g++
     test_each_nvrtc g++
-    build_and_test clang++
+    build_and_test clang++ "$left_to_gcc"
     if $full; then test_each_nvrtc clang++; fi
 fi
 if $run_lint; then lint; fi

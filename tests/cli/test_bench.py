@@ -18,6 +18,9 @@ def test_figures_stand_under_each_name(kiln: Kiln, device: str) -> None:
         assert result["infer_6_us"] > 0
         assert result["infer_33_rows_us"] > 0
         assert result["error_6"] <= result["tolerance"]
+        assert result["train_6_us"] > 0
+        assert result["last_loss_6"] < result["first_loss_6"]
+        assert result["skipped_steps_6"] == 0
 
 
 def test_compares_with_the_faster_mode_and_not_the_target(kiln: Kiln) -> None:
@@ -31,6 +34,24 @@ def test_compares_with_the_faster_mode_and_not_the_target(kiln: Kiln) -> None:
     assert (a["baseline_6_us"], b["baseline_6_us"]) == (7000, 3000)
     assert a["speedup_6"] == pytest.approx(7000 / a["infer_6_us"])
     assert f"Geometric mean of 2 speed-ups: {math.sqrt(a['speedup_6'] * b['speedup_6']):.2f}x" in run.stderr
+
+
+def test_training_has_its_own_ratios(kiln: Kiln) -> None:
+    baseline = {"a": {"jit": {"train_6_us": 800, "infer_6_us": 1}}, "b": {"offline": {"train_6_us": 200}}}
+    files = ("--workloads", kiln.write("w.json", WORKLOADS), "--baseline", kiln.write("b.json", baseline))
+    run = kiln.run("bench", *files, "--passes", "train", "--rows", 64, "--device", "cpu", "--json")
+    a, b = json.loads(run.stdout).values()
+    assert "infer_6_us" not in a
+    assert a["train_speedup_6"] == pytest.approx(800 / a["train_6_us"])
+    assert f"2 speed-ups: {math.sqrt(a['train_speedup_6'] * b['train_speedup_6']):.2f}x" in run.stderr
+
+
+@pytest.mark.parametrize(("edit", "skips"), [("optimizer.learning_rate=0", False), ("loss.otype=CrossEntropy", True)])
+def test_steps_that_do_not_train_fail(kiln: Kiln, edit: str, skips: bool) -> None:
+    command = ("bench", kiln.write("mlp.json", MLP), "--set", edit, "--rows", 64, "--device", "cpu")
+    result = kiln.report(*command, status=1)["mlp.json"]
+    assert not result["passed"]
+    assert (result["skipped_steps_6"] > 0) == skips
 
 
 def test_its_own_output_is_a_baseline_for_the_same_model(kiln: Kiln) -> None:
@@ -61,7 +82,7 @@ def test_default_row_counts_and_the_floor(kiln: Kiln) -> None:
     result = kiln.report("bench", kiln.write("mlp.json", MLP))["mlp.json"]
     assert result["device"] == kiln.report("doctor")["gpu"]["name"]
     assert 0 < result["error_20"] <= result["tolerance"]
-    assert result["infer_14_us"] > 0
+    assert min(result["infer_14_us"], result["train_18_us"], result["train_14_us"]) > 0
     moving_the_rows_us = 2**20 * (16 + 3) * 4 / 3e6
     known_card = result["device"] == "NVIDIA H100 80GB HBM3"
     assert result.get("floor_20_us") == (pytest.approx(moving_the_rows_us) if known_card else None)
@@ -69,5 +90,6 @@ def test_default_row_counts_and_the_floor(kiln: Kiln) -> None:
 
 def test_the_workloads_are_the_models_that_the_peer_timed(kiln: Kiln) -> None:
     peer = json.loads((ROOT / "bench" / "peer-h100.json").read_text())
-    results = kiln.report("bench", "--workloads", ROOT / "bench" / "workloads.json", "--rows", 1, "--device", "cpu")
+    workloads = ("--workloads", ROOT / "bench" / "workloads.json")
+    results = kiln.report("bench", *workloads, "--passes", "infer", "--rows", 1, "--device", "cpu")
     assert {name: results[name]["n_params"] for name in results} == {name: peer[name]["n_params"] for name in peer}

@@ -105,11 +105,18 @@ def test_a_failed_write_keeps_the_old_output(kiln: Kiln) -> None:
     assert_old_output_alone(kiln)
 
 
+def is_writing(folder: Path) -> bool:
+    try:
+        return any(file.stat().st_size > 0 for file in folder.glob("*.partial"))
+    except FileNotFoundError:  # The empty one that tests whether the folder can be written.
+        return False
+
+
 def test_an_interrupt_keeps_the_old_output(kiln: Kiln) -> None:
     kiln.save("x.npy", random_array(20_000_000))
     kiln.write("y.npy", "old")
     process = kiln.start(*kiln.infer_command(MLP, "--in-dims", 1))
-    while process.poll() is None and not list(kiln.folder.glob("*.partial")):
+    while process.poll() is None and not is_writing(kiln.folder):
         time.sleep(0.001)
     process.send_signal(signal.SIGINT)
     assert "interrupted" in process.communicate()[1]
@@ -157,6 +164,6 @@ def test_the_example_program_agrees_with_the_command(kiln: Kiln) -> None:
     assert_allclose(np.loadtxt(printed.decode().splitlines()), want, rtol=1e-5)
 
 
-def test_the_demo_files_fit_together(kiln: Kiln) -> None:
+def test_the_example_files_fit_together(kiln: Kiln) -> None:
     (kiln.folder / "x.npy").symlink_to(ROOT / "examples" / "points.npy")
     assert kiln.output_of(kiln.infer_command(EXAMPLE)).shape == (256, 3)

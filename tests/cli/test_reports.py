@@ -68,8 +68,11 @@ def test_check(kiln: Kiln, device: str) -> None:
     for result in report["results"]:
         assert result["rows"] == 777
         assert 0 < result["error"] <= result["tolerance"]
+        assert result["gradients"]
+        assert all(gradient["error"] <= gradient["tolerance"] for gradient in result["gradients"])
     assert kiln.report(*command, "--seed", 2)["results"][0]["error"] != report["results"][0]["error"]
-    assert [line.split()[0] for line in kiln.run(*command).stdout.splitlines()] == ["ok", "ok"]
+    assert f" {report['results'][0]['gradients'][0]['name']}: error " in kiln.run(*command).stdout
+    assert [line.split()[0] for line in kiln.run(*command, "--passes", "infer").stdout.splitlines()] == ["ok", "ok"]
 
 
 def test_check_fails_where_the_numbers_overflow(kiln: Kiln) -> None:

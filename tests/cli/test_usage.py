@@ -2,7 +2,7 @@ import pytest
 
 from harness import MLP, Kiln
 
-COMMANDS = ["warm", "inspect", "source", "infer", "check", "bench", "doctor"]
+COMMANDS = ["warm", "inspect", "source", "infer", "fit", "convert", "check", "bench", "doctor"]
 
 
 def test_help_and_version(kiln: Kiln) -> None:
@@ -37,11 +37,25 @@ def test_help_and_version(kiln: Kiln) -> None:
         ("warm", "needs a config"),
         ("warm c.json", "--arch"),
         ("warm c.json --device cpu", "--arch"),
-        ("warm c.json --passes train", "--passes"),
+        ("warm c.json --passes second", "--passes"),
         ("warm c.json -j 0", "--jobs"),
         ("warm --kernel k.cu", "--entry"),
         ("warm --kernel k.cu --entry k --arch sm_80", "k.cu"),
         ("infer c.json --input x.npy", "--output"),
+        ("fit c.json", "--image"),
+        ("fit c.json --input x.npy", "--target"),
+        ("fit c.json --image p.png --input x.npy --target y.npy", "excludes"),
+        ("fit c.json --input x.npy --target y.npy --render r.png", "--image"),
+        ("fit c.json --image absent.png", "absent.png"),
+        ("fit c.json --image c.json", "PNG or JPEG"),
+        ("fit c.json --image p.png --render r.jpg", "end in .png"),
+        ("fit c.json --image p.png --steps -1", "--steps"),
+        ("fit c.json --image p.png --batch 0", "--batch"),
+        ("inspect absent.safetensors", "absent.safetensors"),
+        ("convert absent.msgpack out.safetensors", "absent.msgpack"),
+        ("convert c.json out.safetensors", "params_binary"),
+        ("convert c.json c.json", "would overwrite"),
+        ("bench c.json --passes backward", "--passes"),
         ("check c.json --seed -1", "--seed"),
         ("bench", "needs a config"),
         ("bench c.json --rows 0", "--rows"),

@@ -10,7 +10,15 @@ def test_a_second_process_hits_the_cache_and_never_loads_nvrtc(kiln: Kiln) -> No
     assert kiln.loads_nvrtc(*command)
     assert not kiln.loads_nvrtc(*command)
     assert kiln.report(*command) == {"compiled": 0, "cached": 1, "failed": 0}
-    assert kiln.report(*command, "--passes", "all")["cached"] == 1
+
+
+def test_passes(kiln: Kiln) -> None:
+    command = ("warm", kiln.write("mlp.json", MLP), "--arch", "sm_86", "--passes")
+    kiln.run(*command, "infer")
+    assert kiln.report(*command, "train,backward")["compiled"] > 0
+    everything = kiln.report(*command, "all")
+    assert everything["compiled"] == 0
+    assert everything["cached"] > 1
 
 
 def test_architectures_and_sweeps_multiply(kiln: Kiln) -> None:

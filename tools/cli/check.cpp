@@ -9,13 +9,20 @@
 namespace kiln::cli {
 namespace {
 
+std::string describe_error(const Json& comparison) {
+    const Json& error = comparison.at("error");
+    return fmt::format("error {}, tolerance {:.1e}",
+                       error.is_null() ? "not finite" : fmt::format("{:.1e}", error.get<double>()),
+                       comparison.at("tolerance").get<double>());
+}
+
 void print_result(const Json& result) {
-    const Json& error = result.at("error");
-    fmt::print("{} {}: error {}, tolerance {:.1e}, {} rows on {} ({})\n",
-               result.at("passed").get<bool>() ? "ok    " : "FAILED", cell(result, "name"),
-               error.is_null() ? "not finite" : fmt::format("{:.1e}", error.get<double>()),
-               result.at("tolerance").get<double>(), cell(result, "rows"), cell(result, "device"),
+    fmt::print("{} {}: {}, {} rows on {} ({})\n", result.at("passed").get<bool>() ? "ok    " : "FAILED",
+               cell(result, "name"), describe_error(result), cell(result, "rows"), cell(result, "device"),
                cell(result, "plan"));
+    for (const Json& gradient : result.value("gradients", Json::array())) {
+        fmt::print("         {}: {}\n", cell(gradient, "name"), describe_error(gradient));
+    }
 }
 
 }  // namespace
@@ -23,11 +30,12 @@ void print_result(const Json& result) {
 ExitStatus check(const Flags& flags, const CheckArguments& arguments) {
     const std::vector<NamedConfig> configs = load_configs(flags, arguments.configs);
     const Engine engine = open_device(flags).engine;
+    const CheckOptions options = {.seed = flags.seed, .rows = arguments.rows, .passes = arguments.passes};
     Json results = Json::array();
     bool passed = true;
     for (const auto& [name, config] : configs) {
         Json result = {{"name", name}};
-        result.update(Json::parse(engine.check(config, {.seed = flags.seed, .rows = arguments.rows})));
+        result.update(Json::parse(engine.check(config, options)));
         passed = passed && result.at("passed").get<bool>();
         if (!flags.json) print_result(result);
         results.push_back(std::move(result));

@@ -25,7 +25,7 @@ struct Flags {
 struct WarmArguments {
     std::vector<std::string> paths;
     std::vector<std::string> archs;
-    std::vector<std::string> passes = {"infer"};
+    Passes passes;
     unsigned jobs = 0;  ///< 0: one for each core.
     std::string kernel;
     std::string entry;
@@ -36,6 +36,7 @@ struct WarmArguments {
 struct TargetArguments {
     std::string config;
     std::string arch;
+    Passes passes;
 };
 
 struct InferArguments {
@@ -45,9 +46,30 @@ struct InferArguments {
     std::string params;
 };
 
+struct FitArguments {
+    std::string config;
+    std::string image;
+    int max_side = 0;  ///< 0: the picture as it is.
+    std::string input;
+    std::string target;
+    std::int64_t steps = 1000;
+    std::int64_t batch = 0;  ///< 0: what suits the device.
+    std::string save;
+    std::string render;
+};
+
+struct ConvertArguments {
+    std::string input;
+    std::string output;
+    std::string config;
+    bool no_optimizer = false;
+    bool float_params = false;
+};
+
 struct CheckArguments {
     std::vector<std::string> configs;
     std::int64_t rows = 0;
+    Passes passes = {.infer = true, .train = true, .backward = true};
 };
 
 struct BenchArguments {
@@ -55,12 +77,15 @@ struct BenchArguments {
     std::string workloads;
     std::string baseline;
     std::vector<std::int64_t> rows;
+    Passes passes = {.infer = true, .train = true};
 };
 
 ExitStatus warm(const Flags& flags, const WarmArguments& arguments);
 ExitStatus inspect(const Flags& flags, const TargetArguments& arguments);
 ExitStatus source(const Flags& flags, const TargetArguments& arguments);
 ExitStatus infer(const Flags& flags, const InferArguments& arguments);
+ExitStatus fit(const Flags& flags, const FitArguments& arguments);
+ExitStatus convert(const Flags& flags, const ConvertArguments& arguments);
 ExitStatus check(const Flags& flags, const CheckArguments& arguments);
 ExitStatus bench(const Flags& flags, const BenchArguments& arguments);
 ExitStatus doctor(const Flags& flags);

@@ -55,6 +55,28 @@ std::vector<Variant> combine(const std::vector<Variant>& earlier, const std::str
     return combined;
 }
 
+bool mentions(const Error& error, std::string_view words) {
+    return std::string_view(error.what()).find(words) != std::string_view::npos;
+}
+
+bool lacks_dims(const Error& error, const std::string& key) {
+    return mentions(error, key + " is not known");
+}
+
+Config stored_config(const std::string& file, const ConfigOptions& options) {
+    if (options.parts != Parts::both || options.alignment != 1) {
+        reject("{} is a checkpoint, which holds its own --only and --alignment", file);
+    }
+    Config config = checkpoint_config(file, {.overrides = options.overrides, .log = options.log});
+    const auto require = [&](std::string_view flag, int given, int stored) {
+        if (given != 0 && given != stored)
+            reject("{}: expected {} {}, found {} in the file", file, flag, given, stored);
+    };
+    require("--in-dims", options.n_input_dims, config.n_input_dims());
+    require("--out-dims", options.n_output_dims, config.n_output_dims());
+    return config;
+}
+
 bool is_fixed_point_grid(const Json& node) {
     return node.is_object() && node.value("fixed_point_pos", false);
 }
@@ -79,19 +101,26 @@ ConfigOptions only_variant(const Flags& flags) {
     return all.front().options;
 }
 
-bool lacks_dims(const Error& error, const std::string& key) {
-    return std::string_view(error.what()).find(key + " is not known") != std::string_view::npos;
+void reject_input(const Error& error) {
+    if (lacks_dims(error, "n_input_dims")) reject("{} (the flag is --in-dims)", error.what());
+    if (lacks_dims(error, "n_output_dims")) reject("{} (the flag is --out-dims)", error.what());
+    if (mentions(error, "holds no config")) reject("{} (the flag is --config)", error.what());
+    reject("{}", error.what());
 }
 
-Config load_config(const std::string& file, const ConfigOptions& options) {
+Config load_config(const std::string& file, ConfigOptions options, Dims fallback) {
     try {
-        return Config::load(file, options);
+        return is_checkpoint(file) ? stored_config(file, options) : Config::load(file, options);
     } catch (const Error& error) {
-        if (error.kind() == ErrorKind::io) reject("{}", error.what());
-        if (lacks_dims(error, "n_input_dims")) reject("{} (the flag is --in-dims)", error.what());
-        if (lacks_dims(error, "n_output_dims")) reject("{} (the flag is --out-dims)", error.what());
-        throw;
+        if (lacks_dims(error, "n_input_dims") && fallback.inputs > 0) {
+            options.n_input_dims = std::exchange(fallback.inputs, 0);
+        } else if (lacks_dims(error, "n_output_dims") && fallback.outputs > 0) {
+            options.n_output_dims = std::exchange(fallback.outputs, 0);
+        } else {
+            reject_input(error);
+        }
     }
+    return load_config(file, options, fallback);
 }
 
 std::vector<NamedConfig> load_configs(const Flags& flags, const std::vector<std::string>& files) {

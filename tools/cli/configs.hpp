@@ -25,11 +25,17 @@ std::vector<Variant> variants(const Flags& flags);
 /// For a command whose result has room for one config. Rejects a sweep.
 ConfigOptions only_variant(const Flags& flags);
 
-/// Whether loading failed because nothing gave `n_input_dims` or `n_output_dims`.
-bool lacks_dims(const Error& error, const std::string& key);
+/// Passes on a failure to read one of the user's files as bad input, and names the flag that would help.
+[[noreturn]] void reject_input(const Error& error);
 
-/// As `Config::load`, but a file that cannot be read is bad input, and a message names the flag that would help.
-Config load_config(const std::string& file, const ConfigOptions& options);
+/// What the data suggests, for a config and flags that say nothing. 0: no suggestion.
+struct Dims {
+    int inputs = 0;
+    int outputs = 0;
+};
+
+/// From a config file or a checkpoint.
+Config load_config(const std::string& file, ConfigOptions options, Dims fallback = {});
 
 /// Every variant of every file.
 std::vector<NamedConfig> load_configs(const Flags& flags, const std::vector<std::string>& files);

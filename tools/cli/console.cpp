@@ -47,6 +47,11 @@ std::string cell(const Json& object, const std::string& key) {
     return value.is_string() ? value.get<std::string>() : value.dump();
 }
 
+std::string figure(const Json& object, const std::string& key, std::string_view format) {
+    const bool present = object.contains(key) && object[key].is_number();
+    return present ? fmt::format(fmt::runtime(format), object[key].get<double>()) : "-";
+}
+
 std::string format_table(const Table& table) {
     std::vector<std::size_t> widths(table.front().size());
     for (const auto& row : table) {

@@ -24,6 +24,9 @@ void print_json(const Json& result);
 /// A member of a report as people read it: a string loses its quotes.
 std::string cell(const Json& object, const std::string& key);
 
+/// A number of a report in a format such as `{:.1f}`, or a dash if there is none.
+std::string figure(const Json& object, const std::string& key, std::string_view format);
+
 /// Rows of cells, headings first.
 using Table = std::vector<std::vector<std::string>>;
 

@@ -2,9 +2,9 @@
 
 #include "console.hpp"
 
-#include <atomic>
+#include <algorithm>
+#include <cctype>
 #include <cerrno>
-#include <csignal>
 #include <iterator>
 #include <random>
 #include <system_error>
@@ -13,18 +13,6 @@ namespace kiln::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::atomic<bool> interrupted = false;
-
-void note_interrupt(int signal) {
-    interrupted = true;
-    std::signal(signal, SIG_DFL);  // A second one ends the process at once.
-}
-
-void handle_interrupts(void (*handler)(int)) {
-    std::signal(SIGINT, handler);
-    std::signal(SIGTERM, handler);
-}
 
 std::string last_os_error() {
     return std::generic_category().message(errno);
@@ -50,12 +38,24 @@ std::string read_text(const std::string& file) {
     return {std::istreambuf_iterator<char>(stream), {}};
 }
 
+bool has_extension(const std::string& file, std::string_view extension) {
+    const auto lower_case = [](unsigned char c) { return std::tolower(c); };
+    return std::ranges::equal(fs::path(file).extension().string(), extension, {}, lower_case);
+}
+
+void check_output(std::string_view what, const std::string& file, std::initializer_list<std::string> others) {
+    for (const std::string& other : others) {
+        std::error_code absent;
+        if (other == file || fs::equivalent(other, file, absent)) reject("{} would overwrite {}", what, other);
+    }
+    const OutputFile trial(file);
+}
+
 OutputFile::OutputFile(const std::string& file) : name_(file) {
     reject_unless_file_or_absent(file);
     // A link keeps pointing at the result, and the rename stays within one file system.
     target_ = fs::weakly_canonical(fs::absolute(file));
     partial_ = target_.parent_path() / fmt::format("kiln-{:08x}.partial", std::random_device{}());
-    handle_interrupts(note_interrupt);
     stream_.open(partial_, std::ios::binary);
     require_healthy();
 }
@@ -64,7 +64,6 @@ OutputFile::~OutputFile() {
     stream_.close();
     std::error_code ignored;
     fs::remove(partial_, ignored);
-    handle_interrupts(SIG_DFL);
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
@@ -81,7 +80,7 @@ void OutputFile::commit() {
 
 void OutputFile::require_healthy() const {
     if (!stream_) throw Error(ErrorKind::io, fmt::format("cannot write {}: {}", name_, last_os_error()));
-    if (interrupted) throw Error(ErrorKind::io, fmt::format("interrupted; {} was not written", name_));
+    if (interrupts_.happened()) throw Error(ErrorKind::io, fmt::format("interrupted; {} was not written", name_));
 }
 
 }  // namespace kiln::cli

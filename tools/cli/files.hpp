@@ -1,10 +1,14 @@
 // Reading the user's files, and writing results whole or not at all.
 #pragma once
 
+#include "interrupts.hpp"
+
 #include <filesystem>
 #include <fstream>
+#include <initializer_list>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace kiln::cli {
 
@@ -12,6 +16,12 @@ namespace kiln::cli {
 std::ifstream open_input(const std::string& file);
 
 std::string read_text(const std::string& file);
+
+/// `extension` is in lower case; the file's may be in either.
+bool has_extension(const std::string& file, std::string_view extension);
+
+/// Fails now, before any long work, if a result could not be written or would replace one of the other files.
+void check_output(std::string_view what, const std::string& file, std::initializer_list<std::string> others);
 
 /// A file that takes its name at `commit`. Until then, whatever has that name is left alone.
 ///
@@ -29,6 +39,7 @@ public:
 private:
     void require_healthy() const;
 
+    Interrupts interrupts_;
     std::string name_;
     std::filesystem::path target_;
     std::filesystem::path partial_;

@@ -47,7 +47,7 @@ ExitStatus inspect(const Flags& flags, const TargetArguments& arguments) {
     Json reports = Json::array();
     for (const auto& [name, config] : configs) {
         Json report = {{"name", name}};
-        report.update(Json::parse(engine.inspect(config, {.arch = arguments.arch})));
+        report.update(Json::parse(engine.inspect(config, {.arch = arguments.arch, .passes = arguments.passes})));
         if (!flags.json) {
             if (!reports.empty()) fmt::print("\n");
             print_report(report);

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <cstdio>
 #include <limits>
 #include <memory>
@@ -12,11 +13,32 @@ namespace kiln::cli {
 namespace {
 
 constexpr std::int64_t max_rows = std::int64_t{1} << 28;
+constexpr std::int64_t max_steps = 1'000'000'000;
+const std::vector<std::string> every_pass = {"infer", "train", "backward", "all"};
 
 // A repeatable option that takes one word each time, and so leaves the configs after it alone.
 template <class Values>
 CLI::Option* add_list(CLI::App& command, const std::string& name, Values& values, const std::string& help) {
     return command.add_option(name, values, help)->allow_extra_args(false);
+}
+
+CLI::Option* add_file(CLI::App& command, const std::string& name, std::string& file, const std::string& help) {
+    const CLI::Validator named([](const std::string& text) { return text.empty() ? "the name is empty" : ""; }, "");
+    return command.add_option(name, file, help)->check(named);
+}
+
+void add_passes_flag(CLI::App& command, Passes& passes, const std::vector<std::string>& choices,
+                     const std::string& help) {
+    const auto set_passes = [&passes](const std::vector<std::string>& names) {
+        const auto named = [&](const char* pass) {
+            return std::ranges::count(names, pass) + std::ranges::count(names, "all") > 0;
+        };
+        passes = {.infer = named("infer"), .train = named("train"), .backward = named("backward")};
+    };
+    command.add_option_function<std::vector<std::string>>("--passes", set_passes, help)
+        ->allow_extra_args(false)
+        ->delimiter(',')
+        ->check(CLI::IsMember(choices));
 }
 
 void add_config_flags(CLI::App& command, Flags& flags) {
@@ -56,6 +78,8 @@ public:
         add_target_command("inspect", "Show the resolved config, parameter layout, plan and kernels", inspect);
         add_target_command("source", "Print the generated CUDA source", source);
         add_infer();
+        add_fit();
+        add_convert();
         add_check();
         add_bench();
         CLI::App& command = *app_.add_subcommand("doctor", "Show the GPU, NVRTC and cache that were found");
@@ -86,9 +110,7 @@ private:
         command.add_option("configs", arguments.paths, "Config files, or folders to search for them");
         add_list(command, "--arch", arguments.archs, "A list such as sm_80,sm_90, or all (default: this GPU)")
             ->delimiter(',');
-        add_list(command, "--passes", arguments.passes, "What to compile (default: infer)")
-            ->delimiter(',')
-            ->check(CLI::IsMember({"infer", "all"}));
+        add_passes_flag(command, arguments.passes, every_pass, "What to compile (default: infer)");
         command.add_option("-j,--jobs", arguments.jobs, "Compiles at a time (default: one a core)")
             ->check(CLI::Range(1, 4096));
         CLI::Option* kernel = command.add_option("--kernel", arguments.kernel, "A CUDA source file of your own");
@@ -101,35 +123,67 @@ private:
 
     void add_target_command(const std::string& name, const std::string& help, Run<TargetArguments> run) {
         auto [command, arguments] = add(name, help, run);
-        command.add_option("config", arguments.config, "A config file")->required();
+        command.add_option("config", arguments.config, "A config file or a checkpoint")->required();
         command.add_option("--arch", arguments.arch, "Such as sm_90 (default: this GPU)");
+        add_passes_flag(command, arguments.passes, every_pass, "Whose kernels to show (default: infer)");
     }
 
     void add_infer() {
         auto [command, arguments] = add("infer", "Evaluate the rows of a .npy file", infer);
         add_seed_flag(command, flags_);
-        const CLI::Validator named([](const std::string& file) { return file.empty() ? "the name is empty" : ""; }, "");
-        command.add_option("config", arguments.config, "A config file")->required();
-        command.add_option("--input", arguments.input, "A .npy file of shape (rows, inputs)")->required()->check(named);
-        command.add_option("--output", arguments.output, "The .npy file to write")->required()->check(named);
-        command.add_option("--params", arguments.params, "A .npy file of the flat parameter vector")->check(named);
+        add_file(command, "config", arguments.config, "A config file or a checkpoint")->required();
+        add_file(command, "--input", arguments.input, "A .npy file of shape (rows, inputs)")->required();
+        add_file(command, "--output", arguments.output, "The .npy file to write")->required();
+        add_file(command, "--params", arguments.params, "A .npy file of the flat parameter vector");
+    }
+
+    void add_fit() {
+        auto [command, arguments] = add("fit", "Train on a picture, or on the rows of two .npy files", fit);
+        add_seed_flag(command, flags_);
+        add_file(command, "config", arguments.config, "A config file, or a checkpoint to resume")->required();
+        CLI::Option* image = add_file(command, "--image", arguments.image, "A PNG or JPEG picture");
+        command.add_option("--max-side", arguments.max_side, "Shrink the picture until neither side is longer")
+            ->needs(image)
+            ->check(CLI::Range(1, 1 << 24));
+        CLI::Option* input = add_file(command, "--input", arguments.input, "A .npy file of shape (rows, inputs)");
+        CLI::Option* target = add_file(command, "--target", arguments.target, "A .npy file of shape (rows, outputs)");
+        input->needs(target)->excludes(image);
+        target->needs(input);
+        command.add_option("--steps", arguments.steps, "Steps to take")
+            ->capture_default_str()
+            ->check(CLI::Range(std::int64_t{0}, max_steps));
+        command.add_option("--batch", arguments.batch, "Rows a step (default: 262144; on the CPU 2048)")
+            ->check(CLI::Range(std::int64_t{1}, max_rows));
+        add_file(command, "--save", arguments.save, "The checkpoint to write, also after Ctrl-C");
+        add_file(command, "--render", arguments.render, "A PNG of what the model learned")->needs(image);
+    }
+
+    void add_convert() {
+        auto [command, arguments] = add("convert", "Turn a tiny-cuda-nn snapshot into a checkpoint, or back", convert);
+        add_file(command, "in", arguments.input, "A snapshot or a checkpoint")->required();
+        add_file(command, "out", arguments.output, "The other; a snapshot named .json is text")->required();
+        add_file(command, "--config", arguments.config, "The config that the snapshot was trained with");
+        command.add_flag("--no-optimizer", arguments.no_optimizer, "Leave out the optimizer's state");
+        command.add_flag("--float", arguments.float_params, "Write a snapshot's parameters as float32, not fp16");
     }
 
     void add_check() {
         auto [command, arguments] = add("check", "Compare a device's results with the reference", check);
         add_seed_flag(command, flags_);
         command.add_option("configs", arguments.configs, "Config files")->required();
+        add_passes_flag(command, arguments.passes, every_pass, "What to compare (default: all)");
         command.add_option("--rows", arguments.rows, "Rows to compare (default: enough to fill the GPU)")
             ->check(CLI::Range(std::int64_t{1}, max_rows));
     }
 
     void add_bench() {
-        auto [command, arguments] = add("bench", "Time inference, beside the floor and a baseline", bench);
+        auto [command, arguments] = add("bench", "Time inference and training, beside the floor and a baseline", bench);
         add_seed_flag(command, flags_);
         command.add_option("configs", arguments.configs, "Config files");
         command.add_option("--workloads", arguments.workloads, "A list of named configs, such as bench/workloads.json");
         command.add_option("--baseline", arguments.baseline, "Times to compare with, such as bench/peer-h100.json");
-        add_list(command, "--rows", arguments.rows, "Rows a call (default: 1048576,16384; on the CPU 1024)")
+        add_passes_flag(command, arguments.passes, {"infer", "train", "all"}, "What to time (default: all)");
+        add_list(command, "--rows", arguments.rows, "Rows a call (default: 2^20, 2^18 to train, and 2^14; CPU: 2^10)")
             ->delimiter(',')
             ->check(CLI::Range(std::int64_t{1}, max_rows));
     }
@@ -140,7 +194,8 @@ private:
 };
 
 ExitStatus parse_and_run(int argc, char** argv) {
-    CLI::App app("Compiles neural networks described in JSON into fused GPU kernels, and runs them.", "kiln");
+    CLI::App app("Compiles neural networks described in JSON into fused GPU kernels, and runs and trains them.",
+                 "kiln");
     app.set_version_flag("--version", fmt::format("kiln {}", version()));
     app.require_subcommand(0, 1);
     Commands commands(app);

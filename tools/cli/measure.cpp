@@ -18,13 +18,9 @@ static_assert(calls_a_run % input_sets == 0, "the verification expects a run to 
 
 constexpr std::int64_t max_sample_rows = 1000;
 
-double median_microseconds(const Engine& engine, const Model& model, const std::vector<Buffer>& inputs,
-                           const View& output) {
-    const int n_inputs = model.config().n_input_dims();
+double median_microseconds(const Engine& engine, const std::function<void(std::size_t set)>& call) {
     const std::function<void()> run = [&] {
-        for (std::size_t call = 0; call < calls_a_run; ++call) {
-            model.infer({inputs[call % input_sets].data<float>(), output.rows, n_inputs}, output);
-        }
+        for (std::size_t i = 0; i < calls_a_run; ++i) call(i % input_sets);
     };
     run();  // The warm-up.
     std::array<double, runs> seconds = {};
@@ -66,8 +62,8 @@ double error_against(const Model& cpu_model, const Buffer& input, const Buffer& 
 
 }  // namespace
 
-Measurement measure(const Engine& engine, const Workload& workload, std::span<const std::int64_t> row_counts,
-                    std::uint32_t seed) {
+Measurement measure_inference(const Engine& engine, const Workload& workload, std::span<const std::int64_t> row_counts,
+                              std::uint32_t seed) {
     const Config& config = workload.config;
     const Engine cpu({.device = "cpu"});
     const Json inspection = Json::parse(cpu.inspect(config));
@@ -91,11 +87,40 @@ Measurement measure(const Engine& engine, const Workload& workload, std::span<co
         // A row that the calls leave unwritten fails the verification.
         const Buffer output(engine, std::vector<float>(static_cast<std::size_t>(rows * config.n_output_dims()),
                                                        std::numeric_limits<float>::quiet_NaN()));
-        const double microseconds =
-            median_microseconds(engine, model, inputs, {output.data<float>(), rows, config.n_output_dims()});
+        const double microseconds = median_microseconds(engine, [&](std::size_t set) {
+            model.infer({inputs[set].data<float>(), rows, config.n_input_dims()},
+                        {output.data<float>(), rows, config.n_output_dims()});
+        });
         measurement.timings.push_back({rows, microseconds, error_against(cpu_model, inputs.back(), output, rows)});
     }
     return measurement;
+}
+
+StepTiming measure_training(const Engine& engine, const Workload& workload, std::int64_t rows, std::uint32_t seed) {
+    const Config& config = workload.config;
+    std::mt19937 random(seed);
+    std::vector<Buffer> inputs;
+    std::vector<Buffer> targets;
+    while (inputs.size() < input_sets) {
+        const std::vector<float> points = make_points(workload, rows, random);
+        inputs.emplace_back(engine, points);
+        targets.emplace_back(engine, make_targets(config, points, random));
+    }
+    Trainer trainer(Model(engine, config, {.seed = seed, .seeding = Seeding::trainer}));
+    trainer.prepare();
+    const auto step = [&](std::size_t set, const StepOptions& options) {
+        trainer.step({inputs[set].data<float>(), rows, config.n_input_dims()},
+                     {targets[set].data<float>(), rows, config.n_output_dims()}, options);
+    };
+    const auto loss = [&] {
+        step(0, {.optimize = false});
+        return trainer.loss();
+    };
+    StepTiming timing = {.first_loss = loss()};
+    timing.microseconds = median_microseconds(engine, [&](std::size_t set) { step(set, {}); });
+    timing.last_loss = loss();
+    timing.skipped_steps = trainer.status().skipped_steps;
+    return timing;
 }
 
 }  // namespace kiln::cli

@@ -21,7 +21,16 @@ struct Measurement {
     std::vector<Timing> timings;
 };
 
-Measurement measure(const Engine& engine, const Workload& workload, std::span<const std::int64_t> row_counts,
-                    std::uint32_t seed);
+Measurement measure_inference(const Engine& engine, const Workload& workload, std::span<const std::int64_t> row_counts,
+                              std::uint32_t seed);
+
+struct StepTiming {
+    double microseconds = 0;  ///< A whole step.
+    double first_loss = 0;    ///< On one batch, before and after the steps.
+    double last_loss = 0;
+    std::int64_t skipped_steps = 0;
+};
+
+StepTiming measure_training(const Engine& engine, const Workload& workload, std::int64_t rows, std::uint32_t seed);
 
 }  // namespace kiln::cli

@@ -16,6 +16,7 @@ class NpyReader {
 public:
     explicit NpyReader(const std::string& file);
 
+    [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] NpyType type() const { return type_; }
     [[nodiscard]] bool is_vector() const { return shape_.size() == 1; }
 

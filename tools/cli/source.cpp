@@ -10,8 +10,8 @@ namespace kiln::cli {
 
 ExitStatus source(const Flags& flags, const TargetArguments& arguments) {
     const Config config = load_config(arguments.config, only_variant(flags));
-    const std::string text =
-        engine_with_target(flags, !arguments.arch.empty()).source(config, {.arch = arguments.arch});
+    const std::string text = engine_with_target(flags, !arguments.arch.empty())
+                                 .source(config, {.arch = arguments.arch, .passes = arguments.passes});
     if (flags.json) {
         print_json({{"source", text}});
     } else {

@@ -57,16 +57,11 @@ private:
     ExitStatus status_ = ExitStatus::done;
 };
 
-bool lists(const std::vector<std::string>& names, const std::string& name) {
-    return std::ranges::count(names, name) > 0;
-}
-
 std::vector<TargetOptions> targets_of(const WarmArguments& arguments) {
-    const Passes passes = {.infer = lists(arguments.passes, "infer") || lists(arguments.passes, "all")};
-    if (arguments.archs.empty()) return {{.passes = passes}};
+    if (arguments.archs.empty()) return {{.passes = arguments.passes}};
     std::vector<TargetOptions> targets;
-    for (const std::string& arch : lists(arguments.archs, "all") ? architectures() : arguments.archs) {
-        targets.push_back({.arch = arch, .passes = passes});
+    for (const std::string& arch : std::ranges::count(arguments.archs, "all") > 0 ? architectures() : arguments.archs) {
+        targets.push_back({.arch = arch, .passes = arguments.passes});
     }
     return targets;
 }

@@ -112,6 +112,23 @@ std::vector<float> make_points(const Workload& workload, std::int64_t rows, std:
     return values;
 }
 
+std::vector<float> make_targets(const Config& config, const std::vector<float>& points, std::mt19937& random) {
+    const auto n_inputs = static_cast<std::size_t>(config.n_input_dims());
+    const bool fixed_point = input_format(config) == InputFormat::fixed_point;
+    std::vector<float> targets;
+    for (std::size_t first = 0; first < points.size(); first += n_inputs) {
+        const auto coordinate = [&](int axis) {
+            const float value = points[first + static_cast<std::size_t>(axis) % n_inputs];
+            return fixed_point ? static_cast<float>(std::bit_cast<std::uint32_t>(value)) * 0x1p-32F : value;
+        };
+        for (int j = 0; j < config.n_output_dims(); ++j) {
+            const float wave = std::sin(20 * coordinate(j) + 13 * coordinate(j + 1) + static_cast<float>(j));
+            targets.push_back(0.5F + 0.4F * wave + 0.2F * (uniform(random) - 0.5F));
+        }
+    }
+    return targets;
+}
+
 std::vector<float> make_params(const Json& inspection, std::mt19937& random) {
     std::vector<float> params(inspection.at("n_params").get<std::size_t>());
     for (const Json& block : inspection.at("layout")) {

@@ -31,6 +31,9 @@ Json read_json(const std::string& file);
 /// Dense rows of input.
 std::vector<float> make_points(const Workload& workload, std::int64_t rows, std::mt19937& random);
 
+/// A smooth function of the points, with noise that keeps the gradients alive.
+std::vector<float> make_targets(const Config& config, const std::vector<float>& points, std::mt19937& random);
+
 /// Parameters of ordinary size. Freshly initialised grids are so near zero that they would hide a wrong lookup.
 std::vector<float> make_params(const Json& inspection, std::mt19937& random);
 

@@ -1,0 +1,206 @@
+"""fit, judged by Pillow, NumPy and the safetensors package."""
+
+import os
+import pty
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from safetensors.numpy import load_file
+
+from harness import ROOT, Argument, Array, Kiln, random_array
+
+SMALL = {
+    "encoding": {"otype": "HashGrid", "n_levels": 4, "n_features_per_level": 4, "base_resolution": 4},
+    "network": {"n_neurons": 16, "n_hidden_layers": 1},
+    "loss": {"otype": "L2"},
+    "optimizer": {"otype": "Adam", "learning_rate": 0.02},
+}
+
+# It gives 0 whatever its input, and learns nothing, so its loss is the mean square of the targets that were drawn.
+BLIND = {
+    "encoding": {"otype": "Grid", "n_levels": 1},
+    "network": {"n_hidden_layers": 0, "output_activation": "ReLU"},
+    "loss": {"otype": "L2"},
+    "optimizer": {"otype": "SGD", "learning_rate": 0},
+}
+
+
+def waves(width: int = 40, height: int = 24) -> Array:
+    y, x = np.mgrid[:height, :width]
+    channels = [np.sin(x / 5), np.cos(y / 4), np.sin((x + 2 * y) / 9)]
+    pixels: Array = (128 + 100 * np.stack(channels, axis=-1)).astype(np.uint8)
+    return pixels
+
+
+def fit_command(kiln: Kiln, *flags: Argument, device: str = "cpu", config: object = SMALL) -> list[Argument]:
+    """On picture.png, which is `waves` unless the test has written its own."""
+    if not (kiln.folder / "picture.png").exists():
+        Image.fromarray(waves()).save(kiln.folder / "picture.png")
+    file = config if isinstance(config, str) else kiln.write("config.json", config)
+    return ["fit", file, "--image", "picture.png", "--device", device, *flags]
+
+
+def pairs_command(kiln: Kiln, x: Array, y: Array, device: str = "cpu", config: object = SMALL) -> list[Argument]:
+    files = ("--input", kiln.save("x.npy", x), "--target", kiln.save("t.npy", y))
+    return ["fit", kiln.write("config.json", config), *files, "--device", device, "--batch", 256]
+
+
+def test_psnr_render_and_checkpoint_agree(kiln: Kiln, device: str) -> None:
+    outputs = ("--render", "out.png", "--save", "out.safetensors")
+    result = kiln.report(*fit_command(kiln, "--steps", 200, "--batch", 512, *outputs, device=device))
+    assert (result["steps"], result["skipped_steps"]) == (200, 0)
+    assert result["psnr"] > 32
+    assert 0 < result["loss"] < 1e-3
+
+    y, x = np.mgrid[:24, :40]
+    kiln.save("x.npy", np.stack([(x + 0.5) / 40, (y + 0.5) / 24], axis=-1).reshape(-1, 2))
+    learned = kiln.output_of(kiln.infer_command(kiln.folder / "out.safetensors", device=device)).reshape(24, 40, 3)
+    assert result["psnr"] == pytest.approx(-10 * np.log10(np.mean((learned - waves() / 255) ** 2)), abs=0.01)
+    assert_allclose(np.asarray(Image.open(kiln.folder / "out.png")), learned.clip(0, 1) * 255, atol=0.6)
+    assert kiln.report("inspect", "out.safetensors", "--device", "cpu")["n_params"] == result["n_params"]
+
+
+def test_targets_are_bilinear_between_pixel_centres(kiln: Kiln, device: str) -> None:
+    Image.fromarray(np.array([[0, 0], [0, 255]], np.uint8)).save(kiln.folder / "picture.png")
+    result = kiln.report(*fit_command(kiln, "--steps", 1, "--batch", 200_001, device=device, config=BLIND))
+    # Along each axis the value is 0 for a quarter, rises for a half, and is 1 for a quarter.
+    assert result["loss"] == pytest.approx((1 / 6 + 1 / 4) ** 2, rel=0.02)
+    assert result["mse"] == pytest.approx(1 / 4, rel=1e-3)
+
+
+@pytest.mark.gpu
+def test_the_gpu_draws_what_the_cpu_draws(kiln: Kiln) -> None:
+    x, y = random_array(1000, 2), random_array(1000, 5)
+
+    def losses(device: str) -> list[float]:
+        picture = kiln.report(*fit_command(kiln, "--batch", 77, "--steps", 3, device=device, config=BLIND))
+        pairs = kiln.report(*pairs_command(kiln, x, y, device, BLIND), "--steps", 3)
+        return [picture["loss"], pairs["loss"]]
+
+    assert losses("cuda:0") == pytest.approx(losses("cpu"), rel=1e-4)
+
+
+@pytest.mark.parametrize("entry", ["draw_from_image", "draw_from_pairs"])
+def test_the_sampling_kernels_compile(kiln: Kiln, entry: str) -> None:
+    kernel = ("--kernel", ROOT / "tools" / "cli" / "sampling.cuh", "--entry", entry)
+    assert kiln.report("warm", *kernel, "--arch", "sm_75,sm_90")["compiled"] == 2
+
+
+@pytest.mark.parametrize("kind", ["L.png", "LA.png", "P.png", "RGBA.png", "RGB.jpg", "L.jpg", "CMYK.jpg"])
+def test_pictures_as_people_save_them(kiln: Kiln, kind: str) -> None:
+    Image.fromarray(waves()).convert(kind.split(".")[0]).save(kiln.folder / kind, progressive=True)
+    want = np.mean((np.asarray(Image.open(kiln.folder / kind).convert("RGB")) / 255) ** 2)
+    result = kiln.report("fit", kiln.write("c.json", BLIND), "--image", kind, "--steps", 0, "--device", "cpu")
+    assert result["mse"] == pytest.approx(want, rel=0.01)
+    assert result["loss"] is None
+
+
+@pytest.mark.parametrize("name", ["cut.png", "cut.jpg"])
+def test_a_truncated_picture_is_refused(kiln: Kiln, name: str) -> None:
+    file = kiln.folder / name
+    Image.fromarray(waves(400, 240)).save(file)
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    assert f"{name} is truncated" in kiln.refuse("fit", kiln.write("c.json", SMALL), "--image", name)
+
+
+def test_max_side_averages_pixels(kiln: Kiln) -> None:
+    result = kiln.report(*fit_command(kiln, "--steps", 0, "--max-side", 15, "--render", "r.png", config=BLIND))
+    want = np.asarray(Image.fromarray(waves()).reduce(3))
+    assert np.asarray(Image.open(kiln.folder / "r.png")).shape == want.shape
+    assert result["mse"] == pytest.approx(np.mean((want / 255) ** 2), rel=0.005)
+
+
+def test_pairs(kiln: Kiln, device: str) -> None:
+    x = np.abs(random_array(3000, 3))
+    y = np.stack([x[:, 0] * x[:, 1], np.sin(3 * x[:, 2])], axis=1)
+    result = kiln.report(*pairs_command(kiln, x, y, device), "--steps", 200, "--save", "m.safetensors")
+    learned = kiln.output_of(kiln.infer_command(kiln.folder / "m.safetensors", device=device))
+    assert result["mse"] == pytest.approx(np.mean((learned - y) ** 2), rel=1e-3)
+    assert result["mse"] < 0.02 * y.var(axis=0).mean()
+    assert "psnr" not in result
+
+
+def test_pairs_that_do_not_fit(kiln: Kiln) -> None:
+    x, y = random_array(10, 2), random_array(10, 1)
+    assert "(10, 2) and t.npy has shape (9, 1)" in kiln.refuse(*pairs_command(kiln, x, y[:9]))
+    assert "3 outputs" in kiln.refuse(*pairs_command(kiln, x, y), "--out-dims", 3)
+    y[7] = np.nan
+    assert "t.npy: row 7 holds nan" in kiln.refuse(*pairs_command(kiln, x, y))
+
+
+def test_skipped_steps_are_reported(kiln: Kiln, device: str) -> None:
+    x, y = np.abs(random_array(1000, 2)), random_array(1000, 1)
+    y[5] = 3e38  # Its square is not finite.
+    run = kiln.run(*pairs_command(kiln, x, y, device), "--steps", 40)
+    skipped = int(run.stdout.splitlines()[1].split()[3])
+    assert 0 < skipped < 40
+    assert f"{skipped} of 40 steps were skipped" in run.stderr
+
+    y[:] = 3e38
+    old = kiln.write("old.safetensors", "old")
+    assert "3 of 3 steps" in kiln.refuse(*pairs_command(kiln, x, y, device), "--steps", 3, "--save", old, status=1)
+    assert (kiln.folder / old).read_text() == "old"
+
+
+def test_resuming_equals_not_stopping(kiln: Kiln) -> None:
+    kiln.run(*fit_command(kiln, "--batch", 64, "--steps", 12, "--save", "whole.safetensors"))
+    kiln.run(*fit_command(kiln, "--batch", 64, "--steps", 5, "--save", "parts.safetensors"))
+    resume = fit_command(kiln, "--batch", 64, "--steps", 7, "--save", "parts.safetensors", config="parts.safetensors")
+    assert kiln.report(*resume)["total_steps"] == 12
+    whole, parts = (load_file(kiln.folder / name) for name in ("whole.safetensors", "parts.safetensors"))
+    assert whole.keys() == parts.keys()
+    for name in whole:
+        assert_array_equal(parts[name], whole[name])
+
+
+def test_a_sweep_ends_in_one_table(kiln: Kiln) -> None:
+    command = fit_command(kiln, "--steps", 2, "--set", "network.n_neurons=16,32", "--render", "r.png")
+    results = kiln.report(*command)
+    assert [result["render"] for result in results] == ["r-1.png", "r-2.png"]
+    assert results[1]["n_params"] - results[0]["n_params"] == 2 * 16 * 16
+    heading, *rows = (line.split() for line in kiln.run(*command).stdout.splitlines())
+    assert heading == ["config", "parameters", "steps", "skipped", "seconds", "loss", "PSNR"]
+    assert [(row[1], row[2], row[-2]) for row in rows] == [
+        (f"network.n_neurons={width}", str(result["n_params"]), f"{result['psnr']:.2f}")
+        for width, result in zip((16, 32), results, strict=True)
+    ]
+
+
+def test_bad_outputs_are_refused_before_training(kiln: Kiln) -> None:
+    endless = fit_command(kiln, "--steps", 10**9)
+    assert "cannot write absent/m.safetensors" in kiln.refuse(*endless, "--save", "absent/m.safetensors", status=1)
+    assert "cannot write absent/r.png" in kiln.refuse(*endless, "--render", "absent/r.png", status=1)
+    assert "would overwrite picture.png" in kiln.refuse(*endless, "--render", "picture.png")
+    assert "would overwrite config.json" in kiln.refuse(*endless, "--save", "config.json")
+    assert "needs 2 and 3" in kiln.refuse(*endless, "--out-dims", 1)
+
+
+def test_an_interrupt_saves_first(kiln: Kiln, device: str) -> None:
+    process = kiln.start(*fit_command(kiln, "--steps", 10**9, "--save", "m.safetensors", device=device))
+    assert process.stderr is not None
+    assert any("steps/s" in line for line in iter(process.stderr.readline, ""))
+    process.send_signal(signal.SIGINT)
+    out, err = process.communicate()
+    assert (process.returncode, "interrupted" in err) == (1, True)
+    steps = int(out.splitlines()[1].split()[2])
+    assert load_file(kiln.folder / "m.safetensors")["optimizer.current_step"] == steps > 0
+
+
+def test_a_terminal_gets_a_bar(kiln: Kiln) -> None:
+    ours, theirs = pty.openpty()
+    command = [str(word) for word in (kiln.binary, *fit_command(kiln, "--steps", 3))]
+    subprocess.run(command, cwd=kiln.folder, stdout=subprocess.DEVNULL, stderr=theirs, check=True)
+    assert b"\r[################] 3/3, " in os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_the_example_program_learns(kiln: Kiln, device: str) -> None:
+    program = kiln.binary.with_name("example_train")
+    printed = subprocess.check_output([program, kiln.folder / "m.safetensors", device], env=kiln.env, text=True)
+    *_, learned, _, wanted = printed.split()
+    assert float(learned) == pytest.approx(float(wanted), abs=0.03)

@@ -1,0 +1,156 @@
+#include "datasets.hpp"
+
+#include "console.hpp"
+#include "rows.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace kiln::cli {
+namespace {
+
+struct EmbeddedFile {
+    const char* name;
+    const char* text;
+};
+
+constexpr EmbeddedFile sampling_source[] = {
+#include "sampling.inc"
+};
+
+/// `memory` is what `source` points into.
+template <class Source>
+Sampler make_sampler(const Device& device, std::string_view entry, const Source& source,
+                     const std::shared_ptr<void>& memory) {
+    if (device.is_cpu) {
+        return [source, memory](const Batch& batch) {
+            for (long long row = 0; row < batch.rows; ++row) draw_row(source, batch, row);
+        };
+    }
+    const Kernel kernel = device.engine.compile(sampling_source->text, entry, {.name = sampling_source->name});
+    return [kernel, source, memory](const Batch& batch) {
+        constexpr int threads = 256;
+        kernel.launch({.grid = (batch.rows + threads - 1) / threads, .block = threads}, source, batch);
+    };
+}
+
+class ImageDataset : public Dataset {
+public:
+    explicit ImageDataset(const Image& image) : image_(image) {}
+
+    [[nodiscard]] Dims default_dims() const override { return {2, 3}; }
+
+    void check(const Config& config) const override {
+        const int outputs = config.n_output_dims();
+        if (config.n_input_dims() != 2 || (outputs != 3 && outputs != image_.channels)) {
+            reject(
+                "the model has {} inputs and {} outputs, but this picture needs 2 and {} (see --in-dims, --out-dims)",
+                config.n_input_dims(), outputs, image_.channels == 1 ? "1 or 3" : "3");
+        }
+        if (input_format(config) != InputFormat::floats) {
+            reject("a picture is sampled at float positions; add --set encoding.fixed_point_pos=false");
+        }
+    }
+
+    [[nodiscard]] Sampler sampler(const Device& device, const Config& config) override {
+        const auto values = std::make_shared<Buffer>(device.engine, image_.values);
+        const ImageSource source = {values->data<std::uint8_t>(), image_.width, image_.height, image_.channels,
+                                    config.n_output_dims()};
+        return make_sampler(device, "draw_from_image", source, values);
+    }
+
+    [[nodiscard]] std::int64_t rows() const override { return std::int64_t{image_.width} * image_.height; }
+
+    void read(std::int64_t first_row, std::span<float> input, std::span<float> target) override {
+        const auto width = static_cast<std::size_t>(image_.width);
+        const auto channels = static_cast<std::size_t>(image_.channels);
+        const std::size_t count = input.size() / 2;
+        const std::size_t outputs = target.size() / count;
+        for (std::size_t i = 0; i < count; ++i) {
+            const std::size_t pixel = static_cast<std::size_t>(first_row) + i;
+            const std::size_t y = pixel / width;
+            input[2 * i] = (static_cast<float>(pixel - y * width) + 0.5F) / static_cast<float>(image_.width);
+            input[2 * i + 1] = (static_cast<float>(y) + 0.5F) / static_cast<float>(image_.height);
+            for (std::size_t c = 0; c < outputs; ++c) {
+                target[i * outputs + c] =
+                    static_cast<float>(image_.values[pixel * channels + (channels == 1 ? 0 : c)]) / 255;
+            }
+        }
+    }
+
+private:
+    const Image& image_;
+};
+
+// One bad value would cost every step that draws it, which with large batches is every step.
+void upload_rows(NpyReader& file, bool must_be_finite, Buffer& into, std::int64_t first_value) {
+    const std::int64_t chunk = chunk_rows(file.cols());
+    std::vector<float> values;
+    for (std::int64_t first = 0; first < file.rows(); first += chunk) {
+        values.resize(static_cast<std::size_t>(std::min(chunk, file.rows() - first) * file.cols()));
+        file.read(first, values);
+        const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
+        if (must_be_finite && bad != values.end()) {
+            reject("{}: row {} holds {} as a float32; expected finite values", file.name(),
+                   first + (bad - values.begin()) / file.cols(), *bad);
+        }
+        into.upload(values, {.offset = static_cast<std::size_t>(first_value + first * file.cols()) * sizeof(float)});
+    }
+}
+
+class PairDataset : public Dataset {
+public:
+    PairDataset(const std::string& input_file, const std::string& target_file)
+        : input_(input_file), target_(target_file) {
+        if (input_.rows() != target_.rows() || input_.rows() == 0) {
+            reject("{} and {}; expected the same number of rows, and at least one", input_.describe(),
+                   target_.describe());
+        }
+        require_floats(target_);
+    }
+
+    [[nodiscard]] Dims default_dims() const override { return {count_columns(input_), count_columns(target_)}; }
+
+    void check(const Config& config) const override {
+        if (input_.cols() != config.n_input_dims() || target_.cols() != config.n_output_dims()) {
+            reject("{} and {}, but the model has {} inputs and {} outputs", input_.describe(), target_.describe(),
+                   config.n_input_dims(), config.n_output_dims());
+        }
+        check_input_type(input_, config);
+    }
+
+    [[nodiscard]] Sampler sampler(const Device& device, const Config& config) override {
+        const std::int64_t input_values = rows() * input_.cols();
+        const auto bytes = static_cast<std::size_t>(input_values + rows() * target_.cols()) * sizeof(float);
+        const auto values = std::make_shared<Buffer>(device.engine, bytes);
+        upload_rows(input_, input_format(config) == InputFormat::floats, *values, 0);
+        upload_rows(target_, true, *values, input_values);
+        const PairSource source = {values->data<float>(), values->data<float>() + input_values,
+                                   static_cast<unsigned long long>(rows()), config.n_input_dims(),
+                                   config.n_output_dims()};
+        return make_sampler(device, "draw_from_pairs", source, values);
+    }
+
+    [[nodiscard]] std::int64_t rows() const override { return input_.rows(); }
+
+    void read(std::int64_t first_row, std::span<float> input, std::span<float> target) override {
+        input_.read(first_row, input);
+        target_.read(first_row, target);
+    }
+
+private:
+    NpyReader input_;
+    NpyReader target_;
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> image_dataset(const Image& image) {
+    return std::make_unique<ImageDataset>(image);
+}
+
+std::unique_ptr<Dataset> pair_dataset(const std::string& input_file, const std::string& target_file) {
+    return std::make_unique<PairDataset>(input_file, target_file);
+}
+
+}  // namespace kiln::cli

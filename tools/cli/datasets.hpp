@@ -1,0 +1,43 @@
+// What kiln fit learns from: a picture, or the rows of two .npy files.
+#pragma once
+
+#include "configs.hpp"
+#include "engines.hpp"
+#include "image.hpp"
+#include "sampling.cuh"
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace kiln::cli {
+
+/// Queues the drawing of a batch into the device's memory.
+using Sampler = std::function<void(const Batch&)>;
+
+class Dataset {
+public:
+    virtual ~Dataset() = default;
+
+    /// For a config that does not state its own.
+    [[nodiscard]] virtual Dims default_dims() const = 0;
+
+    /// Rejects a model that this data does not fit.
+    virtual void check(const Config& config) const = 0;
+
+    /// Copies the data to the device.
+    [[nodiscard]] virtual Sampler sampler(const Device& device, const Config& config) = 0;
+
+    /// The rows that quality is measured on. For a picture, its pixel centres.
+    [[nodiscard]] virtual std::int64_t rows() const = 0;
+    virtual void read(std::int64_t first_row, std::span<float> input, std::span<float> target) = 0;
+};
+
+/// The picture must outlive the result.
+std::unique_ptr<Dataset> image_dataset(const Image& image);
+
+std::unique_ptr<Dataset> pair_dataset(const std::string& input_file, const std::string& target_file);
+
+}  // namespace kiln::cli

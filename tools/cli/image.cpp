@@ -1,0 +1,89 @@
+#include "image.hpp"
+
+#include "console.hpp"
+#include "files.hpp"
+
+#include <stb_image.h>
+#include <stb_image_write.h>
+
+#include <algorithm>
+#include <memory>
+
+namespace kiln::cli {
+namespace {
+
+// stb counts bytes in an int.
+constexpr std::int64_t max_pixels = std::int64_t{1} << 28;
+constexpr std::uintmax_t max_file_bytes = 1 << 30;
+
+std::size_t index_of(const Image& image, int x, int y, int channel) {
+    return static_cast<std::size_t>((std::int64_t{y} * image.width + x) * image.channels + channel);
+}
+
+std::uint8_t mean_of_square(const Image& image, int left, int top, int side, int channel) {
+    std::int64_t sum = 0;
+    std::int64_t count = 0;
+    for (int y = top; y < std::min(top + side, image.height); ++y) {
+        for (int x = left; x < std::min(left + side, image.width); ++x, ++count) {
+            sum += image.values[index_of(image, x, y, channel)];
+        }
+    }
+    return static_cast<std::uint8_t>((sum + count / 2) / std::max<std::int64_t>(count, 1));
+}
+
+}  // namespace
+
+Image read_image(const std::string& file) {
+    std::error_code left_to_open;
+    if (const auto size = std::filesystem::file_size(file, left_to_open); !left_to_open && size > max_file_bytes) {
+        reject("{} has {} bytes; the limit for a picture is {}", file, size, max_file_bytes);
+    }
+    const std::string text = read_text(file);
+    const auto* bytes = reinterpret_cast<const stbi_uc*>(text.data());
+    const auto length = static_cast<int>(text.size());
+    Image image;
+    int stored_channels = 0;
+    if (!stbi_info_from_memory(bytes, length, &image.width, &image.height, &stored_channels)) {
+        reject("{} is not a PNG or JPEG picture, or its header is damaged", file);
+    }
+    if (std::int64_t{image.width} * image.height > max_pixels) {
+        reject("{} has {} x {} pixels; the limit is {} in all", file, image.width, image.height, max_pixels);
+    }
+    image.channels = stored_channels < 3 ? 1 : 3;
+    const std::unique_ptr<stbi_uc, void (*)(void*)> decoded(
+        stbi_load_from_memory(bytes, length, &image.width, &image.height, &stored_channels, image.channels),
+        stbi_image_free);
+    if (!decoded) reject("{} is truncated or damaged ({})", file, stbi_failure_reason());
+    image.values.assign(decoded.get(), decoded.get() + index_of(image, 0, image.height, 0));
+    return image;
+}
+
+Image shrink(const Image& image, int max_side) {
+    const auto divide_up = [](int n, int divisor) { return (n - 1) / divisor + 1; };
+    const int side = divide_up(std::max(image.width, image.height), max_side);
+    Image small = {divide_up(image.width, side), divide_up(image.height, side), image.channels, {}};
+    for (int y = 0; y < small.height; ++y) {
+        for (int x = 0; x < small.width; ++x) {
+            for (int channel = 0; channel < small.channels; ++channel) {
+                small.values.push_back(mean_of_square(image, x * side, y * side, side, channel));
+            }
+        }
+    }
+    return small;
+}
+
+void write_png(const std::string& file, const Image& image) {
+    // Nothing may be thrown through stb, so it only hands over the bytes.
+    std::string png;
+    const auto keep = [](void* into, void* bytes, int length) {
+        static_cast<std::string*>(into)->append(static_cast<const char*>(bytes), static_cast<std::size_t>(length));
+    };
+    if (!stbi_write_png_to_func(keep, &png, image.width, image.height, image.channels, image.values.data(), 0)) {
+        throw std::bad_alloc();
+    }
+    OutputFile output(file);
+    output.write(std::as_bytes(std::span(png)));
+    output.commit();
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,42 @@
+#include "progress.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdio>
+#include <string>
+
+namespace kiln::cli {
+
+using namespace std::chrono_literals;
+
+Progress::Progress(std::int64_t total_steps) : total_steps_(total_steps), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+bool Progress::due() const {
+    // A log gets its first line early, to show that training has begun.
+    return Clock::now() - shown_ >= (on_terminal_ || shown_ == start_ ? 250ms : 5000ms);
+}
+
+double Progress::seconds() const {
+    return std::chrono::duration<double>(shown_ - start_).count();
+}
+
+void Progress::show(std::int64_t steps, double loss, std::int64_t skipped_steps) {
+    constexpr std::int64_t bar_width = 16;
+    shown_ = Clock::now();
+    const double rate = static_cast<double>(steps) / seconds();
+    const auto left = std::llround(static_cast<double>(total_steps_ - steps) / rate);
+    const std::string bar(static_cast<std::size_t>(steps * bar_width / total_steps_), '#');
+    std::string line = fmt::format("[{:<{}}] {}/{}, {:.{}f} steps/s, loss {:.3g}, {}:{:02} left", bar, bar_width, steps,
+                                   total_steps_, rate, rate < 10 ? 2 : 0, loss, left / 60, left % 60);
+    if (skipped_steps > 0) line += fmt::format(", {} skipped", skipped_steps);
+    std::fputs((on_terminal_ ? "\r" + line + "\x1B[K" : line + "\n").c_str(), stderr);
+}
+
+double Progress::finish() const {
+    if (on_terminal_) std::fputs("\n", stderr);
+    return seconds();
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,60 @@
+#include "rows.hpp"
+
+#include "configs.hpp"
+#include "console.hpp"
+
+#include <algorithm>
+
+namespace kiln::cli {
+
+int count_columns(const NpyReader& file) {
+    if (file.cols() < 1 || !std::in_range<int>(file.cols())) reject("{}; expected (rows, columns)", file.describe());
+    return static_cast<int>(file.cols());
+}
+
+void require_floats(const NpyReader& file) {
+    if (file.type() == NpyType::uint32) reject("{} holds uint32; expected float16, float32 or float64", file.name());
+}
+
+void check_input_type(const NpyReader& input, const Config& config) {
+    const InputFormat format = input_format(config);
+    const NpyType type = input.type();
+    if (format == InputFormat::floats && type == NpyType::uint32) {
+        reject("{} holds uint32, which only a grid with fixed_point_pos reads; expected float16, float32 or float64",
+               input.name());
+    }
+    const bool keeps_bits = type == NpyType::uint32 || (format == InputFormat::mixed && type == NpyType::float32);
+    if (format != InputFormat::floats && !keeps_bits) {
+        reject("{} holds floats, but a grid with fixed_point_pos reads uint32: the position times 2^32", input.name());
+    }
+}
+
+std::int64_t chunk_rows(std::int64_t cols) {
+    constexpr std::int64_t max_rows = 1 << 17;
+    constexpr std::int64_t max_values = 1 << 24;
+    return std::clamp<std::int64_t>(max_values / cols, 1, max_rows);
+}
+
+void infer_in_chunks(const Engine& engine, const Model& model, std::int64_t rows, const FillInput& fill,
+                     const TakeOutput& take) {
+    if (rows == 0) return;
+    const std::int64_t n_inputs = model.config().n_input_dims();
+    const std::int64_t n_outputs = model.config().n_output_dims();
+    const std::int64_t chunk = std::min(rows, chunk_rows(n_inputs + n_outputs));
+    Buffer device_input(engine, static_cast<std::size_t>(chunk * n_inputs) * sizeof(float));
+    const Buffer device_output(engine, static_cast<std::size_t>(chunk * n_outputs) * sizeof(float));
+    std::vector<float> x;
+    std::vector<float> y;
+    for (std::int64_t first = 0; first < rows; first += chunk) {
+        const std::int64_t count = std::min(chunk, rows - first);
+        x.resize(static_cast<std::size_t>(count * n_inputs));
+        y.resize(static_cast<std::size_t>(count * n_outputs));
+        fill(first, x);
+        device_input.upload(x);
+        model.infer({device_input.data<float>(), count, n_inputs}, {device_output.data<float>(), count, n_outputs});
+        device_output.download(y);
+        take(y);
+    }
+}
+
+}  // namespace kiln::cli

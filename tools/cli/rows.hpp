@@ -1,0 +1,30 @@
+// Rows on the host: whether a file's suit a model, and how they pass through one.
+#pragma once
+
+#include "npy.hpp"
+
+#include <kiln/kiln.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+namespace kiln::cli {
+
+/// The width of a file's rows, as a model's number of inputs or outputs.
+int count_columns(const NpyReader& file);
+
+void require_floats(const NpyReader& file);
+void check_input_type(const NpyReader& input, const Config& config);
+
+/// How many rows of this width to hold at a time, which bounds both host and device memory.
+std::int64_t chunk_rows(std::int64_t cols);
+
+using FillInput = std::function<void(std::int64_t first_row, std::span<float> input)>;
+using TakeOutput = std::function<void(std::span<const float> output)>;
+
+/// Evaluates any number of rows, a chunk at a time.
+void infer_in_chunks(const Engine& engine, const Model& model, std::int64_t rows, const FillInput& fill,
+                     const TakeOutput& take);
+
+}  // namespace kiln::cli
