@@ -18,6 +18,7 @@ END
 
 wheels=$build/wheels
 jobs=$CMAKE_BUILD_PARALLEL_LEVEL
+export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
 full=false run_tests=true run_lint=true
 for argument in "$@"; do
     case $argument in
@@ -46,7 +47,7 @@ fi
 configure() {
     step "Configuring for $1"
     cmake -S . -B "$build/$1" -DCMAKE_CXX_COMPILER="$1" -DKILN_WERROR=ON -DPython3_EXECUTABLE="$venv/bin/python" \
-        -DCMAKE_INCLUDE_PATH="$headers" -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="${optimisation[$1]}" -G Ninja
+        -DCMAKE_INCLUDE_PATH="$headers" -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="${optimisation[$1]}"
 }
 
 run_ctest() {
@@ -94,7 +95,7 @@ lint() {
     on_files '\.py' "$venv/bin/mypy" --strict --cache-dir "$build/mypy"
 
     # The sources include generated files.
-    $run_tests || { configure clang++ && cmake --build "$build/clang++" --target generated/device_headers.inc kiln_sampling; }
+    $run_tests || { configure clang++ && cmake --build "$build/clang++" --target kiln_codegen kiln_sampling; }
     step "clang-tidy"
     "$venv/bin/python" tools/tidy.py "$build/clang++" --jobs "$jobs"
 }

@@ -79,6 +79,10 @@ Checkpoint read_snapshot(const std::filesystem::path& snapshot, const ImportOpti
         config, map.floats("params_binary", packing_of_params(map, spec), static_cast<std::size_t>(spec.n_params))};
     warn_of_faults(spec, snapshot, options.log);
     if (!options.optimizer_state || !map.has("optimizer")) return checkpoint;
+    if (!spec.training_problem.empty()) {
+        report(options.log, LogLevel::warning, "the optimizer's state is left out: {}", spec.training_problem);
+        return checkpoint;
+    }
 
     if (uses_shampoo(spec.optimizer)) map.refuse("optimizer", "none, as snapshots cannot hold Shampoo's state");
     ImportedOptimizer optimizer = import_optimizer(map.map("optimizer"), spec);

@@ -2,6 +2,8 @@
 // above it. And its gradients carry tiny-cuda-nn's fixed loss scale.
 #include "io/snapshot_optimizer.hpp"
 
+#include "reference/optimizer.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -181,9 +183,7 @@ bool uses_shampoo(const OptimizerSpec& spec) {
 ImportedOptimizer import_optimizer(const SnapshotMap& map, const Spec& spec) {
     ImportedOptimizer imported;
     imported.state = Importer(spec, imported.overrides).read(map, spec.optimizer, "optimizer", std::nullopt);
-    const OptimizerState* counter = &imported.state;
-    while (!counter->scalars.contains("current_step")) counter = &counter->nested.front();
-    imported.steps = static_cast<std::int64_t>(counter->scalars.at("current_step"));
+    imported.steps = reference::steps_taken(spec.optimizer, imported.state);
     return imported;
 }
 
