@@ -25,7 +25,8 @@ std::uint64_t header_length(InputFile& file) {
 
 void write_safetensors(const std::filesystem::path& file, const Metadata& metadata, std::vector<Tensor> tensors) {
     // With the widest type first every tensor is aligned, as readers that map the file want.
-    std::ranges::stable_partition(tensors, [](const Tensor& tensor) { return tensor.dtype == dtype_of<double>(); });
+    std::stable_partition(tensors.begin(), tensors.end(),
+                          [](const Tensor& tensor) { return tensor.dtype == dtype_of<double>(); });
     Json header = {{metadata_key, metadata}};
     std::uint64_t offset = 0;
     for (const Tensor& tensor : tensors) {
