@@ -34,7 +34,7 @@ target_link_libraries(kiln_internal INTERFACE fmt::fmt nlohmann_json::nlohmann_j
 # Each folder of src/ is an object library, so that its tests link only what it may use.
 add_library(kiln)
 add_library(kiln::kiln ALIAS kiln)
-foreach(part base config reference plan codegen jit cuda model)
+foreach(part base config reference plan codegen jit cuda io optimizer model)
     file(GLOB sources CONFIGURE_DEPENDS src/${part}/*.cpp)
     add_library(kiln_${part} OBJECT ${sources})
     set_target_properties(kiln_${part} PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -15,9 +15,9 @@ KILN_DEVICE T activate(T z) {
     } else if constexpr (Kind == Activation::leaky_relu) {
         return value_of(z) > 0 ? z : z * 0.01F;
     } else if constexpr (Kind == Activation::sigmoid) {
-        return reciprocal(1.0F + exponential(-z));
+        return logistic(z);
     } else if constexpr (Kind == Activation::silu) {
-        return z * activate<Activation::sigmoid>(z);
+        return z * logistic(z);
     } else if constexpr (Kind == Activation::tanh) {
         return hyperbolic_tangent(z);
     } else if constexpr (Kind == Activation::exponential) {

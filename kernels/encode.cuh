@@ -1,10 +1,10 @@
-// An encoding of any size in a launch of its own, into the output or into scratch.
+// An encoding of any size in a launch of its own, into the output or onto the tape.
 #pragma once
 
 #include "input.cuh"
 #include "output.cuh"
 #include "row_loop.cuh"
-#include "scratch.cuh"
+#include "tape.cuh"
 
 namespace kiln::device {
 
@@ -46,7 +46,7 @@ private:
 template <int Threads, bool Unrolled, class Encoding, class Destination>
 KILN_DEVICE void run_encode(const InferArgs& args) {
     const Destination destination(args);
-    for (RowLoop<Threads, Threads> loop(args.rows); loop.more(); loop.advance()) {
+    for (RowLoop<Threads, Threads> loop(args.covered_rows); loop.more(); loop.advance()) {
         TransposingSink<Encoding::kWidth, Destination> sink(destination, loop.row());
         Encoding::encode(InputRow<Unrolled>(args, loop.row() + lane_index()), 0, sink);
     }

@@ -12,7 +12,7 @@ namespace kiln::device {
 /// `Tiles` is how many of a warp's two tiles fit in its registers at once.
 template <int Threads, int Tiles, class Product, class Weights, class Source, class Network, class Destination>
 KILN_DEVICE void run_fused(const InferArgs& args) {
-    Weights weights(static_cast<const Stored*>(args.params) + args.first_weight);
+    Weights weights(static_cast<const Stored*>(args.weights));
     RowLoop<Threads, Weights::kTeam> loop(args.rows);
     Source source(args, loop.row());
     const Destination destination(args);

@@ -7,6 +7,12 @@
 
 namespace kiln::device {
 
+KILN_DEVICE float read_element(const MatrixView& view, i64 row, int column) {
+    const i64 index = row * view.row_stride + column * view.col_stride;
+    return view.is_half ? widen(ptx::load_constant(static_cast<const Half*>(view.data) + index))
+                        : ptx::load_constant(static_cast<const float*>(view.data) + index);
+}
+
 /// One lane's row, as encodings see it. A lane past the end repeats the last row, so the warp need not diverge.
 template <bool Unrolled>
 class InputRow {
@@ -14,20 +20,18 @@ public:
     using Scalar = float;
     static constexpr bool kUnrolled = Unrolled;
 
-    const Stored* params;
+    const Stored* tables;
     float max_level;
 
     KILN_DEVICE InputRow(const InferArgs& args, i64 row)
-        : params(static_cast<const Stored*>(args.params)),
+        : tables(static_cast<const Stored*>(args.tables)),
           max_level(args.max_level),
           view_(&args.input),
-          start_((row < args.rows ? row : args.rows - 1) * args.input.row_stride) {}
-
-    [[nodiscard]] KILN_DEVICE float input(int column) const {
-        const i64 index = start_ + column * view_->col_stride;
-        return view_->is_half ? widen(ptx::load_constant(static_cast<const Half*>(view_->data) + index))
-                              : ptx::load_constant(static_cast<const float*>(view_->data) + index);
+          row_(row < args.rows ? row : args.rows - 1) {
+        if (args.row_max_level != nullptr) max_level = args.row_max_level[row_];
     }
+
+    [[nodiscard]] KILN_DEVICE float input(int column) const { return read_element(*view_, row_, column); }
 
     template <int Columns>
     KILN_DEVICE void read_all(float (&values)[Columns]) const {
@@ -44,7 +48,7 @@ private:
     KILN_DEVICE void read_as(float (&values)[Columns]) const {
         constexpr int kMost = 16 / sizeof(T);
         constexpr int kRun = Columns % kMost == 0 ? kMost : Columns & -Columns;
-        const T* row = static_cast<const T*>(view_->data) + start_;
+        const T* row = static_cast<const T*>(view_->data) + row_ * view_->row_stride;
         if (view_->row_alignment >= static_cast<int>(kRun * sizeof(T))) {
 #pragma unroll
             for (int i = 0; i < Columns; i += kRun) {
@@ -59,7 +63,7 @@ private:
     }
 
     const MatrixView* view_;
-    i64 start_;
+    i64 row_;
 };
 
 /// A row that is read into registers when it is made, so that its loads can be started ahead of their use.

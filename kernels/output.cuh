@@ -9,7 +9,8 @@ namespace kiln::device {
 template <int Columns>
 class Output {
 public:
-    KILN_DEVICE explicit Output(const InferArgs& args) : view_(args.output), rows_(args.rows) {}
+    KILN_DEVICE Output(const MatrixView& view, i64 rows) : view_(view), rows_(rows) {}
+    KILN_DEVICE explicit Output(const InferArgs& args) : Output(args.output, args.rows) {}
 
     KILN_DEVICE void store(i64 row, int column, float value) const {
         if (row >= rows_ || column >= Columns) return;

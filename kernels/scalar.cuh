@@ -35,6 +35,12 @@ constexpr float kPi = 3.14159265358979324F;
 KILN_DEVICE float value_of(float x) {
     return x;
 }
+KILN_DEVICE float with_value(float /*x*/, float value) {
+    return value;
+}
+KILN_DEVICE float from_lane(float x, int lane) {
+    return __shfl_sync(kAllLanes, x, lane);
+}
 KILN_DEVICE float multiply_add(float x, float factor, float offset) {
     return fmaf(x, factor, offset);
 }
@@ -97,5 +103,9 @@ KILN_DEVICE float cosine_of_turns(float x) {
     return cospif(2 * x);
 }
 #endif
+
+KILN_DEVICE float logistic(float x) {
+    return reciprocal(1.0F + exponential(-x));
+}
 
 }  // namespace kiln::device

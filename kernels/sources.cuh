@@ -3,7 +3,7 @@
 #pragma once
 
 #include "input.cuh"
-#include "scratch.cuh"
+#include "tape.cuh"
 
 namespace kiln::device {
 
@@ -60,21 +60,21 @@ private:
 
 /// Takes what an earlier launch encoded.
 template <int Width>
-class ScratchRows {
+class TapedRows {
 public:
     static constexpr int kWidth = Width;
 
-    KILN_DEVICE ScratchRows(const InferArgs& args, i64 /*first_row*/) : scratch_(args) {}
+    KILN_DEVICE TapedRows(const InferArgs& args, i64 /*first_row*/) : args_(args) {}
 
     KILN_DEVICE void begin(i64 /*first_row*/, i64 /*next_row*/, RowStage* /*stages*/) {}
 
     template <int Tiles>
     KILN_DEVICE void take(Operand<kWidth> (&tiles)[Tiles], i64 first_row) {
-        scratch_.load(tiles, first_row, 0);
+        Tape(args_, first_row).load(tiles, args_.input_slot);
     }
 
 private:
-    Scratch<Width> scratch_;
+    const InferArgs& args_;
 };
 
 }  // namespace kiln::device

@@ -54,7 +54,8 @@ struct RowStage {
             for (int tile = 0; tile < 2; ++tile) {
                 StoredPair* pairs = tiles[tile].pairs + 4 * step;
 #if TCNN_HALF_PRECISION
-                ptx::ldmatrix<4>(pairs, &eighths[lane / kTileRows][tile * kTileRows + lane % kTileRows]);
+                ptx::ldmatrix<4>(pairs,
+                                 ptx::shared_address(&eighths[lane / kTileRows][tile * kTileRows + lane % kTileRows]));
 #else
 #pragma unroll
                 for (int i = 0; i < 4; ++i) {

@@ -28,7 +28,9 @@ std::vector<std::string> architectures();
 
 /// What gets compiled. Later releases add members, off by default.
 struct Passes {
-    bool infer = true;
+    bool infer = true;      ///< `Model::infer` and `Model::forward`.
+    bool train = false;     ///< Everything that `Trainer` does.
+    bool backward = false;  ///< `Model::backward`.
 };
 
 struct EngineOptions {
@@ -53,6 +55,7 @@ struct WarmResult {
 struct CheckOptions {
     std::uint32_t seed = 1337;
     std::int64_t rows = 0;  ///< 0: a ragged count, larger than one wave of blocks.
+    Passes passes = {};
 };
 
 struct StreamOptions {
@@ -78,7 +81,7 @@ public:
     WarmResult warm(std::string_view source, std::string_view entry, const CompileOptions& options = {},
                     const TargetOptions& target = {}) const;
 
-    /// The CUDA source generated for a config.
+    /// The CUDA source generated for a config: each unit that the passes need, one after another.
     [[nodiscard]] std::string source(const Config& config, const TargetOptions& target = {}) const;
 
     /// JSON: the resolved config, the parameter layout, the plan, and each kernel's registers and spills.

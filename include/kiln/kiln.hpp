@@ -4,7 +4,9 @@
 #include <kiln/config.hpp>
 #include <kiln/engine.hpp>
 #include <kiln/error.hpp>
+#include <kiln/files.hpp>
 #include <kiln/kernel.hpp>
 #include <kiln/memory.hpp>
 #include <kiln/model.hpp>
+#include <kiln/trainer.hpp>
 #include <kiln/view.hpp>

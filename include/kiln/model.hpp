@@ -7,16 +7,18 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <limits>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace kiln {
 
 namespace detail {
 struct Access;
-struct ModelState;
+class ModelState;
 }  // namespace detail
 
 /// tiny-cuda-nn's two ways from a seed to initial parameters.
@@ -32,7 +34,8 @@ struct ModelOptions {
 
 struct PrepareOptions {
     Passes passes = {};
-    Stream stream = nullptr;  ///< The stream whose scratch is set aside.
+    Stream stream = nullptr;     ///< The stream whose scratch is set aside.
+    bool own_workspace = false;  ///< Calls will bring their own, so set none aside.
 };
 
 struct InferOptions {
@@ -40,6 +43,32 @@ struct InferOptions {
     Workspace* workspace = nullptr;  ///< Null: the model keeps one for each stream.
     /// Of a grid's L levels, those from `max_level * L + 0.001` on give zeros.
     float max_level = std::numeric_limits<float>::infinity();
+    const float* row_max_level = nullptr;  ///< In device memory, one for each row, in place of `max_level`.
+};
+
+/// What a call does to the model's parameter gradients.
+enum class Gradients { overwrite, accumulate, skip };
+
+struct BackwardOptions {
+    Stream stream = nullptr;
+    Workspace* workspace = nullptr;
+    float max_level = std::numeric_limits<float>::infinity();
+    const float* row_max_level = nullptr;
+    View input_gradient = {};  ///< Shaped like the input. Without one, none is computed.
+    Gradients gradients = Gradients::overwrite;
+};
+
+struct LoadOptions {
+    std::vector<std::string> overrides = {};  ///< Edits to the stored config, which must keep its parameter layout.
+    Log log = {};
+};
+
+/// One layer in its true shape: `weights` is row-major, `outputs` by `inputs`.
+struct LayerWeights {
+    int outputs = 0;
+    int inputs = 0;
+    std::vector<float> weights = {};
+    std::vector<float> bias = {};  ///< What padding columns add to each output. Empty if the layer has none that do.
 };
 
 /// An encoding, a network or both, with parameters, on an engine's device. Copies share the parameters.
@@ -49,6 +78,12 @@ class Model {
 public:
     Model(const Engine& engine, const Config& config, const ModelOptions& options = {});
 
+    /// From a checkpoint. If training averaged the weights, these are the averages.
+    static Model load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options = {});
+
+    /// Writes a checkpoint of the weights that `infer` uses, whole or not at all.
+    void save(const std::filesystem::path& file, const StreamOptions& options = {}) const;
+
     [[nodiscard]] const Config& config() const;
 
     /// Compiles, loads and allocates now, so that later calls only launch and can be captured in a CUDA graph.
@@ -56,6 +91,20 @@ public:
 
     /// Queues the evaluation of each row of `input` into the same row of `output`. The two must not overlap.
     void infer(const ConstView& input, const View& output, const InferOptions& options = {}) const;
+
+    /// The same with the weights being trained, which differ only under an optimizer that averages them.
+    void forward(const ConstView& input, const View& output, const InferOptions& options = {}) const;
+
+    /// Queues the gradients of sum(output_gradient * forward(input)). It needs no earlier call.
+    void backward(const ConstView& input, const ConstView& output_gradient, const BackwardOptions& options = {});
+
+    /// The parameter gradients, laid out like the parameters: downloaded, or in device memory.
+    [[nodiscard]] std::vector<float> gradients(const StreamOptions& options = {}) const;
+    [[nodiscard]] float* gradients_data();
+
+    [[nodiscard]] int n_layers() const;
+    [[nodiscard]] LayerWeights layer(int index, const StreamOptions& options = {}) const;
+    void set_layer(int index, const LayerWeights& layer, const StreamOptions& options = {});
 
     /// The scratch that lets calls run at full speed, whatever their row count. Most models need none.
     [[nodiscard]] std::size_t workspace_bytes(const Passes& passes = {}) const;
@@ -74,6 +123,7 @@ public:
 
 private:
     friend struct detail::Access;
+    explicit Model(std::shared_ptr<detail::ModelState> state);
 
     std::shared_ptr<detail::ModelState> state_;
 };

@@ -1,17 +1,13 @@
 // Multi-resolution grids. Their cost is the number of cache lines that a warp's loads touch, not the arithmetic.
+//
+// The two ends of an edge along x nearly always share a line. So two lanes serve their two rows together, one taking
+// the vertices at x and the other those at x + 1, and each line is touched once.
 #pragma once
 
 #include "encodings/grid_index.cuh"
 #include "ptx/memory.cuh"
 
 namespace kiln::device {
-
-/// The two vertices of an edge along x nearly always share a cache line. These are the ways to touch it only once.
-enum class GridLookup {
-    separate,    ///< They never share one, or the table is in shared memory: a load a vertex.
-    wide_loads,  ///< A lane loads an aligned pair of entries, and loads again if x + 1 lies outside it.
-    lane_pairs,  ///< Two lanes serve their two rows together, one taking x and the other x + 1.
-};
 
 struct GridShape {
     int first_input;
@@ -21,53 +17,51 @@ struct GridShape {
     Interpolation interpolation;
     GridHash hash;
     bool fixed_point;
-    GridLookup lookup;
+    bool stochastic;
+    i64 first_param;  ///< In the flat vector.
+    i64 first_copy;   ///< In the working copy of the tables.
 };
 
 /// `Table` has `kShape` and `level(index)`.
 template <class Table>
 struct Grid {
     static constexpr GridShape kShape = Table::kShape;
+    static constexpr int kFirstInput = kShape.first_input;
     static constexpr int kDims = kShape.dims;
     static constexpr int kLevels = kShape.levels;
     static constexpr int kFeatures = kShape.features;
     static constexpr int kWidth = kLevels * kFeatures;
-
-    using Entry = Vector<Stored, kFeatures>;
+    static constexpr int kEdges = 1 << (kDims - 1);
 
     template <class Row, class Sink>
     static KILN_DEVICE void encode(const Row& row, int column, Sink& sink) {
         using T = typename Row::Scalar;
-        T position[kDims];
-#pragma unroll
-        for (int d = 0; d < kDims; ++d) position[d] = row.input(kShape.first_input + d);
-
+        T own[kDims];
         T paired[2][kDims];
-        if constexpr (kShape.lookup == GridLookup::lane_pairs) {
 #pragma unroll
-            for (int i = 0; i < 2 * kDims; ++i) {
-                paired[i % 2][i / 2] = __shfl_sync(kAllLanes, position[i / 2], i % 2, 2);
-            }
+        for (int d = 0; d < kDims; ++d) {
+            own[d] = row.input(kFirstInput + d);
+            paired[0][d] = from_lane(own[d], lane_index() & ~1);
+            paired[1][d] = from_lane(own[d], lane_index() | 1);
         }
 
 #pragma unroll(Row::kUnrolled ? kLevels : 1)
         for (int index = 0; index < kLevels; ++index) {
             const GridLevel level = Table::level(index);
-            const auto* entries = reinterpret_cast<const Entry*>(row.params + level.offset);
-            Vector<T, kFeatures> values;
-            if constexpr (kShape.lookup == GridLookup::lane_pairs) {
-                values = interpolate_in_pairs(level, entries, paired);
+            const Entry* entries = reinterpret_cast<const Entry*>(row.tables + kShape.first_copy) + level.first_entry;
+            Values<T> values;
+            if constexpr (kShape.interpolation == Interpolation::nearest) {
+                const Entry entry = ptx::load_constant(entries + entry_at(level, cell_at(level, own), 0, 0));
+#pragma unroll
+                for (int f = 0; f < kFeatures; ++f) values.at[f] = T{widen(entry.at[f])};
             } else {
-                values = interpolate(level, entries, position);
+                values = interpolate(level, entries, paired);
             }
             const bool active = is_active(index, row.max_level);
 #pragma unroll
             for (int f = 0; f < kFeatures; ++f) sink.put(column + index * kFeatures + f, active ? values.at[f] : T{});
         }
     }
-
-private:
-    static constexpr int kEdges = 1 << (kDims - 1);
 
     static KILN_DEVICE bool is_active(int level, float max_level) {
         return static_cast<float>(level) < __fmul_rn(max_level, kLevels) + 0.001F;
@@ -88,80 +82,51 @@ private:
     }
 
     template <class T>
-    static KILN_DEVICE void add_vertex(Vector<T, kFeatures>& sums, const Entry& entry, const Cell<T, kDims>& cell,
-                                       int edge, int end) {
+    static KILN_DEVICE T weight_at(const Cell<T, kDims>& cell, int edge, int end) {
         T weight = end != 0 ? cell.weight[0] : 1.0F - cell.weight[0];
 #pragma unroll
         for (int d = 1; d < kDims; ++d) {
             weight = weight * (((edge >> (d - 1)) & 1) != 0 ? cell.weight[d] : 1.0F - cell.weight[d]);
         }
-#pragma unroll
-        for (int f = 0; f < kFeatures; ++f) sums.at[f] = sums.at[f] + weight * widen(entry.at[f]);
+        return weight;
     }
+
+private:
+    using Entry = Vector<Stored, kFeatures>;
+
+    template <class T>
+    struct Values {
+        T at[kFeatures];
+    };
 
     /// The share of the vertices at one end of the edges.
     template <class T>
-    static KILN_DEVICE void add_face(Vector<T, kFeatures>& sums, const GridLevel& level, const Entry* entries,
-                                     const Cell<T, kDims>& cell, int end) {
+    static KILN_DEVICE Values<T> face(const GridLevel& level, const Entry* entries, const T (&position)[kDims],
+                                      int end) {
+        const Cell<T, kDims> cell = cell_at(level, position);
+        Values<T> sums = {};
 #pragma unroll
         for (int edge = 0; edge < kEdges; ++edge) {
-            add_vertex(sums, ptx::load_constant(entries + entry_at(level, cell, edge, end)), cell, edge, end);
-        }
-    }
-
-    template <class T>
-    static KILN_DEVICE Vector<T, kFeatures> interpolate(const GridLevel& level, const Entry* entries,
-                                                        const T (&position)[kDims]) {
-        const Cell<T, kDims> cell = cell_at(level, position);
-        Vector<T, kFeatures> sums = {};
-        if constexpr (kShape.interpolation == Interpolation::nearest) {
-            const Entry entry = ptx::load_constant(entries + entry_at(level, cell, 0, 0));
+            const Entry entry = ptx::load_constant(entries + entry_at(level, cell, edge, end));
+            const T weight = weight_at(cell, edge, end);
 #pragma unroll
-            for (int f = 0; f < kFeatures; ++f) sums.at[f] = T{widen(entry.at[f])};
-        } else if constexpr (kShape.lookup == GridLookup::wide_loads) {
-#pragma unroll
-            for (int edge = 0; edge < kEdges; ++edge) {
-                const u32 near = entry_at(level, cell, edge, 0);
-                const u32 far = entry_at(level, cell, edge, 1);
-                const auto both = ptx::load_constant(reinterpret_cast<const Vector<Entry, 2>*>(entries) + near / 2);
-                const bool odd = near % 2 != 0;
-                Entry far_entry = pick(odd, both.at[0], both.at[1]);
-                if (far != (near ^ 1)) far_entry = ptx::load_constant(entries + far);
-                add_vertex(sums, pick(odd, both.at[1], both.at[0]), cell, edge, 0);
-                add_vertex(sums, far_entry, cell, edge, 1);
-            }
-        } else {
-            add_face(sums, level, entries, cell, 0);
-            add_face(sums, level, entries, cell, 1);
+            for (int f = 0; f < kFeatures; ++f) sums.at[f] = sums.at[f] + weight * widen(entry.at[f]);
         }
         return sums;
     }
 
-    /// Chooses between whole registers, where the compiler would take fp16 pairs apart.
-    static KILN_DEVICE Entry pick(bool first, Entry a, Entry b) {
-        u64 bits[2] = {};
-        static_assert(sizeof(Entry) <= sizeof(u64));
-        memcpy(&bits[0], &a, sizeof(Entry));
-        memcpy(&bits[1], &b, sizeof(Entry));
-        const u64 chosen = first ? bits[0] : bits[1];
-        memcpy(&a, &chosen, sizeof(Entry));
-        return a;
-    }
-
     template <class T>
-    static KILN_DEVICE Vector<T, kFeatures> interpolate_in_pairs(const GridLevel& level, const Entry* entries,
-                                                                 const T (&positions)[2][kDims]) {
+    static KILN_DEVICE Values<T> interpolate(const GridLevel& level, const Entry* entries,
+                                             const T (&positions)[2][kDims]) {
         const int end = lane_index() % 2;
-        Vector<T, kFeatures> even = {};
-        Vector<T, kFeatures> odd = {};
-        add_face(even, level, entries, cell_at(level, positions[0]), end);
-        add_face(odd, level, entries, cell_at(level, positions[1]), end);
-        Vector<T, kFeatures> sums;
+        const Values<T> even = face(level, entries, positions[0], end);
+        const Values<T> odd = face(level, entries, positions[1], end);
+        Values<T> sums;
 #pragma unroll
         for (int f = 0; f < kFeatures; ++f) {
-            const T mine = end == 0 ? even.at[f] : odd.at[f];
-            const T partners = end == 0 ? odd.at[f] : even.at[f];
-            sums.at[f] = mine + __shfl_xor_sync(kAllLanes, partners, 1);
+            const T for_even = even.at[f];
+            const T for_odd = odd.at[f];
+            sums.at[f] = (end == 0 ? for_even : for_odd) + from_lane(end == 0 ? for_odd : for_even, lane_index() ^ 1);
         }
         return sums;
     }

@@ -13,7 +13,7 @@ struct GridLevel {
     float scale;
     u32 resolution;
     u32 size;
-    i64 offset;  ///< Of its first value in the working copy.
+    i64 first_entry;
     LevelIndexing indexing;
 };
 
@@ -85,7 +85,8 @@ KILN_DEVICE Cell<T, Dims> find_cell(const GridLevel& level, const T (&position)[
             const u32 spacing = whole == 0 ? 1 : whole;
             const u32 shifted = __float_as_uint(value_of(position[d])) + spacing / 2;
             cell.origin[d] = shifted / spacing + (shifted < spacing / 2 ? __float2uint_rz(level.scale) : 0);
-            offset = T{level.scale / kOne * static_cast<float>(shifted - cell.origin[d] * spacing)};
+            offset = with_value(position[d] * level.scale,
+                                level.scale / kOne * static_cast<float>(shifted - cell.origin[d] * spacing));
         } else {
             const T scaled = multiply_add(position[d], level.scale, 0.5F);
             cell.origin[d] = static_cast<u32>(__float2int_rd(value_of(scaled)));

@@ -24,6 +24,8 @@ struct HarmonicFactors {
 
 template <int FirstInput, int Degree>
 struct SphericalHarmonics {
+    static constexpr int kFirstInput = FirstInput;
+    static constexpr int kDims = 3;
     static constexpr int kWidth = Degree * Degree;
 
     template <class Row, class Sink>

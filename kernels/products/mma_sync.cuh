@@ -21,17 +21,19 @@ struct MmaSync {
 #pragma unroll
             for (int tile = 0; tile < Tiles; ++tile) sums[tile] = {};
         }
+        const u32 rows_of_four = ptx::base_address(slab + 8 * lane_index());
+        const u32 rows_of_two = Outputs % 16 == 0 ? 0 : ptx::base_address(slab + 8 * (lane_index() % 16));
 #pragma unroll
         for (int step = 0; step < Steps; ++step) {
 #pragma unroll
             for (int column = 0; column < Outputs; column += 16) {
-                const Half* block = slab + (step * Outputs + column) * kStepDepth;
+                const auto block = static_cast<u32>((step * Outputs + column) * kStepDepth * sizeof(Half));
                 const bool whole = column + 16 <= Outputs;
                 HalfPair weights[4];
                 if (whole) {
-                    ptx::ldmatrix<4>(weights, block + 8 * lane_index());
+                    ptx::ldmatrix<4>(weights, rows_of_four + block);
                 } else {
-                    ptx::ldmatrix<2>(weights, block + 8 * (lane_index() % 16));
+                    ptx::ldmatrix<2>(weights, rows_of_two + block);
                 }
 #pragma unroll
                 for (int tile = 0; tile < Tiles; ++tile) {
@@ -48,7 +50,7 @@ struct MmaSync {
 
     static KILN_DEVICE void publish_weights() {}
 
-private:
+    /// One block of 16 x 8 sums.
     static KILN_DEVICE void add_step(Sum* sums, const HalfPair* operand, const HalfPair* weights) {
         if constexpr (TCNN_MIN_GPU_ARCH >= 80) {
             ptx::mma<16>(sums, operand, weights);

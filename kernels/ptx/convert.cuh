@@ -1,4 +1,4 @@
-// Conversions between fp32 and fp16.
+// Conversions between fp32 and fp16, and arithmetic on fp16 pairs.
 #pragma once
 
 #include "prelude.cuh"
@@ -36,13 +36,24 @@ KILN_DEVICE HalfPair narrow(FloatPair wide) {
     return pair;
 }
 
+KILN_DEVICE HalfPair multiply(HalfPair a, HalfPair b) {
+    asm("mul.f16x2 %0, %0, %1;" : "+r"(a.bits) : "r"(b.bits));
+    return a;
+}
+
+/// All ones in each half that is above 0.
+KILN_DEVICE u32 positive_mask(HalfPair pair) {
+    asm("set.gt.u32.f16x2 %0, %0, %1;" : "+r"(pair.bits) : "r"(0));
+    return pair.bits;
+}
+
 KILN_DEVICE HalfPair narrow_relu(HalfPair pair) {
 #if TCNN_MIN_GPU_ARCH >= 80
-    asm("max.f16x2 %0, %0, %1;" : "+r"(pair.bits) : "r"(0));
-#else
-    asm("{ .reg .b32 mask; set.gt.u32.f16x2 mask, %0, %1; and.b32 %0, %0, mask; }" : "+r"(pair.bits) : "r"(0));
-#endif
+    asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(pair.bits) : "r"(0));
     return pair;
+#else
+    return {pair.bits & positive_mask(pair)};
+#endif
 }
 
 KILN_DEVICE HalfPair narrow_relu(FloatPair wide) {

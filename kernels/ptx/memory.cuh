@@ -14,6 +14,14 @@ KILN_DEVICE u32 shared_address(const void* pointer) {
     return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
 
+/// An address that the compiler must take as it is. Otherwise it works out every offset from it ahead of the loop
+/// around it, and keeps each in a register.
+KILN_DEVICE u32 base_address(const void* pointer) {
+    u32 address = shared_address(pointer);
+    asm volatile("" : "+r"(address));
+    return address;
+}
+
 /// Loads from global memory that nothing writes while the kernel runs, so the load may move past any store.
 template <class T>
 KILN_DEVICE T load_constant(const T* pointer) {
@@ -38,19 +46,31 @@ KILN_DEVICE T load_constant(const T* pointer) {
 
 /// Lanes 8i to 8i + 7 name the rows of 8 x 8 matrix i. Lane 4g + t receives row g, columns 2t and 2t + 1 of each.
 template <int Count>
-KILN_DEVICE void ldmatrix(HalfPair* pairs, const void* row) {
+KILN_DEVICE void ldmatrix(HalfPair* pairs, u32 row) {
     static_assert(Count == 2 || Count == 4);
     if constexpr (Count == 4) {
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                      : "=r"(pairs[0].bits), "=r"(pairs[1].bits), "=r"(pairs[2].bits), "=r"(pairs[3].bits)
-                     : "r"(shared_address(row))
+                     : "r"(row)
                      : "memory");
     } else {
         asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
                      : "=r"(pairs[0].bits), "=r"(pairs[1].bits)
-                     : "r"(shared_address(row))
+                     : "r"(row)
                      : "memory");
     }
+}
+
+/// The same for four matrices, each transposed.
+KILN_DEVICE void ldmatrix_transposed(HalfPair* pairs, u32 row) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(pairs[0].bits), "=r"(pairs[1].bits), "=r"(pairs[2].bits), "=r"(pairs[3].bits)
+                 : "r"(row)
+                 : "memory");
+}
+
+KILN_DEVICE void prefetch(const void* global) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
 /// Starts copying 16 bytes from global to shared memory. Before sm_80 the copy is done on return.

@@ -39,10 +39,10 @@ KILN_DEVICE void pin(HalfPair& pair) {
 #define KILN_REGISTERS_8 KILN_REGISTERS_4 ",%4,%5,%6,%7"
 #define KILN_REGISTERS_16 KILN_REGISTERS_8 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define KILN_REGISTERS_32 KILN_REGISTERS_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define KILN_REGISTERS_64                                                  \
-    KILN_REGISTERS_32                                                      \
-        ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
-        ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define KILN_REGISTERS_64                                              \
+    KILN_REGISTERS_32                                                  \
+    ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
+    ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define KILN_INPUTS_AFTER_2 "{%2,%3,%4,%5}, %6, %7"
 #define KILN_INPUTS_AFTER_4 "{%4,%5,%6,%7}, %8, %9"
 #define KILN_INPUTS_AFTER_8 "{%8,%9,%10,%11}, %12, %13"

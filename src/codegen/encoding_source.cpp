@@ -1,5 +1,7 @@
 #include "codegen/encoding_source.hpp"
 
+#include "plan/plan.hpp"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -12,7 +14,6 @@ namespace {
 constexpr std::string_view kInterpolations[] = {"nearest", "linear", "smoothstep"};
 constexpr std::string_view kHashes[] = {"coherent_prime", "prime", "reversed_prime", "base_convert", "rng"};
 constexpr std::string_view kIndexings[] = {"strided", "hashed", "first_entry"};
-constexpr std::string_view kLookups[] = {"separate", "wide_loads", "lane_pairs"};
 constexpr std::string_view kReductions[] = {"Concatenation", "Sum", "Product"};
 
 /// Nine digits identify a float.
@@ -22,7 +23,7 @@ std::string literal(float value) {
 
 class EncodingWriter {
 public:
-    explicit EncodingWriter(const Plan& plan) : plan_(plan) {}
+    explicit EncodingWriter(const Spec& spec) : table_offsets_(table_offsets(spec)) {}
 
     std::string source(const Encoding& encoding) && {
         const std::string type = padded_type(encoding);
@@ -71,12 +72,11 @@ private:
 
     std::string type_of(const Encoding& encoding, const Grid& grid) {
         const std::size_t number = grids_++;
-        const GridPlan& placed = plan_.grids[number];
         std::string levels;
         for (const GridLevel& level : grid.levels) {
-            levels += fmt::format("    {{{}, {}U, {}U, {}, LevelIndexing::{}}},\n", literal(level.scale),
-                                  level.resolution, level.size, placed.offset + level.first_entry * grid.n_features,
-                                  kIndexings[static_cast<int>(level.indexing)]);
+            levels +=
+                fmt::format("    {{{}, {}U, {}U, {}, LevelIndexing::{}}},\n", literal(level.scale), level.resolution,
+                            level.size, level.first_entry, kIndexings[static_cast<int>(level.indexing)]);
         }
         declarations_ += fmt::format(
             R"(static __constant__ const GridLevel kLevels{number}[] = {{
@@ -86,7 +86,7 @@ struct Table{number} {{
     static constexpr GridShape kShape = {{
         .first_input = {first_input}, .dims = {dims}, .levels = {count}, .features = {features},
         .interpolation = Interpolation::{interpolation}, .hash = GridHash::{hash},
-        .fixed_point = {fixed_point}, .lookup = GridLookup::{lookup}}};
+        .fixed_point = {fixed_point}, .stochastic = {stochastic}, .first_param = {first_param}, .first_copy = {first_copy}}};
     static KILN_DEVICE GridLevel level(int index) {{ return kLevels{number}[index]; }}
 }};
 
@@ -96,7 +96,8 @@ struct Table{number} {{
             fmt::arg("features", grid.n_features),
             fmt::arg("interpolation", kInterpolations[static_cast<int>(grid.interpolation)]),
             fmt::arg("hash", kHashes[static_cast<int>(grid.hash)]), fmt::arg("fixed_point", grid.fixed_point_pos),
-            fmt::arg("lookup", kLookups[static_cast<int>(placed.lookup)]));
+            fmt::arg("stochastic", grid.stochastic_interpolation), fmt::arg("first_param", grid.param_offset),
+            fmt::arg("first_copy", table_offsets_[number]));
         return fmt::format("Grid<Table{}>", number);
     }
 
@@ -109,7 +110,7 @@ struct Table{number} {{
         return fmt::format("{}<\n    {}>", kReductions[static_cast<int>(reduction)], fmt::join(parts, ",\n    "));
     }
 
-    const Plan& plan_;
+    std::vector<std::int64_t> table_offsets_;
     std::string declarations_;
     std::size_t grids_ = 0;
     int identities_ = 0;
@@ -117,8 +118,8 @@ struct Table{number} {{
 
 }  // namespace
 
-std::string encoding_source(const Encoding& encoding, const Plan& plan) {
-    return EncodingWriter(plan).source(encoding);
+std::string encoding_source(const Spec& spec) {
+    return EncodingWriter(spec).source(spec.encoding);
 }
 
 }  // namespace kiln::detail

@@ -1,13 +1,12 @@
 #pragma once
 
 #include "config/spec.hpp"
-#include "plan/plan.hpp"
 
 #include <string>
 
 namespace kiln::detail {
 
-/// Declares `Encoding`, after the tables and constants that it refers to.
-std::string encoding_source(const Encoding& encoding, const Plan& plan);
+/// Declares `Encoding`, after the tables and constants that it refers to. Grid N is `Grid<TableN>`.
+std::string encoding_source(const Spec& spec);
 
 }  // namespace kiln::detail

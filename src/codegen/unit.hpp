@@ -14,7 +14,10 @@ namespace kiln::detail {
 /// The kernel of every unit that fills the working copy.
 constexpr std::string_view kPackKernel = "pack";
 
-/// Defines a kernel for each stage of the plan, and `kPackKernel`.
+/// The kernel of every training unit that starts a step.
+constexpr std::string_view kClearKernel = "clear";
+
+/// Defines a kernel for each stage of the plan, and those two.
 std::string generate_source(const Spec& spec, const Plan& plan);
 
 /// What every unit is compiled with, as `NAME=VALUE`.

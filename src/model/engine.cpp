@@ -1,14 +1,13 @@
 #include <kiln/engine.hpp>
 
 #include "base/access.hpp"
-#include "codegen/unit.hpp"
 #include "model/engine_state.hpp"
 
 namespace kiln {
 namespace {
 
-WarmResult count(const detail::jit::Binary& binary) {
-    return binary.cached ? WarmResult{.cached = 1} : WarmResult{.compiled = 1};
+void count(WarmResult& result, const detail::jit::Binary& binary) {
+    ++(binary.cached ? result.cached : result.compiled);
 }
 
 }  // namespace
@@ -30,22 +29,26 @@ Engine::Engine(const EngineOptions& options) : state_(std::make_shared<detail::E
 Engine::Engine(std::shared_ptr<detail::EngineState> state) : state_(std::move(state)) {}
 
 WarmResult Engine::warm(const Config& config, const TargetOptions& target) const {
-    const detail::Spec& spec = *detail::Access::state(config);
-    const detail::Plan plan = state_->plan(spec, state_->architecture(target));
-    if (!target.passes.infer) return {};
-    return count(state_->build(state_->request(spec, plan), target, true));
+    WarmResult result;
+    for (const auto& unit : state_->requests(*detail::Access::state(config), target))
+        count(result, state_->build(unit, target, true));
+    return result;
 }
 
 WarmResult Engine::warm(std::string_view source, std::string_view entry, const CompileOptions& options,
                         const TargetOptions& target) const {
     const auto binary = state_->build(state_->request(source, options, state_->architecture(target)), target, true);
     detail::find_kernel(binary, entry);
-    return count(binary);
+    WarmResult result;
+    count(result, binary);
+    return result;
 }
 
 std::string Engine::source(const Config& config, const TargetOptions& target) const {
-    const detail::Spec& spec = *detail::Access::state(config);
-    return detail::generate_source(spec, state_->plan(spec, state_->architecture(target)));
+    std::string text;
+    for (const auto& unit : state_->requests(*detail::Access::state(config), target))
+        text += (text.empty() ? "" : "\n") + unit.source;
+    return text;
 }
 
 std::string Engine::device_name() const {

@@ -32,15 +32,25 @@ public:
     /// The named architecture, which touches no driver, else this engine's.
     [[nodiscard]] Architecture architecture(const TargetOptions& target) const;
 
-    [[nodiscard]] Plan plan(const Spec& spec, const Architecture& architecture) const;
+    [[nodiscard]] Plan plan(const Spec& spec, const Architecture& architecture, bool training) const;
+
+    /// Those that the passes need: inference first.
+    [[nodiscard]] std::vector<Plan> plans(const Spec& spec, const TargetOptions& target) const;
+
+    [[nodiscard]] jit::Request optimizer_request(const Spec& spec, const Architecture& architecture) const;
     [[nodiscard]] jit::Request request(const Spec& spec, const Plan& plan) const;
     [[nodiscard]] jit::Request request(std::string_view source, const CompileOptions& options,
                                        const Architecture& architecture) const;
+
+    /// Every unit that the passes need.
+    [[nodiscard]] std::vector<jit::Request> requests(const Spec& spec, const TargetOptions& target) const;
 
     /// Compiles through the cache without loading.
     [[nodiscard]] jit::Binary build(const jit::Request& request, const TargetOptions& target, bool must_store) const;
 
 private:
+    [[nodiscard]] jit::Request generated(std::string name, std::string source, const Spec& spec,
+                                         const Architecture& architecture) const;
     jit::Compiler compiler_;
     bool is_cpu_;
     bool debug_;

@@ -3,77 +3,49 @@
 #include "base/access.hpp"
 #include "base/fail.hpp"
 #include "config/initial_params.hpp"
-#include "model/program.hpp"
-#include "model/stream_workspaces.hpp"
-#include "model/views.hpp"
-#include "reference/evaluate.hpp"
-
-#include <atomic>
-#include <cmath>
+#include "config/layer_weights.hpp"
+#include "io/checkpoint.hpp"
+#include "model/model_state.hpp"
 
 namespace kiln {
-namespace detail {
+namespace {
 
-struct ModelState {
-    ModelState(const Engine& owner, const Config& description)
-        : engine(owner),
-          config(description),
-          spec(*Access::state(config)),
-          processor(Access::state(engine)->backend().processor()),
-          params(engine, static_cast<std::size_t>(spec.n_params) * sizeof(float)) {
-        if (processor == nullptr) return;
-        plan = Access::state(engine)->plan(spec, processor->architecture());
-        workspace_bytes = ScratchLayout(plan).preferred_bytes();
-    }
+CopyOptions place_of(const detail::Layer& layer, Stream stream) {
+    return {static_cast<std::size_t>(layer.param_offset) * sizeof(float), stream};
+}
 
-    /// Loads the kernels and fills their working copy, unless that has been done.
-    const Program& prepared(Stream stream) {
-        if (is_prepared.load(std::memory_order_acquire)) return *program;
-        const std::lock_guard lock(preparing);
-        if (!is_prepared) {
-            refuse_while_capturing(stream);
-            program = std::make_unique<Program>(*Access::state(engine), spec, plan);
-            program->pack(params.data<float>(), stream);
-            engine.synchronize({stream});  // The next call may come on another stream.
-            is_prepared.store(true, std::memory_order_release);
-        }
-        return *program;
-    }
+std::vector<float> download_matrix(const detail::ModelState& state, int index, Stream stream) {
+    const detail::Layer& layer = detail::layer_at(state.spec, index);
+    std::vector<float> matrix(static_cast<std::size_t>(layer.stored_outputs) * static_cast<std::size_t>(layer.inputs));
+    state.params.download(matrix, place_of(layer, stream));
+    return matrix;
+}
 
-    [[nodiscard]] auto workspace_allocator(Stream stream) const {
-        return [this, stream] {
-            refuse_while_capturing(stream);
-            return Workspace(engine, workspace_bytes);
-        };
-    }
+void publish(detail::ModelState& state, const StreamOptions& options) {
+    state.refresh(options.stream, false);
+    state.engine.synchronize(options);
+}
 
-    void refuse_while_capturing(Stream stream) const {
-        if (processor->is_capturing(stream)) {
-            fail(ErrorKind::argument,
-                 "this call must load or allocate, which a capturing stream cannot; call prepare with the stream "
-                 "before the capture begins");
-        }
-    }
-
-    Engine engine;
-    Config config;
-    const Spec& spec;
-    const Processor* processor;  ///< Null on the cpu device, which needs none of what follows `params`.
-    Buffer params;
-    Plan plan;
-    std::size_t workspace_bytes = 0;
-    std::mutex preparing;
-    std::atomic<bool> is_prepared = false;
-    std::unique_ptr<Program> program;
-    StreamWorkspaces workspaces;
-};
-
-}  // namespace detail
+}  // namespace
 
 Model::Model(const Engine& engine, const Config& config, const ModelOptions& options)
     : state_(std::make_shared<detail::ModelState>(engine, config)) {
     const std::uint64_t seed = options.seeding == Seeding::trainer ? detail::trainer_seed(options.seed) : options.seed;
-    set_params(detail::initial_params(state_->spec, seed));
+    state_->params.upload(detail::initial_params(state_->spec, seed));
+}
+
+Model::Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state)) {}
+
+Model Model::load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options) {
+    const detail::io::Checkpoint checkpoint = detail::io::read_checkpoint(file, options);
+    Model model(std::make_shared<detail::ModelState>(engine, checkpoint.config));
+    model.set_params(checkpoint.inference_params.empty() ? checkpoint.params : checkpoint.inference_params);
+    return model;
+}
+
+void Model::save(const std::filesystem::path& file, const StreamOptions& options) const {
+    detail::io::write_checkpoint(
+        file, {.config = config(), .params = detail::download_floats(state_->inference_params(), options.stream)});
 }
 
 const Config& Model::config() const {
@@ -81,43 +53,50 @@ const Config& Model::config() const {
 }
 
 void Model::prepare(const PrepareOptions& options) const {
-    if (state_->processor == nullptr || !options.passes.infer) return;
-    state_->prepared(options.stream);
-    if (state_->workspace_bytes != 0) {
-        state_->workspaces.reserve(options.stream, state_->workspace_allocator(options.stream));
-    }
+    state_->prepare(options);
 }
 
 void Model::infer(const ConstView& input, const View& output, const InferOptions& options) const {
-    detail::ModelState& state = *state_;
-    detail::check_views(state.spec, input, output);
-    if (std::isnan(options.max_level)) detail::fail(ErrorKind::argument, "max_level is NaN; expected a fraction");
-    if (output.rows == 0 || output.cols == 0) return;
+    state_->evaluate(input, output, options, true);
+}
 
-    if (state.processor == nullptr) {
-        const std::span params(state.params.data<const float>(), static_cast<std::size_t>(state.spec.n_params));
-        detail::reference::evaluate(state.spec, params, input, output, options.max_level);
-        return;
-    }
-    const detail::Program& program = state.prepared(options.stream);
-    if (options.workspace != nullptr || state.workspace_bytes == 0) {
-        program.infer(input, output, options.max_level, options.workspace, options.stream);
-    } else {
-        state.workspaces.use(options.stream, state.workspace_allocator(options.stream),
-                             [&](const Workspace& workspace) {
-                                 program.infer(input, output, options.max_level, &workspace, options.stream);
-                             });
-    }
+void Model::forward(const ConstView& input, const View& output, const InferOptions& options) const {
+    state_->evaluate(input, output, options, false);
+}
+
+void Model::backward(const ConstView& input, const ConstView& output_gradient, const BackwardOptions& options) {
+    state_->differentiate({.input = input, .signal = output_gradient, .options = options});
+}
+
+std::vector<float> Model::gradients(const StreamOptions& options) const {
+    return detail::download_floats(state_->gradients(options.stream), options.stream);
+}
+
+float* Model::gradients_data() {
+    return state_->gradients(nullptr).data<float>();
+}
+
+int Model::n_layers() const {
+    return static_cast<int>(state_->spec.layers.size());
+}
+
+LayerWeights Model::layer(int index, const StreamOptions& options) const {
+    return detail::read_layer(state_->spec, index, download_matrix(*state_, index, options.stream));
+}
+
+void Model::set_layer(int index, const LayerWeights& layer, const StreamOptions& options) {
+    std::vector<float> matrix = download_matrix(*state_, index, options.stream);
+    detail::write_layer(state_->spec, index, layer, matrix);
+    state_->params.upload(matrix, place_of(detail::layer_at(state_->spec, index), options.stream));
+    publish(*state_, options);
 }
 
 std::size_t Model::workspace_bytes(const Passes& passes) const {
-    return passes.infer ? state_->workspace_bytes : 0;
+    return state_->workspace_bytes(passes);
 }
 
 std::vector<float> Model::params(const StreamOptions& options) const {
-    std::vector<float> values(static_cast<std::size_t>(state_->spec.n_params));
-    state_->params.download(values, {.stream = options.stream});
-    return values;
+    return detail::download_floats(state_->params, options.stream);
 }
 
 void Model::set_params(std::span<const float> params, const StreamOptions& options) {
@@ -126,10 +105,7 @@ void Model::set_params(std::span<const float> params, const StreamOptions& optio
                      params.size());
     }
     state_->params.upload(params, {.stream = options.stream});
-    if (state_->is_prepared) {
-        sync_params(options.stream);
-        state_->engine.synchronize(options);
-    }
+    publish(*state_, options);
 }
 
 float* Model::params_data() {
@@ -137,7 +113,7 @@ float* Model::params_data() {
 }
 
 void Model::sync_params(Stream stream) {
-    if (state_->processor != nullptr) state_->prepared(stream).pack(params_data(), stream);
+    state_->refresh(stream, true);
 }
 
 }  // namespace kiln

@@ -2,45 +2,62 @@
 
 #include <kiln/memory.hpp>
 
+#include "arguments.cuh"
 #include "model/engine_state.hpp"
 #include "plan/plan.hpp"
-#include "plan/scratch.hpp"
 
-#include <memory>
+#include <span>
 #include <vector>
 
 namespace kiln::detail {
 
-/// A plan, loaded, with the working copy that its kernels read. Its calls only launch.
+/// One call of a plan. Views are checked, and those that a pass does not have are left null.
+struct Call {
+    ConstView input = {};
+    ConstView output = {};
+    ConstView signal = {};
+    ConstView pdf = {};
+    ConstView input_gradient = {};
+    device::TrainArgs common = {};  ///< What is the same for every chunk of rows.
+    Stream stream = nullptr;
+};
+
+/// A plan, loaded. Its calls only launch.
 class Program {
 public:
-    /// `spec` and `plan` must outlive it.
+    /// `plan` must outlive it.
     Program(const EngineState& engine, const Spec& spec, const Plan& plan);
 
-    /// Fills the working copy from the flat vector.
-    void pack(const float* params, Stream stream) const;
+    [[nodiscard]] bool needs_workspace(const Call& call) const;
+    void check_workspace(const Call& call, const Workspace& workspace) const;
 
-    /// The views are checked. `workspace` may be null if the plan needs no scratch.
-    void infer(const ConstView& input, const ConstView& output, float max_level, const Workspace* workspace,
-               Stream stream) const;
+    /// `workspace` may be null if the call needs none.
+    void run(const Call& call, const Workspace* workspace) const;
+
+    /// `jobs` is in device memory, and `largest` is the most elements that one of them writes.
+    void pack(const device::PackJob* jobs, std::size_t count, std::int64_t largest, Stream stream) const;
+
+    /// Only a training program has this kernel.
+    void clear(const device::ClearArgs& args, Stream stream) const;
 
 private:
     struct LoadedStage {
         cuda::Function function;
-        std::int64_t most_blocks;  ///< As many as run at once: they are persistent.
+        std::int64_t most_blocks;  ///< As many as run at once.
     };
 
-    template <class Arguments>
-    void launch(cuda::Function function, std::int64_t blocks, int threads, int shared_bytes, Stream stream,
-                Arguments arguments) const;
+    [[nodiscard]] bool wants_feature_gradient(const Call& call) const;
+    void run_stage(std::size_t index, device::TrainArgs args, Stream stream) const;
+    void launch_helper(cuda::Function function, std::int64_t elements, std::size_t jobs, void* arguments,
+                       Stream stream) const;
 
-    const Spec& spec_;
     const Plan& plan_;
     const Processor& processor_;
-    ScratchLayout scratch_;
+    bool has_tables_;
     std::vector<LoadedStage> stages_;
+    std::int64_t wave_ = 1;  ///< The rows that the network's kernels take in one round.
     cuda::Function pack_ = nullptr;
-    std::shared_ptr<void> working_copy_;
+    cuda::Function clear_ = nullptr;
 };
 
 }  // namespace kiln::detail

@@ -5,12 +5,9 @@
 #include "base/fail.hpp"
 #include "model/engine_state.hpp"
 #include "plan/scratch.hpp"
-#include "reference/check_case.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-#include <limits>
 #include <set>
 
 namespace kiln {
@@ -66,11 +63,12 @@ Json kernels_of(const Plan& plan, const detail::jit::Binary& binary) {
     return kernels;
 }
 
-/// A quarter more than the last stage takes in one round, and a multiple of no tile.
-std::int64_t rows_past_one_wave(const Plan& plan, const detail::Processor& processor) {
-    const int threads = plan.stages.empty() ? 0 : plan.stages.back().threads;
-    const int most_resident_threads = plan.kind == detail::PlanKind::encoding ? 2048 : threads;
-    return std::int64_t{processor.sm_count()} * most_resident_threads * 5 / 4 + 37;
+Json plan_of(const Spec& spec, const Plan& plan) {
+    return {{"kind", name_of(plan.kind)},
+            {"instruction", name_of(plan.instruction)},
+            {"precision", spec.precision == detail::Precision::fp16 ? "fp16" : "fp32"},
+            {"accumulator", plan.half_sums ? "fp16" : "fp32"},
+            {"workspace_bytes", detail::ScratchLayout(plan).preferred_bytes()}};
 }
 
 Json gpu_report(const detail::EngineState& engine, std::optional<int>& driver_version) {
@@ -100,52 +98,14 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
                    {"flops_per_row", flops_per_row(spec)}};
     if (state_->is_cpu() && target.arch.empty()) return text_of(report);
 
-    const Plan plan = state_->plan(spec, state_->architecture(target));
-    const detail::jit::Binary binary = state_->build(state_->request(spec, plan), target, false);
-    report["arch"] = binary.arch;
-    report["plan"] = {{"kind", name_of(plan.kind)},
-                      {"instruction", name_of(plan.instruction)},
-                      {"precision", spec.precision == detail::Precision::fp16 ? "fp16" : "fp32"},
-                      {"accumulator", plan.half_sums ? "fp16" : "fp32"},
-                      {"workspace_bytes", detail::ScratchLayout(plan).preferred_bytes()}};
-    report["kernels"] = kernels_of(plan, binary);
-    report["compiler"] = binary.compiler;
+    for (const Plan& plan : state_->plans(spec, target)) {
+        const detail::jit::Binary binary = state_->build(state_->request(spec, plan), target, false);
+        report["arch"] = binary.arch;
+        report[plan.is_training ? "training_plan" : "plan"] = plan_of(spec, plan);
+        report[plan.is_training ? "training_kernels" : "kernels"] = kernels_of(plan, binary);
+        report["compiler"] = binary.compiler;
+    }
     return text_of(report);
-}
-
-std::string Engine::check(const Config& config, const CheckOptions& options) const {
-    constexpr std::int64_t kMostValues = std::int64_t{1} << 31;
-    const Spec& spec = *detail::Access::state(config);
-    const std::int64_t most_rows = kMostValues / (spec.n_inputs + spec.n_outputs);
-    if (options.rows < 0 || options.rows > most_rows) {
-        detail::fail(ErrorKind::argument, "cannot check {} rows; expected 0 (automatic) to {}", options.rows,
-                     most_rows);
-    }
-    std::string_view plan_name = "reference";
-    std::int64_t rows = 4133;
-    if (const detail::Processor* processor = state_->backend().processor()) {
-        const Plan plan = state_->plan(spec, processor->architecture());
-        plan_name = name_of(plan.kind);
-        rows = rows_past_one_wave(plan, *processor);
-    }
-    rows = options.rows != 0 ? options.rows : std::min(rows, most_rows);
-
-    const auto data = detail::reference::make_check_case(spec, rows, options.seed);
-    Model model(*this, config);
-    model.set_params(data.params);
-    std::vector<float> got(data.expected.size(), std::numeric_limits<float>::quiet_NaN());
-    const Buffer input(*this, data.input);
-    const Buffer output(*this, got);
-    model.infer({input.data<float>(), rows, spec.n_inputs}, {output.data<float>(), rows, spec.n_outputs});
-    output.download(got);
-
-    const double error = detail::reference::relative_error(got, data.expected);
-    return text_of({{"device", device_name()},
-                    {"plan", plan_name},
-                    {"rows", rows},
-                    {"error", error},
-                    {"tolerance", data.tolerance},
-                    {"passed", error <= data.tolerance}});
 }
 
 std::string Engine::diagnose() const {

@@ -53,22 +53,28 @@ bool has_distinct_elements(const ConstView& view) {
 
 }  // namespace
 
-void check_views(const Spec& spec, const ConstView& input, const ConstView& output) {
+void check_input(const Spec& spec, const ConstView& input) {
     check_view(input, "input", spec.n_inputs);
-    check_view(output, "output", spec.n_outputs);
-    if (input.rows != output.rows) {
-        fail(ErrorKind::argument, "the input has {} rows but the output has {}", input.rows, output.rows);
-    }
-    if (!has_distinct_elements(output)) {
-        fail(ErrorKind::argument, "the output's strides ({} and {}) make its rows or columns overlap",
-             output.row_stride, output.col_stride);
-    }
     if (input.type != DType::fp32 && has_fixed_point_grid(spec)) {
         fail(ErrorKind::argument, "fixed_point_pos reads 32 bits an input, so the input must be an fp32 view");
     }
 }
 
+void check_read(const ConstView& view, std::string_view role, std::int64_t rows, int columns) {
+    check_view(view, role, columns);
+    if (view.rows != rows) fail(ErrorKind::argument, "the input has {} rows but the {} has {}", rows, role, view.rows);
+}
+
+void check_written(const ConstView& view, std::string_view role, std::int64_t rows, int columns) {
+    check_read(view, role, rows, columns);
+    if (!has_distinct_elements(view)) {
+        fail(ErrorKind::argument, "the {}'s strides ({} and {}) make its rows or columns overlap", role,
+             view.row_stride, view.col_stride);
+    }
+}
+
 device::MatrixView kernel_view(const ConstView& view, std::int64_t first_row) {
+    if (view.data == nullptr) return {};
     const std::int64_t pitch = view.row_stride * element_bytes(view.type);
     const char* data = static_cast<const char*>(view.data) + first_row * pitch;
     const std::uint64_t low_bits = reinterpret_cast<std::uintptr_t>(data) | static_cast<std::uint64_t>(pitch) | 16U;

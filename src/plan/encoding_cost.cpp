@@ -26,7 +26,7 @@ bool is_unrollable(const Encoding& encoding) {
 
 int working_registers(const Encoding& encoding) {
     if (const auto* grid = std::get_if<Grid>(&encoding.kind)) {
-        return 32 + (1 << encoding.n_inputs) * grid->n_features / 2;  // Every vertex of a cell is in flight at once.
+        return 56 + (1 << encoding.n_inputs) * grid->n_features / 2;  // Every vertex of a cell is in flight at once.
     }
     if (std::holds_alternative<SphericalHarmonics>(encoding.kind)) return 8 + encoding.width;
     if (const auto* composite = std::get_if<Composite>(&encoding.kind)) {
@@ -35,17 +35,6 @@ int working_registers(const Encoding& encoding) {
         return most + (composite->reduction == Reduction::concatenation ? 0 : encoding.width);
     }
     return 8;
-}
-
-GridLookup choose_lookup(const Encoding& encoding, int element_bytes, std::optional<GridLookup> wanted) {
-    const Grid& grid = std::get<Grid>(encoding.kind);
-    if (grid.interpolation == Interpolation::nearest) return GridLookup::separate;
-    const bool pairs_align =
-        grid.n_features * element_bytes <= 8 &&
-        std::ranges::all_of(grid.levels, [](const GridLevel& level) { return level.size % 2 == 0; });
-    const GridLookup best = encoding.n_inputs == 2 ? GridLookup::wide_loads : GridLookup::lane_pairs;
-    const GridLookup lookup = wanted.value_or(best);
-    return lookup == GridLookup::wide_loads && !pairs_align ? GridLookup::lane_pairs : lookup;
 }
 
 }  // namespace kiln::detail

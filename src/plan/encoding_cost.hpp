@@ -2,7 +2,6 @@
 #pragma once
 
 #include "config/spec.hpp"
-#include "plan/plan.hpp"
 
 namespace kiln::detail {
 
@@ -11,7 +10,5 @@ bool is_unrollable(const Encoding& encoding);
 
 /// An estimate of the registers it needs while it runs, beyond its results.
 int working_registers(const Encoding& encoding);
-
-GridLookup choose_lookup(const Encoding& grid, int element_bytes, std::optional<GridLookup> wanted);
 
 }  // namespace kiln::detail

@@ -7,32 +7,28 @@
 
 namespace kiln::detail {
 
-ScratchLayout::ScratchLayout(const Plan& plan) {
-    for (std::size_t i = 0; i < plan.stages.size(); ++i) {
-        const Stage& stage = plan.stages[i];
-        half_bytes_[i % 2] = std::max(half_bytes_[i % 2], std::int64_t{stage.scratch_columns} * plan.element_bytes);
-        granule_ = std::lcm(granule_, stage.team);
-    }
+ScratchLayout::ScratchLayout(const Plan& plan, bool feature_gradient)
+    : tape_bytes_(std::int64_t{plan.tile_slots} * 4 * plan.element_bytes) {
+    const bool is_one_launch = plan.kind == PlanKind::resident || plan.kind == PlanKind::streamed;
+    if (feature_gradient || !is_one_launch) column_bytes_ = std::int64_t{plan.float_columns + plan.input_columns} * 4;
+    for (const Stage& stage : plan.stages) granule_ = std::lcm(granule_, stage.team);
 }
 
 std::size_t ScratchLayout::preferred_bytes() const {
     // Enough rows to fill a large GPU and to hide the gaps between launches, within a fixed bound.
-    constexpr std::int64_t kWantedRows = std::int64_t{1} << 19;
-    constexpr std::int64_t kMostBytes = std::int64_t{128} << 20;
+    constexpr std::int64_t kWantedRows = std::int64_t{1} << 18;
+    constexpr std::int64_t kMostBytes = (std::int64_t{256} << 20) - kAlignment;
     if (!is_needed()) return 0;
-    const std::int64_t rows = std::min(kWantedRows, kMostBytes / row_bytes());
-    return bytes_for(round_up(std::max(rows, std::int64_t{1}), granule_));
+    const std::int64_t most_rows = kMostBytes / row_bytes() / granule_ * granule_;
+    return bytes_for(std::clamp(most_rows, granule_, round_up(kWantedRows, granule_)));
 }
 
-std::int64_t ScratchLayout::chunk_rows(std::size_t bytes, std::int64_t wave) const {
+std::int64_t ScratchLayout::chunk_rows(std::size_t bytes, std::int64_t rows, std::int64_t wave) const {
     const auto room = static_cast<std::int64_t>((bytes - kAlignment) / static_cast<std::size_t>(row_bytes()));
+    if (round_up(rows, granule_) <= room) return round_up(rows, granule_);
     const std::int64_t whole_waves = std::lcm(wave, granule_);
     const std::int64_t multiple = room >= whole_waves ? whole_waves : granule_;
     return room / multiple * multiple;
-}
-
-std::int64_t ScratchLayout::offset(std::size_t stage, std::int64_t chunk_rows) const {
-    return stage % 2 == 0 ? 0 : half_bytes_[0] * chunk_rows;
 }
 
 std::size_t ScratchLayout::bytes_for(std::int64_t rows) const {

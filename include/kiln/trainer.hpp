@@ -1,0 +1,78 @@
+#pragma once
+
+#include <kiln/model.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace kiln {
+
+namespace detail {
+struct Access;
+struct TrainerState;
+}  // namespace detail
+
+struct TrainerOptions {};
+
+struct StepOptions {
+    Stream stream = nullptr;
+    Workspace* workspace = nullptr;                            ///< Null: the model keeps one for each stream.
+    float max_level = std::numeric_limits<float>::infinity();  ///< As for `Model::infer`.
+    const float* row_max_level = nullptr;
+    ConstView pdf = {};        ///< Shaped like the target: divides each element's loss and gradient.
+    View input_gradient = {};  ///< Shaped like the input: receives the gradient of the loss.
+    Gradients gradients = Gradients::overwrite;
+    bool optimize = true;  ///< False stops once the gradients are there.
+};
+
+struct TrainerStatus {
+    double loss = 0;                 ///< Of the latest `step`.
+    std::int64_t steps = 0;          ///< Optimizer steps that were applied.
+    std::int64_t skipped_steps = 0;  ///< Those dropped for a loss or a gradient that was not finite.
+};
+
+struct SaveOptions {
+    bool optimizer_state = true;
+    Stream stream = nullptr;
+};
+
+/// Trains a model with its config's loss and optimizer. Copies share the optimizer. One call at a time.
+class Trainer {
+public:
+    explicit Trainer(const Model& model, const TrainerOptions& options = {});
+
+    /// Resumes from a checkpoint, with its optimizer state if it has any.
+    static Trainer load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options = {});
+
+    [[nodiscard]] Model& model() const;
+
+    /// Prepares the `train` pass, and whichever others are named.
+    void prepare(const PrepareOptions& options = {}) const;
+
+    /// Queues forward, loss, backward and an optimizer step.
+    void step(const ConstView& input, const ConstView& target, const StepOptions& options = {});
+
+    /// Queues an optimizer step on whatever the model's gradients hold.
+    void optimize(const StreamOptions& options = {});
+
+    /// These two wait for the stream. Nothing else in training does.
+    [[nodiscard]] TrainerStatus status(const StreamOptions& options = {}) const;
+    [[nodiscard]] double loss(const StreamOptions& options = {}) const { return status(options).loss; }
+
+    /// Queues edits such as `optimizer.nested.learning_rate=1e-3`. Nothing is recompiled, and captured graphs follow.
+    void set_hyperparameters(const std::vector<std::string>& overrides, const StreamOptions& options = {});
+
+    /// Writes a checkpoint, whole or not at all.
+    void save(const std::filesystem::path& file, const SaveOptions& options = {}) const;
+
+private:
+    friend struct detail::Access;
+
+    std::shared_ptr<detail::TrainerState> state_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,83 @@
+// What the backward pass keeps of an activation: its derivative at each of a tile's sums.
+#pragma once
+
+#include "dual.cuh"
+#include "tile.cuh"
+
+namespace kiln::device {
+
+KILN_DEVICE HalfPair times(HalfPair a, HalfPair b) {
+    return ptx::multiply(a, b);
+}
+KILN_DEVICE FloatPair times(FloatPair a, FloatPair b) {
+    return {a.low * b.low, a.high * b.high};
+}
+
+template <Activation Kind>
+KILN_DEVICE Dual<1> activate_with_slope(float z) {
+    return activate<Kind>(Dual<1>{z, {1}});
+}
+
+template <Activation Kind, int Columns>
+struct Slopes {
+    static constexpr int kPairs = Columns / 4;
+
+    StoredPair pairs[kPairs];
+
+    template <class Sum>
+    KILN_DEVICE void observe(int pair, Sum sums, StoredPair /*activated*/) {
+        const FloatPair z = widen(sums);
+        pairs[pair] =
+            to_stored(FloatPair{activate_with_slope<Kind>(z.low).slope[0], activate_with_slope<Kind>(z.high).slope[0]});
+    }
+
+    [[nodiscard]] KILN_DEVICE StoredPair apply(int pair, StoredPair gradient) const {
+        return times(gradient, pairs[pair]);
+    }
+};
+
+template <int Columns>
+struct Slopes<Activation::none, Columns> {
+    static constexpr int kPairs = 0;
+
+    StoredPair pairs[1];
+
+    template <class Sum>
+    KILN_DEVICE void observe(int /*pair*/, Sum /*sums*/, StoredPair /*activated*/) {}
+
+    [[nodiscard]] KILN_DEVICE StoredPair apply(int /*pair*/, StoredPair gradient) const { return gradient; }
+};
+
+#if TCNN_HALF_PRECISION
+/// One bit a sum, so sixteen pairs share a register.
+template <int Columns>
+struct Slopes<Activation::relu, Columns> {
+    static constexpr int kPairs = (Columns / 4 + 15) / 16;
+
+    HalfPair pairs[kPairs] = {};
+
+    template <class Sum>
+    KILN_DEVICE void observe(int pair, Sum /*sums*/, HalfPair activated) {
+        pairs[pair / 16].bits |= ptx::positive_mask(activated) & (kBothHalves << pair % 16);
+    }
+
+    [[nodiscard]] KILN_DEVICE HalfPair apply(int pair, HalfPair gradient) const {
+        return {gradient.bits & ((pairs[pair / 16].bits >> pair % 16 & kBothHalves) * 0xFFFF)};
+    }
+
+private:
+    static constexpr u32 kBothHalves = 0x00010001;
+};
+#endif
+
+/// From the gradient of a layer's activations to that of its sums.
+template <class LayerSlopes, int Columns, int Tiles>
+KILN_DEVICE void apply_slopes(const LayerSlopes (&slopes)[Tiles], Operand<Columns> (&gradient)[Tiles]) {
+#pragma unroll
+    for (int tile = 0; tile < Tiles; ++tile) {
+#pragma unroll
+        for (int i = 0; i < Columns / 4; ++i) gradient[tile].pairs[i] = slopes[tile].apply(i, gradient[tile].pairs[i]);
+    }
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,108 @@
+// Weight gradients of a network of any size, from the tape in global memory: every layer in one launch.
+#pragma once
+
+#include "training/outer_product.cuh"
+
+namespace kiln::device {
+
+/// A block sums a square of one matrix over a run of rows, which pass through a ring in shared memory.
+class TapeGradient {
+public:
+    static constexpr int kThreads = 256;
+    static constexpr int kSide = 128;
+
+    KILN_DEVICE TapeGradient(const TrainArgs& args, const TapedMatrix& matrix, int first_output, int first_input)
+        : args_(args),
+          matrix_(matrix),
+          first_output_(first_output),
+          first_input_(first_input),
+          blocks_down_(blocks_in_square(matrix.outputs - first_output)),
+          blocks_across_(blocks_in_square(matrix.inputs - first_input)) {}
+
+    KILN_DEVICE void run() {
+        const auto rounds = static_cast<int>(args_.covered_rows / (kTileRows * kTilesPerRound));
+        const auto first = static_cast<int>(i64{rounds} * blockIdx.y / gridDim.y);
+        const auto last = static_cast<int>(i64{rounds} * (blockIdx.y + 1) / gridDim.y);
+        const int warp = warp_index();
+        const int down = warp % 4 * 2;
+        const int across = warp / 4 * 4;
+
+        GradientPatch<2, 4> patch;
+        for (int round = first; round < first + kBuffers - 1; ++round) fill(round, last);
+        for (int round = first; round < last; ++round) {
+            ptx::wait_for_copies<kBuffers - 2>();
+            __syncthreads();
+            fill(round + kBuffers - 1, last);
+            if (down >= blocks_down_ || across >= blocks_across_) continue;
+            StoredPair* record = buffer(round);
+            patch.add<kTilesPerRound>(record + 2 * kSidePairs, record + 4 * down * kWarpSize,
+                                      record + kSidePairs + 4 * across * kWarpSize, kRecordPairs, blocks_down_ - down,
+                                      blocks_across_ - across);
+        }
+        ptx::wait_for_copies<0>();
+        patch.leave_units();
+        patch.flush(args_, matrix_, first_output_ + 16 * down, first_input_ + 16 * across);
+    }
+
+private:
+    static constexpr int kBuffers = 3;
+    static constexpr int kTilesPerRound = 4 / sizeof(Stored);
+    static constexpr int kSidePairs = kSide / kColumnsPerSlot * kWarpSize;
+    static constexpr int kPiecePairs = 16 / sizeof(StoredPair);
+    static constexpr int kRecordPairs = 2 * kSidePairs + kPiecePairs;  ///< The gradient, the input, the unit.
+
+    static KILN_DEVICE int blocks_in_square(int rest) { return rest < kSide ? (rest + 15) / 16 : kSide / 16; }
+
+    static KILN_DEVICE StoredPair* buffer(int round) {
+        return reinterpret_cast<StoredPair*>(ptx::shared_memory()) + round % kBuffers * kTilesPerRound * kRecordPairs;
+    }
+
+    KILN_DEVICE void fill(int round, int last) const {
+#pragma unroll
+        for (int tile = 0; tile < kTilesPerRound && round < last; ++tile) {
+            const StoredPair* from = static_cast<const StoredPair*>(args_.tape) +
+                                     (i64{round} * kTilesPerRound + tile) * args_.tile_slots * kWarpSize;
+            StoredPair* to = buffer(round) + tile * kRecordPairs;
+            copy_side(to, from + (matrix_.gradient_slot + first_output_ / kColumnsPerSlot) * kWarpSize, blocks_down_);
+            copy_side(to + kSidePairs, from + (matrix_.input_slot + first_input_ / kColumnsPerSlot) * kWarpSize,
+                      blocks_across_);
+            if (threadIdx.x == 0) ptx::copy_async(to + 2 * kSidePairs, from + kUnitSlot * kWarpSize);
+        }
+        ptx::commit_copies();
+    }
+
+    static KILN_DEVICE void copy_side(StoredPair* to, const StoredPair* from, int blocks) {
+#pragma unroll
+        for (int done = 0; done < kSidePairs; done += kThreads * kPiecePairs) {
+            const int pair = done + static_cast<int>(threadIdx.x) * kPiecePairs;
+            if (pair < blocks * 4 * kWarpSize) ptx::copy_async(to + pair, from + pair);
+        }
+    }
+
+    const TrainArgs& args_;
+    const TapedMatrix& matrix_;
+    int first_output_;
+    int first_input_;
+    int blocks_down_;
+    int blocks_across_;
+};
+
+/// Neighbouring blocks take the squares of the same rows, so that they share what they read through the cache.
+template <int Count>
+KILN_DEVICE void run_tape_gradients(const TrainArgs& args, const TapedMatrix (&matrices)[Count]) {
+    constexpr int kSide = TapeGradient::kSide;
+    auto square = static_cast<int>(blockIdx.x);
+#pragma unroll 1
+    for (int layer = 0; layer < Count; ++layer) {
+        const TapedMatrix matrix = matrices[layer];
+        const int down = (matrix.outputs + kSide - 1) / kSide;
+        const int squares = down * ((matrix.inputs + kSide - 1) / kSide);
+        if (square < squares) {
+            TapeGradient(args, matrix, square % down * kSide, square / down * kSide).run();
+            return;
+        }
+        square -= squares;
+    }
+}
+
+}  // namespace kiln::device

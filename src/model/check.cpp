@@ -1,0 +1,148 @@
+// A device against the double-precision reference.
+#include <kiln/kiln.hpp>
+
+#include "base/access.hpp"
+#include "base/fail.hpp"
+#include "model/engine_state.hpp"
+#include "model/model_state.hpp"
+#include "reference/check_case.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <limits>
+
+namespace kiln {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using detail::Plan;
+using detail::Spec;
+namespace reference = detail::reference;
+
+/// A quarter more than any stage takes in one round, and a multiple of no tile.
+std::int64_t rows_past_one_wave(const std::vector<Plan>& plans, const detail::Processor& processor) {
+    constexpr int kMostResidentThreads = 2048;
+    int threads = 0;
+    for (const Plan& plan : plans) {
+        for (const detail::Stage& stage : plan.stages) {
+            threads = std::max(threads, plan.kind == detail::PlanKind::encoding ? kMostResidentThreads : stage.threads);
+        }
+    }
+    return std::int64_t{processor.sm_count()} * threads * 5 / 4 + 37;
+}
+
+class Checker {
+public:
+    Checker(const Engine& engine, const Config& config, std::int64_t rows, std::uint32_t seed, Json& report)
+        : engine_(engine),
+          spec_(*detail::Access::state(config)),
+          model_(engine, config),
+          rows_(rows),
+          seed_(seed),
+          report_(report) {}
+
+    void check_outputs() {
+        const auto data = reference::make_check_case(spec_, rows_, seed_);
+        model_.set_params(data.params);
+        const Buffer input(engine_, data.input);
+        const Buffer output = poisoned(spec_.n_outputs);
+        model_.infer(view(input, spec_.n_inputs), view(output, spec_.n_outputs));
+        report_.update(verdict(detail::download_floats(output, nullptr), data.expected, data.tolerance));
+    }
+
+    void check_backward() {
+        const auto data = reference::make_gradient_case(spec_, rows_, seed_);
+        model_.set_params(data.params);
+        const Buffer input(engine_, data.input);
+        const Buffer signal(engine_, data.output_gradient);
+        const Buffer of_input = poisoned(spec_.n_inputs);
+        model_.backward(view(input, spec_.n_inputs), view(signal, spec_.n_outputs),
+                        {.input_gradient = view(of_input, spec_.n_inputs)});
+        compare_params("backward", data.expected, data.tolerance);
+        compare("backward: input", detail::download_floats(of_input, nullptr), data.expected.input, data.tolerance);
+    }
+
+    void check_step() {
+        Trainer trainer(model_);
+        const auto data = reference::make_loss_case(spec_, rows_, seed_);
+        if (!data) return;
+        model_.set_params(data->params);
+        const Buffer input(engine_, data->input);
+        const Buffer target(engine_, data->target);
+        trainer.step(view(input, spec_.n_inputs), view(target, spec_.n_outputs), {.optimize = false});
+        compare("step: loss", std::vector{static_cast<float>(trainer.loss())}, std::vector{data->expected.loss},
+                data->tolerance);
+        compare_params("step", data->expected, data->tolerance);
+    }
+
+private:
+    /// NaN, so that an element that is never written fails.
+    [[nodiscard]] Buffer poisoned(int columns) const {
+        return {engine_,
+                std::vector(static_cast<std::size_t>(rows_ * columns), std::numeric_limits<float>::quiet_NaN())};
+    }
+
+    [[nodiscard]] View view(const Buffer& buffer, int columns) const { return {buffer.data<float>(), rows_, columns}; }
+
+    Json verdict(std::span<const float> got, std::span<const double> want, double tolerance) {
+        const double error = reference::relative_error(got, want);
+        if (error > tolerance) report_["passed"] = false;
+        return {{"error", error}, {"tolerance", tolerance}};
+    }
+
+    void compare(const std::string& name, std::span<const float> got, std::span<const double> want, double tolerance) {
+        if (want.empty()) return;
+        Json entry = {{"name", name}};
+        entry.update(verdict(got, want, tolerance));
+        report_["gradients"].push_back(entry);
+    }
+
+    void compare_params(const std::string& pass, const reference::ExactGradients& expected, double tolerance) {
+        const std::vector<float> got = model_.gradients();
+        const auto split = static_cast<std::size_t>(detail::n_matrix_params(spec_));
+        compare(pass + ": matrices", std::span(got).first(split), std::span(expected.params).first(split), tolerance);
+        compare(pass + ": tables", std::span(got).subspan(split), std::span(expected.params).subspan(split), tolerance);
+    }
+
+    const Engine& engine_;
+    const Spec& spec_;
+    Model model_;
+    std::int64_t rows_;
+    std::uint32_t seed_;
+    Json& report_;
+};
+
+}  // namespace
+
+std::string Engine::check(const Config& config, const CheckOptions& options) const {
+    constexpr std::int64_t kMostValues = std::int64_t{1} << 31;
+    const Spec& spec = *detail::Access::state(config);
+    const Passes& passes = options.passes;
+    const std::int64_t most_rows = kMostValues / (spec.n_inputs + spec.n_outputs);
+    if (options.rows < 0 || options.rows > most_rows) {
+        detail::fail(ErrorKind::argument, "cannot check {} rows; expected 0 (automatic) to {}", options.rows,
+                     most_rows);
+    }
+    if (!passes.infer && !passes.train && !passes.backward)
+        detail::fail(ErrorKind::argument, "no pass was named to check");
+
+    Json report = {{"device", device_name()}, {"plan", "reference"}};
+    std::int64_t rows = 4133;
+    if (const detail::Processor* processor = state_->backend().processor()) {
+        const std::vector<Plan> plans = state_->plans(spec, {.passes = passes});
+        report["plan"] = name_of(plans.front().kind);
+        rows = rows_past_one_wave(plans, *processor);
+    }
+    rows = options.rows != 0 ? options.rows : std::min(rows, most_rows);
+    report["rows"] = rows;
+    report["passed"] = true;
+
+    Checker checker(*this, config, rows, options.seed, report);
+    if (passes.infer) checker.check_outputs();
+    if (passes.backward) checker.check_backward();
+    if (passes.train) checker.check_step();
+    return report.dump(2);
+}
+
+}  // namespace kiln

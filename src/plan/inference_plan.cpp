@@ -1,0 +1,66 @@
+#include "plan/planner.hpp"
+
+#include <algorithm>
+
+namespace kiln::detail {
+namespace {
+
+class InferencePlanner : Planner {
+public:
+    InferencePlanner(const Spec& spec, const Architecture& architecture, const PlanChoices& choices)
+        : Planner(spec, architecture, choices, false) {}
+
+    Plan make() && {
+        if (spec_.layers.empty()) {
+            if (spec_.n_outputs > 0) add_encode_stage(Destination::output, 0);
+        } else if (!can_fuse() || !plan_fused()) {
+            plan_layered();
+        }
+        return std::move(plan_);
+    }
+
+private:
+    bool plan_fused() {
+        std::vector<MatrixPlan> matrices;
+        for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer)
+            matrices.push_back(fused_matrix(layer, false));
+        if (registers(matrices, 1, false) > kMostRegisters) return false;
+        const bool encodes =
+            plan_.unrolled_encoding && !choices_.encode_apart && registers(matrices, 1, true) <= kMostRegisters;
+        if (!encodes) {
+            add_encode_stage(Destination::tape, 0);
+            plan_.tile_slots = slots(spec_.encoding.width);
+        }
+
+        Stage stage{.kind = StageKind::fused, .kernel = "infer", .columns = spec_.n_outputs};
+        stage.tiles = registers(matrices, 2, encodes) <= kMostRegisters ? choices_.tiles.value_or(2) : 1;
+        stage.threads = kWarpgroup * warpgroups_for(registers(matrices, stage.tiles, encodes));
+        add_fused_stage(stage, matrices, encodes ? row_stage_bytes(stage.threads) : 0);
+        return true;
+    }
+
+    /// Layers take turns to write to the two halves of each record.
+    void plan_layered() {
+        int halves[2] = {};
+        for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) {
+            halves[layer % 2] = std::max(halves[layer % 2], slots(spec_.layers[layer].inputs));
+        }
+        plan_.tile_slots = halves[0] + halves[1];
+        add_encode_stage(Destination::tape, 0);
+        for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) {
+            add_layer_stage({.kernel = {},
+                             .destination = is_last(layer) ? Destination::output : Destination::tape,
+                             .input_slot = layer % 2 == 0 ? 0 : halves[0],
+                             .output_slot = layer % 2 == 0 ? halves[0] : 0},
+                            layered_matrix(layer, false));
+        }
+    }
+};
+
+}  // namespace
+
+Plan plan_inference(const Spec& spec, const Architecture& architecture, const PlanChoices& choices) {
+    return InferencePlanner(spec, architecture, choices).make();
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,167 @@
+#include "plan/planner.hpp"
+
+#include "base/integers.hpp"
+#include "plan/encoding_cost.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace kiln::detail {
+
+Planner::Planner(const Spec& spec, const Architecture& architecture, const PlanChoices& choices, bool is_training)
+    : spec_(spec), choices_(choices), half_(spec.precision == Precision::fp16) {
+    plan_.architecture = architecture;
+    plan_.is_training = is_training;
+    plan_.element_bytes = half_ ? 2 : 4;
+    plan_.unrolled_encoding = is_unrollable(spec.encoding);
+    if (spec.layers.empty()) return;
+    plan_.instruction = !half_ ? Instruction::fma : architecture.wgmma ? Instruction::wgmma : Instruction::mma_sync;
+    const bool faster_in_half = architecture.half_rate_fp32_sums && !is_training;
+    plan_.half_sums =
+        half_ && (spec.accumulate == Accumulate::automatic ? faster_in_half : spec.accumulate == Accumulate::fp16);
+}
+
+int Planner::padded(int columns) {
+    return round_up(columns, kStepDepth);
+}
+
+/// Products come 8 columns at a time, but what feeds another product must fill whole steps.
+int Planner::column_multiple(std::size_t layer) const {
+    return is_last(layer) && !plan_.is_training ? 8 : kStepDepth;
+}
+
+bool Planner::can_fuse() const {
+    // Without tensor cores each product is written out in full, and wide ones take long to compile.
+    const int widest = half_ ? 2 * kWidestBand : 64;
+    const auto fits = [&](const Layer& layer) {
+        return layer.outputs <= widest && layer.inputs <= (plan_.is_training ? widest : 2 * widest);
+    };
+    return choices_.at_least != PlanKind::layered && std::ranges::all_of(spec_.layers, fits);
+}
+
+MatrixPlan Planner::fused_matrix(std::size_t layer, bool transposed) const {
+    const Layer& shape = spec_.layers[layer];
+    const int outputs = transposed ? shape.inputs : shape.outputs;
+    const int bands = divide_up(outputs, kWidestBand);
+    return {.layer = layer,
+            .transposed = transposed,
+            .inputs = padded(transposed ? shape.outputs : shape.inputs),
+            .band_outputs = bands == 1 ? round_up(outputs, column_multiple(layer)) : padded(outputs) / bands,
+            .bands = bands};
+}
+
+int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, bool encodes) const {
+    constexpr int kReadAheadInputs = 32;
+    // Addresses, counters, and weights on their way to a product.
+    const int bookkeeping = plan_.instruction == Instruction::wgmma ? 24 : 48;
+    int network = 0;
+    for (const MatrixPlan& matrix : matrices) {
+        const int sums = matrix.band_outputs / (plan_.half_sums ? 4 : 2);
+        network = std::max(network, operand_registers(matrix.inputs + (matrix.bands - 1) * matrix.band_outputs) + sums);
+    }
+    if (!encodes) return bookkeeping + tiles * network;
+    const int features = operand_registers(spec_.encoding.width);
+    const int inputs = spec_.n_inputs <= kReadAheadInputs ? spec_.n_inputs : 0;
+    const int encoding = 2 * features + working_registers(spec_.encoding);
+    return inputs + std::max(bookkeeping + tiles * network + (2 - tiles) * features, 24 + encoding);
+}
+
+/// As many as the register file holds: they hide each other's waits.
+int Planner::warpgroups_for(int registers) const {
+    return choices_.warpgroups.value_or(std::clamp(512 / round_up(registers, 8), 2, 6));
+}
+
+std::int64_t Planner::bytes_of(std::span<const MatrixPlan> matrices) const {
+    std::int64_t elements = 0;
+    for (const MatrixPlan& matrix : matrices)
+        elements += std::int64_t{matrix.inputs} * matrix.band_outputs * matrix.bands;
+    return elements * plan_.element_bytes;
+}
+
+int Planner::ring_bytes(int slab_bytes) const {
+    return plan_.architecture.bulk_copies ? 6 * slab_bytes + 128 : 4 * slab_bytes;
+}
+
+void Planner::add_matrix(MatrixPlan matrix) {
+    matrix.offset = plan_.matrix_elements;
+    plan_.matrix_elements += matrix.elements();
+    plan_.matrices.push_back(matrix);
+}
+
+void Planner::add_fused_stage(Stage stage, std::vector<MatrixPlan> matrices, int other_bytes) {
+    const int room = plan_.architecture.shared_bytes - other_bytes;
+    const bool resident = choices_.at_least != PlanKind::streamed && bytes_of(matrices) <= room;
+    plan_.kind = resident ? PlanKind::resident : PlanKind::streamed;
+
+    // Whole slabs are copied, so they are no larger than the largest band.
+    int slab_bytes = 32 * 1024;
+    while (ring_bytes(slab_bytes) > room) slab_bytes /= 2;
+    int largest = 0;
+    for (const MatrixPlan& matrix : matrices) largest = std::max(largest, matrix.inputs * matrix.band_outputs);
+    const int slab_elements = std::min(slab_bytes / plan_.element_bytes, largest);
+
+    stage.weight_bytes = resident ? static_cast<int>(bytes_of(matrices)) : slab_elements * plan_.element_bytes;
+    stage.team = resident && plan_.shared_tile_slots == 0 ? kWarpgroup : stage.threads;
+    stage.shared_bytes = (resident ? stage.weight_bytes : ring_bytes(stage.weight_bytes)) + other_bytes;
+    for (MatrixPlan& matrix : matrices) {
+        matrix.slab_stride = resident ? matrix.inputs * matrix.band_outputs : slab_elements;
+        matrix.slab_depth = std::min(matrix.inputs, matrix.slab_stride / matrix.band_outputs / kStepDepth * kStepDepth);
+        if (!resident) stage.slabs += matrix.slabs();
+        add_matrix(matrix);
+    }
+    plan_.stages.push_back(std::move(stage));
+}
+
+MatrixPlan Planner::layered_matrix(std::size_t layer, bool transposed) const {
+    const Layer& shape = spec_.layers[layer];
+    const int outputs = transposed ? shape.inputs : shape.outputs;
+    MatrixPlan matrix{
+        .layer = layer, .transposed = transposed, .inputs = padded(transposed ? shape.outputs : shape.inputs)};
+    matrix.bands = divide_up(outputs, half_ ? kWidestBand : 64);
+    matrix.band_outputs = round_up(divide_up(outputs, matrix.bands), column_multiple(layer));
+    matrix.slab_depth = std::min(matrix.inputs, half_ ? 64 : 16);
+    matrix.slab_stride = matrix.slab_depth * matrix.band_outputs;
+    return matrix;
+}
+
+void Planner::add_layer_stage(Stage stage, const MatrixPlan& matrix) {
+    const Layer& layer = spec_.layers[matrix.layer];
+    const Layer& activated = spec_.layers[matrix.transposed && matrix.layer > 0 ? matrix.layer - 1 : matrix.layer];
+    const std::int64_t weight_bytes = matrix.elements() * plan_.element_bytes;
+    const bool resident = weight_bytes <= plan_.architecture.shared_bytes && matrix.inputs % matrix.slab_depth == 0;
+    plan_.kind = PlanKind::layered;
+    stage.kind = StageKind::layer;
+    stage.kernel =
+        fmt::format("{}_{}_by_{}_form_{}_{}", matrix.transposed ? "backward" : "forward", layer.outputs, layer.inputs,
+                    static_cast<int>(stage.destination), static_cast<int>(activated.activation));
+    stage.threads = 2 * kWarpgroup;
+    stage.team = resident ? kWarpgroup : stage.threads;
+    stage.matrix = plan_.matrices.size();
+    stage.weight_bytes = resident ? static_cast<int>(weight_bytes) : matrix.slab_stride * plan_.element_bytes;
+    stage.slabs = resident ? 0 : matrix.slabs();
+    stage.shared_bytes = resident ? stage.weight_bytes : ring_bytes(stage.weight_bytes);
+    const int outputs = matrix.transposed ? layer.inputs : layer.outputs;
+    stage.columns = stage.destination == Destination::output ? outputs : padded(outputs);
+    add_matrix(matrix);
+    plan_.stages.push_back(std::move(stage));
+}
+
+Stage Planner::row_stage(StageKind kind, std::string kernel) {
+    return {.kind = kind,
+            .kernel = std::move(kernel),
+            .threads = kWarpgroup,
+            .team = kWarpgroup,
+            .shared_bytes = kWarpgroup * (kWarp + 1) * static_cast<int>(sizeof(float))};
+}
+
+void Planner::add_encode_stage(Destination destination, int output_slot, Purpose purpose) {
+    Stage stage = row_stage(StageKind::encode, "encode");
+    stage.purpose = purpose;
+    stage.destination = destination;
+    stage.columns = spec_.encoding.width;
+    stage.output_slot = output_slot;
+    plan_.stages.push_back(std::move(stage));
+}
+
+}  // namespace kiln::detail

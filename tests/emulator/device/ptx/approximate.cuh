@@ -1,0 +1,27 @@
+#pragma once
+
+namespace kiln::device::ptx {
+
+inline float exp2(float x) {
+    return exp2f(x);
+}
+inline float log2(float x) {
+    return log2f(x);
+}
+inline float reciprocal(float x) {
+    return 1 / x;
+}
+inline float sqrt(float x) {
+    return sqrtf(x);
+}
+inline float sin(float x) {
+    return sinf(x);
+}
+inline float cos(float x) {
+    return cosf(x);
+}
+inline float tanh(float x) {
+    return tanhf(x);
+}
+
+}  // namespace kiln::device::ptx

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "prelude.cuh"
+
+namespace kiln::device::ptx {
+
+inline char* shared_memory() {
+    return emulator::current->shared;
+}
+
+inline u32 shared_address(const void* pointer) {
+    return static_cast<u32>(static_cast<const char*>(pointer) - shared_memory());
+}
+
+inline u32 base_address(const void* pointer) {
+    return shared_address(pointer);
+}
+
+template <class T>
+T load_constant(const T* pointer) {
+    if (reinterpret_cast<u64>(pointer) % alignof(T) != 0) __builtin_trap();
+    return *pointer;
+}
+
+template <int Count>
+void ldmatrix(HalfPair* pairs, u32 row) {
+    emulator::current->ldmatrix(pairs, Count, shared_memory() + row);
+}
+
+inline void ldmatrix_transposed(HalfPair* pairs, u32 row) {
+    emulator::current->ldmatrix_transposed(pairs, shared_memory() + row);
+}
+
+inline void prefetch(const void* /*global*/) {}
+
+inline void copy_async(void* shared, const void* global) {
+    if constexpr (TCNN_MIN_GPU_ARCH >= 80) {
+        emulator::current->copy_async(shared, global);
+    } else {
+        memcpy(shared, global, 16);
+    }
+}
+
+inline void commit_copies() {
+    emulator::current->commit_copies();
+}
+
+template <int Pending>
+void wait_for_copies() {
+    emulator::current->wait_for_copies(Pending);
+}
+
+}  // namespace kiln::device::ptx

@@ -1,0 +1,134 @@
+#include "emulator/emulator.hpp"
+
+#include "base/fail.hpp"
+#include "base/os.hpp"
+#include "emulator/block.hpp"
+#include "emulator/guarded_memory.hpp"
+#include "jit/files.hpp"
+#include "jit/key.hpp"
+#include "support/temp_dir.hpp"
+
+#include <cstdlib>
+#include <mutex>
+#include <set>
+
+namespace kiln::emulator {
+namespace {
+
+namespace fs = std::filesystem;
+using detail::fail;
+using detail::jit::Request;
+
+constexpr std::string_view kStandIns = "tests/emulator/device";
+
+// Traps, not reports, so that a unit needs no sanitizer library.
+constexpr std::string_view kCommand = KILN_HOST_COMPILER
+    " -std=c++20 -O1 -fno-unroll-loops -fPIC -shared -fvisibility=hidden -w -ffp-contract=off"
+    " -fno-strict-aliasing -fsanitize=alignment,bounds,signed-integer-overflow,shift"
+    " -fsanitize-undefined-trap-on-error -I. unit.cpp -o unit.so";
+
+/// The request as the host compiler gets it: stand-ins for ptx/, and an export for each entry.
+Request for_host(const Request& request, std::span<const std::string> entries, const std::optional<Fault>& fault) {
+    Request unit{.name = "unit.cpp", .source = fmt::format("// {}\n", kCommand), .arch = request.arch};
+    for (std::string define : request.defines) {
+        const std::size_t equals = define.find('=');
+        unit.source +=
+            "#define " + (equals == std::string::npos ? define + " 1" : define.replace(equals, 1, " ")) + "\n";
+    }
+    unit.source += "#include \"builtins.hpp\"\n" + request.source;
+    for (const std::string& entry : std::set(entries.begin(), entries.end())) {
+        unit.source += fmt::format(
+            "\nextern \"C\" [[gnu::visibility(\"default\")]] const auto emulated_{0} = "
+            "kiln::emulator::Exported<{0}>::kEntry;",
+            entry);
+    }
+
+    for (detail::jit::Header header : request.headers) {
+        if (fault && fault->header == header.name) {
+            const std::size_t place = header.text.find(fault->right);
+            if (place == std::string::npos) throw std::logic_error(header.name + " does not hold " + fault->right);
+            header.text.replace(place, fault->right.size(), fault->wrong);
+        }
+        if (!header.name.starts_with("ptx/")) unit.headers.push_back(header);
+    }
+    for (const std::string_view pattern : {"*.hpp", "ptx/*.cuh"}) {
+        for (const fs::path& file : detail::os::glob(kStandIns, pattern)) {
+            unit.headers.push_back({file.lexically_relative(kStandIns).string(), detail::jit::read_file(file).value()});
+        }
+    }
+    return unit;
+}
+
+/// Libraries are kept beside the test program, named by their contents, so that a second run compiles nothing.
+fs::path build(const Request& unit) {
+    fs::path library =
+        detail::os::executable_path().parent_path() / "emulated" / (detail::jit::request_key(unit, {}) + ".so");
+    if (fs::exists(library)) return library;
+
+    const test::TempDir folder;
+    folder.write(unit.name, unit.source);
+    for (const auto& header : unit.headers) folder.write(header.name, header.text);
+    if (std::system(fmt::format("cd '{}' && {}", folder.path().string(), kCommand).c_str()) != 0) {
+        fail(ErrorKind::compile, "the host compiler rejected this unit:\n{}", unit.source);
+    }
+    fs::create_directories(library.parent_path());
+    detail::jit::publish_file(library, detail::jit::read_file(folder.path() / "unit.so").value());
+    return library;
+}
+
+class Emulator final : public detail::HostBackend, public detail::Processor {
+public:
+    Emulator(const detail::Architecture& architecture, std::optional<Fault> fault)
+        : architecture_(architecture), fault_(std::move(fault)) {}
+
+    [[nodiscard]] std::string name() const override { return "emulated " + architecture_.name(); }
+    [[nodiscard]] const Processor* processor() const override { return this; }
+
+    [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes) const override {
+        return bytes == 0 ? nullptr : allocate_guarded(bytes);
+    }
+
+    [[nodiscard]] detail::Architecture architecture() const override { return architecture_; }
+    [[nodiscard]] int sm_count() const override { return 2; }
+    [[nodiscard]] int blocks_per_sm(detail::cuda::Function, int, int) const override { return 1; }
+    [[nodiscard]] bool is_capturing(Stream /*stream*/) const override { return false; }
+
+    [[nodiscard]] std::vector<detail::LoadedKernel> load(const Request& request,
+                                                         std::span<const std::string> entries) const override {
+        const detail::os::Library library(build(for_host(request, entries, fault_)));
+        if (!library.problem().empty()) fail(ErrorKind::device, "emulator: {}", library.problem());
+        std::vector<detail::LoadedKernel> kernels;
+        for (const std::string& name : entries) {
+            auto* entry = static_cast<Entry*>(library.symbol(("emulated_" + name).c_str()));
+            kernels.push_back({entry, {entry->parameter_bytes, entry->parameter_bytes + entry->parameter_count}});
+        }
+        return kernels;
+    }
+
+    void launch(detail::cuda::Function function, const detail::cuda::Launch& launch, void** arguments) const override {
+        static std::mutex one_at_a_time;
+        const std::lock_guard lock(one_at_a_time);
+        const Index grid{launch.grid[0], launch.grid[1], launch.grid[2]};
+        const Index block{launch.block[0], launch.block[1], launch.block[2]};
+        if (std::cmp_greater(launch.shared_bytes, architecture_.shared_bytes) || block.x * block.y * block.z > 1024 ||
+            grid.x == 0) {
+            fail(ErrorKind::device, "emulator: {} cannot launch this shape", architecture_.name());
+        }
+        for (unsigned i = 0; i < grid.x * grid.y * grid.z; ++i) {
+            Block(grid, block, {i % grid.x, i / grid.x % grid.y, i / grid.x / grid.y}, launch.shared_bytes)
+                .run(*static_cast<const Entry*>(function), arguments);
+        }
+    }
+
+private:
+    detail::Architecture architecture_;
+    std::optional<Fault> fault_;
+};
+
+}  // namespace
+
+std::unique_ptr<detail::Backend> make_backend(const detail::Architecture& architecture, std::optional<Fault> fault) {
+    return std::make_unique<Emulator>(architecture, std::move(fault));
+}
+
+}  // namespace kiln::emulator

@@ -1,0 +1,84 @@
+// Engines on each thing that can run a model, so that one test body serves them all.
+#pragma once
+
+#include <kiln/kiln.hpp>
+
+#include "base/access.hpp"
+#include "base/os.hpp"
+#include "emulator/emulator.hpp"
+#include "model/engine_state.hpp"
+#include "support/skip.hpp"
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace kiln::test {
+
+/// Whether to take the long way: more seeds, and every architecture for each case.
+inline bool full_run() {
+    return detail::os::environment("KILN_TEST_FULL") == "1";
+}
+
+/// Beside the test program, so that no test touches the user's cache, and a second run is quick.
+inline EngineOptions test_options() {
+    return {.cache_dir = detail::os::executable_path().parent_path() / "test-cache"};
+}
+
+inline Engine engine_on(detail::EngineState::Opener open, const detail::PlanChoices& choices) {
+    return detail::Access::wrap<Engine>(
+        std::make_shared<detail::EngineState>(test_options(), std::move(open), choices));
+}
+
+inline Engine emulated_engine(int compute_capability, const detail::PlanChoices& choices = {},
+                              const std::optional<emulator::Fault>& fault = {}) {
+    return engine_on(
+        [=](const detail::jit::Compiler&) {
+            return emulator::make_backend(detail::architecture_of(compute_capability), fault);
+        },
+        choices);
+}
+
+/// The GPU, running the code of another architecture if it has what that needs. Skips the run if there is none.
+inline Engine gpu_engine(int compute_capability = 90, const detail::PlanChoices& choices = {}) {
+    static const detail::Architecture kReal = [] {
+        try {
+            return detail::Access::state(Engine(test_options()))->architecture({});
+        } catch (const Error& error) {
+            if (error.kind() != ErrorKind::unavailable) throw;
+            skip_run(error.what());
+        }
+    }();
+    const detail::Architecture wanted = detail::architecture_of(compute_capability);
+    const bool can_pose = wanted.compute_capability <= kReal.compute_capability &&
+                          wanted.shared_bytes <= kReal.shared_bytes && (!wanted.wgmma || kReal.wgmma);
+    return engine_on(
+        [=](const detail::jit::Compiler& compiler) {
+            return detail::open_gpu({}, compiler, can_pose ? wanted : kReal);
+        },
+        choices);
+}
+
+// A TEST_CASE_TEMPLATE_DEFINE takes one of these. Invoke it for OnGpu after TEST_SUITE_BEGIN("gpu").
+struct OnCpu {
+    static constexpr bool kIsGpu = false;
+    static Engine engine(int /*compute_capability*/ = 90, const detail::PlanChoices& /*choices*/ = {}) {
+        return Engine({.device = "cpu"});
+    }
+};
+
+struct OnEmulator {
+    static constexpr bool kIsGpu = false;
+    static Engine engine(int compute_capability = 90, const detail::PlanChoices& choices = {}) {
+        return emulated_engine(compute_capability, choices);
+    }
+};
+
+struct OnGpu {
+    static constexpr bool kIsGpu = true;
+    static Engine engine(int compute_capability = 90, const detail::PlanChoices& choices = {}) {
+        return gpu_engine(compute_capability, choices);
+    }
+};
+
+}  // namespace kiln::test
