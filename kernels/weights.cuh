@@ -8,16 +8,10 @@ namespace kiln::device {
 template <int Threads, int Bytes>
 KILN_DEVICE void start_copy_to_shared(Stored* shared, const Stored* global) {
     constexpr int kPiece = 16 / sizeof(Stored);
-    constexpr int kRounds = (Bytes / 16 + Threads - 1) / Threads;
-    // One address a thread and constant offsets from it, or the compiler keeps an address for every round.
-    const auto first = static_cast<int>(threadIdx.x);
-    shared += first * kPiece;
-    global += first * kPiece;
-#pragma unroll(kRounds <= 16 ? kRounds : 4)
-    for (int round = 0; round < kRounds; ++round) {
-        if (Bytes / 16 % Threads == 0 || first < Bytes / 16 - round * Threads) {
-            ptx::copy_async(shared + round * Threads * kPiece, global + round * Threads * kPiece);
-        }
+    // Unrolled, this costs a register for each piece of each buffer, which a wide layer cannot spare.
+#pragma unroll 1
+    for (int piece = static_cast<int>(threadIdx.x); piece < Bytes / 16; piece += Threads) {
+        ptx::copy_async(shared + piece * kPiece, global + piece * kPiece);
     }
     ptx::commit_copies();
 }

@@ -9,7 +9,7 @@ usage() {
 usage: tools/test.sh [--full] [--lint-only | --no-lint]
 
 By default GCC runs every test, with NVRTC 12.0 and 13.0. Clang builds everything and runs the host code's tests.
-  --full       Run every test as a release build with both compilers, NVRTC 12.0, 12.9 and 13.0, and more configs.
+  --full       Run every test with both compilers, NVRTC 12.0, 12.9 and 13.0, and more configs.
   --lint-only  Only run clang-format, clang-tidy, ruff, mypy and shellcheck.
   --no-lint    Only build and test.
 KILN_BUILD_DIR names the build folder (default: build).
@@ -31,13 +31,16 @@ for argument in "$@"; do
 done
 if ! $run_tests && ! $run_lint; then usage >&2; exit 2; fi
 
+# Kernels do not depend on which compiler built kiln, so the builds share what they compile.
+export KILN_TEST_CACHE=$build/test-cache
+
 nvrtc_versions=(12.0.76 13.0.88)
 # GCC's build runs the long tests, which need some optimisation. Clang's is there for its diagnostics.
 declare -A optimisation=([g++]=-O1 [clang++]=-O0)
 # These spend their time in the emulator or in NVRTC, where a second host compiler shows nothing new.
 left_to_gcc='|model|training|optimizer|io|cli|.*_gpu'
 if $full; then
-    optimisation=([g++]=-O3 [clang++]=-O3)
+    optimisation=([g++]=-O3 [clang++]=-O1)
     left_to_gcc=
     nvrtc_versions=(12.0.76 12.9.86 13.0.88)
     export KILN_TEST_FULL=1

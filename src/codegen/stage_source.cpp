@@ -37,12 +37,12 @@ public:
             case StageKind::layer:
                 name_product_and_weights();
                 name("Layer", dense(plan_.matrices[stage_.matrix]));
-                call(plan_.is_training ? "training/layered.cuh" : "layered.cuh",
+                call(plan_.is_training ? "training/destinations.cuh" : "layered.cuh",
                      "run_layer<{}, Product, Weights, Layer, {}>", stage_.threads, destination());
                 break;
             case StageKind::chain: write_chain(); break;
             case StageKind::seed:
-                call("training/layered.cuh", "run_seed<{}, {}, {}>", stage_.threads,
+                call("training/destinations.cuh", "run_seed<{}, {}, {}>", stage_.threads,
                      stage_.destination == Destination::tape, seed());
                 break;
             case StageKind::tape_gradients: write_tape_gradients(); break;

@@ -37,7 +37,7 @@ Model::Model(const Engine& engine, const Config& config, const ModelOptions& opt
 Model::Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state)) {}
 
 Model Model::load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options) {
-    const detail::io::Checkpoint checkpoint = detail::io::read_checkpoint(file, options);
+    const detail::io::Checkpoint checkpoint = detail::io::read_checkpoint(file, options, detail::io::Contents::weights);
     Model model(std::make_shared<detail::ModelState>(engine, checkpoint.config));
     model.set_params(checkpoint.inference_params.empty() ? checkpoint.params : checkpoint.inference_params);
     return model;

@@ -64,7 +64,7 @@ int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, bool enc
     const int features = operand_registers(spec_.encoding.width);
     const int inputs = spec_.n_inputs <= kReadAheadInputs ? spec_.n_inputs : 0;
     const int encoding = 2 * features + working_registers(spec_.encoding);
-    return inputs + std::max(bookkeeping + tiles * network + (2 - tiles) * features, 24 + encoding);
+    return inputs + std::max(bookkeeping + tiles * network + (2 - tiles) * features, bookkeeping + encoding);
 }
 
 /// As many as the register file holds: they hide each other's waits.

@@ -9,7 +9,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(kiln_emulator STATIC ${sources})
 target_include_directories(kiln_emulator PUBLIC ..)
 target_link_libraries(kiln_emulator PUBLIC kiln kiln_internal PRIVATE Boost::context)
-target_compile_definitions(kiln_emulator PRIVATE KILN_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
 kiln_compile_options(kiln_emulator)
 # Every emulated instruction goes through here, so it is optimised in every kind of build.
 target_compile_options(kiln_emulator PRIVATE -O2)

@@ -6,6 +6,7 @@
 #include "emulator/guarded_memory.hpp"
 #include "jit/files.hpp"
 #include "jit/key.hpp"
+#include "support/cache_folder.hpp"
 #include "support/temp_dir.hpp"
 
 #include <cstdlib>
@@ -22,8 +23,8 @@ using detail::jit::Request;
 constexpr std::string_view kStandIns = "tests/emulator/device";
 
 // Traps, not reports, so that a unit needs no sanitizer library.
-constexpr std::string_view kCommand = KILN_HOST_COMPILER
-    " -std=c++20 -O1 -fno-unroll-loops -fPIC -shared -fvisibility=hidden -w -ffp-contract=off"
+constexpr std::string_view kCommand =
+    "c++ -std=c++20 -O1 -fno-unroll-loops -fPIC -shared -fvisibility=hidden -w -ffp-contract=off"
     " -fno-strict-aliasing -fsanitize=alignment,bounds,signed-integer-overflow,shift"
     " -fsanitize-undefined-trap-on-error -I. unit.cpp -o unit.so";
 
@@ -59,10 +60,9 @@ Request for_host(const Request& request, std::span<const std::string> entries, c
     return unit;
 }
 
-/// Libraries are kept beside the test program, named by their contents, so that a second run compiles nothing.
+/// Libraries are kept, named by their contents, so that a second run compiles nothing.
 fs::path build(const Request& unit) {
-    fs::path library =
-        detail::os::executable_path().parent_path() / "emulated" / (detail::jit::request_key(unit, {}) + ".so");
+    fs::path library = test::cache_folder() / "emulated" / (detail::jit::request_key(unit, {}) + ".so");
     if (fs::exists(library)) return library;
 
     const test::TempDir folder;

@@ -7,6 +7,7 @@
 #include "base/os.hpp"
 #include "emulator/emulator.hpp"
 #include "model/engine_state.hpp"
+#include "support/cache_folder.hpp"
 #include "support/skip.hpp"
 
 #include <memory>
@@ -20,9 +21,8 @@ inline bool full_run() {
     return detail::os::environment("KILN_TEST_FULL") == "1";
 }
 
-/// Beside the test program, so that no test touches the user's cache, and a second run is quick.
 inline EngineOptions test_options() {
-    return {.cache_dir = detail::os::executable_path().parent_path() / "test-cache"};
+    return {.cache_dir = cache_folder()};
 }
 
 inline Engine engine_on(detail::EngineState::Opener open, const detail::PlanChoices& choices) {

@@ -1,0 +1,39 @@
+// A user's own kernel.
+#include "support/failure.hpp"
+#include "support/paths.hpp"
+
+namespace kiln::test {
+namespace {
+
+constexpr std::string_view kSource = R"(
+extern "C" __global__ void number(int* values, long long count, int first) {
+    const int i = (blockIdx.x * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+    if (i < count) values[i] = first + STEP * i + TCNN_HALF_PRECISION;
+})";
+
+TEST_CASE_TEMPLATE_DEFINE("a plain kernel runs with its defines, and its arguments are checked", On, plain) {
+    const Engine engine = On::engine();
+    const Kernel kernel = engine.compile(kSource, "number", {.defines = {"STEP=3"}});
+    std::vector<int> values(70);
+    const Buffer buffer(engine, values);
+    kernel.launch({.grid = 3, .block = {8, 4}}, buffer.data<int>(), std::int64_t{70}, 10);
+    kernel.launch({.grid = 0, .block = 32}, buffer.data<int>(), std::int64_t{70}, 0);
+    buffer.download(values);
+    for (int i = 0; i < 70; ++i) CHECK(values[i] == 11 + 3 * i);
+
+    check_failure(ErrorKind::argument, {"takes 3 arguments", "given 1"},
+                  [&] { kernel.launch({}, buffer.data<int>()); });
+    check_failure(ErrorKind::argument, {"argument 2", "4 bytes", "has 8"},
+                  [&] { kernel.launch({}, buffer.data<int>(), 70, 0); });
+    check_failure(ErrorKind::argument, {"grid is -1"},
+                  [&] { kernel.launch({.grid = -1}, buffer.data<int>(), std::int64_t{70}, 0); });
+}
+TEST_CASE_TEMPLATE_INVOKE(plain, OnEmulator);
+KILN_ALSO_ON_GPU(plain);
+
+TEST_CASE("the cpu device refuses a kernel") {
+    check_failure(ErrorKind::argument, {"needs a GPU"}, [] { (void)OnCpu::engine().compile(kSource, "number"); });
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,83 @@
+#include "base/access.hpp"
+#include "codegen/unit.hpp"
+#include "plan/scratch.hpp"
+#include "support/failure.hpp"
+#include "support/random_config.hpp"
+
+#include <doctest/doctest.h>
+#include <fmt/core.h>
+
+namespace kiln::detail {
+namespace {
+
+Spec network(int width, int layers, const std::vector<std::string>& overrides = {}) {
+    const std::string json = fmt::format(
+        R"({{"encoding": {{"otype": "Frequency"}}, "network": {{"n_neurons": {}, "n_hidden_layers": {}}}}})", width,
+        layers);
+    return *Access::state(Config::parse(json, {.n_input_dims = 2, .n_output_dims = 3, .overrides = overrides}));
+}
+
+void check_limits(const Spec& spec) {
+    for (const Architecture& architecture : known_architectures()) {
+        for (const Plan& plan : {plan_inference(spec, architecture), plan_training(spec, architecture)}) {
+            for (const Stage& stage : plan.stages) {
+                CHECK(stage.shared_bytes <= architecture.shared_bytes);
+                CHECK(stage.threads <= 1024);
+            }
+            for (const MatrixPlan& matrix : plan.matrices) CHECK(matrix.slab_depth >= 16);
+            CHECK(ScratchLayout(plan).preferred_bytes() <= std::size_t{256} << 20);
+        }
+    }
+}
+
+TEST_CASE("every plan fits its architecture") {
+    for (std::uint32_t seed = 0; seed < 300; ++seed) {
+        const test::RandomConfig random = test::random_config(seed);
+        INFO(random.json);
+        check_limits(*Access::state(Config::parse(random.json, random.options)));
+    }
+    for (const int width : {1, 64, 128, 129, 256, 257, 1000, 16384}) {
+        CAPTURE(width);
+        check_limits(network(width, 4));
+        check_limits(network(width, 4, {"precision=fp32"}));
+    }
+    check_limits(network(64, 256));
+}
+
+TEST_CASE("the plan follows from the shape and the architecture") {
+    const auto kind = [](const Spec& spec, int arch) { return plan_inference(spec, architecture_of(arch)).kind; };
+    CHECK(kind(network(128, 5), 90) == PlanKind::resident);
+    CHECK(kind(network(128, 5), 86) == PlanKind::streamed);
+    CHECK(kind(network(256, 8), 90) == PlanKind::streamed);
+    CHECK(kind(network(512, 2), 90) == PlanKind::layered);
+    for (const Architecture& architecture : known_architectures()) {
+        const int arch = architecture.compute_capability;
+        const Plan plan = plan_inference(network(64, 2), architecture);
+        CHECK((plan.instruction == Instruction::wgmma) == (arch == 90));
+        CHECK(plan.half_sums == (arch == 75 || arch == 86 || arch == 89 || arch == 120));
+        CHECK_FALSE(plan_training(network(64, 2), architecture).half_sums);
+        CHECK_FALSE(plan_inference(network(64, 2, {"accumulate=fp32"}), architecture).half_sums);
+        CHECK(plan_inference(network(64, 2, {"accumulate=fp16"}), architecture).half_sums);
+    }
+}
+
+TEST_CASE("architectures are named as users and NVRTC name them") {
+    CHECK(parse_architecture("sm_90").target() == "sm_90a");
+    CHECK(parse_architecture("sm_90a").wgmma);
+    CHECK(parse_architecture("sm_121").shared_bytes == 99 * 1024);
+    for (const char* name : {"sm_70", "sm_86a", "86", "sm_", "sm_86 ", "sm_99999999999"}) {
+        test::check_failure(ErrorKind::argument, {"unknown architecture"}, [&] { parse_architecture(name); });
+    }
+    test::check_failure(ErrorKind::unavailable, {"sm_61", "sm_75"}, [] { architecture_of(61); });
+}
+
+TEST_CASE("the source holds no hyperparameter and none of a config's text") {
+    const auto source = [](const Spec& spec) {
+        return generate_source(spec, plan_training(spec, architecture_of(90)));
+    };
+    CHECK(source(network(64, 2)) == source(network(64, 2, {"optimizer.learning_rate=0.5", "network.note=*/ oops"})));
+    CHECK(source(network(64, 2)) != source(network(64, 3)));
+}
+
+}  // namespace
+}  // namespace kiln::detail

@@ -1,0 +1,66 @@
+// Random configs against the reference, down every path of the planner.
+#pragma once
+
+#include "support/parallel.hpp"
+#include "support/paths.hpp"
+#include "support/random_config.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <set>
+
+namespace kiln::test {
+
+/// Names what a plan exercises.
+inline void note_features(const detail::Plan& plan, std::set<std::string>& drawn) {
+    const std::string kind(name_of(plan.kind));
+    const std::string instruction(name_of(plan.instruction));
+    drawn.insert({kind + " " + instruction, instruction + (plan.half_sums ? " fp16 sums" : " fp32 sums"),
+                  instruction + " " + plan.architecture.name(), plan.unrolled_encoding ? "unrolled" : "rolled"});
+    if (plan.is_training && !plan.taped.empty())
+        drawn.insert(plan.shared_tile_slots != 0 ? "shared tape" : "global tape");
+}
+
+/// Checks the configs of seeds 0 to `count`, several at a time, and returns the features that they drew.
+template <class On>
+std::set<std::string> check_random_configs(std::uint32_t count, const Passes& passes) {
+    struct Case {
+        RandomConfig random;
+        Path path;
+        Config config;
+        Engine engine;
+    };
+    std::vector<Case> cases;
+    std::set<std::string> drawn;
+    for (std::uint32_t seed = 0; seed < count; ++seed) {
+        const RandomConfig random = random_config(seed);
+        const Path path = path_number(seed);
+        const Case& added = cases.emplace_back(Case{random, path, Config::parse(random.json, random.options),
+                                                    On::engine(path.compute_capability, path.choices)});
+        for (const auto& plan : detail::Access::state(added.engine)->plans(spec_of(added.config), {.passes = passes})) {
+            note_features(plan, drawn);
+        }
+    }
+
+    in_parallel(cases.size(), [&](std::size_t seed) {
+        const Case& drawn_case = cases[seed];
+        // The emulator is slow, so only some of its batches go past one wave of blocks.
+        const auto rows = static_cast<std::int64_t>(On::kIsGpu || seed % 6 == 1 ? 0 : 129 + 7 * (seed % 32));
+        const std::string report = drawn_case.engine.check(
+            drawn_case.config, {.seed = static_cast<std::uint32_t>(seed), .rows = rows, .passes = passes});
+        INFO("seed ", seed, " on ", drawn_case.path.name(), ": ", drawn_case.random.json, " gave ", report);
+        CHECK(nlohmann::json::parse(report).at("passed") == true);
+    });
+    return drawn;
+}
+
+inline void check_every_path_drawn(const std::set<std::string>& drawn) {
+    for (const char* feature :
+         {"encoding none", "resident wgmma", "streamed wgmma", "layered wgmma", "resident mma.sync",
+          "streamed mma.sync", "layered mma.sync", "resident fma", "streamed fma", "layered fma", "wgmma fp16 sums",
+          "wgmma fp32 sums", "mma.sync fp16 sums", "mma.sync fp32 sums", "mma.sync sm_75", "unrolled"}) {
+        CHECK_MESSAGE(drawn.contains(feature), std::string(feature));
+    }
+}
+
+}  // namespace kiln::test

@@ -1,0 +1,82 @@
+// Backward passes against tiny-cuda-nn's gradients and against the reference.
+#include "support/matrices.hpp"
+#include "support/random_checks.hpp"
+#include "support/training_vectors.hpp"
+
+namespace kiln::test {
+namespace {
+
+constexpr Passes kTraining = {.infer = false, .train = true, .backward = true};
+
+TEST_CASE_TEMPLATE_DEFINE("every gradient vector passes, whatever the size of the output gradient", On, vectors) {
+    const std::vector<std::string> names = gradient_vector_names();
+    in_parallel(names.size(), [&](std::size_t number) {
+        const std::string& name = names[number];
+        std::vector<Path> paths = {path_number(number)};
+        if (On::kIsGpu) paths.emplace_back();
+        for (const Path& path : paths) {
+            const Engine engine = On::engine(path.compute_capability, path.choices);
+            constexpr float kFactors[] = {1, 1e-8F, 1e3F};
+            for (std::size_t i = 0; i < (On::kIsGpu || full_run() ? 3 : 1); ++i) {
+                const float factor = kFactors[(number + i) % 3];
+                INFO(name, " times ", factor, " on ", path.name());
+                check_gradient_vector(engine, name, factor);
+            }
+        }
+    });
+    CHECK(names.size() == 53);
+}
+TEST_CASE_TEMPLATE_INVOKE(vectors, OnCpu, OnEmulator);
+KILN_ALSO_ON_GPU(vectors);
+
+TEST_CASE_TEMPLATE_DEFINE("every loss vector passes", On, losses) {
+    const std::vector<std::string> names = loss_vector_names();
+    in_parallel(names.size(), [&](std::size_t number) {
+        INFO(names[number]);
+        check_loss_vector(On::engine(), names[number]);
+    });
+    CHECK(names.size() == 10);
+}
+TEST_CASE_TEMPLATE_INVOKE(losses, OnCpu, OnEmulator);
+KILN_ALSO_ON_GPU(losses);
+
+TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's gradients", On, random) {
+    const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 140 : 70, kTraining);
+    check_every_path_drawn(drawn);
+    CHECK(drawn.contains("shared tape"));
+    CHECK(drawn.contains("global tape"));
+}
+TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
+KILN_ALSO_ON_GPU(random);
+
+TEST_CASE_TEMPLATE_DEFINE("losses that couple or clip outputs work behind a network", On, coupled) {
+    for (const char* loss : {"RelativeL2Luminance", "Huber"}) {
+        const Config config = small_config({std::string("loss.otype=") + loss, "network.output_activation=Sigmoid"});
+        const std::string report = On::engine().check(config, {.rows = 300, .passes = kTraining});
+        INFO(report);
+        CHECK(nlohmann::json::parse(report).at("passed") == true);
+    }
+}
+TEST_CASE_TEMPLATE_INVOKE(coupled, OnEmulator);
+KILN_ALSO_ON_GPU(coupled);
+
+TEST_CASE("planted faults in the backward pass fail the check") {
+    const std::pair<Path, emulator::Fault> faults[] = {
+        {{90}, {"training/block_gradients.cuh", "__syncthreads();", ""}},
+        {{90}, {"training/slopes.cuh", "kBothHalves << pair % 16", "kBothHalves << pair % 4"}},
+        {{90}, {"training/outer_product.cuh", "loaded[i % 2 * 2 + i / 2]", "loaded[i]"}},
+        {{90, {.global_tape = true}}, {"training/tape_gradients.cuh", "<kBuffers - 2>", "<kBuffers - 1>"}}};
+    for (const auto& entry : faults) {
+        INFO(entry.second.header, ": ", entry.second.right);
+        const auto passes = [&](const std::optional<emulator::Fault>& fault) {
+            const Engine engine = emulated_engine(entry.first.compute_capability, entry.first.choices, fault);
+            return nlohmann::json::parse(engine.check(small_config(), {.rows = 300, .passes = kTraining}))
+                       .at("passed") == true;
+        };
+        CHECK(passes({}));
+        CHECK_FALSE(passes(entry.second));
+    }
+}
+
+}  // namespace
+}  // namespace kiln::test
