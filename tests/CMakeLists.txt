@@ -3,6 +3,9 @@ target_link_libraries(kiln_test_main PUBLIC doctest::doctest kiln_internal)
 target_include_directories(kiln_test_main PUBLIC .)
 kiln_compile_options(kiln_test_main)
 
+# Tests spend much of their time in the oracle, so it is optimised in every kind of build.
+target_compile_options(kiln_reference PRIVATE -O3)
+
 # Builds test_NAME from the sources in the calling folder. Tests find their data from the repository's root.
 function(kiln_test name)
     file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -49,19 +49,25 @@ KILN_DEVICE void pin(HalfPair& pair) {
 #define KILN_INPUTS_AFTER_16 "{%16,%17,%18,%19}, %20, %21"
 #define KILN_INPUTS_AFTER_32 "{%32,%33,%34,%35}, %36, %37"
 #define KILN_INPUTS_AFTER_64 "{%64,%65,%66,%67}, %68, %69"
-#define KILN_PAIR_f32(i) "+f"(sums[i].low), "+f"(sums[i].high)
-#define KILN_PAIR_f16(i) "+r"(sums[i].bits)
+#define KILN_UPDATE_f32(i) "+f"(sums[i].low), "+f"(sums[i].high)
+#define KILN_UPDATE_f16(i) "+r"(sums[i].bits)
+#define KILN_WRITE_f32(i) "=f"(sums[i].low), "=f"(sums[i].high)
+#define KILN_WRITE_f16(i) "=r"(sums[i].bits)
 #define KILN_COLUMNS_8(pair, i) pair(i), pair((i) + 1)
 #define KILN_COLUMNS_16(pair, i) KILN_COLUMNS_8(pair, i), KILN_COLUMNS_8(pair, (i) + 2)
 #define KILN_COLUMNS_32(pair, i) KILN_COLUMNS_16(pair, i), KILN_COLUMNS_16(pair, (i) + 4)
 #define KILN_COLUMNS_64(pair, i) KILN_COLUMNS_32(pair, i), KILN_COLUMNS_32(pair, (i) + 8)
 #define KILN_COLUMNS_128(pair, i) KILN_COLUMNS_64(pair, i), KILN_COLUMNS_64(pair, (i) + 16)
-#define KILN_WGMMA(columns, type, registers)                                                                       \
-    if constexpr (N == (columns))                                                                                  \
+#define KILN_WGMMA_ASM(columns, type, registers, pair, add)                                                        \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16." #type ".f16.f16 {" KILN_REGISTERS_##registers \
                  "}, " KILN_INPUTS_AFTER_##registers ", 1, 1, 0;"                                                  \
-                 : KILN_COLUMNS_##columns(KILN_PAIR_##type, 0)                                                     \
-                 : "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits), "r"(a[3].bits), "l"(weights), "n"(Add ? 1 : 0))
+                 : KILN_COLUMNS_##columns(pair, 0)                                                                 \
+                 : "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits), "r"(a[3].bits), "l"(weights), "n"(add))
+// Sums that are overwritten must not be named as inputs too. They hold no value yet, and ptxas then takes the sums of
+// different products for the same registers.
+#define KILN_WGMMA(columns, type, registers)                                                              \
+    if constexpr (N == (columns) && Add) KILN_WGMMA_ASM(columns, type, registers, KILN_UPDATE_##type, 1); \
+    if constexpr (N == (columns) && !Add) KILN_WGMMA_ASM(columns, type, registers, KILN_WRITE_##type, 0)
 
 /// `weights` is a matrix descriptor. Without `Add`, the sums are overwritten.
 template <int N, bool Add, class Sum>

@@ -54,7 +54,12 @@ MatrixPlan Planner::fused_matrix(std::size_t layer, bool transposed) const {
 int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, bool encodes) const {
     constexpr int kReadAheadInputs = 32;
     // Addresses, counters, and weights on their way to a product.
-    const int bookkeeping = plan_.instruction == Instruction::wgmma ? 24 : 48;
+    int bookkeeping = plan_.instruction == Instruction::wgmma ? 24 : 48;
+    // Any activation but these is a chain of instructions, and many pairs are in it at once.
+    const auto is_cheap = [](const Layer& layer) {
+        return layer.activation == Activation::none || layer.activation == Activation::relu;
+    };
+    if (!std::all_of(spec_.layers.begin(), spec_.layers.end() - 1, is_cheap)) bookkeeping += 24;
     int network = 0;
     for (const MatrixPlan& matrix : matrices) {
         const int sums = matrix.band_outputs / (plan_.half_sums ? 4 : 2);

@@ -2,6 +2,7 @@
 #include "support/cuda_graph.hpp"
 #include "support/failure.hpp"
 #include "support/matrices.hpp"
+#include "support/parallel.hpp"
 #include "support/paths.hpp"
 
 #include <thread>
@@ -50,6 +51,19 @@ TEST_SUITE("gpu") {
         }
         threads.clear();
         CHECK(relative_error(y.read(), data.expected) <= data.tolerance);
+    }
+
+    // The emulator cannot see what ptxas makes of wgmma's registers, and it has merged the sums of two bands.
+    TEST_CASE("layers of two bands keep them apart") {
+        constexpr int kWidths[] = {129, 150, 176, 195, 230, 256};
+        in_parallel(2 * std::size(kWidths), [&](std::size_t i) {
+            const Config config =
+                small_config({fmt::format("network.n_neurons={}", kWidths[i / 2]), "network.n_hidden_layers=2",
+                              "network.activation=Tanh", i % 2 == 0 ? "accumulate=fp32" : "accumulate=fp16"});
+            const std::string report =
+                gpu_engine(90, {.tiles = 1}).check(config, {.rows = 2000, .passes = {.backward = true}});
+            CHECK_MESSAGE(report.find(R"("passed": true)") != std::string::npos, config.json(), report);
+        });
     }
 
     TEST_CASE("more than 2^31 rows, and elements, are reached") {
