@@ -34,7 +34,7 @@ struct Passes {
 };
 
 struct EngineOptions {
-    /// `cuda` (the current context, else GPU 0), `cuda:N` or `cpu`. There is no fallback from one to another.
+    /// `cuda` (the context that is current at first use, else GPU 0), `cuda:N` or `cpu`. None falls back to another.
     std::string device = "cuda";
     std::filesystem::path cache_dir = {};  ///< Empty: `KILN_CACHE_DIR`, else the user's cache folder.
     std::filesystem::path nvrtc = {};      ///< The compiler library. Empty: `KILN_NVRTC`, else search for one.

@@ -58,6 +58,11 @@ struct BackwardOptions {
     Gradients gradients = Gradients::overwrite;
 };
 
+struct WeightsOptions {
+    Stream stream = nullptr;
+    bool averaged = false;  ///< Those that `infer` uses, where an optimizer averages them.
+};
+
 struct LoadOptions {
     std::vector<std::string> overrides = {};  ///< Edits to the stored config, which must keep its parameter layout.
     Log log = {};
@@ -103,14 +108,14 @@ public:
     [[nodiscard]] float* gradients_data();
 
     [[nodiscard]] int n_layers() const;
-    [[nodiscard]] LayerWeights layer(int index, const StreamOptions& options = {}) const;
+    [[nodiscard]] LayerWeights layer(int index, const WeightsOptions& options = {}) const;
     void set_layer(int index, const LayerWeights& layer, const StreamOptions& options = {});
 
-    /// The scratch that lets calls run at full speed, whatever their row count. Most models need none.
+    /// The scratch that lets calls run at full speed, whatever their row count. For inference it is usually 0.
     [[nodiscard]] std::size_t workspace_bytes(const Passes& passes = {}) const;
 
     /// Downloads the flat parameter vector, in tiny-cuda-nn's layout.
-    [[nodiscard]] std::vector<float> params(const StreamOptions& options = {}) const;
+    [[nodiscard]] std::vector<float> params(const WeightsOptions& options = {}) const;
 
     /// Uploads a flat parameter vector from host memory, and returns once every stream would see it.
     void set_params(std::span<const float> params, const StreamOptions& options = {});

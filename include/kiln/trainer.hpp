@@ -48,7 +48,8 @@ public:
     /// Resumes from a checkpoint, with its optimizer state if it has any.
     static Trainer load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options = {});
 
-    [[nodiscard]] Model& model() const;
+    /// A handle to the model being trained.
+    [[nodiscard]] Model model() const;
 
     /// Prepares the `train` pass, and whichever others are named.
     void prepare(const PrepareOptions& options = {}) const;
@@ -63,7 +64,8 @@ public:
     [[nodiscard]] TrainerStatus status(const StreamOptions& options = {}) const;
     [[nodiscard]] double loss(const StreamOptions& options = {}) const { return status(options).loss; }
 
-    /// Queues edits such as `optimizer.nested.learning_rate=1e-3`. Nothing is recompiled, and captured graphs follow.
+    /// Queues edits such as `optimizer.nested.learning_rate=1e-3`. Nothing is recompiled.
+    /// Captured graphs follow edits to the optimizer, but keep the `loss.delta` that they were captured with.
     void set_hyperparameters(const std::vector<std::string>& overrides, const StreamOptions& options = {});
 
     /// Writes a checkpoint, whole or not at all.

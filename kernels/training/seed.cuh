@@ -1,7 +1,7 @@
 // Where the backward pass starts: the gradient of the last layer's sums, from a loss or from the caller.
 //
 // No fixed loss scale suits every batch, so each tile gets a unit of its own: a power of two that brings its largest
-// gradient to about 32. Gradients are kept as multiples of it, and fp32 arithmetic undoes it at the end.
+// gradient to between 4 and 8. Gradients are kept as multiples of it, and fp32 arithmetic undoes it at the end.
 #pragma once
 
 #include "tape.cuh"
@@ -30,14 +30,18 @@ KILN_DEVICE float unit_for(float largest_in_lane) {
 #pragma unroll
     for (int bit = 1; bit < kWarpSize; bit *= 2) largest = fmaxf(largest, from_lane(largest, lane_index() ^ bit));
     const float power = __uint_as_float(__float_as_uint(largest) & 0x7F800000U);
-    return fminf(fmaxf(power / 32, kLeastUnit), 1 / kLeastUnit);
+    return fminf(fmaxf(power / 4, kLeastUnit), 1 / kLeastUnit);
 }
 
+/// Leaves out what is not finite, which would otherwise flush the gradients of the other rows to 0.
 template <int Columns>
 KILN_DEVICE float largest_of(const Tile<FloatPair, Columns>& tile) {
     float largest = 0;
 #pragma unroll
-    for (const FloatPair& pair : tile.pairs) largest = fmaxf(largest, fmaxf(fabsf(pair.low), fabsf(pair.high)));
+    for (const FloatPair& pair : tile.pairs) {
+        // Adding x * 0 turns infinity into NaN, which fmaxf ignores.
+        largest = fmaxf(largest, fmaxf(fmaf(pair.low, 0, fabsf(pair.low)), fmaf(pair.high, 0, fabsf(pair.high))));
+    }
     return largest;
 }
 

@@ -32,7 +32,10 @@ std::string generate_source(const Spec& spec, const Plan& plan) {
                    kernel(stage.kernel, bounds, plan.is_training ? "TrainArgs" : "InferArgs", source.body);
     }
     kernels += kernel(kPackKernel, "", "PackArgs", "    run_pack(args);\n");
-    if (plan.is_training) kernels += kernel(kClearKernel, "", "ClearArgs", "    run_clear(args);\n");
+    if (plan.is_training) {
+        includes.insert("training/record.cuh");
+        kernels += kernel(kClearKernel, "", "ClearArgs", "    run_clear(args);\n");
+    }
 
     return fmt::format(
         R"(// {inputs} inputs -> {features} features -> {layers} layers -> {outputs} outputs: {pass}, {plan}, for {target}.

@@ -14,10 +14,10 @@ CopyOptions place_of(const detail::Layer& layer, Stream stream) {
     return {static_cast<std::size_t>(layer.param_offset) * sizeof(float), stream};
 }
 
-std::vector<float> download_matrix(const detail::ModelState& state, int index, Stream stream) {
+std::vector<float> download_matrix(const detail::ModelState& state, int index, const WeightsOptions& options) {
     const detail::Layer& layer = detail::layer_at(state.spec, index);
     std::vector<float> matrix(static_cast<std::size_t>(layer.stored_outputs) * static_cast<std::size_t>(layer.inputs));
-    state.params.download(matrix, place_of(layer, stream));
+    state.weights(options.averaged).download(matrix, place_of(layer, options.stream));
     return matrix;
 }
 
@@ -45,7 +45,7 @@ Model Model::load(const Engine& engine, const std::filesystem::path& file, const
 
 void Model::save(const std::filesystem::path& file, const StreamOptions& options) const {
     detail::io::write_checkpoint(
-        file, {.config = config(), .params = detail::download_floats(state_->inference_params(), options.stream)});
+        file, {.config = config(), .params = detail::download_floats(state_->weights(true), options.stream)});
 }
 
 const Config& Model::config() const {
@@ -80,12 +80,12 @@ int Model::n_layers() const {
     return static_cast<int>(state_->spec.layers.size());
 }
 
-LayerWeights Model::layer(int index, const StreamOptions& options) const {
-    return detail::read_layer(state_->spec, index, download_matrix(*state_, index, options.stream));
+LayerWeights Model::layer(int index, const WeightsOptions& options) const {
+    return detail::read_layer(state_->spec, index, download_matrix(*state_, index, options));
 }
 
 void Model::set_layer(int index, const LayerWeights& layer, const StreamOptions& options) {
-    std::vector<float> matrix = download_matrix(*state_, index, options.stream);
+    std::vector<float> matrix = download_matrix(*state_, index, {options.stream});
     detail::write_layer(state_->spec, index, layer, matrix);
     state_->params.upload(matrix, place_of(detail::layer_at(state_->spec, index), options.stream));
     publish(*state_, options);
@@ -95,8 +95,8 @@ std::size_t Model::workspace_bytes(const Passes& passes) const {
     return state_->workspace_bytes(passes);
 }
 
-std::vector<float> Model::params(const StreamOptions& options) const {
-    return detail::download_floats(state_->params, options.stream);
+std::vector<float> Model::params(const WeightsOptions& options) const {
+    return detail::download_floats(state_->weights(options.averaged), options.stream);
 }
 
 void Model::set_params(std::span<const float> params, const StreamOptions& options) {

@@ -120,7 +120,7 @@ void ModelState::evaluate(const ConstView& input, const View& output, const Infe
     check_max_level(options.max_level);
     if (output.rows == 0 || output.cols == 0) return;
     if (processor == nullptr) {
-        reference::evaluate(spec, floats_of(averaged ? inference_params() : params), input, output, options.max_level,
+        reference::evaluate(spec, floats_of(weights(averaged)), input, output, options.max_level,
                             options.row_max_level);
         return;
     }
@@ -142,7 +142,7 @@ void ModelState::differentiate(const GradientCall& call) {
     check_max_level(options.max_level);
     if (processor == nullptr) return differentiate_on_cpu(call);
 
-    const Program& program = prepared(training_, options.stream);
+    prepared(training_, options.stream);
     Call launch{.input = call.input,
                 .signal = call.signal,
                 .pdf = call.pdf,
@@ -155,12 +155,9 @@ void ModelState::differentiate(const GradientCall& call) {
     args.with_loss = with_loss;
     args.huber_delta = call.huber_delta;
     if (with_loss) args.weight = static_cast<float>(1 / std::max(1.0, static_cast<double>(rows) * spec.n_outputs));
-    if (options.workspace != nullptr) program.check_workspace(launch, *options.workspace);
-
     const bool overwrites = options.gradients == Gradients::overwrite;
-    if (overwrites || with_loss)
-        program.clear({args.gradients, overwrites ? spec.n_params : 0, args.record}, options.stream);
-    if (rows > 0) run(training_, launch, options.workspace);
+    if (overwrites || with_loss) launch.clear = {args.gradients, overwrites ? spec.n_params : 0, args.record};
+    run(training_, launch, options.workspace);
 }
 
 void ModelState::differentiate_on_cpu(const GradientCall& call) {

@@ -42,7 +42,7 @@ public:
 
     /// From now on `infer` reads these, which start as the parameters.
     Buffer& start_averaging(Stream stream);
-    [[nodiscard]] const Buffer& inference_params() const { return averages_ ? *averages_ : params; }
+    [[nodiscard]] const Buffer& weights(bool averaged) const { return averaged && averages_ ? *averages_ : params; }
 
     /// Once training is prepared.
     [[nodiscard]] std::vector<TableMirror> table_mirrors() const;

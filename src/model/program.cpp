@@ -58,14 +58,6 @@ bool Program::needs_workspace(const Call& call) const {
     return ScratchLayout(plan_, wants_feature_gradient(call)).is_needed();
 }
 
-void Program::check_workspace(const Call& call, const Workspace& workspace) const {
-    const ScratchLayout scratch(plan_, wants_feature_gradient(call));
-    if (workspace.bytes() < scratch.least_bytes()) {
-        fail(ErrorKind::argument, "the workspace has {} bytes; this call needs at least {}, and is fastest with {}",
-             workspace.bytes(), scratch.least_bytes(), scratch.preferred_bytes());
-    }
-}
-
 void Program::run(const Call& call, const Workspace* workspace) const {
     const bool feature_gradient = wants_feature_gradient(call);
     const ScratchLayout scratch(plan_, feature_gradient);
@@ -73,7 +65,10 @@ void Program::run(const Call& call, const Workspace* workspace) const {
     std::int64_t chunk = kMostRowsPerLaunch;
     device::TrainArgs args = call.common;
     if (scratch.is_needed()) {
-        check_workspace(call, *workspace);
+        if (workspace->bytes() < scratch.least_bytes()) {
+            fail(ErrorKind::argument, "the workspace has {} bytes; this call needs at least {}, and is fastest with {}",
+                 workspace->bytes(), scratch.least_bytes(), scratch.preferred_bytes());
+        }
         chunk = scratch.chunk_rows(workspace->bytes(), std::min(rows, chunk), wave_);
         args.tape = aligned_start(*workspace);
         args.tile_slots = plan_.tile_slots;
@@ -84,6 +79,8 @@ void Program::run(const Call& call, const Workspace* workspace) const {
         args.input_sums = columns + plan_.float_columns * chunk;
     }
 
+    if (device::ClearArgs clear = call.clear; clear.record != nullptr)
+        launch_helper(clear_, clear.count / 4, 1, &clear, call.stream);
     args.batch_rows = rows;
     for (args.first_row = 0; args.first_row < rows; args.first_row += chunk) {
         args.rows = std::min<std::int64_t>(chunk, rows - args.first_row);
@@ -151,11 +148,6 @@ void Program::launch_helper(cuda::Function function, std::int64_t elements, std:
 void Program::pack(const device::PackJob* jobs, std::size_t count, std::int64_t largest, Stream stream) const {
     device::PackArgs args{jobs};
     if (count != 0) launch_helper(pack_, largest, count, &args, stream);
-}
-
-void Program::clear(const device::ClearArgs& args, Stream stream) const {
-    device::ClearArgs copy = args;
-    launch_helper(clear_, args.count / 4, 1, &copy, stream);
 }
 
 }  // namespace kiln::detail

@@ -19,6 +19,7 @@ struct Call {
     ConstView pdf = {};
     ConstView input_gradient = {};
     device::TrainArgs common = {};  ///< What is the same for every chunk of rows.
+    device::ClearArgs clear = {};   ///< Done first, unless its record is null.
     Stream stream = nullptr;
 };
 
@@ -29,16 +30,12 @@ public:
     Program(const EngineState& engine, const Spec& spec, const Plan& plan);
 
     [[nodiscard]] bool needs_workspace(const Call& call) const;
-    void check_workspace(const Call& call, const Workspace& workspace) const;
 
-    /// `workspace` may be null if the call needs none.
+    /// `workspace` may be null if the call needs none. A call that is refused has changed nothing.
     void run(const Call& call, const Workspace* workspace) const;
 
     /// `jobs` is in device memory, and `largest` is the most elements that one of them writes.
     void pack(const device::PackJob* jobs, std::size_t count, std::int64_t largest, Stream stream) const;
-
-    /// Only a training program has this kernel.
-    void clear(const device::ClearArgs& args, Stream stream) const;
 
 private:
     struct LoadedStage {

@@ -82,7 +82,7 @@ Trainer Trainer::load(const Engine& engine, const std::filesystem::path& file, c
     return trainer;
 }
 
-Model& Trainer::model() const {
+Model Trainer::model() const {
     return state_->model;
 }
 
@@ -151,8 +151,8 @@ void Trainer::save(const std::filesystem::path& file, const SaveOptions& options
                                       .params = detail::download_floats(shared.params, options.stream),
                                       .steps = now.steps,
                                       .skipped_steps = now.skipped_steps};
-    if (&shared.inference_params() != &shared.params) {
-        checkpoint.inference_params = detail::download_floats(shared.inference_params(), options.stream);
+    if (&shared.weights(true) != &shared.params) {
+        checkpoint.inference_params = detail::download_floats(shared.weights(true), options.stream);
     }
     if (options.optimizer_state && state_->optimizer) checkpoint.optimizer = state_->optimizer->state(options.stream);
     detail::io::write_checkpoint(file, checkpoint);

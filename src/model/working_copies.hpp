@@ -52,9 +52,9 @@ private:
     JobList upload(const Jobs& jobs);
     void list_jobs();
 
-    const Backend& backend_;
-    const Spec& spec_;
-    const Plan& inference_;
+    const Backend* backend_;
+    const Spec* spec_;
+    const Plan* inference_;
     const Plan* training_plan_ = nullptr;
     const float* params_;
     float* averages_ = nullptr;

@@ -47,6 +47,9 @@ void replace_unsafe_rows(SafeRows& rows, int n_inputs) {
 }
 
 /// About as far from the outputs as those are from zero, on either side. Huber gets errors on both sides of `delta`.
+///
+/// Three in four lie above. With even odds the rows' gradients would cancel as the batch grows, while the rounding that
+/// like rows share would not.
 std::vector<float> distant_targets(const Loss& loss, std::span<const double> outputs, Recipe recipe) {
     const double squares = std::inner_product(outputs.begin(), outputs.end(), outputs.begin(), 0.0);
     double distance = squares > 0 ? std::sqrt(squares / static_cast<double>(outputs.size())) : 1;
@@ -54,7 +57,8 @@ std::vector<float> distant_targets(const Loss& loss, std::span<const double> out
     std::vector<float> targets;
     for (const double output : outputs) {
         const double offset = recipe.signed_value(Recipe::signal_stream, targets.size());
-        targets.push_back(static_cast<float>(output + distance * (offset + std::copysign(0.5, offset))));
+        const bool is_above = recipe.bits(Recipe::signal_stream, targets.size()) % 4 != 0;
+        targets.push_back(static_cast<float>(output + distance * (0.5 + std::abs(offset)) * (is_above ? 1 : -1)));
     }
     return targets;
 }

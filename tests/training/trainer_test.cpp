@@ -142,6 +142,29 @@ TEST_CASE_TEMPLATE_DEFINE("a step that is not finite changes nothing, and is cou
 TEST_CASE_TEMPLATE_INVOKE(guard, OnCpu, OnEmulator);
 KILN_ALSO_ON_GPU(guard);
 
+TEST_CASE_TEMPLATE_DEFINE("an infinite output gradient touches no other row, and a steep network stays finite", On,
+                          range) {
+    for (const Path& path : every_plan) {
+        INFO(path.name());
+        const Engine engine = On::engine(path.compute_capability, path.choices);
+        Model model(engine, Config::parse(R"({"encoding": {"otype": "Identity"}, "network": {"n_hidden_layers": 0}})",
+                                          {.n_input_dims = 1, .n_output_dims = 1}));
+        model.set_layer(0, {.outputs = 1, .inputs = 1, .weights = {6000}});
+        std::vector<float> signal(20, 1.5F);
+        signal[5] = std::numeric_limits<float>::infinity();
+        const DeviceMatrix x(engine, std::vector<float>(20, 0.25F), 1);
+        const DeviceMatrix of_output(engine, signal, 1);
+        const DeviceMatrix of_input(engine, 20, 1);
+        model.backward(x.view(), of_output.view(), {.input_gradient = of_input.view()});
+        std::vector<float> got = of_input.read();
+        CHECK_FALSE(std::isfinite(got[5]));
+        got.erase(got.begin() + 5);
+        CHECK(distance(got, std::vector<float>(19, 9000)) < 1e-3);
+    }
+}
+TEST_CASE_TEMPLATE_INVOKE(range, OnCpu, OnEmulator);
+KILN_ALSO_ON_GPU(range);
+
 TEST_CASE_TEMPLATE_DEFINE("training follows the CPU, and inference sees the averages", On, follows) {
     Fixture cpu(OnCpu::engine(), 200, averaging);
     Fixture f(On::engine(), 200, averaging);
@@ -162,6 +185,9 @@ TEST_CASE_TEMPLATE_DEFINE("training follows the CPU, and inference sees the aver
     CHECK(y.read() == infer_rows(f.engine, plain, f.data.input));
     CHECK(averaged != y.read());
     CHECK(distance(averaged, infer_rows(cpu.engine, cpu.model, f.data.input)) < 5e-3);
+
+    plain.set_params(f.model.params({.averaged = true}));
+    CHECK(infer_rows(f.engine, plain, f.data.input) == averaged);
 
     f.model.set_params(f.model.params());
     CHECK(infer_rows(f.engine, f.model, f.data.input) == y.read());
