@@ -23,6 +23,10 @@ function(kiln_compile_options target)
         target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -ffp-contract=off
                                                  $<$<BOOL:${KILN_WERROR}>:-Werror>)
     endif()
+    # At -O3, GCC sees an overflow that cannot happen in fmt 9's parsing of a fill character.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND fmt_VERSION VERSION_LESS 10)
+        target_compile_options(${target} PRIVATE -Wno-stringop-overflow)
+    endif()
 endfunction()
 
 # What the library's own code, and tests of it, compile against.
