@@ -36,7 +36,7 @@ public:
             shapes_.matrices.push_back(repeats ? shapes_.matrices.back() : std::array{between(1, 9), between(1, 9)});
             matrix_ends_.push_back(table_start() + shapes_.matrices.back()[0] * shapes_.matrices.back()[1]);
         }
-        json_ = "{" + keys(0, table_start() + shapes_.table_params, 0) + "}";
+        json_ = std::string("{").append(keys(0, table_start() + shapes_.table_params, 0)) + "}";
     }
 
     [[nodiscard]] const Shapes& shapes() const { return shapes_; }

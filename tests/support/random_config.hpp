@@ -28,7 +28,7 @@ public:
         ConfigOptions options;
         options.parts = pick({Parts::both, Parts::both, Parts::both, Parts::both, Parts::encoding, Parts::network});
         const bool fp32 = one_in(5);
-        std::string json = "{" + member("precision", fp32 ? "fp32" : "fp16");
+        std::string json = std::string("{").append(member("precision", fp32 ? "fp32" : "fp16"));
         json += ", " + member("accumulate", pick({"auto", "fp32", fp32 ? "auto" : "fp16"}));
         if (options.parts == Parts::network) {
             options.n_input_dims = mostly_few(70);
