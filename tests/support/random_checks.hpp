@@ -21,10 +21,12 @@ inline void note_features(const detail::Plan& plan, std::set<std::string>& drawn
         drawn.insert(plan.shared_tile_slots != 0 ? "shared tape" : "global tape");
 }
 
-/// Checks the configs of seeds 0 to `count`, several at a time, and returns the features that they drew.
+/// Checks the configs of seeds 0 to `count`, and those of later seeds that add a feature. Returns the features drawn.
 template <class On>
 std::set<std::string> check_random_configs(std::uint32_t count, const Passes& passes) {
+    constexpr std::uint32_t kSeeds = 400;
     struct Case {
+        std::uint32_t seed;
         RandomConfig random;
         Path path;
         Config config;
@@ -32,22 +34,25 @@ std::set<std::string> check_random_configs(std::uint32_t count, const Passes& pa
     };
     std::vector<Case> cases;
     std::set<std::string> drawn;
-    for (std::uint32_t seed = 0; seed < count; ++seed) {
+    for (std::uint32_t seed = 0; seed < kSeeds; ++seed) {
+        const std::size_t known = drawn.size();
         const RandomConfig random = random_config(seed);
         const Path path = path_number(seed);
-        const Case& added = cases.emplace_back(Case{random, path, Config::parse(random.json, random.options),
+        const Case& added = cases.emplace_back(Case{seed, random, path, Config::parse(random.json, random.options),
                                                     On::engine(path.compute_capability, path.choices)});
         for (const auto& plan : detail::Access::state(added.engine)->plans(spec_of(added.config), {.passes = passes})) {
             note_features(plan, drawn);
         }
+        if (seed >= count && drawn.size() == known) cases.pop_back();
     }
 
-    in_parallel(cases.size(), [&](std::size_t seed) {
-        const Case& drawn_case = cases[seed];
+    in_parallel(cases.size(), [&](std::size_t number) {
+        const Case& drawn_case = cases[number];
+        const std::uint32_t seed = drawn_case.seed;
         // The emulator is slow, so only some of its batches go past one wave of blocks.
         const auto rows = static_cast<std::int64_t>(On::kIsGpu || seed % 6 == 1 ? 0 : 129 + 7 * (seed % 32));
-        const std::string report = drawn_case.engine.check(
-            drawn_case.config, {.seed = static_cast<std::uint32_t>(seed), .rows = rows, .passes = passes});
+        const std::string report =
+            drawn_case.engine.check(drawn_case.config, {.seed = seed, .rows = rows, .passes = passes});
         INFO("seed ", seed, " on ", drawn_case.path.name(), ": ", drawn_case.random.json, " gave ", report);
         CHECK(nlohmann::json::parse(report).at("passed") == true);
     });
