@@ -68,7 +68,14 @@ int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, bool enc
     if (!encodes) return bookkeeping + tiles * network;
     const int features = operand_registers(spec_.encoding.width);
     const int inputs = spec_.n_inputs <= kReadAheadInputs ? spec_.n_inputs : 0;
-    const int encoding = 2 * features + working_registers(spec_.encoding);
+    int encoding = 2 * features + working_registers(spec_.encoding);
+    // Ahead of mma.sync, ptxas starts the loads of many levels at once, and spills rather than start fewer.
+    if (plan_.instruction == Instruction::mma_sync) {
+        std::int64_t vertices = 0;
+        for (const Encoding* grid : grids_of(spec_.encoding))
+            vertices += std::ssize(std::get<Grid>(grid->kind).levels) << grid->n_inputs;
+        encoding += static_cast<int>(std::min<std::int64_t>(vertices, 128) / 3);
+    }
     return inputs + std::max(bookkeeping + tiles * network + (2 - tiles) * features, bookkeeping + encoding);
 }
 
