@@ -30,7 +30,16 @@ std::vector<std::string> architectures();
 struct Passes {
     bool infer = true;      ///< `Model::infer` and `Model::forward`.
     bool train = false;     ///< Everything that `Trainer` does.
-    bool backward = false;  ///< `Model::backward`.
+    bool backward = false;  ///< `Model::backward` and `Model::infer_with_gradient`.
+    bool second = false;    ///< `Model::backward_backward`.
+};
+
+/// Where an engine gets its device memory. Both run with the engine's context current, on any thread that uses it.
+struct Allocator {
+    /// Returns memory aligned to 256 bytes that any stream may use at once, or null if there is no room.
+    std::function<void*(std::size_t bytes)> allocate = {};
+    /// Work that kiln queued may still be using the memory, as with `cudaFree`. It must not throw.
+    std::function<void(void* memory, std::size_t bytes)> free = {};
 };
 
 struct EngineOptions {
@@ -40,6 +49,12 @@ struct EngineOptions {
     std::filesystem::path nvrtc = {};      ///< The compiler library. Empty: `KILN_NVRTC`, else search for one.
     bool debug = false;                    ///< Compile kernels for a debugger (`-G`).
     Log log = {};
+    bool line_info = false;   ///< Compile kernels for a profiler (`-lineinfo`).
+    bool cache_only = false;  ///< Never compile: a miss is an error. `KILN_CACHE_ONLY=1` sets it too.
+    /// Searched after `cache_dir`, and never written. Empty: those in `KILN_CACHE_READ_DIRS`.
+    std::vector<std::filesystem::path> cache_read_dirs = {};
+    std::uint64_t cache_max_bytes = 0;  ///< Of `cache_dir`. 0: `KILN_CACHE_MAX_BYTES`, else 2 GiB.
+    Allocator allocator = {};           ///< Empty: the driver's.
 };
 
 struct TargetOptions {
@@ -77,7 +92,7 @@ public:
     /// Compiles a config into the cache without loading it. Fails if the cache cannot be written.
     WarmResult warm(const Config& config, const TargetOptions& target = {}) const;
 
-    /// The same for what `compile` would build.
+    /// The same for what `compile` would build, and for what `Model::device_params` needs of each model.
     WarmResult warm(std::string_view source, std::string_view entry, const CompileOptions& options = {},
                     const TargetOptions& target = {}) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <kiln/config.hpp>
 #include <kiln/view.hpp>
 
 #include <array>
@@ -24,10 +25,37 @@ struct Argument {
 };
 }  // namespace detail
 
+class Model;
+
+/// A device function for `Engine::compile` to declare. Only the config is compiled in: any model of it can be passed.
+struct NamedModel {
+    NamedModel(std::string function_name, Config description);
+    NamedModel(std::string function_name, const Model& model);
+
+    std::string name;
+    Config config;
+};
+
+/// A file for the source to include, given as text.
+struct SourceHeader {
+    std::string name;  ///< As an `#include` spells it.
+    std::string text;
+};
+
 struct CompileOptions {
     std::string name = "kernel.cu";                        ///< What error messages call the source.
     std::vector<std::string> defines = {};                 ///< `NAME` or `NAME=VALUE`.
     std::vector<std::filesystem::path> include_dirs = {};  ///< Their contents are part of the cache key.
+    std::vector<NamedModel> models = {};
+    std::vector<SourceHeader> headers = {};
+    std::vector<std::string> options = {};  ///< For NVRTC, such as `--use_fast_math`.
+    /// Stands for the contents of `include_dirs` in the cache key, so that a hit does not need the folders.
+    std::string include_id = {};
+};
+
+/// What a kernel receives as `kiln::Params`, from `Model::device_params`. Its contents are not promised.
+struct DeviceParams {
+    std::array<std::uint64_t, 4> opaque = {};
 };
 
 /// A grid or block size: a count, or `{x, y}`, or `{x, y, z}`.

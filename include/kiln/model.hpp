@@ -30,6 +30,9 @@ enum class Seeding {
 struct ModelOptions {
     std::uint64_t seed = 1337;
     Seeding seeding = Seeding::module;
+    /// The caller's device memory for the flat vector, aligned to 16 bytes. It must outlive the model's use of it.
+    float* params = nullptr;
+    bool initialize = true;  ///< False keeps the values that `params` holds.
 };
 
 struct PrepareOptions {
@@ -56,6 +59,35 @@ struct BackwardOptions {
     const float* row_max_level = nullptr;
     View input_gradient = {};  ///< Shaped like the input. Without one, none is computed.
     Gradients gradients = Gradients::overwrite;
+    /// The caller's device memory, aligned to 16 bytes, in place of the model's own parameter gradients.
+    float* param_gradients = nullptr;
+};
+
+struct InputGradientOptions {
+    Stream stream = nullptr;
+    Workspace* workspace = nullptr;
+    float max_level = std::numeric_limits<float>::infinity();
+    const float* row_max_level = nullptr;
+    int output_column = 0;  ///< The output to differentiate.
+};
+
+struct BackwardBackwardOptions {
+    Stream stream = nullptr;
+    Workspace* workspace = nullptr;
+    float max_level = std::numeric_limits<float>::infinity();
+    const float* row_max_level = nullptr;
+    View input_gradient = {};  ///< Shaped like the input. Without one, none is computed.
+    Gradients gradients = Gradients::overwrite;
+    float* param_gradients = nullptr;  ///< As for `backward`.
+    /// Shaped like the output: receives the gradient of `output_gradient`, the output's derivative along `direction`.
+    View output_tangent = {};
+    /// Shaped like the output: adds sum(first_order * forward(input)), which saves a call to `backward`.
+    ConstView first_order = {};
+};
+
+struct DeviceParamsOptions {
+    float max_level = std::numeric_limits<float>::infinity();  ///< As for `infer`.
+    Stream stream = nullptr;
 };
 
 struct WeightsOptions {
@@ -73,7 +105,7 @@ struct LayerWeights {
     int outputs = 0;
     int inputs = 0;
     std::vector<float> weights = {};
-    std::vector<float> bias = {};  ///< What padding columns add to each output. Empty if the layer has none that do.
+    std::vector<float> bias = {};  ///< Its bias, with what padding columns add. Empty if the layer has neither.
 };
 
 /// An encoding, a network or both, with parameters, on an engine's device. Copies share the parameters.
@@ -103,6 +135,19 @@ public:
     /// Queues the gradients of sum(output_gradient * forward(input)). It needs no earlier call.
     void backward(const ConstView& input, const ConstView& output_gradient, const BackwardOptions& options = {});
 
+    /// Queues `infer` and, for each row, the gradient of one output by the inputs: a distance field's normals.
+    void infer_with_gradient(const ConstView& input, const View& output, const View& input_gradient,
+                             const InputGradientOptions& options = {}) const;
+
+    /// Queues the gradients of sum(direction * dx), where dx is the input gradient that `backward` would give.
+    /// `direction` is shaped like the input: it is a loss's gradient by dx. It needs no earlier call.
+    void backward_backward(const ConstView& input, const ConstView& output_gradient, const ConstView& direction,
+                           const BackwardBackwardOptions& options = {});
+
+    /// The argument through which a kernel from `Engine::compile` reads the weights that `infer` uses.
+    /// It stays valid, and follows training, while the model lives. The first call prepares inference.
+    [[nodiscard]] DeviceParams device_params(const DeviceParamsOptions& options = {}) const;
+
     /// The parameter gradients, laid out like the parameters: downloaded, or in device memory.
     [[nodiscard]] std::vector<float> gradients(const StreamOptions& options = {}) const;
     [[nodiscard]] float* gradients_data();
@@ -125,6 +170,10 @@ public:
 
     /// Queues a refresh of the private copy that kernels read.
     void sync_params(Stream stream = nullptr);
+
+    /// Makes the caller's device memory the flat vector, as `ModelOptions::params` does, and queues `sync_params`.
+    /// Refused while a `Trainer` of this model exists.
+    void bind_params(float* params, const StreamOptions& options = {});
 
 private:
     friend struct detail::Access;

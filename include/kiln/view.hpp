@@ -10,7 +10,7 @@ namespace kiln {
 using Stream = void*;
 
 /// The element type of a view. Later releases may add types.
-enum class DType { fp32, fp16 };
+enum class DType { fp32, fp16, bf16 };
 
 /// A matrix in the engine's memory, one sample a row. It owns nothing. Strides count elements, and may be negative.
 template <class Void>

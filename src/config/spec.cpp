@@ -19,4 +19,10 @@ std::int64_t n_matrix_params(const Spec& spec) {
     return last.param_offset + std::int64_t{last.stored_outputs} * last.inputs;
 }
 
+std::int64_t n_network_params(const Spec& spec) {
+    std::int64_t count = n_matrix_params(spec);
+    for (const Layer& layer : spec.layers) count += layer.bias ? layer.stored_outputs : 0;
+    return count;
+}
+
 }  // namespace kiln::detail

@@ -12,9 +12,22 @@
 
 namespace kiln::detail {
 
-enum class Precision { fp16, fp32 };
+enum class Precision { fp16, fp32, bf16 };
 enum class Accumulate { automatic, fp32, fp16 };
-enum class Activation { none, relu, leaky_relu, sigmoid, silu, tanh, exponential, sine, softplus, squareplus };
+enum class Activation {
+    none,
+    relu,
+    leaky_relu,
+    sigmoid,
+    silu,
+    tanh,
+    exponential,
+    sine,
+    softplus,
+    squareplus,
+    gelu,
+    elu
+};
 enum class Interpolation { nearest, linear, smoothstep };
 enum class GridHash { coherent_prime, prime, reversed_prime, base_convert, rng };
 enum class Reduction { concatenation, sum, product };
@@ -84,15 +97,18 @@ struct Encoding {
     int padding = 0;  ///< Zeros after a grid, ones before SphericalHarmonics, ones after the others.
 };
 
-/// One matrix, row-major with shape (`stored_outputs`, `inputs`).
+/// One matrix, row-major with shape (`stored_outputs`, `inputs`), and perhaps `stored_outputs` biases.
 struct Layer {
     int inputs = 0;
     int outputs = 0;
     int stored_outputs = 0;  ///< The last layer's rows are padded to a multiple of 16.
     Activation activation = Activation::none;
-    bool bias = false;        ///< No config key sets it.
-    bool skip_input = false;  ///< Whether the encoded input joins this layer's. No config key sets it.
+    /// Sine's frequency, Softplus's sharpness or LeakyReLU's slope. 0 for the others.
+    float activation_parameter = 0;
+    bool bias = false;
+    int skip_inputs = 0;  ///< How many of `inputs`, from the first on, are the encoded input: none or all of its width.
     std::int64_t param_offset = 0;
+    std::int64_t bias_offset = 0;
 };
 
 struct Spec {
@@ -102,6 +118,7 @@ struct Spec {
     int n_outputs = 0;  ///< For an encoding alone, its width.
     Precision precision = Precision::fp16;
     Accumulate accumulate = Accumulate::automatic;
+    bool deterministic = false;
     Encoding encoding;          ///< For a network alone, Identity.
     std::vector<Layer> layers;  ///< Empty for an encoding alone.
     bool siren_init = false;    ///< The network's `activation` is Sine, even if no layer applies it.
@@ -117,5 +134,8 @@ std::vector<const Encoding*> grids_of(const Encoding& encoding);
 
 /// How many parameters belong to matrices. They come first in the flat vector.
 std::int64_t n_matrix_params(const Spec& spec);
+
+/// How many belong to matrices and to the biases, which follow them. The grids come last.
+std::int64_t n_network_params(const Spec& spec);
 
 }  // namespace kiln::detail

@@ -3,6 +3,7 @@
 
 #include <kiln/error.hpp>
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -26,6 +27,9 @@ struct Request {
     std::vector<std::filesystem::path> include_dirs = {};
     std::string arch;  ///< `sm_86`, `sm_90a`.
     bool debug = false;
+    bool line_info = false;
+    std::vector<std::string> options = {};  ///< The user's, for NVRTC.
+    std::string include_id = {};            ///< If not empty, it stands for `include_dirs` in the key.
 };
 
 struct KernelResources {
@@ -56,6 +60,9 @@ struct CompilerOptions {
     std::filesystem::path cache_dir = {};
     std::filesystem::path nvrtc = {};
     Log log = {};
+    bool cache_only = false;  ///< These three are as in `EngineOptions`.
+    std::vector<std::filesystem::path> cache_read_dirs = {};
+    std::uint64_t cache_max_bytes = 0;
 };
 
 /// What `kiln doctor` shows. A `problem` is empty if there is none, and else says how to mend it.

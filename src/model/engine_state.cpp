@@ -28,7 +28,12 @@ EngineState::Opener opener_for(std::string_view device) {
 }  // namespace
 
 EngineState::EngineState(const EngineOptions& options, Opener open, const PlanChoices& choices)
-    : compiler_({.cache_dir = options.cache_dir, .nvrtc = options.nvrtc, .log = options.log}),
+    : compiler_({.cache_dir = options.cache_dir,
+                 .nvrtc = options.nvrtc,
+                 .log = options.log,
+                 .cache_only = options.cache_only,
+                 .cache_read_dirs = options.cache_read_dirs,
+                 .cache_max_bytes = options.cache_max_bytes}),
       is_cpu_(options.device == "cpu"),
       debug_(options.debug),
       open_(open ? std::move(open) : opener_for(options.device)),
