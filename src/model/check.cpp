@@ -130,7 +130,7 @@ std::string Engine::check(const Config& config, const CheckOptions& options) con
     Json report = {{"device", device_name()}, {"plan", "reference"}};
     std::int64_t rows = 4133;
     if (const detail::Processor* processor = state_->backend().processor()) {
-        const std::vector<Plan> plans = state_->plans(spec, {.passes = passes});
+        const std::vector<Plan> plans = state_->units().plans(spec, {.passes = passes});
         report["plan"] = name_of(plans.front().kind);
         rows = rows_past_one_wave(plans, *processor);
     }

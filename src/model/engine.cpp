@@ -30,14 +30,15 @@ Engine::Engine(std::shared_ptr<detail::EngineState> state) : state_(std::move(st
 
 WarmResult Engine::warm(const Config& config, const TargetOptions& target) const {
     WarmResult result;
-    for (const auto& unit : state_->requests(*detail::Access::state(config), target))
+    for (const auto& unit : state_->units().requests(*detail::Access::state(config), target))
         count(result, state_->build(unit, target, true));
     return result;
 }
 
 WarmResult Engine::warm(std::string_view source, std::string_view entry, const CompileOptions& options,
                         const TargetOptions& target) const {
-    const auto binary = state_->build(state_->request(source, options, state_->architecture(target)), target, true);
+    const auto binary =
+        state_->build(state_->units().request(source, options, state_->architecture(target)), target, true);
     detail::find_kernel(binary, entry);
     WarmResult result;
     count(result, binary);
@@ -46,7 +47,7 @@ WarmResult Engine::warm(std::string_view source, std::string_view entry, const C
 
 std::string Engine::source(const Config& config, const TargetOptions& target) const {
     std::string text;
-    for (const auto& unit : state_->requests(*detail::Access::state(config), target))
+    for (const auto& unit : state_->units().requests(*detail::Access::state(config), target))
         text += (text.empty() ? "" : "\n") + unit.source;
     return text;
 }

@@ -40,7 +40,7 @@ std::array<unsigned, 3> extent(const Dim3& size, std::string_view what) {
 Kernel Engine::compile(std::string_view source, std::string_view entry, const CompileOptions& options) const {
     const detail::Processor& processor = state_->processor("a CUDA kernel");
     const std::string name(entry);
-    const auto loaded = processor.load(state_->request(source, options, processor.architecture()), {&name, 1});
+    const auto loaded = processor.load(state_->units().request(source, options, processor.architecture()), {&name, 1});
     return detail::Access::wrap<Kernel>(
         std::make_shared<detail::KernelState>(detail::KernelState{state_, &processor, name, loaded.front()}));
 }

@@ -46,7 +46,7 @@ ModelState::ModelState(const Engine& owner, const Config& description)
       params(engine, static_cast<std::size_t>(spec.n_params) * sizeof(float)) {
     if (processor == nullptr) return;
     for (Pass* pass : {&inference_, &training_}) {
-        pass->plan = Access::state(engine)->plan(spec, processor->architecture(), pass == &training_);
+        pass->plan = Access::state(engine)->units().plan(spec, processor->architecture(), pass == &training_);
         pass->workspace_bytes = ScratchLayout(pass->plan).preferred_bytes();
     }
 }

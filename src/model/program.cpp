@@ -38,7 +38,7 @@ Program::Program(const EngineState& engine, const Spec& spec, const Plan& plan)
     for (const Stage& stage : plan.stages) entries.push_back(stage.kernel);
     entries.emplace_back(kPackKernel);
     if (plan.is_training) entries.emplace_back(kClearKernel);
-    const std::vector<LoadedKernel> kernels = processor_.load(engine.request(spec, plan), entries);
+    const std::vector<LoadedKernel> kernels = processor_.load(engine.units().request(spec, plan), entries);
 
     for (std::size_t i = 0; i < plan.stages.size(); ++i) {
         const Stage& stage = plan.stages[i];

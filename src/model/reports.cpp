@@ -98,8 +98,8 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
                    {"flops_per_row", flops_per_row(spec)}};
     if (state_->is_cpu() && target.arch.empty()) return text_of(report);
 
-    for (const Plan& plan : state_->plans(spec, target)) {
-        const detail::jit::Binary binary = state_->build(state_->request(spec, plan), target, false);
+    for (const Plan& plan : state_->units().plans(spec, target)) {
+        const detail::jit::Binary binary = state_->build(state_->units().request(spec, plan), target, false);
         report["arch"] = binary.arch;
         report[plan.is_training ? "training_plan" : "plan"] = plan_of(spec, plan);
         report[plan.is_training ? "training_kernels" : "kernels"] = kernels_of(plan, binary);

@@ -44,7 +44,7 @@ struct TrainerState {
                                        .mirrors = shared.table_mirrors()};
         const EngineState& engine = *Access::state(shared.engine);
         const jit::Request unit = shared.processor != nullptr
-                                      ? engine.optimizer_request(spec, shared.processor->architecture())
+                                      ? engine.units().optimizer_request(spec, shared.processor->architecture())
                                       : jit::Request{};
         optimizer = make_optimizer(engine.backend(), unit, spec, targets);
         return *optimizer;

@@ -36,7 +36,7 @@ std::vector<std::string> compilable_architectures() {
 
 std::vector<Binary> build(const detail::EngineState& engine, const Config& config, const TargetOptions& target) {
     std::vector<Binary> binaries;
-    for (const auto& request : engine.requests(spec_of(config), target)) {
+    for (const auto& request : engine.units().requests(spec_of(config), target)) {
         const Binary& binary = binaries.emplace_back(engine.build(request, target, true));
         CHECK(binary.arch == request.arch);
         CHECK(binary.image.starts_with("\177ELF"));
@@ -82,7 +82,7 @@ TEST_CASE("a debug build compiles") {
 TEST_CASE("the headers refuse to compile without their defines") {
     const auto engine = engine_state();
     for (const std::string name : {"TCNN_HALF_PRECISION", "TCNN_MIN_GPU_ARCH"}) {
-        auto request = engine->requests(spec_of(small_config()), {.arch = "sm_80"}).front();
+        auto request = engine->units().requests(spec_of(small_config()), {.arch = "sm_80"}).front();
         std::erase_if(request.defines, [&](const std::string& define) { return define.starts_with(name); });
         check_failure(ErrorKind::compile, {name + " must be defined"},
                       [&] { (void)engine->compiler().build(request); });

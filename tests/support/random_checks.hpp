@@ -40,7 +40,8 @@ std::set<std::string> check_random_configs(std::uint32_t count, const Passes& pa
         const Path path = path_number(seed);
         const Case& added = cases.emplace_back(Case{seed, random, path, Config::parse(random.json, random.options),
                                                     On::engine(path.compute_capability, path.choices)});
-        for (const auto& plan : detail::Access::state(added.engine)->plans(spec_of(added.config), {.passes = passes})) {
+        for (const auto& plan :
+             detail::Access::state(added.engine)->units().plans(spec_of(added.config), {.passes = passes})) {
             note_features(plan, drawn);
         }
         if (seed >= count && drawn.size() == known) cases.pop_back();

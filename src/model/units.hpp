@@ -1,0 +1,47 @@
+// What gets compiled: the plans for a config, and the requests that the compiler takes.
+#pragma once
+
+#include <kiln/engine.hpp>
+
+#include "config/spec.hpp"
+#include "jit/compiler.hpp"
+#include "plan/plan.hpp"
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln::detail {
+
+class Units {
+public:
+    /// `engine` is asked only for its architecture, when a target names none.
+    Units(const EngineState& engine, const EngineOptions& options, const PlanChoices& choices);
+
+    [[nodiscard]] Plan plan(const Spec& spec, const Architecture& architecture, bool training) const;
+
+    /// Those that the passes need: inference first.
+    [[nodiscard]] std::vector<Plan> plans(const Spec& spec, const TargetOptions& target) const;
+
+    [[nodiscard]] jit::Request request(const Spec& spec, const Plan& plan) const;
+    [[nodiscard]] jit::Request optimizer_request(const Spec& spec, const Architecture& architecture) const;
+    [[nodiscard]] jit::Request request(std::string_view source, const CompileOptions& options,
+                                       const Architecture& architecture) const;
+
+    /// Every unit that the passes need.
+    [[nodiscard]] std::vector<jit::Request> requests(const Spec& spec, const TargetOptions& target) const;
+
+private:
+    /// What all units share, the user's too.
+    [[nodiscard]] jit::Request unit(std::string name, std::string source, Precision precision,
+                                    const Architecture& architecture) const;
+    [[nodiscard]] jit::Request generated(std::string name, std::string source, const Spec& spec,
+                                         const Architecture& architecture) const;
+
+    const EngineState& engine_;
+    bool debug_;
+    bool line_info_;
+    PlanChoices choices_;
+};
+
+}  // namespace kiln::detail
