@@ -1,18 +1,22 @@
 add_library(kiln_test_main OBJECT support/main.cpp)
-target_link_libraries(kiln_test_main PUBLIC doctest::doctest kiln_internal)
+target_link_libraries(kiln_test_main PUBLIC kiln_doctest kiln_internal)
 target_include_directories(kiln_test_main PUBLIC .)
 kiln_compile_options(kiln_test_main)
 
 # Tests spend much of their time in the oracle, so it is optimised in every kind of build.
 target_compile_options(kiln_reference PRIVATE -O3)
 
-# Builds test_NAME from the sources in the calling folder. Tests find their data from the repository's root.
-function(kiln_test name)
-    file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+function(kiln_test_program name sources)
     add_executable(test_${name} ${sources})
     target_link_libraries(test_${name} PRIVATE kiln_test_main ${ARGN})
     kiln_compile_options(test_${name})
     kiln_test_run(${name} test_${name} --test-suite-exclude=gpu)
+endfunction()
+
+# Builds test_NAME from the sources in the calling folder. Tests find their data from the repository's root.
+function(kiln_test name)
+    file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+    kiln_test_program(${name} "${sources}" ${ARGN})
 endfunction()
 
 # Registers one run of a test program. Status 77 means that it found no GPU, which counts as skipped.
@@ -21,8 +25,29 @@ function(kiln_test_run name)
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
-file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(list_file ${folders})
-    cmake_path(GET list_file PARENT_PATH folder)
-    add_subdirectory(${folder})
+# A folder of tests needs no CMakeLists.txt if it is one program over the library and the emulator.
+function(kiln_plain_test name)
+    file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+    if(NOT sources MATCHES "_test[.]cpp" OR NOT TARGET kiln_emulator)
+        return()
+    endif()
+    kiln_test_program(${name} "${sources}" kiln_emulator)
+    foreach(source ${sources})
+        file(STRINGS ${source} on_gpu REGEX "\"gpu\"|KILN_ALSO_ON_GPU")
+        if(on_gpu)
+            kiln_test_run(${name}_gpu test_${name} --test-suite=gpu)
+            return()
+        endif()
+    endforeach()
+endfunction()
+
+add_subdirectory(emulator)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+list(REMOVE_ITEM folders emulator)
+foreach(folder ${folders})
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+        add_subdirectory(${folder})
+    else()
+        kiln_plain_test(${folder})
+    endif()
 endforeach()

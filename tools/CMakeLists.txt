@@ -1,5 +1,5 @@
-add_library(kiln_stb STATIC stb.cpp)
-target_link_libraries(kiln_stb PUBLIC kiln_stb_headers)
+add_library(kiln_pictures STATIC stb.cpp)
+target_link_libraries(kiln_pictures PUBLIC kiln_stb)
 
 # The command carries the text of its sampling kernels, for NVRTC.
 set(sampling ${CMAKE_CURRENT_BINARY_DIR}/generated/sampling.inc)
@@ -15,18 +15,9 @@ add_executable(kiln_cli ${sources})
 add_dependencies(kiln_cli kiln_sampling)
 set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln)
 target_include_directories(kiln_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_link_libraries(kiln_cli PRIVATE kiln::kiln kiln_stb CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
-                                       Threads::Threads)
+target_link_libraries(kiln_cli PRIVATE kiln::kiln kiln_pictures kiln_cli11 kiln_fmt kiln_json Threads::Threads)
 kiln_compile_options(kiln_cli)
 
 add_executable(test_picture test_picture.cpp)
-target_link_libraries(test_picture PRIVATE kiln_stb)
+target_link_libraries(test_picture PRIVATE kiln_pictures)
 kiln_compile_options(test_picture)
-
-if(KILN_BUILD_TESTS)
-    foreach(example infer train)
-        add_executable(example_${example} ${PROJECT_SOURCE_DIR}/examples/${example}.cpp)
-        target_link_libraries(example_${example} PRIVATE kiln::kiln)
-        kiln_compile_options(example_${example})
-    endforeach()
-endif()

@@ -1,0 +1,57 @@
+# An install holds no absolute path, so it can be moved.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(libraries "")
+if(NOT KILN_LIBRARY_TYPE STREQUAL "shared")
+    list(APPEND libraries kiln)
+    set(default_library static)
+endif()
+if(NOT KILN_LIBRARY_TYPE STREQUAL "static")
+    list(APPEND libraries kiln_shared)
+    set(default_library shared)
+endif()
+install(TARGETS ${libraries} EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/kiln TYPE INCLUDE)
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+
+# A packager may give any of these folders as an absolute path, so none is ever appended to another.
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+
+if(KILN_BUILD_CLI)
+    install(TARGETS kiln_cli)
+    if(TARGET kiln_shared)
+        set_property(TARGET kiln_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})
+    endif()
+endif()
+
+set(package ${PROJECT_BINARY_DIR}/package)
+configure_file(cmake/kiln-config.cmake.in ${package}/kiln-config.cmake @ONLY)
+write_basic_package_version_file(${package}/kiln-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${package}/kiln-config.cmake ${package}/kiln-config-version.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
+install(EXPORT kiln NAMESPACE kiln:: FILE kiln-targets.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
+
+# What the static library needs is private only if a shared one is there to be preferred.
+list(TRANSFORM CMAKE_DL_LIBS PREPEND -l OUTPUT_VARIABLE static_needs)
+list(APPEND static_needs -pthread)
+if(KILN_SYSTEM_FMT)
+    list(APPEND static_needs -lfmt)
+endif()
+if(TARGET kiln_shared)
+    list(PREPEND static_needs "\nLibs.private:")
+endif()
+list(JOIN static_needs " " static_needs)
+configure_file(cmake/kiln.pc.in ${package}/kiln.pc @ONLY)
+install(FILES ${package}/kiln.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(PROJECT_IS_TOP_LEVEL)
+    set(CPACK_GENERATOR TGZ DEB)
+    set(CPACK_PACKAGE_CONTACT "The kiln authors")
+    set(CPACK_STRIP_FILES ON)
+    set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+    set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+    include(CPack)
+endif()
