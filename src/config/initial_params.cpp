@@ -1,8 +1,10 @@
 #include "config/initial_params.hpp"
 
 #include "base/integers.hpp"
+#include "config/padding.hpp"
 #include "config/pcg32.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <random>
@@ -26,6 +28,25 @@ float weight_bound(const Spec& spec, const Layer& layer) {
     return &layer == &spec.layers.front() ? 30.0F / columns : std::sqrt(6.0F / columns);
 }
 
+void fill(float* values, int count, float bound, Pcg32 random) {
+    for (int i = 0; i < count; ++i) values[i] = uniform(random, bound);
+}
+
+/// As Sitzmann et al. do. Padding is no input: it does not count in the fan-in, and beside a bias it starts at 0.
+void fill_siren_layer(const Spec& spec, const Layer& layer, std::uint64_t seed, float* params) {
+    const Constants constants = constant_inputs(spec, layer);
+    const auto fan_in = std::max(1.0F, static_cast<float>(std::ranges::count(constants, std::optional<float>())));
+    const float bound = &layer == &spec.layers.front() ? 1 / fan_in : std::sqrt(6 / fan_in) / spec.siren_frequency;
+    float* const weights = params + layer.param_offset;
+    const int count = layer.stored_outputs * layer.inputs;
+    fill(weights, count, bound, stream_at(seed, layer.param_offset));
+    if (!layer.bias) return;
+    for (int i = 0; i < count; ++i) {
+        if (constants[i % layer.inputs]) weights[i] = 0;
+    }
+    fill(params + layer.bias_offset, layer.stored_outputs, 1 / std::sqrt(fan_in), stream_at(seed, layer.bias_offset));
+}
+
 /// tiny-cuda-nn fills a grid on the GPU, in blocks of 128 threads that each take four consecutive draws.
 void fill_grid(float* values, std::int64_t count, Pcg32 random) {
     const std::int64_t threads = round_up(divide_up(count, 4), 128);
@@ -42,10 +63,12 @@ void fill_grid(float* values, std::int64_t count, Pcg32 random) {
 std::vector<float> initial_params(const Spec& spec, std::uint64_t seed) {
     std::vector<float> params(static_cast<std::size_t>(spec.n_params));
     for (const Layer& layer : spec.layers) {
-        Pcg32 random = stream_at(seed, layer.param_offset);
-        const float bound = weight_bound(spec, layer);
-        float* const weights = params.data() + layer.param_offset;
-        for (int i = 0; i < layer.stored_outputs * layer.inputs; ++i) weights[i] = uniform(random, bound);
+        if (spec.siren_frequency > 0) {
+            fill_siren_layer(spec, layer, seed, params.data());
+        } else {
+            fill(params.data() + layer.param_offset, layer.stored_outputs * layer.inputs, weight_bound(spec, layer),
+                 stream_at(seed, layer.param_offset));
+        }
     }
     for (const Encoding* encoding : grids_of(spec.encoding)) {
         const auto& grid = std::get<Grid>(encoding->kind);

@@ -9,36 +9,6 @@
 namespace kiln::detail {
 namespace {
 
-/// For each column, the value that it holds whatever the input, if it is padding.
-using Constants = std::vector<std::optional<float>>;
-
-Constants constants_of(const Encoding& encoding) {
-    const auto* composite = std::get_if<Composite>(&encoding.kind);
-    if (composite == nullptr) {
-        Constants columns(encoding.width);
-        std::fill_n(columns.begin() + first_padding_column(encoding), encoding.padding, padding_value(encoding));
-        return columns;
-    }
-    Constants columns;
-    for (const Encoding& part : composite->parts) {
-        const Constants more = constants_of(part);
-        if (composite->reduction == Reduction::concatenation || columns.empty()) {
-            columns.insert(columns.end(), more.begin(), more.end());
-            continue;
-        }
-        for (std::size_t i = 0; i < columns.size(); ++i) {
-            std::optional<float>& column = columns[i];
-            const std::optional<float>& term = more[i];
-            if (column && term) {
-                column = composite->reduction == Reduction::sum ? *column + *term : *column * *term;
-            } else {
-                column.reset();
-            }
-        }
-    }
-    return columns;
-}
-
 struct BiasColumn {
     int index = 0;
     float value = 0;
@@ -49,20 +19,23 @@ struct Columns {
     std::vector<int> inputs;
     std::vector<BiasColumn> bias;
 
-    [[nodiscard]] float bias_of(std::span<const float> row) const {
-        double sum = 0;
+    [[nodiscard]] float bias_of(std::span<const float> row, float own_bias) const {
+        double sum = own_bias;
         for (const BiasColumn& column : bias) sum += double{row[column.index]} * column.value;
         return static_cast<float>(sum);
     }
 };
 
-Columns columns_of(const Spec& spec, int index, std::size_t matrix_size) {
-    const Layer& layer = layer_at(spec, index);
-    const std::size_t stored = static_cast<std::size_t>(layer.stored_outputs) * layer.inputs;
-    if (matrix_size != stored)
-        fail(ErrorKind::argument, "layer {} stores {} weights, not {}", index, stored, matrix_size);
+const Layer& layer_at(const Spec& spec, int index) {
+    if (index < 0 || index >= std::ssize(spec.layers)) {
+        fail(ErrorKind::argument, "there is no layer {}: the model has {} layers, counted from 0", index,
+             spec.layers.size());
+    }
+    return spec.layers[index];
+}
 
-    const Constants constants = index == 0 ? constants_of(spec.encoding) : Constants(layer.inputs);
+Columns columns_of(const Spec& spec, const Layer& layer) {
+    const Constants constants = constant_inputs(spec, layer);
     Columns columns;
     for (int col = 0; col < layer.inputs; ++col) {
         const std::optional<float>& constant = constants[col];
@@ -75,7 +48,8 @@ Columns columns_of(const Spec& spec, int index, std::size_t matrix_size) {
     return columns;
 }
 
-void check_fits(int index, int outputs, const Columns& columns, const LayerWeights& given) {
+void check_fits(int index, const Layer& layer, const Columns& columns, const LayerWeights& given) {
+    const int outputs = layer.outputs;
     if (given.outputs != outputs || given.inputs != std::ssize(columns.inputs)) {
         fail(ErrorKind::argument, "layer {}: expected {} outputs by {} inputs, got {} by {}", index, outputs,
              columns.inputs.size(), given.outputs, given.inputs);
@@ -88,46 +62,42 @@ void check_fits(int index, int outputs, const Columns& columns, const LayerWeigh
         fail(ErrorKind::argument, "layer {}: expected a bias of {} values or none, got {}", index, outputs,
              given.bias.size());
     }
-    if (columns.bias.empty() && std::any_of(given.bias.begin(), given.bias.end(), [](float b) { return b != 0; })) {
-        fail(ErrorKind::argument, "layer {} cannot hold a bias: only a first layer whose input is padded with ones can",
-             index);
+    if (!layer.bias && columns.bias.empty() && std::ranges::any_of(given.bias, [](float b) { return b != 0; })) {
+        fail(ErrorKind::argument, R"(layer {} cannot hold a bias: give the network "bias": true)", index);
     }
 }
 
 }  // namespace
 
-const Layer& layer_at(const Spec& spec, int index) {
-    if (index < 0 || index >= std::ssize(spec.layers)) {
-        fail(ErrorKind::argument, "there is no layer {}: the model has {} layers, counted from 0", index,
-             spec.layers.size());
-    }
-    return spec.layers[index];
-}
-
-LayerWeights read_layer(const Spec& spec, int index, std::span<const float> matrix) {
-    const Columns columns = columns_of(spec, index, matrix.size());
-    const Layer& layer = spec.layers[index];
+LayerWeights read_layer(const Spec& spec, int index, std::span<const float> params) {
+    const Layer& layer = layer_at(spec, index);
+    const Columns columns = columns_of(spec, layer);
     LayerWeights result{layer.outputs, static_cast<int>(columns.inputs.size())};
     for (int output = 0; output < layer.outputs; ++output) {
-        const auto row = matrix.subspan(static_cast<std::size_t>(output) * layer.inputs, layer.inputs);
+        const auto row = params.subspan(layer.param_offset + std::int64_t{output} * layer.inputs, layer.inputs);
         for (const int col : columns.inputs) result.weights.push_back(row[col]);
-        if (!columns.bias.empty()) result.bias.push_back(columns.bias_of(row));
+        if (!layer.bias && columns.bias.empty()) continue;
+        result.bias.push_back(columns.bias_of(row, layer.bias ? params[layer.bias_offset + output] : 0));
     }
     return result;
 }
 
-void write_layer(const Spec& spec, int index, const LayerWeights& weights, std::span<float> matrix) {
-    const Columns columns = columns_of(spec, index, matrix.size());
-    const Layer& layer = spec.layers[index];
-    check_fits(index, layer.outputs, columns, weights);
+void write_layer(const Spec& spec, int index, const LayerWeights& weights, std::span<float> params) {
+    const Layer& layer = layer_at(spec, index);
+    const Columns columns = columns_of(spec, layer);
+    check_fits(index, layer, columns, weights);
     auto next = weights.weights.begin();
     for (int output = 0; output < layer.outputs; ++output) {
-        const auto row = matrix.subspan(static_cast<std::size_t>(output) * layer.inputs, layer.inputs);
+        const auto row = params.subspan(layer.param_offset + std::int64_t{output} * layer.inputs, layer.inputs);
         for (const int col : columns.inputs) row[col] = *next++;
         const float bias = weights.bias.empty() ? 0 : weights.bias[output];
-        if (bias == columns.bias_of(row)) continue;
+        if (bias == columns.bias_of(row, layer.bias ? params[layer.bias_offset + output] : 0)) continue;
         for (const BiasColumn& column : columns.bias) row[column.index] = 0;
-        row[columns.bias.front().index] = bias / columns.bias.front().value;
+        if (layer.bias) {
+            params[layer.bias_offset + output] = bias;
+        } else {
+            row[columns.bias.front().index] = bias / columns.bias.front().value;
+        }
     }
 }
 

@@ -9,14 +9,11 @@
 
 namespace kiln::detail {
 
-/// Fails unless the model has such a layer.
-const Layer& layer_at(const Spec& spec, int index);
+/// `params` is the flat vector, of which the network's part is enough. Fails unless the model has such a layer.
+LayerWeights read_layer(const Spec& spec, int index, std::span<const float> params);
 
-/// `matrix` is that layer's part of the flat vector.
-LayerWeights read_layer(const Spec& spec, int index, std::span<const float> matrix);
-
-/// `matrix` must hold the current weights: those that no output depends on stay, as do those of an unchanged bias.
+/// `params` must hold the current weights: those that no output depends on stay, as do those of an unchanged bias.
 /// An empty bias means zeros. A failure changes nothing.
-void write_layer(const Spec& spec, int index, const LayerWeights& weights, std::span<float> matrix);
+void write_layer(const Spec& spec, int index, const LayerWeights& weights, std::span<float> params);
 
 }  // namespace kiln::detail

@@ -2,6 +2,7 @@
 
 #include "base/integers.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 namespace kiln::detail {
@@ -25,6 +26,33 @@ void add_padding(Encoding& encoding, int columns) {
     } else {
         for (Encoding& part : composite->parts) add_padding(part, columns);
     }
+}
+
+Constants constants_of(const Encoding& encoding) {
+    const auto* composite = std::get_if<Composite>(&encoding.kind);
+    if (composite == nullptr) {
+        Constants columns(encoding.width);
+        std::fill_n(columns.begin() + first_padding_column(encoding), encoding.padding, padding_value(encoding));
+        return columns;
+    }
+    Constants columns;
+    for (const Encoding& part : composite->parts) {
+        const Constants more = constants_of(part);
+        if (composite->reduction == Reduction::concatenation || columns.empty()) {
+            columns.insert(columns.end(), more.begin(), more.end());
+            continue;
+        }
+        for (std::size_t i = 0; i < columns.size(); ++i) {
+            std::optional<float>& column = columns[i];
+            const std::optional<float>& term = more[i];
+            if (column && term) {
+                column = composite->reduction == Reduction::sum ? *column + *term : *column * *term;
+            } else {
+                column.reset();
+            }
+        }
+    }
+    return columns;
 }
 
 }  // namespace
@@ -61,6 +89,13 @@ int first_feature_column(const Encoding& encoding) {
 
 float padding_value(const Encoding& encoding) {
     return std::holds_alternative<Grid>(encoding.kind) ? 0 : 1;
+}
+
+Constants constant_inputs(const Spec& spec, const Layer& layer) {
+    const bool encoded = &layer == &spec.layers.front() || layer.skip_inputs > 0;
+    Constants columns = encoded ? constants_of(spec.encoding) : Constants();
+    columns.resize(layer.inputs);
+    return columns;
 }
 
 }  // namespace kiln::detail

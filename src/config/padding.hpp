@@ -3,6 +3,9 @@
 
 #include "config/spec.hpp"
 
+#include <optional>
+#include <vector>
+
 namespace kiln::detail {
 
 /// Pads to a multiple of `alignment` and of the features a level of every grid inside.
@@ -16,5 +19,11 @@ int align_parts(Composite& composite);
 int first_padding_column(const Encoding& encoding);
 int first_feature_column(const Encoding& encoding);
 float padding_value(const Encoding& encoding);
+
+/// For each column, the value that it holds whatever the input, if it is padding.
+using Constants = std::vector<std::optional<float>>;
+
+/// Of the columns that one of the spec's layers takes.
+Constants constant_inputs(const Spec& spec, const Layer& layer);
 
 }  // namespace kiln::detail

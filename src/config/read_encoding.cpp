@@ -188,9 +188,21 @@ Encoding read_by_otype(Section& section, Inputs inputs, int& parts_so_far) {
     return make(Empty{}, inputs, 0);
 }
 
+Encoding after_raw_inputs(const Section& section, Encoding encoding, Inputs inputs) {
+    for (const Encoding* grid : grids_of(encoding)) {
+        if (std::get<Grid>(grid->kind).fixed_point_pos) {
+            section.reject("include_input", "false, as a grid with fixed_point_pos takes integers as inputs");
+        }
+    }
+    Composite composite{.parts = {make(Identity{}, inputs, inputs.count), std::move(encoding)}, .includes_input = true};
+    const int width = align_parts(composite);
+    return make(std::move(composite), inputs, width);
+}
+
 /// Bounding every part keeps the sums of widths inside an int.
 Encoding read_any(Section& section, Inputs inputs, int& parts_so_far) {
     Encoding encoding = read_by_otype(section, inputs, parts_so_far);
+    if (section.flag("include_input")) encoding = after_raw_inputs(section, std::move(encoding), inputs);
     check_width(section, encoding);
     return encoding;
 }

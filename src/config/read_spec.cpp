@@ -1,38 +1,20 @@
 #include "config/read_spec.hpp"
 
 #include "base/fail.hpp"
-#include "base/integers.hpp"
 #include "config/limits.hpp"
 #include "config/padding.hpp"
 #include "config/read_encoding.hpp"
+#include "config/read_network.hpp"
 #include "config/read_training.hpp"
 
 namespace kiln::detail {
 namespace {
 
-/// A network's first matrix has a multiple of this many columns, and its last as many rows.
-constexpr int network_alignment = 16;
-
-constexpr Named<Precision> precisions[] = {{"fp16", Precision::fp16}, {"fp32", Precision::fp32}};
+constexpr Named<Precision> precisions[] = {
+    {"fp16", Precision::fp16}, {"fp32", Precision::fp32}, {"bf16", Precision::bf16}};
 
 constexpr Named<Accumulate> accumulators[] = {
     {"auto", Accumulate::automatic}, {"fp32", Accumulate::fp32}, {"fp16", Accumulate::fp16}};
-
-/// They all name the same function.
-constexpr std::string_view network_otypes[] = {"MLP", "CutlassMLP", "FullyFusedMLP", "MegakernelMLP"};
-
-constexpr Named<Activation> activations[] = {
-    {"None", Activation::none},
-    {"ReLU", Activation::relu},
-    {"LeakyReLU", Activation::leaky_relu},
-    {"Sigmoid", Activation::sigmoid},
-    {"SiLU", Activation::silu},
-    {"Tanh", Activation::tanh},
-    {"Exponential", Activation::exponential},
-    {"Sine", Activation::sine},
-    {"Softplus", Activation::softplus},
-    {"Squareplus", Activation::squareplus},
-};
 
 void check_option(std::string_view name, int value, int min) {
     if (value < min || value > limits::width) {
@@ -69,24 +51,6 @@ Encoding read_model_encoding(Section& top, int n_inputs, const ConfigOptions& op
     return encoding;
 }
 
-void read_network(Section& top, Spec& spec) {
-    Section section = part_or_default(top, "network", "5 hidden layers of 128 neurons, with ReLU");
-    section.choose("otype", "MLP", network_otypes);
-    const int width = section.integer("n_neurons", 128, {1, limits::width});
-    const int hidden_layers = section.integer("n_hidden_layers", 5, {0, limits::hidden_layers});
-    const Activation activation = section.choice("activation", "ReLU", activations);
-    const Activation output_activation = section.choice("output_activation", "None", activations);
-    top.close_object("network", section);
-
-    int inputs = spec.encoding.width;
-    for (int i = 0; i < hidden_layers; ++i) {
-        spec.layers.push_back({inputs, width, width, activation});
-        inputs = width;
-    }
-    spec.layers.push_back({inputs, spec.n_outputs, round_up(spec.n_outputs, network_alignment), output_activation});
-    spec.siren_init = activation == Activation::sine;
-}
-
 void lay_out_grids(Encoding& encoding, std::int64_t& n_params) {
     if (auto* grid = std::get_if<Grid>(&encoding.kind)) {
         grid->param_offset = n_params;
@@ -100,6 +64,11 @@ void lay_out_params(Spec& spec) {
     for (Layer& layer : spec.layers) {
         layer.param_offset = spec.n_params;
         spec.n_params += std::int64_t{layer.stored_outputs} * layer.inputs;
+    }
+    for (Layer& layer : spec.layers) {
+        if (!layer.bias) continue;
+        layer.bias_offset = spec.n_params;
+        spec.n_params += layer.stored_outputs;
     }
     lay_out_grids(spec.encoding, spec.n_params);
 }
@@ -119,13 +88,17 @@ Spec read_spec(const Document& document, const ConfigOptions& options) {
     if (has_network) spec.n_outputs = read_dims(top, "n_output_dims", options.n_output_dims);
     spec.precision = top.choice("precision", "fp16", precisions);
     spec.accumulate = top.choice("accumulate", "auto", accumulators);
-    if (spec.precision == Precision::fp32 && spec.accumulate == Accumulate::fp16) {
-        top.reject("accumulate", "auto or fp32, as the precision is fp32");
+    if (spec.precision != Precision::fp16 && spec.accumulate == Accumulate::fp16) {
+        top.reject("accumulate", fmt::format("auto or fp32, as the precision is {}",
+                                             spec.precision == Precision::fp32 ? "fp32" : "bf16"));
     }
+    spec.deterministic = top.flag("deterministic");
 
     spec.encoding = read_model_encoding(top, spec.n_inputs, options);
     if (has_network) {
-        read_network(top, spec);
+        Section network = part_or_default(top, "network", "5 hidden layers of 128 neurons, with ReLU");
+        read_network(network, spec);
+        top.close_object("network", network);
     } else {
         spec.n_outputs = spec.encoding.width;
     }

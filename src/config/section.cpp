@@ -20,6 +20,10 @@ double as_number(const Json& value) {
     return bare.is_number() ? bare.get<double>() : std::numeric_limits<double>::quiet_NaN();
 }
 
+bool is_integer_between(double number, std::int64_t min, std::int64_t max) {
+    return number == std::floor(number) && number >= static_cast<double>(min) && number <= static_cast<double>(max);
+}
+
 bool is_name(const Json& value, std::string_view name) {
     return value.is_string() && same_name(value.get_ref<const std::string&>(), name);
 }
@@ -53,13 +57,16 @@ bool Section::has(std::string_view key) {
     return find(key) != nullptr;
 }
 
+bool Section::has_array(std::string_view key) {
+    const Json* value = find(key);
+    return value != nullptr && value->is_array();
+}
+
 std::optional<std::int64_t> Section::integer_between(std::string_view key, std::int64_t min, std::int64_t max) {
     const Json* value = find(key);
     if (value == nullptr) return std::nullopt;
     const double number = as_number(*value);
-    if (number != std::floor(number) || number < static_cast<double>(min) || number > static_cast<double>(max)) {
-        reject(key, fmt::format("an integer from {} to {}", min, max));
-    }
+    if (!is_integer_between(number, min, max)) reject(key, fmt::format("an integer from {} to {}", min, max));
     return static_cast<std::int64_t>(number);
 }
 
@@ -89,6 +96,23 @@ bool Section::boolean(std::string_view key, bool fallback) {
     }
     (*resolved_)[std::string(key)] = result;
     return result;
+}
+
+bool Section::flag(std::string_view key) {
+    return has(key) && boolean(key, false);
+}
+
+std::vector<int> Section::integers(std::string_view key, Range range, int max_count) {
+    const auto fits = [&](const Json& element) { return is_integer_between(as_number(element), range.min, range.max); };
+    const Json* array = find(key);
+    if (array == nullptr || !array->is_array() || std::ssize(*array) > max_count ||
+        !std::all_of(array->begin(), array->end(), fits)) {
+        reject(key, fmt::format("an array of at most {} integers from {} to {}", max_count, range.min, range.max));
+    }
+    std::vector<int> numbers;
+    for (const Json& element : *array) numbers.push_back(static_cast<int>(as_number(element)));
+    (*resolved_)[std::string(key)] = numbers;
+    return numbers;
 }
 
 void Section::read(std::string_view key, bool& setting) {

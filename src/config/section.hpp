@@ -40,6 +40,7 @@ public:
     ~Section();
 
     bool has(std::string_view key);
+    bool has_array(std::string_view key);
 
     /// Leaves the resolved config alone: the caller records what it makes of the value.
     std::optional<int> optional_integer(std::string_view key, Range range);
@@ -47,6 +48,11 @@ public:
     int integer(std::string_view key, int fallback, Range range);
     float real(std::string_view key, double fallback);
     bool boolean(std::string_view key, bool fallback);
+
+    /// False by default. The resolved config has it only if the config does.
+    bool flag(std::string_view key);
+
+    std::vector<int> integers(std::string_view key, Range range, int max_count);
 
     /// These three take the default from the setting that they fill.
     void read(std::string_view key, bool& setting);

@@ -2,6 +2,15 @@
 
 namespace kiln::detail {
 
+float default_parameter(Activation activation) {
+    switch (activation) {
+        case Activation::sine: return 1;
+        case Activation::softplus: return 10;
+        case Activation::leaky_relu: return 0.01F;
+        default: return 0;
+    }
+}
+
 std::vector<const Encoding*> grids_of(const Encoding& encoding) {
     if (std::holds_alternative<Grid>(encoding.kind)) return {&encoding};
     std::vector<const Encoding*> grids;

@@ -87,6 +87,7 @@ struct Encoding;
 struct Composite {
     Reduction reduction = Reduction::concatenation;
     std::vector<Encoding> parts;
+    bool includes_input = false;  ///< It stands for `include_input`: an Identity, then the encoding that has the key.
 };
 
 struct Encoding {
@@ -122,12 +123,16 @@ struct Spec {
     Encoding encoding;          ///< For a network alone, Identity.
     std::vector<Layer> layers;  ///< Empty for an encoding alone.
     bool siren_init = false;    ///< The network's `activation` is Sine, even if no layer applies it.
+    float siren_frequency = 0;  ///< Above 0 if the config gives that Sine a frequency.
     std::int64_t n_params = 0;
     Loss loss;
     OptimizerSpec optimizer;
     std::string training_problem;  ///< Why the loss or the optimizer does not suit this model. Empty if they do.
     std::string resolved_json;
 };
+
+/// A layer's `activation_parameter` when no key sets it.
+float default_parameter(Activation activation);
 
 /// Every grid of an encoding, in parameter order. Each holds a `Grid`.
 std::vector<const Encoding*> grids_of(const Encoding& encoding);

@@ -106,7 +106,9 @@ Spec stored_spec(const SafetensorsReader& reader, const LoadOptions& options) {
 std::vector<std::string> layout_of(const Spec& spec) {
     std::vector<std::string> blocks;
     for (const Layer& layer : spec.layers) {
-        blocks.push_back(fmt::format("a layer from {} to {} values", layer.inputs, layer.outputs));
+        blocks.push_back(fmt::format("a layer from {} to {} values{}{}", layer.inputs, layer.outputs,
+                                     layer.bias ? ", with biases" : "",
+                                     layer.skip_inputs > 0 ? ", with a skip connection" : ""));
     }
     for (const Encoding* encoding : grids_of(spec.encoding)) {
         const Grid& grid = std::get<Grid>(encoding->kind);

@@ -55,7 +55,30 @@ bool uses_average(const OptimizerSpec& spec) {
     return std::holds_alternative<Average>(spec.kind) || std::ranges::any_of(spec.nested, uses_average);
 }
 
+bool includes_input(const Encoding& encoding) {
+    const auto* composite = std::get_if<Composite>(&encoding.kind);
+    return composite && (composite->includes_input || std::ranges::any_of(composite->parts, includes_input));
+}
+
 }  // namespace
+
+std::set<std::string> peer_lacks(const Spec& spec) {
+    std::set<std::string> lacks;
+    if (includes_input(spec.encoding)) lacks.insert("include_input");
+    for (const Layer& layer : spec.layers) {
+        if (layer.bias) lacks.insert("biases");
+        if (layer.skip_inputs > 0) lacks.insert("skip connections");
+        if (&layer != &spec.layers.back() && layer.outputs != spec.layers.front().outputs) {
+            lacks.insert("hidden layers of different widths");
+        }
+        if (layer.activation == Activation::gelu) lacks.insert("GELU");
+        if (layer.activation == Activation::elu) lacks.insert("ELU");
+        if (layer.activation_parameter != default_parameter(layer.activation)) {
+            lacks.insert("a settable frequency, sharpness or slope");
+        }
+    }
+    return lacks;
+}
 
 std::set<std::string> peer_faults(const Spec& spec) {
     Faults faults;

@@ -7,6 +7,7 @@
 #include "io/peer_faults.hpp"
 #include "io/snapshot_optimizer.hpp"
 
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -117,7 +118,12 @@ void export_snapshot(const std::filesystem::path& checkpoint, const std::filesys
                      const ExportOptions& options) {
     const Checkpoint source = read_checkpoint(checkpoint, {.log = options.log},
                                               options.optimizer_state ? Contents::optimizer : Contents::weights);
-    warn_of_faults(*Access::state(source.config), snapshot, options.log);
+    const Spec& spec = *Access::state(source.config);
+    if (const auto lacks = peer_lacks(spec); !lacks.empty()) {
+        fail(ErrorKind::config, "{}: tiny-cuda-nn could not use these weights, as it lacks {}", checkpoint.string(),
+             fmt::join(lacks, "; "));
+    }
+    warn_of_faults(spec, snapshot, options.log);
     const Json map = make_snapshot(source, options);
     std::string bytes;
     if (options.json_text) {

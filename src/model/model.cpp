@@ -10,15 +10,10 @@
 namespace kiln {
 namespace {
 
-CopyOptions place_of(const detail::Layer& layer, Stream stream) {
-    return {static_cast<std::size_t>(layer.param_offset) * sizeof(float), stream};
-}
-
-std::vector<float> download_matrix(const detail::ModelState& state, int index, const WeightsOptions& options) {
-    const detail::Layer& layer = detail::layer_at(state.spec, index);
-    std::vector<float> matrix(static_cast<std::size_t>(layer.stored_outputs) * static_cast<std::size_t>(layer.inputs));
-    state.weights(options.averaged).download(matrix, place_of(layer, options.stream));
-    return matrix;
+std::vector<float> download_network(const detail::ModelState& state, const WeightsOptions& options) {
+    std::vector<float> params(static_cast<std::size_t>(detail::n_network_params(state.spec)));
+    state.weights(options.averaged).download(params, {.stream = options.stream});
+    return params;
 }
 
 void publish(detail::ModelState& state, const StreamOptions& options) {
@@ -81,13 +76,13 @@ int Model::n_layers() const {
 }
 
 LayerWeights Model::layer(int index, const WeightsOptions& options) const {
-    return detail::read_layer(state_->spec, index, download_matrix(*state_, index, options));
+    return detail::read_layer(state_->spec, index, download_network(*state_, options));
 }
 
 void Model::set_layer(int index, const LayerWeights& layer, const StreamOptions& options) {
-    std::vector<float> matrix = download_matrix(*state_, index, {options.stream});
-    detail::write_layer(state_->spec, index, layer, matrix);
-    state_->params.upload(matrix, place_of(detail::layer_at(state_->spec, index), options.stream));
+    std::vector<float> network = download_network(*state_, {options.stream});
+    detail::write_layer(state_->spec, index, layer, network);
+    state_->params.upload(network, {.stream = options.stream});
     publish(*state_, options);
 }
 

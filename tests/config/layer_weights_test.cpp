@@ -13,10 +13,6 @@ using namespace kiln::test;
 
 namespace {
 
-std::span<float> matrix_of(const Layer& layer, std::span<float> params) {
-    return params.subspan(layer.param_offset, static_cast<std::size_t>(layer.stored_outputs) * layer.inputs);
-}
-
 /// One matrix of 16 by 16, with a single true row.
 Spec one_layer(const std::string& encoding, int n_inputs) {
     return spec_of(
@@ -60,11 +56,11 @@ TEST_CASE("outputs survive copying the layers of a random config to other parame
         reference::CheckCase data = reference::make_check_case(spec, 8, seed);
         std::vector<float> copy = data.params;
         std::vector<float> unchanged = data.params;
-        std::fill_n(copy.begin(), n_matrix_params(spec), 7.0F);
+        std::fill_n(copy.begin(), n_network_params(spec), 7.0F);
         for (int i = 0; i < std::ssize(spec.layers); ++i) {
-            const LayerWeights weights = read_layer(spec, i, matrix_of(spec.layers[i], data.params));
-            write_layer(spec, i, weights, matrix_of(spec.layers[i], copy));
-            write_layer(spec, i, weights, matrix_of(spec.layers[i], unchanged));
+            const LayerWeights weights = read_layer(spec, i, data.params);
+            write_layer(spec, i, weights, copy);
+            write_layer(spec, i, weights, unchanged);
         }
         std::vector<float> output(data.expected.size());
         reference::evaluate(spec, copy, {data.input.data(), 8, spec.n_inputs}, {output.data(), 8, spec.n_outputs}, 1);
