@@ -1,7 +1,9 @@
-// Everything that the standard library cannot ask of the operating system. A port replaces os.cpp.
+// Everything that the standard library cannot ask of the operating system. Each os_*.cpp serves one system.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <span>
@@ -10,6 +12,15 @@
 #include <vector>
 
 namespace kiln::detail::os {
+
+#ifdef _WIN32
+constexpr bool is_windows = true;
+#else
+constexpr bool is_windows = false;
+#endif
+
+/// What parts the folders in a variable such as `PATH`.
+constexpr std::string_view list_separator = is_windows ? ";" : ":";
 
 /// A shared library. It is never closed: its threads and exit handlers may outlive any owner.
 class Library {
@@ -28,10 +39,27 @@ private:
     std::string problem_;
 };
 
+/// Takes turns with other threads and processes. The system releases it if its holder dies.
+///
+/// It only saves work, and guarantees nothing: if the file cannot be made or locked in time, it goes on without.
+class FileLock {
+public:
+    /// The file exists while the lock is held.
+    FileLock(std::filesystem::path file, std::chrono::milliseconds patience);
+    FileLock(const FileLock&) = delete;
+    FileLock& operator=(const FileLock&) = delete;
+    ~FileLock();
+
+private:
+    static constexpr std::chrono::milliseconds poll_interval{10};
+    std::filesystem::path file_;
+    std::intptr_t handle_ = -1;
+};
+
 /// The file from which a symbol was loaded.
 std::filesystem::path library_of(const void* symbol);
 
-/// The notes that the linker left in a library, which hold its build ID. Reads a few bytes and loads nothing.
+/// What the linker left in a library to identify the build. Reads a few bytes and loads nothing.
 std::string linker_notes(const std::filesystem::path& library);
 
 /// Empty if the system does not tell.
@@ -39,10 +67,14 @@ std::filesystem::path executable_path();
 
 int process_id();
 
-/// Empty if the variable is not set.
+/// Empty if the variable is not set. On Windows it is UTF-8.
 std::string environment(const char* name);
 
+/// Where this user's programs keep their caches. Empty if the environment does not tell.
+std::filesystem::path user_cache_folder();
+
 /// The existing paths that match a shell pattern below `folder`, sorted. `folder` itself is taken literally.
+/// Windows knows only `*` and `?`.
 std::vector<std::filesystem::path> glob(const std::filesystem::path& folder, std::string_view pattern);
 
 /// Whether a write waits until the disk has the data, so that it survives a power cut.

@@ -38,7 +38,7 @@ GetProcAddress open(const std::filesystem::path& file) {
 }  // namespace
 
 const Driver& Driver::system() {
-    static const Driver driver("libcuda.so.1");
+    static const Driver driver(os::is_windows ? "nvcuda.dll" : "libcuda.so.1");
     return driver;
 }
 

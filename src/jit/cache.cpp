@@ -20,9 +20,8 @@ constexpr std::string_view magic = "kiln cache entry";
 fs::path choose_root(const fs::path& given) {
     if (!given.empty()) return given;
     if (fs::path named = os::environment("KILN_CACHE_DIR"); !named.empty()) return named;
-    if (const fs::path xdg = os::environment("XDG_CACHE_HOME"); xdg.is_absolute()) return xdg / "kiln";
-    if (const fs::path home = os::environment("HOME"); !home.empty()) return home / ".cache" / "kiln";
-    return {};
+    const fs::path caches = os::user_cache_folder();
+    return caches.empty() ? caches : caches / "kiln";
 }
 
 std::string encode(const Entry& entry) {

@@ -6,8 +6,7 @@
 #include "jit/files.hpp"
 #include "jit/includes.hpp"
 #include "jit/nvrtc.hpp"
-#include "jit/target.hpp"
-#include "jit/text.hpp"
+#include "jit/validate.hpp"
 
 #include <algorithm>
 
@@ -19,27 +18,6 @@ namespace fs = std::filesystem;
 // The CUDA toolkit's own include folder is a small fraction of either.
 constexpr std::size_t most_folder_files = 100'000;
 constexpr std::uintmax_t most_folder_bytes = 1 << 30;
-
-// NVRTC takes C strings, and would silently compile only what precedes a NUL.
-void refuse_nul(std::string_view text, std::string_view what) {
-    if (text.find('\0') == std::string_view::npos) return;
-    fail(ErrorKind::argument, "{} holds a NUL byte; expected UTF-8 text, not UTF-16 or binary data", what);
-}
-
-void validate(const Request& request) {
-    constexpr std::string_view identifier = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789";
-    arch_number(request.arch);
-    refuse_nul(request.source, request.name);
-    for (const Header& header : request.headers) refuse_nul(header.text, header.name);
-    for (const std::string& define : request.defines) {
-        refuse_nul(define, "a define");
-        const std::string_view name = until(define, "=(");
-        const bool is_name = !name.empty() && name.find_first_not_of(identifier) == std::string_view::npos;
-        if (!is_name || leading_number(name) || define.find_first_of("\r\n") != std::string::npos) {
-            fail(ErrorKind::argument, "'{}' is not a define; expected NAME or NAME=VALUE on one line", define);
-        }
-    }
-}
 
 std::vector<fs::path> list_folder(const fs::path& folder, const fs::path& cache_dir) {
     std::vector<fs::path> files;
@@ -84,13 +62,15 @@ std::string request_key(const Request& request, const fs::path& cache_dir) {
     validate(request);
     FieldWriter key;
     key.text(request.arch).text(request.source);
-    key.text(request.debug ? request.name : "");  // Debug information refers to the source by name.
+    key.text(request.debug || request.line_info ? request.name
+                                                : "");  // Debug information refers to the source by name.
 
     const std::vector<std::string> options = code_options(request);
     key.number(options.size());
     for (const std::string& option : options) key.text(option);
     key.number(request.headers.size());
     for (const Header& header : request.headers) key.text(header.name).text(header.text);
+    if (!request.include_id.empty()) return digest(key.text("id").text(request.include_id).bytes());
     key.number(request.include_dirs.size());
     for (const fs::path& folder : request.include_dirs) add_folder(key, folder, cache_dir);
     // These may lie outside the folders: behind `..`, an absolute path or a link, or beside the source.

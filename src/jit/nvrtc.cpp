@@ -35,6 +35,8 @@ std::vector<std::string> all_options(const Request& request, const std::string& 
     std::vector<std::string> options = code_options(request);
     options.push_back("--gpu-architecture=" + arch);
     for (const fs::path& folder : request.include_dirs) options.push_back("--include-path=" + folder.string());
+    // This keeps the working directory out of the search, but also hides a header's neighbours from it.
+    if (request.include_dirs.empty()) options.emplace_back("--no-source-include");
     options.emplace_back("--modify-stack-limit=false");
     // NVRTC's own cache calls cuInit, which spoils CUDA for forked children, and its hits have no ptxas log.
     if (version >= cuda_version(12, 9)) options.emplace_back("--no-cache");
@@ -81,10 +83,10 @@ std::string fetch(void* program, int (*get_size)(void*, std::size_t*), int (*get
 
 std::vector<std::string> code_options(const Request& request) {
     std::vector<std::string> options = {"--std=c++20", "-Xptxas=-v"};
-    // This keeps the working directory out of the search, but also hides a header's neighbours from it.
-    if (request.include_dirs.empty()) options.emplace_back("--no-source-include");
     if (request.debug) options.emplace_back("-G");
+    if (request.line_info && !request.debug) options.emplace_back("-lineinfo");  // -G has the lines already.
     for (const std::string& define : request.defines) options.push_back("--define-macro=" + define);
+    options.insert(options.end(), request.options.begin(), request.options.end());
     return options;
 }
 
@@ -121,9 +123,11 @@ Nvrtc::Nvrtc(const fs::path& library)
 
 // NVRTC opens this library by bare name, which fails in a pip wheel unless it is loaded already.
 void Nvrtc::preload_builtins() const {
-    const bool alternative = file_.filename().string().starts_with("libnvrtc.alt.");
-    const std::string name =
-        fmt::format("libnvrtc-builtins{}.so.{}", alternative ? ".alt" : "", cuda_version_text(version_));
+    const char* alternative = file_.filename().string().find(".alt.") != std::string::npos ? ".alt" : "";
+    std::string version = cuda_version_text(version_);
+    if (os::is_windows) std::erase(version, '.');
+    const std::string name = os::is_windows ? fmt::format("nvrtc-builtins{}64_{}.dll", alternative, version)
+                                            : fmt::format("libnvrtc-builtins{}.so.{}", alternative, version);
     std::error_code ignored;
     for (const fs::path& library : {file_, fs::canonical(file_, ignored)}) {
         if (os::Library(library.parent_path() / name).problem().empty()) return;

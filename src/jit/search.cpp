@@ -19,7 +19,8 @@ public:
     /// Looks in the folders below `root` that match a pattern, later names first. An empty `root` is an unset variable.
     void folders(const fs::path& root, const std::string& pattern) {
         if (root.empty()) return;
-        const std::vector<fs::path> files = os::glob(root, pattern + "libnvrtc.so.[1-9][0-9]");
+        const char* name = os::is_windows ? "nvrtc64_??0_0.dll" : "libnvrtc.so.[1-9][0-9]";
+        const std::vector<fs::path> files = os::glob(root, pattern + name);
         for (auto file = files.rbegin(); file != files.rend(); ++file) {
             std::error_code error;
             const fs::path real = fs::canonical(*file, error);
@@ -29,8 +30,13 @@ public:
 
     /// CUDA 12's wheel installs to `nvidia/cuda_nvrtc`, and CUDA 13's to `nvidia/cu13`.
     void wheels(const fs::path& root, const std::string& packages) {
-        folders(root, packages + "nvidia/cu[0-9][0-9]/lib/");
-        folders(root, packages + "nvidia/cuda_nvrtc/lib/");
+        folders(root, packages + (os::is_windows ? "nvidia/cu1?/bin/x86_64/" : "nvidia/cu[0-9][0-9]/lib/"));
+        folders(root, packages + (os::is_windows ? "nvidia/cuda_nvrtc/bin/" : "nvidia/cuda_nvrtc/lib/"));
+    }
+
+    void listed_in(const char* variable) {
+        const std::string list = os::environment(variable);
+        for (const std::string_view folder : split(list, os::list_separator)) folders(folder, "");
     }
 
     void loader() { found_.insert(found_.end(), {"libnvrtc.so.13", "libnvrtc.so.12"}); }
@@ -42,24 +48,11 @@ private:
     std::set<fs::path> seen_;
 };
 
-Target try_target(const Nvrtc& nvrtc, std::optional<std::string_view> arch, std::optional<int> driver_version) {
-    if (arch) return choose_target(*arch, nvrtc.version(), nvrtc.archs(), driver_version);
-    const std::string problem = driver_problem(Fit::exact, nvrtc.version(), driver_version);
-    return {.fit = problem.empty() ? Fit::exact : Fit::none, .problem = problem};
-}
-
-}  // namespace
-
-std::vector<fs::path> installed_nvrtcs() {
-    Search search;
-    const fs::path program = os::executable_path();
-    if (!program.empty()) search.wheels(program.parent_path().parent_path(), "nvrtc/");
-
+void search_linux(Search& search) {
     for (const char* toolkit : {"CUDA_HOME", "CUDA_PATH"}) search.folders(os::environment(toolkit), "lib*/");
     search.folders("/usr/local", "cuda/lib*/");
     search.folders("/usr/local", "cuda-*/lib*/");
-    const std::string library_path = os::environment("LD_LIBRARY_PATH");
-    for (const std::string_view folder : split(library_path, ":")) search.folders(folder, "");
+    search.listed_in("LD_LIBRARY_PATH");
     for (const char* folder : {"usr/lib/*-linux-gnu/", "usr/lib64/", "usr/lib/", "opt/cuda/lib64/"}) {
         search.folders("/", folder);
     }
@@ -74,6 +67,38 @@ std::vector<fs::path> installed_nvrtcs() {
     search.wheels(os::environment("HOME"), ".local/" + packages);
     search.wheels("/usr/local", packages);
     search.wheels("/usr", packages);
+}
+
+// CUDA 13 moved its libraries from `bin` to `bin/x64`.
+void search_windows(Search& search) {
+    const auto toolkit = [&](const fs::path& root, const std::string& below) {
+        search.folders(root, below + "bin/x64/");
+        search.folders(root, below + "bin/");
+    };
+    search.folders(os::executable_path().parent_path(), "");
+    for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) toolkit(os::environment(variable), "");
+    toolkit(os::environment("ProgramFiles"), "NVIDIA GPU Computing Toolkit/CUDA/v*/");
+    search.listed_in("PATH");
+    toolkit(os::environment("CONDA_PREFIX"), "Library/");
+    for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+        search.wheels(os::environment(variable), "Lib/site-packages/");
+    }
+}
+
+Target try_target(const Nvrtc& nvrtc, std::optional<std::string_view> arch, std::optional<int> driver_version) {
+    if (arch) return choose_target(*arch, nvrtc.version(), nvrtc.archs(), driver_version);
+    const std::string problem = driver_problem(Fit::exact, nvrtc.version(), driver_version);
+    return {.fit = problem.empty() ? Fit::exact : Fit::none, .problem = problem};
+}
+
+}  // namespace
+
+std::vector<fs::path> installed_nvrtcs() {
+    Search search;
+    const fs::path program = os::executable_path();
+    if (!program.empty()) search.wheels(program.parent_path().parent_path(), "nvrtc/");
+
+    (os::is_windows ? search_windows : search_linux)(search);
     return search.found();
 }
 
@@ -107,10 +132,10 @@ Toolchain choose_toolchain(const std::vector<fs::path>& candidates, std::optiona
     if (best.nvrtc) return best;
 
     const bool needs_12 = !driver_version || cuda_major(*driver_version) == 12;
-    fail(ErrorKind::unavailable,
-         "{}\nInstall one with `pip install {}`, or set KILN_NVRTC to the path of a libnvrtc.so.",
+    fail(ErrorKind::unavailable, "{}\nInstall one with `pip install {}`, or set KILN_NVRTC to the path of {}.",
          problems.empty() ? "NVRTC, the CUDA compiler library, was not found." : "no usable NVRTC:" + problems,
-         needs_12 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc");
+         needs_12 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc",
+         os::is_windows ? "an nvrtc64 DLL" : "a libnvrtc.so");
 }
 
 }  // namespace kiln::detail::jit

@@ -1,3 +1,5 @@
+#ifndef _WIN32
+
 #include "base/os.hpp"
 
 #include "base/fail.hpp"
@@ -7,6 +9,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <pthread.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <array>
@@ -15,6 +18,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <system_error>
+#include <thread>
 
 namespace kiln::detail::os {
 namespace {
@@ -62,6 +66,29 @@ void* Library::symbol(const char* name) const {
     return handle_ ? dlsym(handle_, name) : nullptr;
 }
 
+FileLock::FileLock(fs::path file, std::chrono::milliseconds patience) : file_(std::move(file)) {
+    // NFS locks only a file that is open for writing.
+    const int descriptor = open(file_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (descriptor < 0) return;
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    while (flock(descriptor, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK || std::chrono::steady_clock::now() > deadline) {
+            close(descriptor);
+            return;
+        }
+        std::this_thread::sleep_for(poll_interval);
+    }
+    handle_ = descriptor;
+}
+
+FileLock::~FileLock() {
+    if (handle_ < 0) return;
+    const int descriptor = static_cast<int>(handle_);
+    unlink(file_.c_str());
+    flock(descriptor, LOCK_UN);  // Closing alone would leave it locked by a child that was forked meanwhile.
+    close(descriptor);
+}
+
 fs::path library_of(const void* symbol) {
     Dl_info info = {};
     return dladdr(symbol, &info) != 0 ? info.dli_fname : "";
@@ -96,6 +123,12 @@ int process_id() {
 std::string environment(const char* name) {
     const char* value = std::getenv(name);
     return value ? value : "";
+}
+
+fs::path user_cache_folder() {
+    if (fs::path xdg = environment("XDG_CACHE_HOME"); xdg.is_absolute()) return xdg;
+    const fs::path home = environment("HOME");
+    return home.empty() ? home : home / ".cache";
 }
 
 std::vector<fs::path> glob(const fs::path& folder, std::string_view pattern) {
@@ -153,3 +186,5 @@ void run_with_stack(std::size_t bytes, std::function<void()> work) {
 }
 
 }  // namespace kiln::detail::os
+
+#endif

@@ -1,0 +1,177 @@
+#ifdef _WIN32
+
+#include "base/os.hpp"
+
+#include "base/fail.hpp"
+
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+
+#include <process.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <fstream>
+#include <system_error>
+#include <thread>
+
+namespace kiln::detail::os {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr DWORD longest_text = 32768;  // Of a path, and of a variable.
+
+std::error_code last_error() {
+    return {static_cast<int>(GetLastError()), std::system_category()};
+}
+
+fs::path module_path(HMODULE module) {
+    std::wstring name(longest_text, L'\0');
+    name.resize(GetModuleFileNameW(module, name.data(), longest_text));
+    return name;
+}
+
+// Neither the working directory nor PATH is searched. A bare name is the driver's, which is a system library.
+HMODULE load(const fs::path& file) {
+    if (!file.has_parent_path()) return LoadLibraryExW(file.c_str(), nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32);
+    std::error_code ignored;
+    return LoadLibraryExW(fs::absolute(file, ignored).make_preferred().c_str(), nullptr,
+                          LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
+}
+
+void add_matches(const fs::path& folder, const fs::path& name, std::vector<fs::path>& matches) {
+    WIN32_FIND_DATAW found = {};
+    HANDLE search = FindFirstFileW((folder / name).c_str(), &found);
+    if (search == INVALID_HANDLE_VALUE) return;
+    do {
+        if (found.cFileName[0] != L'.') matches.push_back(folder / found.cFileName);
+    } while (FindNextFileW(search, &found));
+    FindClose(search);
+}
+
+}  // namespace
+
+Library::Library(const fs::path& file) : handle_(load(file)) {
+    if (handle_) return;
+    const std::error_code error = last_error();
+    problem_ = fmt::format("{}: {}", file.string(), error.message());
+}
+
+void* Library::symbol(const char* name) const {
+    return handle_ ? reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), name)) : nullptr;
+}
+
+// A file that is opened without sharing is a lock in itself.
+FileLock::FileLock(fs::path file, std::chrono::milliseconds patience) : file_(std::move(file)) {
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    while (true) {
+        HANDLE handle =
+            CreateFileW(file_.c_str(), GENERIC_WRITE, 0, nullptr, OPEN_ALWAYS, FILE_FLAG_DELETE_ON_CLOSE, nullptr);
+        if (handle != INVALID_HANDLE_VALUE) {
+            handle_ = reinterpret_cast<std::intptr_t>(handle);
+            return;
+        }
+        if (GetLastError() != ERROR_SHARING_VIOLATION || std::chrono::steady_clock::now() > deadline) return;
+        std::this_thread::sleep_for(poll_interval);
+    }
+}
+
+FileLock::~FileLock() {
+    if (handle_ != -1) CloseHandle(reinterpret_cast<HANDLE>(handle_));
+}
+
+fs::path library_of(const void* symbol) {
+    constexpr DWORD flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
+    HMODULE module = nullptr;
+    return GetModuleHandleExW(flags, static_cast<LPCWSTR>(symbol), &module) ? module_path(module) : fs::path();
+}
+
+// A DLL's headers hold the time of linking, a checksum and the size of each section.
+std::string linker_notes(const fs::path& library) {
+    std::string headers(1024, '\0');
+    std::ifstream(library, std::ios::binary).read(headers.data(), std::ssize(headers));
+    return headers;
+}
+
+fs::path executable_path() {
+    return module_path(nullptr);
+}
+
+int process_id() {
+    return static_cast<int>(GetCurrentProcessId());
+}
+
+std::string environment(const char* name) {
+    std::wstring value(longest_text, L'\0');
+    value.resize(GetEnvironmentVariableW(fs::path(name).c_str(), value.data(), longest_text));
+    const std::u8string text = fs::path(value).u8string();
+    return {text.begin(), text.end()};
+}
+
+fs::path user_cache_folder() {
+    return environment("LOCALAPPDATA");
+}
+
+std::vector<fs::path> glob(const fs::path& folder, std::string_view pattern) {
+    std::vector<fs::path> paths = {folder};
+    for (const fs::path& name : fs::path(pattern)) {
+        std::vector<fs::path> matches;
+        for (const fs::path& path : paths) add_matches(path, name, matches);
+        paths = std::move(matches);
+    }
+    std::ranges::sort(paths);
+    return paths;
+}
+
+void create_file(const fs::path& file, std::span<const std::string_view> pieces, Flush flush) {
+    constexpr std::size_t largest_write = 1 << 30;
+    HANDLE handle = CreateFileW(file.c_str(), GENERIC_WRITE, 0, nullptr, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, nullptr);
+    const bool opened = handle != INVALID_HANDLE_VALUE;
+    std::error_code error = opened ? std::error_code() : last_error();
+    for (std::string_view bytes : pieces) {
+        while (!error && !bytes.empty()) {
+            const auto count = static_cast<DWORD>(std::min(bytes.size(), largest_write));
+            DWORD written = 0;
+            if (!WriteFile(handle, bytes.data(), count, &written, nullptr)) error = last_error();
+            bytes.remove_prefix(written);
+        }
+    }
+    if (!error && flush == Flush::now && !FlushFileBuffers(handle)) error = last_error();
+    if (opened && !CloseHandle(handle) && !error) error = last_error();
+    if (!error) return;
+    if (opened) DeleteFileW(file.c_str());
+    throw fs::filesystem_error("cannot write", file, error);
+}
+
+// Windows cannot hold a signal back, and tells its handler only in exchange for another.
+void run_keeping_signal_handlers(const std::function<void()>& work) {
+    struct Kept {
+        explicit Kept(int signal) : number(signal), handler(std::signal(signal, SIG_IGN)) { restore(); }
+        ~Kept() { restore(); }
+        void restore() const { std::signal(number, handler); }
+
+        int number;
+        void (*handler)(int);
+    };
+    const std::array kept = {Kept(SIGINT), Kept(SIGTERM)};
+    work();
+}
+
+void run_with_stack(std::size_t bytes, std::function<void()> work) {
+    const auto start = [](void* function) -> unsigned {
+        (*static_cast<std::function<void()>*>(function))();
+        return 0;
+    };
+    const auto thread = reinterpret_cast<HANDLE>(_beginthreadex(nullptr, static_cast<unsigned>(bytes), start, &work,
+                                                                STACK_SIZE_PARAM_IS_A_RESERVATION, nullptr));
+    if (!thread) fail(ErrorKind::unavailable, "cannot start a thread: {}", std::generic_category().message(errno));
+    WaitForSingleObject(thread, INFINITE);
+    CloseHandle(thread);
+}
+
+}  // namespace kiln::detail::os
+
+#endif
