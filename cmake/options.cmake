@@ -22,4 +22,5 @@ endif()
 # Build type None is for distributions, which want the system's fmt, and for work on kiln, which wants quick rebuilds.
 string(COMPARE EQUAL "${CMAKE_BUILD_TYPE}" None default)
 option(KILN_SYSTEM_FMT "Link the system's fmt, in place of a private copy compiled from its headers" ${default})
-option(KILN_UNITY_BUILD "Compile each folder as one unit, which makes a first build quicker" OFF)
+string(COMPARE NOTEQUAL "${CMAKE_BUILD_TYPE}" None default)
+option(KILN_UNITY_BUILD "Compile each folder as one unit, which makes a first build quicker" ${default})
