@@ -26,7 +26,7 @@ template <class T, class Factor>
 Column<T> combine(const Column<T>* columns, int count, const Factor* factors, std::ptrdiff_t stride) {
     T sums[block_rows<T>] = {};
     for (int i = 0; i < count; ++i) {
-        const T factor = factors[i * stride];
+        const Factor factor = factors[i * stride];
         const T* column = columns[i].data();
         for (int row = 0; row < block_rows<T>; ++row) sums[row] += factor * column[row];
     }
@@ -40,6 +40,11 @@ struct ForwardPass {
     ConstView input;
     float max_level = std::numeric_limits<float>::infinity();
     const float* row_max_level = nullptr;
+    ConstView direction = {};  ///< In which the inputs move, for a pass on dual numbers.
+
+    [[nodiscard]] Coordinate coordinate(std::int64_t row, int col) const {
+        return {load(input, row, col), direction.data != nullptr ? load(direction, row, col) : 0};
+    }
 
     [[nodiscard]] float max_level_of(std::int64_t row) const {
         return row_max_level != nullptr ? row_max_level[row] : max_level;
@@ -54,6 +59,7 @@ public:
         : pass_(pass), inputs_(pass.spec.n_inputs), features_(pass.spec.encoding.width) {
         values_.emplace_back(features_.size());
         for (const Layer& layer : pass.spec.layers) {
+            joined_.emplace_back(layer.skip_inputs > 0 ? layer.inputs : 0);
             sums_.emplace_back(layer.outputs);
             values_.emplace_back(layer.outputs);
         }
@@ -65,31 +71,45 @@ public:
             encode(spec.encoding, sample(first_row + row), features_.data());
             for (int col = 0; col < spec.encoding.width; ++col) values_[0][col][row] = features_[col];
         }
-        for (std::size_t i = 0; i < spec.layers.size(); ++i) {
-            const Layer& layer = spec.layers[i];
-            const float* weights = pass_.params.data() + layer.param_offset;
-            for (int neuron = 0; neuron < layer.outputs; ++neuron, weights += layer.inputs) {
-                values_[i + 1][neuron] = sums_[i][neuron] = combine(values_[i].data(), layer.inputs, weights, 1);
-                activate<T>(layer.activation, values_[i + 1][neuron]);
-            }
-        }
+        for (std::size_t i = 0; i < spec.layers.size(); ++i) evaluate_layer(i);
     }
 
     /// It holds until the next call.
     Sample sample(std::int64_t row) {
-        for (int col = 0; col < pass_.spec.n_inputs; ++col) inputs_[col] = load(pass_.input, row, col);
+        for (int col = 0; col < pass_.spec.n_inputs; ++col) inputs_[col] = pass_.coordinate(row, col);
         return {inputs_, pass_.params, pass_.max_level_of(row)};
     }
 
-    [[nodiscard]] const std::vector<Column<T>>& input_of(std::size_t layer) const { return values_[layer]; }
+    [[nodiscard]] const std::vector<Column<T>>& features() const { return values_.front(); }
+    [[nodiscard]] const std::vector<Column<T>>& input_of(std::size_t layer) const {
+        return joined_[layer].empty() ? values_[layer] : joined_[layer];
+    }
     [[nodiscard]] const std::vector<Column<T>>& sums_of(std::size_t layer) const { return sums_[layer]; }
     [[nodiscard]] const std::vector<Column<T>>& output_of(std::size_t layer) const { return values_[layer + 1]; }
     [[nodiscard]] const std::vector<Column<T>>& output() const { return values_.back(); }
 
 private:
+    void evaluate_layer(std::size_t i) {
+        const Layer& layer = pass_.spec.layers[i];
+        if (layer.skip_inputs > 0) {
+            std::ranges::copy(values_[i], std::ranges::copy(features(), joined_[i].begin()).out);
+        }
+        const float* weights = pass_.params.data() + layer.param_offset;
+        for (int neuron = 0; neuron < layer.outputs; ++neuron, weights += layer.inputs) {
+            Column<T>& sums = sums_[i][neuron];
+            sums = combine(input_of(i).data(), layer.inputs, weights, 1);
+            if (layer.bias) {
+                for (T& sum : sums) sum += pass_.params[layer.bias_offset + neuron];
+            }
+            values_[i + 1][neuron] = sums;
+            activate<T>(layer, values_[i + 1][neuron]);
+        }
+    }
+
     ForwardPass pass_;
-    std::vector<float> inputs_;
+    std::vector<Coordinate> inputs_;
     std::vector<T> features_;
+    std::vector<std::vector<Column<T>>> joined_;  ///< The input of each layer that has a skip connection.
     std::vector<std::vector<Column<T>>> sums_;
     std::vector<std::vector<Column<T>>> values_;
 };

@@ -4,10 +4,12 @@
 #include "base/integers.hpp"
 #include "reference/activation.hpp"
 #include "reference/evaluate.hpp"
+#include "reference/half.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <iterator>
 #include <limits>
 
 namespace kiln::detail::reference {
@@ -44,13 +46,22 @@ Statistics measure(std::span<const double> values, std::size_t columns) {
     return {std::sqrt(result.spread), std::sqrt(result.size), result.peak};
 }
 
-/// The power of two that makes a layer's sums vary by about one from row to row, unless that makes them large.
-float choose_gain(const Statistics& sums, Activation activation) {
+/// The size of the sums that suits a layer: 1, or the power of two that undoes a steep Sine or Softplus.
+float natural_size(const Layer& layer) {
+    if (layer.activation != Activation::sine && layer.activation != Activation::softplus) return 1;
+    const float steepness = layer.activation_parameter / default_parameter(layer.activation);
+    return std::exp2(-std::round(std::log2(std::clamp(steepness, 1.0F, 0x1p13F))));
+}
+
+/// The power of two that makes sums vary by about their natural size from row to row, unless that makes them large.
+float choose_gain(const Statistics& sums, const Layer& layer) {
+    const Activation activation = layer.activation;
     const double peak_limit = activation == Activation::exponential ? 3 : 16;
     const double max_size = activation == Activation::sigmoid ? 6 : 2;
     int exponent = 8;
     const auto too_large = [&] {
-        return std::ldexp(std::max({sums.spread, sums.size / max_size, sums.peak / peak_limit}), exponent) > 1;
+        return std::ldexp(std::max({sums.spread, sums.size / max_size, sums.peak / peak_limit}), exponent) >
+               natural_size(layer);
     };
     while (exponent > -14 && too_large()) --exponent;  // Below 2^-14 the weights would not be exact in fp16.
     return std::ldexp(1.0F, exponent);
@@ -66,21 +77,28 @@ std::vector<double> evaluate_part(const Encoding& encoding, std::vector<Layer> l
     return evaluate_exactly(part, params, input, all_levels);
 }
 
-void draw_params(std::span<float> params, std::int64_t first, std::int64_t count, Recipe recipe, float gain) {
+void draw_params(const Spec& spec, std::span<float> params, std::int64_t first, std::int64_t count, Recipe recipe,
+                 float gain) {
     for (std::int64_t i = first; i < first + count; ++i)
-        params[i] = recipe.signed_value(Recipe::params_stream, i) * gain;
+        params[i] = exact_in_model(spec, recipe.signed_value(Recipe::params_stream, i)) * gain;
 }
 
-/// Draws and scales one matrix, and returns what its layer makes of `input`.
+/// Draws and scales one layer, and returns what it makes of `input`.
 ///
 /// One draw of a narrow layer can be dead, or have sums that nearly cancel and so magnify rounding. Such a layer
 /// takes the liveliest of several draws.
-std::vector<double> calibrate_layer(const Layer& layer, const ConstView& input, Recipe recipe,
+std::vector<double> calibrate_layer(const Spec& spec, const Layer& layer, const ConstView& input, Recipe recipe,
                                     std::span<float> params) {
     const Encoding unchanged{.kind = Identity{}, .n_inputs = layer.inputs, .width = layer.inputs};
     Layer linear = layer;
     linear.activation = Activation::none;
-    const int count = layer.stored_outputs * layer.inputs;
+    linear.bias = false;
+    linear.skip_inputs = 0;
+    const auto draw_layer = [&](Recipe drawn, float gain) {
+        draw_params(spec, params, layer.param_offset, std::int64_t{layer.stored_outputs} * layer.inputs, drawn, gain);
+        if (layer.bias)
+            draw_params(spec, params, layer.bias_offset, layer.stored_outputs, drawn, natural_size(layer) / 2);
+    };
 
     struct Draw {
         Recipe recipe;
@@ -89,25 +107,33 @@ std::vector<double> calibrate_layer(const Layer& layer, const ConstView& input, 
         std::vector<double> values = {};
     } best{recipe};
     for (int attempt = 0; attempt < divide_up(16, layer.outputs); ++attempt, ++recipe.seed) {
-        draw_params(params, layer.param_offset, count, recipe, 1);
+        draw_layer(recipe, 1);
         std::vector<double> values = evaluate_part(unchanged, {linear}, params, input);
-        const float gain = choose_gain(measure(values, layer.outputs), layer.activation);
-        for (double& value : values) value *= gain;
-        activate(layer.activation, std::span(values));
+        const float gain = choose_gain(measure(values, layer.outputs), layer);
+        for (std::size_t i = 0; i < values.size(); ++i) {
+            values[i] = values[i] * gain + (layer.bias ? params[layer.bias_offset + i % layer.outputs] : 0);
+        }
+        activate(layer, std::span(values));
         const double liveliness = measure(values, layer.outputs).spread / gain;
         if (attempt == 0 || liveliness > best.liveliness) best = {recipe, gain, liveliness, std::move(values)};
     }
-    draw_params(params, layer.param_offset, count, best.recipe, best.gain);
+    draw_layer(best.recipe, best.gain);
     return best.values;
 }
 
 std::vector<float> calibrate_params(const Spec& spec, const ConstView& sample, Recipe recipe) {
     std::vector<float> params(static_cast<std::size_t>(spec.n_params));
-    draw_params(params, 0, spec.n_params, recipe, 1);
-    std::vector<double> values = evaluate_part(spec.encoding, {}, params, sample);
+    draw_params(spec, params, 0, spec.n_params, recipe, 1);
+    const std::vector<double> features = evaluate_part(spec.encoding, {}, params, sample);
+    std::vector<double> values = features;
     for (const Layer& layer : spec.layers) {
-        const std::vector<float> layer_input(values.begin(), values.end());
-        values = calibrate_layer(layer, {layer_input.data(), sample.rows, layer.inputs}, recipe, params);
+        const int passed_on = layer.inputs - layer.skip_inputs;
+        std::vector<float> layer_input;
+        for (std::int64_t row = 0; row < sample.rows; ++row) {
+            std::copy_n(features.begin() + row * layer.skip_inputs, layer.skip_inputs, std::back_inserter(layer_input));
+            std::copy_n(values.begin() + row * passed_on, passed_on, std::back_inserter(layer_input));
+        }
+        values = calibrate_layer(spec, layer, {layer_input.data(), sample.rows, layer.inputs}, recipe, params);
     }
     return params;
 }
@@ -139,12 +165,20 @@ std::vector<float> make_params(const Spec& spec, std::int64_t rows, Recipe recip
 
 double output_tolerance(const Spec& spec) {
     if (spec.precision == Precision::fp32) return 5e-5;
-    if (spec.layers.empty()) return 3e-3;
+    if (spec.layers.empty()) return 3e-3 * coarseness(spec);
     const bool deep = spec.layers.size() > 5;
     const bool wide_or_sine = std::any_of(spec.layers.begin(), spec.layers.end(), [](const Layer& layer) {
         return layer.inputs >= 256 || layer.activation == Activation::sine;
     });
-    return deep || wide_or_sine ? 1e-2 : 5e-3;
+    return (deep || wide_or_sine ? 1e-2 : 5e-3) * coarseness(spec);
+}
+
+double coarseness(const Spec& spec) {
+    return spec.precision == Precision::bf16 ? 8 : 1;
+}
+
+float exact_in_model(const Spec& spec, float value) {
+    return spec.precision == Precision::bf16 ? from_bfloat(to_bfloat(value)) : from_half(to_half(value));
 }
 
 CheckCase make_check_case(const Spec& spec, std::int64_t rows, std::uint32_t seed) {

@@ -4,6 +4,7 @@
 #include "config/spec.hpp"
 #include "reference/gradients.hpp"
 #include "reference/recipe.hpp"
+#include "reference/second_order.hpp"
 
 #include <cstdint>
 #include <optional>
@@ -13,7 +14,7 @@
 namespace kiln::detail::reference {
 
 struct CheckCase {
-    std::vector<float> params;     ///< Exact in fp16, and scaled so that every layer's values are of order one.
+    std::vector<float> params;     ///< Exact in the model's precision, and scaled to keep every layer lively.
     std::vector<float> input;      ///< Dense rows.
     std::vector<double> expected;  ///< Dense rows.
     double tolerance = 0;          ///< For `relative_error`.
@@ -21,7 +22,7 @@ struct CheckCase {
 
 CheckCase make_check_case(const Spec& spec, std::int64_t rows, std::uint32_t seed);
 
-/// For a backward pass. The tolerance holds for the matrices, the tables and the input gradient, each apart.
+/// For a backward pass. The tolerance holds for the matrices, the biases, the tables and the inputs, each apart.
 struct GradientCase {
     std::vector<float> params;
     std::vector<float> input;
@@ -31,6 +32,31 @@ struct GradientCase {
 };
 
 GradientCase make_gradient_case(const Spec& spec, std::int64_t rows, std::uint32_t seed);
+
+/// For one output's gradient by the inputs, which every row must get right.
+struct NormalCase {
+    std::vector<float> params;
+    std::vector<float> input;
+    std::vector<double> output;
+    std::vector<double> input_gradient;
+    double tolerance = 0;  ///< Of the gradient.
+};
+
+NormalCase make_normal_case(const Spec& spec, std::int64_t rows, std::uint32_t seed, int output_column);
+
+/// For the backward pass of a backward pass. The three signals are zero where a `GradientCase`'s is.
+struct SecondCase {
+    std::vector<float> params;
+    std::vector<float> input;
+    std::vector<float> output_gradient;
+    std::vector<float> direction;
+    std::vector<float> first_order;  ///< Scaled to add about as much as the second-order term does.
+    ExactSecondGradients expected;   ///< Without `first_order`.
+    ExactSecondGradients expected_with_first_order;
+    double tolerance = 0;
+};
+
+SecondCase make_second_case(const Spec& spec, std::int64_t rows, std::uint32_t seed);
 
 /// For a step with the config's own loss. The tolerance holds for the loss too.
 struct LossCase {
@@ -50,6 +76,12 @@ std::vector<float> make_input(const Spec& spec, std::int64_t rows, Recipe recipe
 /// As in a `CheckCase` of this many rows.
 std::vector<float> make_params(const Spec& spec, std::int64_t rows, Recipe recipe);
 double output_tolerance(const Spec& spec);
+
+/// How much coarser than fp16 a model rounds: bf16 has 8 significant bits in place of 11. 1 for fp32.
+double coarseness(const Spec& spec);
+
+/// Rounded to bf16 for a model of that precision, and to fp16 for the others.
+float exact_in_model(const Spec& spec, float value);
 
 /// norm(got - want) / norm(want), dividing by 1 if `want` is all zero. Infinite if `got` is not finite.
 double relative_error(std::span<const float> got, std::span<const double> want);

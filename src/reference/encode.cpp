@@ -6,17 +6,19 @@
 
 #include <algorithm>
 #include <cmath>
-#include <complex>
 #include <vector>
 
 namespace kiln::detail::reference {
 namespace {
 
+using std::cos;
+using std::sin;
+
 /// The integral of the quartic kernel up to `u`.
 template <class T>
 T blob_integral(T u) {
-    if (u <= -1) return 0;
-    if (u >= 1) return 1;
+    if (value_of(u) <= -1) return 0;
+    if (value_of(u) >= 1) return 1;
     return T(0.5) + T(15) / 16 * u * (1 - 2 * u * u / 3 + u * u * u * u / 5);
 }
 
@@ -24,46 +26,49 @@ T blob_integral(T u) {
 template <class T>
 struct FeatureWriter {
     const Sample& sample;
-    std::span<const float> inputs;
+    std::span<const Coordinate> inputs;
     T* out;
 
     void operator()(const Empty&) {}
 
     void operator()(const Identity& identity) {
-        for (const float x : inputs) *out++ = T(identity.scale) * x + identity.offset;
+        for (const Coordinate x : inputs) *out++ = identity.scale * x.as<T>() + identity.offset;
     }
 
     void operator()(const Frequency& frequency) {
-        for (const float x : inputs) {
+        for (const Coordinate x : inputs) {
             for (int k = 0; k < frequency.n_frequencies; ++k) {
                 const T angle = frequency_angle<T>(x, k);
-                *out++ = std::sin(angle);
-                *out++ = std::cos(angle);
+                *out++ = sin(angle);
+                *out++ = cos(angle);
             }
         }
     }
 
     void operator()(const TriangleWave& wave) {
-        for (const float x : inputs) {
-            for (int k = 0; k < wave.n_frequencies; ++k) *out++ = 4 * std::abs(past_trough<T>(x, k)) - 1;
+        for (const Coordinate x : inputs) {
+            for (int k = 0; k < wave.n_frequencies; ++k) {
+                const T past = past_trough<T>(x, k);
+                *out++ = 4 * (value_of(past) < 0 ? -past : past) - 1;
+            }
         }
     }
 
     void operator()(const OneBlob& blob) {
-        for (const float x : inputs) {
-            across_bins<T>(blob.n_bins, x, blob_integral<T>, [&](int, T share) { *out++ = share; });
+        for (const Coordinate x : inputs) {
+            across_bins<T>(blob.n_bins, x.as<T>(), blob_integral<T>, [&](int, T share) { *out++ = share; });
         }
     }
 
     void operator()(const SphericalHarmonics& harmonics) {
-        const auto axis = [&](int d) { return 2 * T(inputs[d]) - 1; };
-        std::complex<T> azimuth = 1;  // (-1)^m (X + iY)^m
+        const auto axis = [&](int d) { return 2 * inputs[d].as<T>() - 1; };
+        Azimuth<T> azimuth;
         for (int m = 0; m < harmonics.degree; ++m) {
             across_bands(m, harmonics.degree, axis(2), [&](int l, T polar, T /*slope*/) {
-                if (m > 0) out[l * l + l - m] = polar * azimuth.imag();
-                out[l * l + l + m] = polar * azimuth.real();
+                if (m > 0) out[l * l + l - m] = polar * azimuth.imag;
+                out[l * l + l + m] = polar * azimuth.real;
             });
-            azimuth *= -std::complex<T>(axis(0), axis(1));
+            azimuth = azimuth.of_next_order(axis(0), axis(1));
         }
     }
 
@@ -99,5 +104,7 @@ void encode(const Encoding& encoding, const Sample& sample, T* features) {
 
 template void encode(const Encoding&, const Sample&, float*);
 template void encode(const Encoding&, const Sample&, double*);
+template void encode(const Encoding&, const Sample&, Dual<float>*);
+template void encode(const Encoding&, const Sample&, Dual<double>*);
 
 }  // namespace kiln::detail::reference

@@ -4,22 +4,24 @@
 #include "reference/grid.hpp"
 
 #include <algorithm>
-#include <complex>
 #include <vector>
 
 namespace kiln::detail::reference {
 namespace {
 
+using std::cos;
+using std::sin;
+
 template <class T>
 T quartic_kernel(T u) {
-    return std::abs(u) >= 1 ? T(0) : T(15) / 16 * (1 - u * u) * (1 - u * u);
+    return std::abs(value_of(u)) >= 1 ? T(0) : T(15) / 16 * (1 - u * u) * (1 - u * u);
 }
 
 /// Adds to the gradients of the inputs of one encoding that is no composite.
 template <class T>
 struct InputGradientAdder {
     const Sample& sample;
-    std::span<const float> inputs;
+    std::span<const Coordinate> inputs;
     const T* dy;
     T* dx;
 
@@ -34,7 +36,7 @@ struct InputGradientAdder {
         for (std::size_t d = 0; d < inputs.size(); ++d) {
             for (int k = 0; k < frequency.n_frequencies; ++k, dy += 2) {
                 const T angle = frequency_angle<T>(inputs[d], k);
-                dx[d] += std::ldexp(std::numbers::pi_v<T>, k) * (dy[0] * std::cos(angle) - dy[1] * std::sin(angle));
+                dx[d] += std::ldexp(std::numbers::pi_v<Real<T>>, k) * (dy[0] * cos(angle) - dy[1] * sin(angle));
             }
         }
     }
@@ -42,32 +44,32 @@ struct InputGradientAdder {
     void operator()(const TriangleWave& wave) {
         for (std::size_t d = 0; d < inputs.size(); ++d) {
             for (int k = 0; k < wave.n_frequencies; ++k) {
-                dx[d] += std::ldexp(past_trough<T>(inputs[d], k) < 0 ? T(-2) : T(2), k) * *dy++;
+                dx[d] += std::ldexp(Real<T>(past_trough<Real<T>>(inputs[d], k) < 0 ? -2 : 2), k) * *dy++;
             }
         }
     }
 
     void operator()(const OneBlob& blob) {
         for (std::size_t d = 0; d < inputs.size(); ++d, dy += blob.n_bins) {
-            across_bins<T>(blob.n_bins, inputs[d], quartic_kernel<T>,
+            across_bins<T>(blob.n_bins, inputs[d].as<T>(), quartic_kernel<T>,
                            [&](int bin, T growth) { dx[d] -= T(blob.n_bins) * growth * dy[bin]; });
         }
     }
 
     void operator()(const SphericalHarmonics& harmonics) {
-        const auto axis = [&](int d) { return 2 * T(inputs[d]) - 1; };
-        std::complex<T> azimuth = 1;        // (-1)^m (X + iY)^m
-        std::complex<T> azimuth_slope = 0;  // Along X. Along Y it is i times this.
+        const auto axis = [&](int d) { return 2 * inputs[d].as<T>() - 1; };
+        Azimuth<T> azimuth;
+        Azimuth<T> azimuth_slope{0, 0};  // Along X. Along Y it is i times this.
         for (int m = 0; m < harmonics.degree; ++m) {
             across_bands(m, harmonics.degree, axis(2), [&](int l, T polar, T polar_slope) {
                 const T of_real = 2 * dy[l * l + l + m];
                 const T of_imag = m > 0 ? 2 * dy[l * l + l - m] : 0;
-                dx[0] += polar * (of_real * azimuth_slope.real() + of_imag * azimuth_slope.imag());
-                dx[1] += polar * (of_imag * azimuth_slope.real() - of_real * azimuth_slope.imag());
-                dx[2] += polar_slope * (of_real * azimuth.real() + of_imag * azimuth.imag());
+                dx[0] += polar * (of_real * azimuth_slope.real + of_imag * azimuth_slope.imag);
+                dx[1] += polar * (of_imag * azimuth_slope.real - of_real * azimuth_slope.imag);
+                dx[2] += polar_slope * (of_real * azimuth.real + of_imag * azimuth.imag);
             });
-            azimuth_slope = -T(m + 1) * azimuth;
-            azimuth *= -std::complex<T>(axis(0), axis(1));
+            azimuth_slope = {-T(m + 1) * azimuth.real, -T(m + 1) * azimuth.imag};
+            azimuth = azimuth.of_next_order(axis(0), axis(1));
         }
     }
 
@@ -115,5 +117,7 @@ void encode_backward(const Encoding& encoding, const Sample& sample, const T* dy
 
 template void encode_backward(const Encoding&, const Sample&, const float*, EncodingGradients<float>&);
 template void encode_backward(const Encoding&, const Sample&, const double*, EncodingGradients<double>&);
+template void encode_backward(const Encoding&, const Sample&, const Dual<float>*, EncodingGradients<Dual<float>>&);
+template void encode_backward(const Encoding&, const Sample&, const Dual<double>*, EncodingGradients<Dual<double>>&);
 
 }  // namespace kiln::detail::reference

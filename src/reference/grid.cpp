@@ -75,16 +75,18 @@ Place<T> fixed_point_place(float scale, float x) {
 template <class T>
 class Cell {
 public:
-    Cell(const Grid& grid, int level, std::span<const float> position)
+    Cell(const Grid& grid, int level, std::span<const Coordinate> position)
         : grid_(grid), level_(grid.levels[level]), n_dims_(position.size()) {
         for (std::size_t d = 0; d < n_dims_; ++d) {
-            const auto [cell, t] = grid.fixed_point_pos ? fixed_point_place<T>(level_.scale, position[d])
-                                                        : float_place<T>(level_.scale, position[d]);
+            const auto [cell, fraction] = grid.fixed_point_pos
+                                              ? fixed_point_place<Real<T>>(level_.scale, position[d].value)
+                                              : float_place<Real<T>>(level_.scale, position[d].value);
+            const T t = changing<T>(fraction, Real<T>(level_.scale) * position[d].direction);
             lowest_[d] = cell;
             if (grid.interpolation == Interpolation::nearest) continue;
             const bool smooth = grid.interpolation == Interpolation::smoothstep;
             blend_[d] = smooth ? t * t * (3 - 2 * t) : t;
-            blend_slope_[d] = level_.scale * (smooth ? 6 * t * (1 - t) : 1);
+            blend_slope_[d] = level_.scale * (smooth ? 6 * t * (1 - t) : T(1));
         }
     }
 
@@ -105,9 +107,9 @@ public:
 
     /// One number decides for all the axes.
     [[nodiscard]] unsigned drawn_corner(std::uint32_t draw) const {
-        const T threshold = static_cast<T>(draw >> 9) * T(0x1p-23);
+        const float threshold = static_cast<float>(draw >> 9) * 0x1p-23F;
         unsigned corner = 0;
-        for (std::size_t d = 0; d < n_dims_; ++d) corner |= (threshold < blend_[d] ? 1U : 0U) << d;
+        for (std::size_t d = 0; d < n_dims_; ++d) corner |= (threshold < value_of(blend_[d]) ? 1U : 0U) << d;
         return corner;
     }
 
@@ -144,7 +146,7 @@ Pcg32 vertex_lottery(std::int64_t first_row, int level, std::int64_t batch_rows)
 }
 
 template <class T>
-void encode_grid(const Grid& grid, std::span<const float> params, float max_level, std::span<const float> position,
+void encode_grid(const Grid& grid, std::span<const float> params, float max_level, std::span<const Coordinate> position,
                  T* features) {
     std::fill_n(features, grid.levels.size() * grid.n_features, T(0));
     for (int level = 0; is_active(grid, level, max_level); ++level, features += grid.n_features) {
@@ -159,7 +161,7 @@ void encode_grid(const Grid& grid, std::span<const float> params, float max_leve
 
 template <class T>
 void add_position_gradient(const Grid& grid, std::span<const float> params, float max_level,
-                           std::span<const float> position, const T* dy, T* dx) {
+                           std::span<const Coordinate> position, const T* dy, T* dx) {
     if (grid.interpolation == Interpolation::nearest) return;
     for (int level = 0; is_active(grid, level, max_level); ++level, dy += grid.n_features) {
         const Cell<T> cell(grid, level, position);
@@ -175,23 +177,30 @@ void add_position_gradient(const Grid& grid, std::span<const float> params, floa
 }
 
 template <class T>
-void add_table_gradient(const Grid& grid, int level, std::span<const float> position, std::uint32_t draw, const T* dy,
-                        T* gradients) {
+void add_table_gradient(const Grid& grid, int level, std::span<const Coordinate> position, std::uint32_t draw,
+                        const T* dy, Real<T>* gradients) {
     const Cell<T> cell(grid, level, position);
     const auto add = [&](unsigned corner, T weight) {
-        T* entry = gradients + cell.first_param(corner);
-        for (int f = 0; f < grid.n_features; ++f) entry[f] += weight * dy[f];
+        Real<T>* entry = gradients + cell.first_param(corner);
+        for (int f = 0; f < grid.n_features; ++f) entry[f] += result_of(weight * dy[f]);
     };
-    if (grid.stochastic_interpolation) return add(cell.drawn_corner(draw), 1);
+    if (grid.stochastic_interpolation && !is_dual<T>) return add(cell.drawn_corner(draw), 1);
     for (unsigned corner = 0; corner < cell.corners(); ++corner) add(corner, cell.weight(corner));
 }
 
 using Floats = std::span<const float>;
-template void encode_grid(const Grid&, Floats, float, Floats, float*);
-template void encode_grid(const Grid&, Floats, float, Floats, double*);
-template void add_position_gradient(const Grid&, Floats, float, Floats, const float*, float*);
-template void add_position_gradient(const Grid&, Floats, float, Floats, const double*, double*);
-template void add_table_gradient(const Grid&, int, Floats, std::uint32_t, const float*, float*);
-template void add_table_gradient(const Grid&, int, Floats, std::uint32_t, const double*, double*);
+using Position = std::span<const Coordinate>;
+template void encode_grid(const Grid&, Floats, float, Position, float*);
+template void encode_grid(const Grid&, Floats, float, Position, double*);
+template void encode_grid(const Grid&, Floats, float, Position, Dual<float>*);
+template void encode_grid(const Grid&, Floats, float, Position, Dual<double>*);
+template void add_position_gradient(const Grid&, Floats, float, Position, const float*, float*);
+template void add_position_gradient(const Grid&, Floats, float, Position, const double*, double*);
+template void add_position_gradient(const Grid&, Floats, float, Position, const Dual<float>*, Dual<float>*);
+template void add_position_gradient(const Grid&, Floats, float, Position, const Dual<double>*, Dual<double>*);
+template void add_table_gradient(const Grid&, int, Position, std::uint32_t, const float*, float*);
+template void add_table_gradient(const Grid&, int, Position, std::uint32_t, const double*, double*);
+template void add_table_gradient(const Grid&, int, Position, std::uint32_t, const Dual<float>*, float*);
+template void add_table_gradient(const Grid&, int, Position, std::uint32_t, const Dual<double>*, double*);
 
 }  // namespace kiln::detail::reference

@@ -1,7 +1,8 @@
-// IEEE 754 half precision, held in 16 bits.
+// IEEE 754 half precision and bfloat16, each held in 16 bits.
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 
 namespace kiln::detail::reference {
@@ -31,6 +32,16 @@ inline float from_half(std::uint16_t half) {
     const float magnitude = exponent == 0 ? static_cast<float>(fraction) * 0x1p-24F
                                           : std::bit_cast<float>(float_exponent << 23 | fraction << 13);
     return (half & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+/// Rounds to nearest, ties to even.
+inline std::uint16_t to_bfloat(float value) {
+    const auto bits = std::bit_cast<std::uint32_t>(value);
+    return static_cast<std::uint16_t>(std::isnan(value) ? 0x7FC0 : (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16);
+}
+
+inline float from_bfloat(std::uint16_t bfloat) {
+    return std::bit_cast<float>(std::uint32_t{bfloat} << 16);
 }
 
 }  // namespace kiln::detail::reference

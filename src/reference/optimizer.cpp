@@ -142,6 +142,7 @@ std::int64_t steps_taken(const OptimizerSpec& optimizer, const OptimizerState& s
 }
 
 float as_stored(float weight, Precision precision) {
+    if (precision == Precision::bf16) return from_bfloat(to_bfloat(weight));
     return precision == Precision::fp16 ? from_half(to_half(weight)) : weight;
 }
 

@@ -15,16 +15,17 @@ namespace kiln::detail::reference {
 
 inline float load(const ConstView& view, std::int64_t row, std::int64_t col) {
     const std::int64_t at = row * view.row_stride + col * view.col_stride;
-    return view.type == DType::fp16 ? from_half(static_cast<const std::uint16_t*>(view.data)[at])
-                                    : static_cast<const float*>(view.data)[at];
+    if (view.type == DType::fp32) return static_cast<const float*>(view.data)[at];
+    const std::uint16_t bits = static_cast<const std::uint16_t*>(view.data)[at];
+    return view.type == DType::fp16 ? from_half(bits) : from_bfloat(bits);
 }
 
 inline void store(const View& view, std::int64_t row, std::int64_t col, float value) {
     const std::int64_t at = row * view.row_stride + col * view.col_stride;
-    if (view.type == DType::fp16) {
-        static_cast<std::uint16_t*>(view.data)[at] = to_half(value);
-    } else {
+    if (view.type == DType::fp32) {
         static_cast<float*>(view.data)[at] = value;
+    } else {
+        static_cast<std::uint16_t*>(view.data)[at] = view.type == DType::fp16 ? to_half(value) : to_bfloat(value);
     }
 }
 

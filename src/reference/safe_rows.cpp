@@ -9,9 +9,8 @@
 namespace kiln::detail::reference {
 namespace {
 
-// Typical relative errors: of one rounding to fp16, and of a feature, which may take several.
-constexpr double rounding = 2.5e-4;
-constexpr double feature_rounding = 5e-4;
+/// The typical relative error of one rounding to fp16.
+constexpr double half_rounding = 2.5e-4;
 
 // How many times its expected error a value must be from zero.
 constexpr double kink_distance = 5;
@@ -36,18 +35,22 @@ std::vector<double> mean_square_weights(const Spec& spec, std::span<const float>
 
 /// Follows the variance that rounding adds through the layers of one row, and compares each value with it.
 double row_safety(const Spec& spec, std::span<const double> mean_squares, const Block<float>& block, int place,
-                  bool positive) {
+                  Demands demands) {
+    const double rounding = half_rounding * coarseness(spec);
     double safety = 1;
     const auto require = [&](double value, double needed) {
         if (!(value >= needed * safety)) safety = value > 0 ? value / needed : 0;
     };
     std::vector<double> variances;
-    for (const Column<float>& feature : block.input_of(0))
-        variances.push_back(square(feature_rounding * feature[place]));
+    for (const Column<float>& feature : block.features()) {
+        variances.push_back(square(2 * rounding * feature[place]));  // It may take several roundings.
+    }
+    const double features_variance = std::accumulate(variances.begin(), variances.end(), 0.0);
 
     for (std::size_t i = 0; i < spec.layers.size(); ++i) {
         const Layer& layer = spec.layers[i];
-        double variance = std::accumulate(variances.begin(), variances.end(), 0.0);
+        double variance =
+            std::accumulate(variances.begin(), variances.end(), layer.skip_inputs > 0 ? features_variance : 0);
         if (spec.accumulate == Accumulate::fp16) {  // A partial sum is rounded after every 16 terms.
             for (const Column<float>& input : block.input_of(i))
                 variance += square(rounding * input[place]) * layer.inputs / 32;
@@ -57,14 +60,14 @@ double row_safety(const Spec& spec, std::span<const double> mean_squares, const 
         for (int neuron = 0; neuron < layer.outputs; ++neuron) {
             const float sum = block.sums_of(i)[neuron][place];
             const float value = block.output_of(i)[neuron][place];
-            if (has_kink(layer.activation)) require(std::abs(sum), kink_distance * std::sqrt(variance));
+            if (has_kink(layer.activation, demands.order)) require(std::abs(sum), kink_distance * std::sqrt(variance));
             require(largest_value, std::abs(value));
             float slope = 1;
-            multiply_by_slope<float>(layer.activation, {&sum, 1}, {&slope, 1});
+            multiply_by_slope<float>(layer, {&sum, 1}, {&slope, 1});
             variances.push_back(square(slope) * variance + square(rounding * value));
         }
     }
-    for (int col = 0; positive && col < spec.n_outputs; ++col) {
+    for (int col = 0; demands.positive && col < spec.n_outputs; ++col) {
         require(block.output()[col][place], std::max(positive_distance * std::sqrt(variances[col]), smallest_positive));
     }
     return safety;
@@ -79,7 +82,7 @@ int count_attempts(const Spec& spec, std::int64_t rows) {
 }  // namespace
 
 SafeRows find_safe_rows(const Spec& spec, std::span<const float> params, std::int64_t rows, std::uint32_t seed,
-                        bool positive) {
+                        Demands demands) {
     const std::vector<double> mean_squares = mean_square_weights(spec, params);
     SafeRows result{std::vector<float>(rows * spec.n_inputs), std::vector<bool>(rows)};
     std::vector<double> safeties(rows, -1);
@@ -89,7 +92,7 @@ SafeRows find_safe_rows(const Spec& spec, std::span<const float> params, std::in
         const std::vector<float> drawn = make_input(spec, std::ssize(unsafe), {seed + 1009U * attempt});
         const ForwardPass pass{spec, params, {drawn.data(), unsafe.size(), spec.n_inputs}};
         evaluate_rows<float>(pass, [&](const Block<float>& block, int place, std::int64_t i) {
-            const double safety = row_safety(spec, mean_squares, block, place, positive);
+            const double safety = row_safety(spec, mean_squares, block, place, demands);
             if (safety <= safeties[unsafe[i]]) return;
             safeties[unsafe[i]] = safety;
             std::copy_n(&drawn[i * spec.n_inputs], spec.n_inputs, &result.input[unsafe[i] * spec.n_inputs]);

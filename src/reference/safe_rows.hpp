@@ -1,4 +1,4 @@
-// Rows on which rounding to fp16 cannot change a gradient by much.
+// Rows on which rounding to 16 bits cannot change a gradient by much.
 #pragma once
 
 #include "config/spec.hpp"
@@ -15,9 +15,13 @@ struct SafeRows {
     double safety = 0;         ///< The least among those. From 1 up, rounding is very unlikely to matter.
 };
 
-/// Draws each row again, several times at most, while a ReLU is near its kink or, if outputs must be `positive`, while
-/// one is not clearly so.
+struct Demands {
+    int order = 1;          ///< Of the derivatives, whose jumps a row must stay away from.
+    bool positive = false;  ///< The outputs must clearly be so.
+};
+
+/// Draws each row again, several times at most, while it does not meet the demands.
 SafeRows find_safe_rows(const Spec& spec, std::span<const float> params, std::int64_t rows, std::uint32_t seed,
-                        bool positive);
+                        Demands demands);
 
 }  // namespace kiln::detail::reference

@@ -1,7 +1,6 @@
 #include "reference/activation.hpp"
 #include "reference/check_case.hpp"
 #include "reference/evaluate.hpp"
-#include "reference/half.hpp"
 #include "reference/safe_rows.hpp"
 
 #include <algorithm>
@@ -11,12 +10,39 @@
 namespace kiln::detail::reference {
 namespace {
 
-double gradient_tolerance(const Spec& spec) {
+/// Among many kinks no row is safe. The share of them that flip grows with the rounding, and their error with its root.
+double gradient_tolerance(const Spec& spec, int order = 1) {
     if (spec.precision == Precision::fp32) return spec.layers.empty() ? 5e-5 : 2e-4;
-    if (spec.layers.empty()) return spec.n_params == 0 ? 3e-3 : 1e-2;
+    const double coarse = coarseness(spec);
+    if (spec.layers.empty()) return (spec.n_params == 0 ? 3e-3 : 1e-2) * coarse;
     int kinks = 0;
-    for (const Layer& layer : spec.layers) kinks += has_kink(layer.activation) ? layer.outputs : 0;
-    return kinks >= 1024 ? 5e-2 : 2 * output_tolerance(spec);
+    for (const Layer& layer : spec.layers) kinks += has_kink(layer.activation, order) ? layer.outputs : 0;
+    return std::max(kinks * coarse >= 1024 ? 5e-2 * std::sqrt(coarse) : 0, 2 * output_tolerance(spec));
+}
+
+/// Dense rows of values in [-1, 1), with zeros on those that are not safe.
+std::vector<float> draw_signal(const Spec& spec, const std::vector<bool>& safe, int columns, Recipe recipe,
+                               std::uint32_t stream) {
+    std::vector<float> signal(safe.size() * columns);
+    for (std::size_t i = 0; i < signal.size(); ++i) {
+        if (safe[i / columns]) signal[i] = exact_in_model(spec, recipe.signed_value(stream, i));
+    }
+    return signal;
+}
+
+double norm(std::span<const double> values) {
+    return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
+}
+
+/// The power of two that makes `term` about as large as `other`: in the parameters, or else in the inputs.
+float matching_gain(const ExactSecondGradients& term, const ExactSecondGradients& other) {
+    const double ratio =
+        term.params.empty() ? norm(other.input) / norm(term.input) : norm(other.params) / norm(term.params);
+    return std::isnormal(ratio) ? static_cast<float>(std::exp2(std::round(std::log2(ratio)))) : 1;
+}
+
+void add_scaled(std::span<const double> terms, double gain, std::span<double> sums) {
+    for (std::size_t i = 0; i < terms.size(); ++i) sums[i] += gain * terms[i];
 }
 
 bool needs_positive_outputs(LossKind loss) {
@@ -30,13 +56,18 @@ float output_gain(LossKind loss) {
     return needs_positive_outputs(loss) ? 0x1p-3F : 1;
 }
 
-/// Scales the last matrix, or the tables of an encoding alone.
+/// Scales the last layer, or the tables of an encoding alone.
 void scale_outputs(const Spec& spec, float gain, std::span<float> params) {
-    if (!spec.layers.empty()) params = params.first(n_matrix_params(spec)).subspan(spec.layers.back().param_offset);
-    for (float& param : params) param = from_half(to_half(param * gain));
+    const auto scale = [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t i = begin; i < end; ++i) params[i] = exact_in_model(spec, params[i] * gain);
+    };
+    if (spec.layers.empty()) return scale(0, spec.n_params);
+    const Layer& last = spec.layers.back();
+    scale(last.param_offset, n_matrix_params(spec));
+    if (last.bias) scale(last.bias_offset, n_network_params(spec));
 }
 
-/// A loss counts every row, so each unsafe one becomes a copy of a safe one.
+/// Where every row counts, each unsafe one becomes a copy of a safe one.
 void replace_unsafe_rows(SafeRows& rows, int n_inputs) {
     std::size_t source = 0;
     for (std::size_t row = 0; row < rows.safe.size(); ++row) {
@@ -82,16 +113,58 @@ GradientCase make_gradient_case(const Spec& spec, std::int64_t rows, std::uint32
     const Recipe recipe{seed};
     GradientCase result;
     result.params = make_params(spec, rows, recipe);
-    SafeRows found = find_safe_rows(spec, result.params, rows, seed, false);
+    SafeRows found = find_safe_rows(spec, result.params, rows, seed, {});
     result.input = std::move(found.input);
-    for (std::int64_t i = 0; i < rows * spec.n_outputs; ++i) {
-        result.output_gradient.push_back(found.safe[i / spec.n_outputs] ? recipe.signed_value(Recipe::signal_stream, i)
-                                                                        : 0);
-    }
+    result.output_gradient = draw_signal(spec, found.safe, spec.n_outputs, recipe, Recipe::signal_stream);
     result.expected = backward_exactly(spec, result.params,
                                        {.input = {result.input.data(), rows, spec.n_inputs},
                                         .signal = {result.output_gradient.data(), rows, spec.n_outputs}});
     result.tolerance = gradient_tolerance(spec);
+    return result;
+}
+
+NormalCase make_normal_case(const Spec& spec, std::int64_t rows, std::uint32_t seed, int output_column) {
+    NormalCase result;
+    result.params = make_params(spec, rows, {seed});
+    SafeRows found = find_safe_rows(spec, result.params, rows, seed, {});
+    replace_unsafe_rows(found, spec.n_inputs);
+    result.input = std::move(found.input);
+    std::vector<float> chosen(spec.n_outputs);
+    chosen.at(output_column) = 1;
+    const Batch batch{.input = {result.input.data(), rows, spec.n_inputs},
+                      .signal = {chosen.data(), DType::fp32, rows, spec.n_outputs, 0, 1}};
+    result.output = evaluate_exactly(spec, result.params, batch.input, batch.max_level);
+    result.input_gradient = backward_exactly(spec, result.params, batch).input;
+    result.tolerance = gradient_tolerance(spec);
+    return result;
+}
+
+SecondCase make_second_case(const Spec& spec, std::int64_t rows, std::uint32_t seed) {
+    const Recipe recipe{seed};
+    SecondCase result;
+    result.params = make_params(spec, rows, recipe);
+    SafeRows found = find_safe_rows(spec, result.params, rows, seed, {.order = 2});
+    result.input = std::move(found.input);
+    result.output_gradient = draw_signal(spec, found.safe, spec.n_outputs, recipe, Recipe::signal_stream);
+    result.direction = draw_signal(spec, found.safe, spec.n_inputs, recipe, Recipe::direction_stream);
+    result.first_order = draw_signal(spec, found.safe, spec.n_outputs, recipe, Recipe::first_order_stream);
+
+    SecondBatch batch{.input = {result.input.data(), rows, spec.n_inputs},
+                      .output_gradient = {result.output_gradient.data(), rows, spec.n_outputs},
+                      .direction = {result.direction.data(), rows, spec.n_inputs}};
+    result.expected = backward_backward_exactly(spec, result.params, batch);
+    constexpr float zero = 0;
+    batch.direction = {&zero, DType::fp32, rows, spec.n_inputs, 0, 0};
+    batch.first_order = {result.first_order.data(), rows, spec.n_outputs};
+    const ExactSecondGradients first = backward_backward_exactly(spec, result.params, batch);
+
+    const float gain = matching_gain(first, result.expected);
+    for (float& value : result.first_order) value *= gain;
+    result.expected_with_first_order = result.expected;
+    add_scaled(first.params, gain, result.expected_with_first_order.params);
+    add_scaled(first.input, gain, result.expected_with_first_order.input);
+    // The tangents are one more pass through the model, with an error like that of the outputs.
+    result.tolerance = gradient_tolerance(spec, 2) + output_tolerance(spec);
     return result;
 }
 
@@ -101,7 +174,7 @@ std::optional<LossCase> make_loss_case(const Spec& spec, std::int64_t rows, std:
     LossCase result;
     result.params = make_params(spec, rows, recipe);
     scale_outputs(spec, output_gain(spec.loss.kind), result.params);
-    SafeRows found = find_safe_rows(spec, result.params, rows, seed, positive);
+    SafeRows found = find_safe_rows(spec, result.params, rows, seed, {.positive = positive});
     if (positive && found.safety < 0.25) return std::nullopt;
     replace_unsafe_rows(found, spec.n_inputs);
     result.input = std::move(found.input);

@@ -1,0 +1,80 @@
+// Dual numbers: a pass that runs on them also gives the derivative of each result along a direction of the inputs.
+#pragma once
+
+#include <cmath>
+#include <type_traits>
+
+namespace kiln::detail::reference {
+
+template <class R>
+struct Dual {
+    R value = 0;
+    R tangent = 0;
+
+    Dual() = default;
+    Dual(R constant) : value(constant) {}
+    Dual(R start, R rate) : value(start), tangent(rate) {}
+
+    friend Dual operator-(Dual a) { return {-a.value, -a.tangent}; }
+    friend Dual operator+(Dual a, Dual b) { return {a.value + b.value, a.tangent + b.tangent}; }
+    friend Dual operator-(Dual a, Dual b) { return {a.value - b.value, a.tangent - b.tangent}; }
+    friend Dual operator*(Dual a, Dual b) { return {a.value * b.value, a.value * b.tangent + a.tangent * b.value}; }
+    friend Dual operator*(Dual a, R factor) { return {a.value * factor, a.tangent * factor}; }
+    friend Dual operator*(R factor, Dual a) { return a * factor; }
+    friend Dual operator/(Dual a, R divisor) { return {a.value / divisor, a.tangent / divisor}; }
+    friend Dual sin(Dual a) { return {std::sin(a.value), std::cos(a.value) * a.tangent}; }
+    friend Dual cos(Dual a) { return {std::cos(a.value), -std::sin(a.value) * a.tangent}; }
+
+    Dual& operator+=(Dual other) { return *this = *this + other; }
+    Dual& operator-=(Dual other) { return *this = *this - other; }
+    Dual& operator*=(Dual other) { return *this = *this * other; }
+};
+
+template <class T>
+inline constexpr bool is_dual = !std::is_floating_point_v<T>;
+
+template <class T>
+auto value_of(T number) {
+    if constexpr (is_dual<T>) {
+        return number.value;
+    } else {
+        return number;
+    }
+}
+
+/// float or double.
+template <class T>
+using Real = decltype(value_of(T()));
+
+/// What a pass on this type of number is run for: the tangent, where there is one.
+template <class T>
+Real<T> result_of(T number) {
+    if constexpr (is_dual<T>) {
+        return number.tangent;
+    } else {
+        return number;
+    }
+}
+
+/// A number that changes at `rate`, if its type can say so.
+template <class T>
+T changing(Real<T> value, [[maybe_unused]] Real<T> rate) {
+    if constexpr (is_dual<T>) {
+        return {value, rate};
+    } else {
+        return value;
+    }
+}
+
+/// One input of one row.
+struct Coordinate {
+    float value = 0;
+    float direction = 0;
+
+    template <class T>
+    [[nodiscard]] T as() const {
+        return changing<T>(value, direction);
+    }
+};
+
+}  // namespace kiln::detail::reference
