@@ -5,6 +5,7 @@
 
 #include "base/access.hpp"
 #include "config/spec.hpp"
+#include "io/peer_faults.hpp"
 #include "io/safetensors.hpp"
 
 #include <algorithm>
@@ -16,12 +17,17 @@
 namespace kiln::detail::io {
 namespace {
 
-constexpr std::int64_t format_version = 1;
+constexpr std::int64_t latest_version = 2;
 constexpr std::array<std::string_view, 3> part_names = {"both", "encoding", "network"};  // In the order of Parts.
 constexpr const char* optimizer_prefix = "optimizer.";
 
 /// Far more than maths libraries disagree by, and far less than a step in per_level_scale that anyone would type.
 constexpr float scale_tolerance = 1e-5F;
+
+/// A reader of version 1 knows only tiny-cuda-nn's keys. It would pass over the others, and compute something else.
+std::int64_t version_for(const Spec& spec) {
+    return peer_lacks(spec).empty() ? 1 : 2;
+}
 
 std::string grid_tensor(std::size_t grid, std::string_view what) {
     return fmt::format("grid.{}.{}", grid, what);
@@ -176,7 +182,7 @@ void write_checkpoint(const std::filesystem::path& file, const Checkpoint& check
     }
     if (checkpoint.optimizer) add_state(*checkpoint.optimizer, optimizer_prefix, tensors);
 
-    const Metadata metadata = {{"kiln_format", std::to_string(format_version)},
+    const Metadata metadata = {{"kiln_format", std::to_string(version_for(spec))},
                                {"config", spec.resolved_json},
                                {"parts", std::string(part_names.at(static_cast<std::size_t>(spec.parts)))},
                                {"alignment", std::to_string(spec.alignment)},
@@ -187,9 +193,9 @@ void write_checkpoint(const std::filesystem::path& file, const Checkpoint& check
 
 Checkpoint read_checkpoint(const std::filesystem::path& file, const LoadOptions& options, Contents contents) {
     SafetensorsReader reader(file);
-    if (const auto version = count_of<std::int64_t>(reader, "kiln_format"); version != format_version) {
-        reader.file().refuse("expected format version {}, found {}{}", format_version, version,
-                             version > format_version ? ", which needs a later release of kiln" : "");
+    if (const auto version = count_of<std::int64_t>(reader, "kiln_format"); version < 1 || version > latest_version) {
+        reader.file().refuse("expected format version 1 to {}, found {}{}", latest_version, version,
+                             version > latest_version ? ", which needs a later release of kiln" : "");
     }
     Spec spec = stored_spec(reader, options);
     const Spec unedited = stored_spec(reader, {});

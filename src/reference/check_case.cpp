@@ -191,6 +191,12 @@ CheckCase make_check_case(const Spec& spec, std::int64_t rows, std::uint32_t see
     return result;
 }
 
+std::array<ParamPart, 3> param_parts(const Spec& spec) {
+    return {{{"matrices", 0, n_matrix_params(spec)},
+             {"biases", n_matrix_params(spec), n_network_params(spec)},
+             {"tables", n_network_params(spec), spec.n_params}}};
+}
+
 double relative_error(std::span<const float> got, std::span<const double> want) {
     if (got.size() != want.size()) {
         fail(ErrorKind::argument, "cannot compare {} values with {}", got.size(), want.size());

@@ -6,6 +6,7 @@
 #include "reference/recipe.hpp"
 #include "reference/second_order.hpp"
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -82,6 +83,20 @@ double coarseness(const Spec& spec);
 
 /// Rounded to bf16 for a model of that precision, and to fp16 for the others.
 float exact_in_model(const Spec& spec, float value);
+
+struct ParamPart {
+    const char* name = "";
+    std::int64_t begin = 0;
+    std::int64_t end = 0;
+
+    template <class T>
+    [[nodiscard]] std::span<const T> of(std::span<const T> params) const {
+        return params.subspan(begin, end - begin);
+    }
+};
+
+/// The matrices, the biases and the tables. They are compared apart, lest one hide another's error.
+std::array<ParamPart, 3> param_parts(const Spec& spec);
 
 /// norm(got - want) / norm(want), dividing by 1 if `want` is all zero. Infinite if `got` is not finite.
 double relative_error(std::span<const float> got, std::span<const double> want);

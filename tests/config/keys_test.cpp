@@ -70,7 +70,7 @@ TEST_CASE("precision and accumulator") {
     CHECK(spec_of(Config::parse(R"({"precision": "FP32"})", three_to_four)).precision == Precision::fp32);
     CHECK(spec_of(Config::parse(R"({"accumulate": "fp16"})", three_to_four)).accumulate == Accumulate::fp16);
     check_refused(R"({"precision": "fp32", "accumulate": "fp16"})", "accumulate: expected auto or fp32");
-    check_refused(R"({"precision": "fp64"})", R"(config: precision: expected one of fp16, fp32, got "fp64")");
+    check_refused(R"({"precision": "fp64"})", R"(config: precision: expected one of fp16, fp32, bf16, got "fp64")");
 }
 
 TEST_CASE("a part of a composite starts at a multiple of its features a level") {
@@ -93,7 +93,7 @@ TEST_CASE("a dense grid of one level needs no growth") {
 }
 
 TEST_CASE("a bad value is refused with its path and what is accepted") {
-    for (const char* value : {"0", "16385", "64.5", "1e+30", "-1", "true", "\"wide\"", "\"6,4\"", "[64]"}) {
+    for (const char* value : {"0", "16385", "64.5", "1e+30", "-1", "true", "\"wide\"", "\"6,4\"", "{}"}) {
         check_refused(fmt::format(R"({{"network": {{"n_neurons": {}}}}})", value),
                       fmt::format("config: network.n_neurons: expected an integer from 1 to 16384, got {}", value));
     }

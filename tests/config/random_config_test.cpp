@@ -36,6 +36,7 @@ void note_encoding(Seen& seen, const Encoding& encoding, int depth) {
         }
     } else if (const auto* composite = std::get_if<Composite>(&encoding.kind)) {
         note(seen, "reduction", composite->reduction);
+        note(seen, "includes input", composite->includes_input);
         int cursor = encoding.first_input;
         for (const Encoding& part : composite->parts) {
             note(seen, "overlap, follow or gap", std::clamp(part.first_input - cursor, -1, 1));
@@ -48,12 +49,18 @@ void note_encoding(Seen& seen, const Encoding& encoding, int depth) {
 void note_spec(Seen& seen, const Spec& spec) {
     note(seen, "precision", spec.precision);
     note(seen, "accumulate", spec.accumulate);
+    note(seen, "deterministic", spec.deterministic);
+    note(seen, "siren", spec.siren_frequency > 0);
     note(seen, "layers", spec.layers.size());
     note(seen, "inputs", spec.n_inputs);
     note(seen, "params", spec.n_params);
     for (const Layer& layer : spec.layers) {
         const bool last = &layer == &spec.layers.back();
         note(seen, last ? "output activation" : "activation", layer.activation);
+        note(seen, "bias, skip, bf16, last",
+             layer.bias + 2 * (layer.skip_inputs > 0) + 4 * (spec.precision == Precision::bf16) + 8 * last);
+        note(seen, "own width", !last && layer.outputs != spec.layers.front().outputs);
+        if (layer.activation_parameter != default_parameter(layer.activation)) note(seen, "tuned", layer.activation);
         note(seen, last ? "outputs" : "width", layer.outputs);
     }
     note_encoding(seen, spec.encoding, 0);
@@ -63,7 +70,7 @@ void note_spec(Seen& seen, const Spec& spec) {
 
 TEST_CASE("random configs draw every feature") {
     Seen seen;
-    for (std::uint32_t seed = 0; seed < 400; ++seed) {
+    for (std::uint32_t seed = 0; seed < 800; ++seed) {
         const RandomConfig random = random_config(seed);
         CAPTURE(random.json);
         CHECK(warnings_of(random.json, random.options).empty());
@@ -78,12 +85,18 @@ TEST_CASE("random configs draw every feature") {
                                                           {"indexing", 3},
                                                           {"hash", 5},
                                                           {"reduction", 3},
-                                                          {"precision", 2},
+                                                          {"precision", 3},
+                                                          {"deterministic", 2},
+                                                          {"includes input", 2},
+                                                          {"siren", 2},
+                                                          {"bias, skip, bf16, last", 16},
+                                                          {"own width", 2},
+                                                          {"tuned", 3},
                                                           {"accumulate", 3},
                                                           {"layers", 8},
                                                           {"parts", 3},
-                                                          {"activation", 10},
-                                                          {"output activation", 10},
+                                                          {"activation", 12},
+                                                          {"output activation", 12},
                                                           {"overlap, follow or gap", 3}};
     for (const auto& count : counts) {
         CAPTURE(count.first);

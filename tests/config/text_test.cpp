@@ -79,7 +79,7 @@ TEST_CASE("a child patches its parent, which is found beside it") {
 
 TEST_CASE("an error names the file that holds the value") {
     const TempDir folder;
-    folder.write("base.json", R"({"network": {"activation": "GELU", "n_neurons": 8}})");
+    folder.write("base.json", R"({"network": {"activation": "Mish", "n_neurons": 8}})");
     check_load_fails(folder.write("a.json", R"({"parent": "base.json", "network": {"n_neurons": 4}})"),
                      "base.json: network.activation: expected one of None, ReLU,");
     check_load_fails(folder.write("b.json", R"({"parent": "base.json", "network": {"n_neurons": 0}})"),

@@ -104,10 +104,34 @@ TEST_CASE("a file cut anywhere gives expected and found") {
     check_refused(saved.folder.write("long", bytes + "x"), {"too long"});
 }
 
+TEST_CASE("a model that tiny-cuda-nn could not use is saved whole as version 2, and is not exported") {
+    const std::pair<std::vector<std::string>, std::string_view> cases[] = {
+        {{"network.bias=true"}, "biases"},
+        {{"network.skip_connections=[1]"}, "skip connections"},
+        {{"network.n_hidden_layers=2", "network.n_neurons=[16,32]"}, "different widths"},
+        {{"encoding.include_input=true"}, "include_input"},
+        {{"network.output_activation=GELU"}, "GELU"},
+        {{"network.activation=Sine", "network.frequency=30"}, "frequency"},
+    };
+    for (const auto& [overrides, cause] : cases) {
+        const Config config = grid_config({.n_input_dims = 2, .n_output_dims = 3, .overrides = overrides});
+        const Saved saved(config);
+        CHECK(saved.bytes().find(R"("kiln_format":"2")") != std::string::npos);
+        const io::Checkpoint loaded = io::read_checkpoint(saved.file, {});
+        CHECK(loaded.config.json() == config.json());
+        CHECK(loaded.params == ramp(config, 0));
+        const fs::path snapshot = saved.folder.path() / "snapshot";
+        check_failure(ErrorKind::config, {"could not use", cause}, [&] { export_snapshot(saved.file, snapshot); });
+        CHECK_FALSE(fs::exists(snapshot));
+    }
+    check_failure(ErrorKind::config, {"with biases"},
+                  [&] { io::read_checkpoint(Saved().file, {.overrides = {"network.bias=true"}}); });
+}
+
 TEST_CASE("a mismatched file gives expected and found") {
     const Saved saved;
-    check_refused(saved.edited(R"("kiln_format":"1")", R"("kiln_format":"2")"),
-                  {"version 1, found 2", "later release"});
+    check_refused(saved.edited(R"("kiln_format":"1")", R"("kiln_format":"3")"),
+                  {"version 1 to 2, found 3", "later release"});
     check_refused(saved.edited("kiln_format", "some_format"), {"not a kiln checkpoint"});
     check_refused(saved.edited(R"("steps":"7")", R"("steps":"x")"), {"steps: expected a count"});
     check_refused(saved.edited(R"("params")", R"("others")"), {"params", "found none"});

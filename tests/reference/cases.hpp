@@ -6,6 +6,8 @@
 #include "reference/check_case.hpp"
 #include "reference/evaluate.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <span>
 #include <vector>
@@ -53,6 +55,42 @@ inline FloatGradients run_backward(const detail::Spec& spec, std::span<const flo
     got.loss = detail::reference::backward(spec, params, batch, got.params,
                                            {got.input.data(), batch.input.rows, spec.n_inputs});
     return got;
+}
+
+/// Sets a flag of every grid.
+inline void set_in_grids(detail::Encoding& encoding, bool detail::Grid::*flag, bool value) {
+    if (auto* grid = std::get_if<detail::Grid>(&encoding.kind)) grid->*flag = value;
+    if (auto* composite = std::get_if<detail::Composite>(&encoding.kind)) {
+        for (detail::Encoding& part : composite->parts) set_in_grids(part, flag, value);
+    }
+}
+
+/// A grid rounds its position to a float, which would drown a small step. With a scale of few bits it is exact.
+inline void shorten_scales(detail::Encoding& encoding) {
+    if (auto* grid = std::get_if<detail::Grid>(&encoding.kind)) {
+        for (detail::GridLevel& level : grid->levels) level.scale = std::min(std::ceil(level.scale), 7.0F);
+    }
+    if (auto* composite = std::get_if<detail::Composite>(&encoding.kind)) {
+        for (detail::Encoding& part : composite->parts) shorten_scales(part);
+    }
+}
+
+/// Stands in for 16-bit arithmetic: every parameter is off by up to half a unit in the last place.
+inline std::vector<float> jittered(const detail::Spec& spec, std::vector<float> params) {
+    if (spec.precision == detail::Precision::fp32) return params;
+    const float unit = spec.precision == detail::Precision::bf16 ? 0x1p-8F : 0x1p-11F;
+    for (std::size_t i = 0; i < params.size(); ++i)
+        params[i] *= 1 + detail::reference::Recipe{}.signed_value(8, i) * unit;
+    return params;
+}
+
+/// The largest error among the matrices, the biases and the tables.
+inline double worst_param_error(const detail::Spec& spec, std::span<const float> got, std::span<const double> want) {
+    double worst = 0;
+    for (const auto& part : detail::reference::param_parts(spec)) {
+        worst = std::max(worst, detail::reference::relative_error(part.of(got), part.of(want)));
+    }
+    return worst;
 }
 
 }  // namespace kiln::test

@@ -46,8 +46,8 @@ TEST_CASE("relative error") {
 }
 
 TEST_CASE("a check case shows a lost grid level or weight row, whatever the activation") {
-    for (const std::string activation :
-         {"None", "ReLU", "LeakyReLU", "Sigmoid", "SiLU", "Tanh", "Exponential", "Sine", "Softplus", "Squareplus"}) {
+    for (const std::string activation : {"None", "ReLU", "LeakyReLU", "Sigmoid", "SiLU", "Tanh", "Exponential", "Sine",
+                                         "Softplus", "Squareplus", "GELU", "ELU"}) {
         CAPTURE(activation);
         const Spec spec = grid_and_network(activation);
         const CheckCase data = make_check_case(spec, 32, 5);
@@ -68,6 +68,9 @@ TEST_CASE("the check case of a random config fits fp16, passes in float and tell
         const Spec spec = parse_spec(random.json, random.options);
         const CheckCase data = make_check_case(spec, 31, seed);
         CHECK(std::all_of(data.params.begin(), data.params.end(), [](float p) { return from_half(to_half(p)) == p; }));
+        if (spec.precision == Precision::bf16) {
+            CHECK(std::ranges::all_of(data.params, [](float p) { return from_bfloat(to_bfloat(p)) == p; }));
+        }
         CHECK(std::all_of(data.expected.begin(), data.expected.end(), [](double y) { return std::abs(y) < 1000; }));
 
         std::vector<float> output = run(spec, data.params, data.input);

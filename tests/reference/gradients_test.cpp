@@ -22,14 +22,6 @@ Spec small_model(std::vector<std::string> overrides = {}) {
         {.n_input_dims = 2, .n_output_dims = 3, .overrides = std::move(overrides)});
 }
 
-/// Sets a flag of every grid.
-void set_in_grids(Encoding& encoding, bool Grid::*flag, bool value) {
-    if (auto* grid = std::get_if<Grid>(&encoding.kind)) grid->*flag = value;
-    if (auto* composite = std::get_if<Composite>(&encoding.kind)) {
-        for (Encoding& part : composite->parts) set_in_grids(part, flag, value);
-    }
-}
-
 /// The function whose gradients a backward pass gives.
 double weighted_outputs(const Spec& spec, const GradientCase& data) {
     const ConstView input = dense_batch(spec, data.input, {}).input;
@@ -48,16 +40,6 @@ float difference(const Spec& spec, const GradientCase& data, float& value, float
     return static_cast<float>((above - below) / (high - low));
 }
 
-/// A grid rounds its position to a float, which would drown a small step. With a scale of few bits it is exact.
-void shorten_scales(Encoding& encoding) {
-    if (auto* grid = std::get_if<Grid>(&encoding.kind)) {
-        for (GridLevel& level : grid->levels) level.scale = std::min(std::ceil(level.scale), 7.0F);
-    }
-    if (auto* composite = std::get_if<Composite>(&encoding.kind)) {
-        for (Encoding& part : composite->parts) shorten_scales(part);
-    }
-}
-
 }  // namespace
 
 TEST_CASE("the parameter gradients of random configs agree with finite differences") {
@@ -70,6 +52,9 @@ TEST_CASE("the parameter gradients of random configs agree with finite differenc
 
         std::vector<std::int64_t> starts;
         for (const Layer& layer : spec.layers) starts.push_back(layer.param_offset);
+        for (const Layer& layer : spec.layers) {
+            if (layer.bias) starts.push_back(layer.bias_offset);
+        }
         for (const Encoding* grid : grids_of(spec.encoding)) starts.push_back(std::get<Grid>(grid->kind).param_offset);
         starts.push_back(spec.n_params);
         for (std::size_t block = 0; block + 1 < starts.size(); ++block) {

@@ -13,18 +13,8 @@ using namespace kiln::test;
 
 namespace {
 
-/// The largest error among the matrices, the tables and the input gradient.
 double worst_error(const Spec& spec, const FloatGradients& got, const ExactGradients& want) {
-    const std::int64_t split = n_matrix_params(spec);
-    return std::max({relative_error(std::span(got.params).first(split), std::span(want.params).first(split)),
-                     relative_error(std::span(got.params).subspan(split), std::span(want.params).subspan(split)),
-                     relative_error(got.input, want.input)});
-}
-
-/// Stands in for fp16 arithmetic: every parameter is off by up to half a unit in the last place.
-std::vector<float> jittered(std::vector<float> params) {
-    for (std::size_t i = 0; i < params.size(); ++i) params[i] *= 1 + Recipe{}.signed_value(8, i) * 0x1p-11F;
-    return params;
+    return std::max(worst_param_error(spec, got.params, want.params), relative_error(got.input, want.input));
 }
 
 }  // namespace
@@ -37,9 +27,8 @@ TEST_CASE("the gradient case of a random config passes in float, bears rounding 
         GradientCase data = make_gradient_case(spec, 16, seed);
         const Batch batch = dense_batch(spec, data.input, data.output_gradient);
         CHECK(worst_error(spec, run_backward(spec, data.params, batch), data.expected) <= 5e-5);
-        if (spec.precision == Precision::fp16) {
-            CHECK(worst_error(spec, run_backward(spec, jittered(data.params), batch), data.expected) <= data.tolerance);
-        }
+        CHECK(worst_error(spec, run_backward(spec, jittered(spec, data.params), batch), data.expected) <=
+              data.tolerance);
         std::fill_n(data.output_gradient.begin(), 4 * spec.n_outputs, 0.0F);
         CHECK(worst_error(spec, run_backward(spec, data.params, batch), data.expected) > data.tolerance);
     }
@@ -50,7 +39,7 @@ TEST_CASE("a large ReLU network keeps half of its rows or more") {
     const GradientCase data = make_gradient_case(spec, 16, 1);
     CHECK(std::count(data.output_gradient.begin(), data.output_gradient.end(), 0.0F) <= 8 * 4);
     const Batch batch = dense_batch(spec, data.input, data.output_gradient);
-    CHECK(worst_error(spec, run_backward(spec, jittered(data.params), batch), data.expected) <= data.tolerance);
+    CHECK(worst_error(spec, run_backward(spec, jittered(spec, data.params), batch), data.expected) <= data.tolerance);
 }
 
 TEST_CASE("the loss case of a random config bears rounding, whatever the loss") {
@@ -66,8 +55,7 @@ TEST_CASE("the loss case of a random config bears rounding, whatever the loss") 
         if (!data) continue;
         ++cases;
         const FloatGradients got =
-            run_backward(spec, spec.precision == Precision::fp16 ? jittered(data->params) : data->params,
-                         loss_batch(spec, data->input, data->target));
+            run_backward(spec, jittered(spec, data->params), loss_batch(spec, data->input, data->target));
         CHECK(worst_error(spec, got, data->expected) <= data->tolerance);
         CHECK(std::abs(got.loss / data->expected.loss - 1) <= data->tolerance);
     }

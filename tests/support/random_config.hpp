@@ -3,13 +3,15 @@
 
 #include <kiln/config.hpp>
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 #include <random>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace kiln::test {
 
@@ -27,9 +29,10 @@ public:
     RandomConfig generate() {
         ConfigOptions options;
         options.parts = pick({Parts::both, Parts::both, Parts::both, Parts::both, Parts::encoding, Parts::network});
-        const bool fp32 = one_in(5);
-        std::string json = std::string("{").append(member("precision", fp32 ? "fp32" : "fp16"));
-        json += ", " + member("accumulate", pick({"auto", "fp32", fp32 ? "auto" : "fp16"}));
+        const std::string precision = pick({"fp16", "fp16", "fp16", "fp32", "bf16"});
+        std::string json = std::string("{").append(member("precision", precision.c_str()));
+        json += ", " + member("accumulate", pick({"auto", "fp32", precision == "fp16" ? "fp16" : "auto"}));
+        if (one_in(4)) json += ", " + member("deterministic", true);
         if (options.parts == Parts::network) {
             options.n_input_dims = mostly_few(70);
         } else {
@@ -76,18 +79,48 @@ private:
     }
 
     const char* activation() {
-        return pick(
-            {"None", "ReLU", "LeakyReLU", "Sigmoid", "SiLU", "Tanh", "Exponential", "Sine", "Softplus", "Squareplus"});
+        return pick({"None", "ReLU", "LeakyReLU", "Sigmoid", "SiLU", "Tanh", "Exponential", "Sine", "Softplus",
+                     "Squareplus", "GELU", "ELU"});
+    }
+
+    int width() {
+        const int usual = pick({16, 32, 64, 128});
+        const int odd = between(1, pick({16, 128, 128, 400}));
+        return one_in(3) ? usual : odd;
+    }
+
+    static void add_list(Part& part, const char* key, const std::vector<int>& values) {
+        part.members += fmt::format(R"(, "{}": [{}])", key, fmt::join(values, ", "));
+    }
+
+    void add_layers(Part& part) {
+        const int hidden_layers = between(0, one_in(2) ? 6 : 3);
+        if (one_in(4)) {
+            std::vector<int> widths(hidden_layers);
+            for (int& each : widths) each = width();
+            add_list(part, "n_neurons", widths);
+        } else {
+            add(part, "n_neurons", width());
+            add(part, "n_hidden_layers", hidden_layers);
+        }
+        if (one_in(3)) add(part, "bias", true);
+        if (hidden_layers == 0 || !one_in(3)) return;
+        std::vector<int> skips(between(1, 2));
+        for (int& skip : skips) skip = between(1, hidden_layers);
+        add_list(part, "skip_connections", skips);
     }
 
     std::string network() {
         Part part = part_of(pick({"MLP", "CutlassMLP", "FullyFusedMLP"}), 0);
-        const int usual_width = pick({16, 32, 64, 128});
-        const int odd_width = between(1, pick({16, 128, 128, 400}));
-        add(part, "n_neurons", one_in(3) ? usual_width : odd_width);
-        add(part, "n_hidden_layers", between(0, one_in(2) ? 6 : 3));
-        add(part, "activation", one_in(5) ? "ReLU" : activation());
-        add(part, "output_activation", one_in(2) ? "None" : activation());
+        add_layers(part);
+        const char* hidden = one_in(5) ? "ReLU" : activation();
+        const char* output = one_in(2) ? "None" : activation();
+        add(part, "activation", hidden);
+        add(part, "output_activation", output);
+        const auto tunes = [&](std::string_view name) { return (name == hidden || name == output) && !one_in(3); };
+        if (tunes("Sine")) add(part, "frequency", pick({30.0, 30.0, 0.5, 3.3}));
+        if (tunes("Softplus")) add(part, "sharpness", pick({100.0, 1.0, 4.5}));
+        if (tunes("LeakyReLU")) add(part, "slope", pick({0.2, 0.0, 0.7}));
         return part.members;
     }
 
@@ -181,8 +214,11 @@ private:
     }
 
     Part any_encoding(int depth) {
-        if (depth < 2 && one_in(depth == 0 ? 3 : 5)) return composite(depth);
-        return leaf(depth == 0 ? 160 : 40);
+        const bool nested = depth < 2 && one_in(depth == 0 ? 3 : 5);
+        Part part = nested ? composite(depth) : leaf(depth == 0 ? 160 : 40);
+        const bool takes_floats = part.members.find(member("fixed_point_pos", true)) == std::string::npos;
+        if (takes_floats && one_in(6)) add(part, "include_input", true);
+        return part;
     }
 
     std::mt19937 random_;
