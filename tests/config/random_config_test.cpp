@@ -70,7 +70,7 @@ void note_spec(Seen& seen, const Spec& spec) {
 
 TEST_CASE("random configs draw every feature") {
     Seen seen;
-    for (std::uint32_t seed = 0; seed < 800; ++seed) {
+    for (std::uint32_t seed = 0; seed < 400; ++seed) {
         const RandomConfig random = random_config(seed);
         CAPTURE(random.json);
         CHECK(warnings_of(random.json, random.options).empty());

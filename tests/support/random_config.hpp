@@ -34,7 +34,7 @@ public:
         json += ", " + member("accumulate", pick({"auto", "fp32", precision == "fp16" ? "fp16" : "auto"}));
         if (one_in(4)) json += ", " + member("deterministic", true);
         if (options.parts == Parts::network) {
-            options.n_input_dims = mostly_few(70);
+            options.n_input_dims = mostly_few(100);
         } else {
             const Part part = any_encoding(0);
             options.n_input_dims = part.inputs;
