@@ -9,7 +9,7 @@ namespace kiln::detail {
 namespace {
 
 /// They all name the same function.
-constexpr std::string_view otypes[] = {"MLP", "CutlassMLP", "FullyFusedMLP", "MegakernelMLP"};
+constexpr std::string_view network_otypes[] = {"MLP", "CutlassMLP", "FullyFusedMLP", "MegakernelMLP"};
 
 constexpr Named<Activation> activations[] = {
     {"None", Activation::none},
@@ -73,7 +73,7 @@ void read_skips(Section& section, Spec& spec) {
 }  // namespace
 
 void read_network(Section& section, Spec& spec) {
-    section.choose("otype", "MLP", otypes);
+    section.choose("otype", "MLP", network_otypes);
     const std::vector<int> widths = read_hidden_widths(section);
     const Activation hidden = section.choice("activation", "ReLU", activations);
     const Activation output = section.choice("output_activation", "None", activations);
