@@ -1,5 +1,6 @@
 #include "cuda/device.hpp"
 
+#include "base/allocator.hpp"
 #include "base/digest.hpp"
 #include "base/fail.hpp"
 #include "cuda/driver.hpp"
@@ -11,7 +12,7 @@
 namespace kiln::detail::cuda {
 namespace {
 
-/// For a scope, lets this thread allocate, free and load without spoiling a graph capture that is under way.
+/// For a scope, lets this thread allocate, free, load and wait without spoiling a graph capture on another stream.
 class RelaxedCapture {
 public:
     explicit RelaxedCapture(const Driver& driver) : driver_(driver) {
@@ -103,25 +104,44 @@ std::unique_ptr<void, int (*)(void*)> make_event(const Driver& driver) {
 struct Device::State {
     const Driver& driver;
     void* context;
+    Allocator allocator;
     Properties properties;
 
     [[nodiscard]] ContextGuard enter() const { return {driver, context}; }
 
-    void free(void* memory) const noexcept {
+    [[nodiscard]] void* allocate(std::size_t bytes) const {
+        const ContextGuard guard = enter();
+        const RelaxedCapture relaxed(driver);
+        if (allocator.allocate) return allocate_from(allocator, bytes);
+        unsigned long long address = 0;
+        if (const int result = driver.cuMemAlloc(&address, bytes); result != 0) {
+            driver.raise(result, fmt::format("allocate {} bytes on {}, which has {} in all", bytes, properties.name,
+                                             properties.memory_bytes));
+        }
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver gives addresses as integers.
+        return reinterpret_cast<void*>(address);
+    }
+
+    void free(void* memory, std::size_t bytes) const noexcept {
         try {
             driver.refuse_if_forked();
             const ContextGuard guard = enter();
             const RelaxedCapture relaxed(driver);
-            driver.cuMemFree(address_of(memory));
+            if (allocator.free) {
+                allocator.free(memory, bytes);
+            } else {
+                driver.cuMemFree(address_of(memory));
+            }
         } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the context is gone, and its memory with it.
         }
     }
 };
 
-Device::Device(std::optional<int> ordinal) : Device(Driver::system(), ordinal) {}
+Device::Device(std::optional<int> ordinal, Allocator allocator)
+    : Device(Driver::system(), ordinal, std::move(allocator)) {}
 
-Device::Device(const Driver& driver, std::optional<int> ordinal)
-    : state_(std::make_shared<State>(State{driver, choose_context(driver, ordinal), {}})) {
+Device::Device(const Driver& driver, std::optional<int> ordinal, Allocator allocator)
+    : state_(std::make_shared<State>(State{driver, choose_context(driver, ordinal), std::move(allocator), {}})) {
     const ContextGuard guard = state_->enter();
     state_->properties = current_properties(driver);
 }
@@ -134,22 +154,14 @@ const Properties& Device::properties() const {
 
 std::shared_ptr<void> Device::allocate(std::size_t bytes) const {
     if (bytes == 0) return nullptr;
-    const Driver& driver = state_->driver;
-    const ContextGuard guard = state_->enter();
-    const RelaxedCapture relaxed(driver);
-    unsigned long long address = 0;
-    if (const int result = driver.cuMemAlloc(&address, bytes); result != 0) {
-        driver.raise(result, fmt::format("allocate {} bytes on {}, which has {} in all", bytes, properties().name,
-                                         properties().memory_bytes));
-    }
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver gives addresses as integers.
-    return {reinterpret_cast<void*>(address), [state = state_](void* memory) { state->free(memory); }};
+    return {state_->allocate(bytes), [state = state_, bytes](void* memory) { state->free(memory, bytes); }};
 }
 
 void Device::upload(void* device, const void* host, std::size_t bytes, Stream stream) const {
     if (bytes == 0) return;
     const ContextGuard guard = state_->enter();
     refuse_capture(stream);
+    const RelaxedCapture relaxed(state_->driver);
     state_->driver.check(state_->driver.cuMemcpyHtoDAsync(address_of(device), host, bytes, stream), "copy to the GPU");
     synchronize(stream);
 }
@@ -158,6 +170,7 @@ void Device::download(void* host, const void* device, std::size_t bytes, Stream 
     if (bytes == 0) return;
     const ContextGuard guard = state_->enter();
     refuse_capture(stream);
+    const RelaxedCapture relaxed(state_->driver);
     state_->driver.check(state_->driver.cuMemcpyDtoHAsync(host, address_of(device), bytes, stream),
                          "copy from the GPU");
     synchronize(stream);
@@ -217,6 +230,7 @@ void Device::refuse_capture(Stream stream) const {
 void Device::synchronize(Stream stream) const {
     const ContextGuard guard = state_->enter();
     refuse_capture(stream);
+    const RelaxedCapture relaxed(state_->driver);
     state_->driver.check(state_->driver.cuStreamSynchronize(stream), "finish the work queued on the GPU");
 }
 
@@ -230,6 +244,7 @@ double Device::time(const std::function<void()>& work, Stream stream) const {
     driver.check(driver.cuEventRecord(start.get(), stream), action);
     work();
     driver.check(driver.cuEventRecord(stop.get(), stream), action);
+    const RelaxedCapture relaxed(driver);
     driver.check(driver.cuEventSynchronize(stop.get()), action);
     float milliseconds = 0;
     driver.check(driver.cuEventElapsedTime(&milliseconds, start.get(), stop.get()), action);

@@ -1,6 +1,7 @@
 // One GPU through the driver API. Knows nothing of networks.
 #pragma once
 
+#include <kiln/engine.hpp>
 #include <kiln/view.hpp>
 
 #include <array>
@@ -38,15 +39,15 @@ class Device {
 public:
     /// The primary context of GPU `ordinal`; without one, the current context, else that of GPU 0.
     /// Throws `ErrorKind::unavailable`, saying what is missing and how to mend it.
-    explicit Device(std::optional<int> ordinal);
+    explicit Device(std::optional<int> ordinal, Allocator allocator = {});
 
     /// The same on a given driver, which must outlive the device and its memory.
-    Device(const Driver& driver, std::optional<int> ordinal);
+    Device(const Driver& driver, std::optional<int> ordinal, Allocator allocator = {});
     ~Device();
 
     [[nodiscard]] const Properties& properties() const;
 
-    /// Null for 0 bytes. The memory keeps the context alive.
+    /// Null for 0 bytes. It comes from the allocator, if there is one, and keeps that alive.
     [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes) const;
 
     /// Both follow the work queued on `stream`, and return once the copy is complete.

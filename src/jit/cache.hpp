@@ -1,38 +1,46 @@
 #pragma once
 
-#include "jit/compiler.hpp"
-#include "jit/target.hpp"
+#include "base/os.hpp"
+#include "jit/entry.hpp"
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace kiln::detail::jit {
 
-/// What one NVRTC made of one request.
-struct Entry {
-    std::string key;    ///< From `request_key`.
-    std::string nvrtc;  ///< From `nvrtc_identity`.
-    int nvrtc_version = 0;
-    Fit fit = Fit::exact;
-    std::string passed_over;  ///< Unless the fit is exact: the identities of the libraries that did no better.
-    Binary binary;
-};
+/// Changes with the layout of an entry or the meaning of a key, so that releases can share a root.
+constexpr std::string_view format_folder = "v2";
+constexpr std::string_view rejected_folder = "rejected";
 
-/// Entries on disk, each one file: `ROOT/FORMAT/KEY/NVRTC.bin`.
+/// Entries in one folder, each one file: `ROOT/FORMAT/KEY/NVRTC.bin`.
 ///
-/// Threads, processes and machines may share a folder without locks, because a file appears whole or not at all.
-/// What cannot be read, or fails its checksum, is not there. Writing throws `ErrorKind::io`.
+/// Threads, processes and machines may share a folder, because a file appears whole or not at all.
+/// Writing throws `ErrorKind::io`.
 class Cache {
 public:
-    /// An empty `root` means `KILN_CACHE_DIR`, else the user's cache folder.
-    explicit Cache(const std::filesystem::path& root);
+    /// An empty `root` means that there is nowhere to keep a cache.
+    explicit Cache(std::filesystem::path root) : root_(std::move(root)) {}
 
-    /// Empty if there is nowhere to keep a cache.
     [[nodiscard]] const std::filesystem::path& root() const { return root_; }
 
+    /// Those that should hold an entry for this key, damaged or not.
+    [[nodiscard]] std::vector<std::filesystem::path> files(const std::string& key) const;
+
+    /// What cannot be read, or fails its checksum, is not there.
     [[nodiscard]] std::vector<Entry> find(const std::string& key) const;
-    void store(const Entry& entry) const;
+
+    /// Whether an entry's file lies in this folder.
+    [[nodiscard]] bool holds(const std::filesystem::path& file) const {
+        return file.parent_path().parent_path() == root_ / format_folder;
+    }
+
+    /// Returns the file.
+    std::filesystem::path store(const Entry& entry) const;
+
+    /// Waits, though not for ever, until nobody else is compiling this key.
+    [[nodiscard]] os::FileLock take_turn(const std::string& key) const;
 
     /// Writes a file and removes it again.
     void check_writable() const;

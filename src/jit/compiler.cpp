@@ -1,12 +1,14 @@
 #include "jit/compiler.hpp"
 
+#include "base/digest.hpp"
 #include "base/fail.hpp"
-#include "base/os.hpp"
 #include "jit/cache.hpp"
 #include "jit/files.hpp"
-#include "jit/key.hpp"
+#include "jit/miss.hpp"
 #include "jit/resources.hpp"
 #include "jit/search.hpp"
+#include "jit/settings.hpp"
+#include "jit/size_cap.hpp"
 #include "jit/text.hpp"
 
 #include <algorithm>
@@ -19,11 +21,6 @@ namespace kiln::detail::jit {
 namespace {
 
 namespace fs = std::filesystem;
-
-fs::path named_nvrtc(const fs::path& option) {
-    std::error_code ignored;
-    return fs::absolute(option.empty() ? fs::path(os::environment("KILN_NVRTC")) : option, ignored);
-}
 
 /// The identities of those that are files, in order, each followed by a space.
 std::string identities(const std::vector<fs::path>& libraries) {
@@ -60,31 +57,43 @@ std::string save_source(const Cache& cache, const std::string& key, const Reques
 
 struct Compiler::State {
     explicit State(CompilerOptions options)
-        : cache(options.cache_dir), named(named_nvrtc(options.nvrtc)), log(std::move(options.log)) {}
+        : settings(settle(std::move(options))), cap(settings.cache_dir, settings.cache_max_bytes) {
+        roots.push_back(settings.cache_dir);
+        roots.insert(roots.end(), settings.cache_read_dirs.begin(), settings.cache_read_dirs.end());
+        for (const fs::path& root : roots) layers.emplace_back(root);
+    }
+
+    [[nodiscard]] const Cache& writable() const { return layers.front(); }
 
     [[nodiscard]] std::vector<fs::path> candidates() const {
-        return named.empty() ? installed_nvrtcs() : std::vector{named};
+        return settings.nvrtc.empty() ? installed_nvrtcs() : std::vector{settings.nvrtc};
     }
 
     std::optional<Entry> find(const std::string& key, const BuildOptions& options);
-    [[nodiscard]] Entry compile(const std::string& key, const Request& request, const BuildOptions& options) const;
+    std::optional<Entry> hit(const std::string& key, const BuildOptions& options);
+    Entry miss(const Request& request, const Recipe& recipe, const BuildOptions& options);
+    Toolchain toolchain(const Request& request, const Recipe& recipe, const BuildOptions& options) const;
+    Entry compile(const Request& request, const Recipe& recipe, const Toolchain& toolchain);
     void store(const Entry& entry, const BuildOptions& options);
 
-    const Cache cache;
-    const fs::path named;
-    const Log log;
+    const CompilerOptions settings;
+    std::vector<fs::path> roots;  ///< The writable one first.
+    std::vector<Cache> layers;    ///< One for each root.
+    SizeCap cap;
 
     std::mutex mutex;
     std::multimap<std::string, Entry> unstored;  ///< What the disk would not take, by key.
 };
 
 std::optional<Entry> Compiler::State::find(const std::string& key, const BuildOptions& options) {
-    std::vector<Entry> entries = cache.find(key);
+    std::vector<Entry> entries;
+    for (const Cache& layer : layers) std::ranges::move(layer.find(key), std::back_inserter(entries));
     if (!options.must_store) {
         const std::lock_guard lock(mutex);
         for (auto [kept, end] = unstored.equal_range(key); kept != end; ++kept) entries.push_back(kept->second);
     }
-    const std::optional<std::string> required = nvrtc_identity(named);
+    // Where nothing may be compiled, the machine's compilers have no say.
+    const auto required = settings.cache_only ? std::nullopt : nvrtc_identity(settings.nvrtc);
     std::erase_if(entries, [&](const Entry& entry) {
         return (required && entry.nvrtc != *required) ||
                !driver_can_load(entry.fit, entry.nvrtc_version, options.driver_version);
@@ -93,7 +102,7 @@ std::optional<Entry> Compiler::State::find(const std::string& key, const BuildOp
     if (entries.size() == 1 && entries[0].fit == Fit::exact) return std::move(entries[0]);
     if (entries.empty()) return std::nullopt;
 
-    const std::string local = identities(candidates());
+    const std::string local = settings.cache_only ? "" : identities(candidates());
     const auto rank = [&](const Entry& entry) {
         return std::tuple(!is_outdated(entry, local), entry.fit, after(local, entry.nvrtc).size(), entry.nvrtc_version);
     };
@@ -103,21 +112,64 @@ std::optional<Entry> Compiler::State::find(const std::string& key, const BuildOp
     return std::move(best);
 }
 
-Entry Compiler::State::compile(const std::string& key, const Request& request, const BuildOptions& options) const {
-    const std::vector<fs::path> libraries = candidates();
-    const auto [nvrtc, target] = choose_toolchain(libraries, request.arch, options.driver_version);
+std::optional<Entry> Compiler::State::hit(const std::string& key, const BuildOptions& options) {
+    std::optional<Entry> entry = find(key, options);
+    if (!entry) return entry;
+    entry->binary.cached = true;
+    if (writable().holds(entry->file)) {
+        SizeCap::touch(entry->file);
+        if (options.must_store) cap.promise(entry->file);
+    } else if (options.must_store && !settings.cache_only) {
+        store(*entry, options);  // A warmed folder must serve without the layers under it.
+    }
+    return entry;
+}
+
+Entry Compiler::State::miss(const Request& request, const Recipe& recipe, const BuildOptions& options) {
+    const std::string key = recipe.key();
+    if (settings.cache_only) {
+        fail(ErrorKind::unavailable, "{} for {} is not in the cache, and cache-only mode forbids compiling it. {}",
+             request.name, request.arch, explain_miss(request.name, recipe, layers, options.driver_version));
+    }
+    const os::FileLock turn = writable().take_turn(key);
+    if (std::optional<Entry> meanwhile = hit(key, options)) return std::move(*meanwhile);
+
+    Entry entry = compile(request, recipe, toolchain(request, recipe, options));
+    // A header that was edited during the compile would leave new code under the old key.
+    if (recipe_of(request, roots).key() == key) {
+        store(entry, options);
+    } else if (options.must_store) {
+        fail(ErrorKind::io, "an include folder of {} changed while it was compiled, so nothing was cached",
+             request.name);
+    }
+    return entry;
+}
+
+Toolchain Compiler::State::toolchain(const Request& request, const Recipe& recipe, const BuildOptions& options) const {
+    try {
+        return choose_toolchain(candidates(), request.arch, options.driver_version);
+    } catch (const Error& error) {
+        fail(error.kind(), "{}\nIt is needed because {} for {} is not in the cache. {}", error.what(), request.name,
+             request.arch, explain_miss(request.name, recipe, layers, options.driver_version));
+    }
+}
+
+Entry Compiler::State::compile(const Request& request, const Recipe& recipe, const Toolchain& toolchain) {
+    const auto& [nvrtc, target] = toolchain;
     NvrtcOutput output = nvrtc->compile(request, target.arch);
     if (!output.succeeded()) {
+        cap.survey();  // Rejected sources count too.
         fail(ErrorKind::compile, "NVRTC {} could not compile {} for {} (error {}):\n{}\n{}", nvrtc->full_version(),
-             request.name, target.arch, output.status, output.log, save_source(cache, key, request));
+             request.name, target.arch, output.status, output.log, save_source(writable(), recipe.key(), request));
     }
 
     Entry entry;
-    entry.key = key;
-    entry.nvrtc = nvrtc_identity(nvrtc->file()).value_or("unknown");
+    entry.name = request.name;
+    entry.recipe = recipe;
+    entry.nvrtc = nvrtc_identity(nvrtc->file()).value_or(digest("unknown"));
     entry.nvrtc_version = nvrtc->version();
     entry.fit = target.fit;
-    if (target.fit != Fit::exact) entry.passed_over = identities(libraries);
+    if (target.fit != Fit::exact) entry.passed_over = identities(candidates());
     entry.binary.kernels = read_resources(output.ptx, output.log);
     entry.binary.image = std::move(target.fit == Fit::ptx ? output.ptx : output.cubin);
     entry.binary.arch = target.fit == Fit::ptx ? fmt::format("compute_{}", arch_number(target.arch)) : target.arch;
@@ -128,14 +180,21 @@ Entry Compiler::State::compile(const std::string& key, const Request& request, c
 
 void Compiler::State::store(const Entry& entry, const BuildOptions& options) {
     try {
-        cache.store(entry);
+        const fs::path file = writable().store(entry);
+        if (options.must_store) cap.promise(file);
+        if (!cap.make_room(file) && options.must_store) {
+            fail(ErrorKind::io,
+                 "what is being warmed does not fit the cache's cap of {} bytes; raise KILN_CACHE_MAX_BYTES",
+                 settings.cache_max_bytes);
+        }
     } catch (const Error& error) {
         if (options.must_store) throw;
         std::unique_lock lock(mutex);
         const bool first = unstored.empty();
-        unstored.emplace(entry.key, entry);
+        unstored.emplace(entry.recipe.key(), entry);
         lock.unlock();
-        if (first) report(log, LogLevel::warning, "{}. Compiled kernels are kept in memory only.", error.what());
+        if (first)
+            report(settings.log, LogLevel::warning, "{}. Compiled kernels are kept in memory only.", error.what());
     }
 }
 
@@ -145,22 +204,16 @@ Compiler::~Compiler() = default;
 
 Binary Compiler::build(const Request& request, const BuildOptions& options) const {
     const auto start = std::chrono::steady_clock::now();
-    const std::string key = request_key(request, state_->cache.root());
-    std::optional<Entry> entry = state_->find(key, options);
-    if (entry) {
-        entry->binary.cached = true;
-    } else {
-        entry = state_->compile(key, request, options);
-        // A header that was edited during the compile would leave new code under the old key.
-        if (request_key(request, state_->cache.root()) == key) state_->store(*entry, options);
-    }
+    const Recipe recipe = recipe_of(request, state_->roots);
+    std::optional<Entry> entry = state_->hit(recipe.key(), options);
+    if (!entry) entry = state_->miss(request, recipe, options);
 
     Binary& binary = entry->binary;
     const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
-    report(state_->log, LogLevel::info, "{} {} for {} (NVRTC {}, {:.1f} ms)", binary.cached ? "cache hit:" : "compiled",
-           request.name, binary.arch, binary.compiler, elapsed.count());
+    report(state_->settings.log, LogLevel::info, "{} {} for {} (NVRTC {}, {:.1f} ms)",
+           binary.cached ? "cache hit:" : "compiled", request.name, binary.arch, binary.compiler, elapsed.count());
     if (entry->fit != Fit::exact) {
-        report(state_->log, LogLevel::warning,
+        report(state_->settings.log, LogLevel::warning,
                "NVRTC {} does not know {}, so {} is built as {} for {}; a newer NVRTC may give faster code",
                binary.compiler, request.arch, request.name, entry->fit == Fit::ptx ? "PTX" : "a cubin", binary.arch);
     }
@@ -176,9 +229,9 @@ CompilerStatus Compiler::status(std::optional<int> driver_version) const {
     } catch (const Error& error) {
         status.nvrtc_problem = error.what();
     }
-    status.cache_dir = state_->cache.root();
+    status.cache_dir = state_->settings.cache_dir;
     try {
-        state_->cache.check_writable();
+        if (!state_->settings.cache_only) state_->writable().check_writable();
     } catch (const Error& error) {
         status.cache_problem = error.what();
     }

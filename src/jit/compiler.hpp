@@ -74,7 +74,7 @@ struct CompilerStatus {
     std::string cache_problem;
 };
 
-/// Thread-safe. Making one costs nothing: NVRTC is loaded by the first miss.
+/// Thread-safe. Making one reads the environment and no more: NVRTC is loaded by the first miss.
 class Compiler {
 public:
     explicit Compiler(CompilerOptions options);

@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kiln::detail::jit {
 
@@ -16,6 +17,12 @@ public:
     }
 
     FieldWriter& number(auto value) { return text(std::to_string(value)); }
+
+    FieldWriter& list(const std::vector<std::string>& fields) {
+        FieldWriter nested;
+        for (const std::string& field : fields) nested.text(field);
+        return text(nested.bytes());
+    }
 
     [[nodiscard]] const std::string& bytes() const { return bytes_; }
 
@@ -37,6 +44,12 @@ public:
     }
 
     int number() { return leading_number(text()).value_or(0); }
+
+    std::vector<std::string> list() {
+        std::vector<std::string> fields;
+        for (FieldReader nested(text()); !nested.done();) fields.emplace_back(nested.text());
+        return fields;
+    }
 
     [[nodiscard]] bool done() const { return rest_.empty(); }
 

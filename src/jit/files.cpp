@@ -16,9 +16,29 @@ std::optional<std::string> read_file(const fs::path& file) {
     return bytes;
 }
 
+std::vector<fs::directory_entry> children(const fs::path& folder) {
+    std::vector<fs::directory_entry> found;
+    std::error_code error;
+    for (fs::directory_iterator child(folder, error), end; !error && child != end; child.increment(error)) {
+        found.push_back(*child);
+    }
+    return found;
+}
+
 void publish_file(const fs::path& file, std::string_view bytes) {
-    fs::create_directories(file.parent_path());
-    replace_file(file, {&bytes, 1}, os::Flush::later);
+    // Another process that prunes or clears the cache may take the folder or the draft away.
+    constexpr int most_attempts = 5;
+    for (int attempt = 1;; ++attempt) {
+        try {
+            fs::create_directories(file.parent_path());
+            replace_file(file, {&bytes, 1}, os::Flush::later);
+            return;
+        } catch (const fs::filesystem_error& error) {
+            const bool raced =
+                error.code() == std::errc::no_such_file_or_directory || error.code() == std::errc::file_exists;
+            if (!raced || attempt == most_attempts) throw;
+        }
+    }
 }
 
 }  // namespace kiln::detail::jit

@@ -6,11 +6,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kiln::detail::jit {
 
 /// Nothing unless it is a readable regular file of at most 1 GiB.
 std::optional<std::string> read_file(const std::filesystem::path& file);
+
+/// What a folder holds, as far as it can be listed.
+std::vector<std::filesystem::directory_entry> children(const std::filesystem::path& folder);
 
 /// As `replace_file`, and makes the folders on the way.
 void publish_file(const std::filesystem::path& file, std::string_view bytes);

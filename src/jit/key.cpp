@@ -2,7 +2,6 @@
 
 #include "base/digest.hpp"
 #include "base/fail.hpp"
-#include "jit/fields.hpp"
 #include "jit/files.hpp"
 #include "jit/includes.hpp"
 #include "jit/nvrtc.hpp"
@@ -19,14 +18,15 @@ namespace fs = std::filesystem;
 constexpr std::size_t most_folder_files = 100'000;
 constexpr std::uintmax_t most_folder_bytes = 1 << 30;
 
-std::vector<fs::path> list_folder(const fs::path& folder, const fs::path& cache_dir) {
+std::vector<fs::path> list_folder(const fs::path& folder, std::span<const fs::path> caches) {
     std::vector<fs::path> files;
     std::uintmax_t bytes = 0;
     std::error_code ignored;
     for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied), end;
          entry != end; ++entry) {
         const bool hidden = entry->path().filename().string().starts_with('.');
-        if (hidden || (entry->is_directory(ignored) && fs::equivalent(entry->path(), cache_dir, ignored))) {
+        const auto is_here = [&](const fs::path& cache) { return fs::equivalent(entry->path(), cache, ignored); };
+        if (hidden || (entry->is_directory(ignored) && std::ranges::any_of(caches, is_here))) {
             entry.disable_recursion_pending();
         } else if (entry->is_regular_file(ignored)) {
             files.push_back(entry->path());
@@ -35,7 +35,7 @@ std::vector<fs::path> list_folder(const fs::path& folder, const fs::path& cache_
         if (files.size() > most_folder_files || bytes > most_folder_bytes) {
             fail(ErrorKind::argument,
                  "include folder {} holds more than {} files or {} MiB, and all of it is read for the cache key; "
-                 "name the folder that has just the headers",
+                 "name the folder that has just the headers, or give an include id",
                  folder.string(), most_folder_files, most_folder_bytes >> 20);
         }
     }
@@ -43,10 +43,10 @@ std::vector<fs::path> list_folder(const fs::path& folder, const fs::path& cache_
     return files;
 }
 
-void add_folder(FieldWriter& key, const fs::path& folder, const fs::path& cache_dir) {
+void add_folder(FieldWriter& key, const fs::path& folder, std::span<const fs::path> caches) {
     std::vector<fs::path> files;
     try {
-        files = list_folder(folder, cache_dir);
+        files = list_folder(folder, caches);
     } catch (const fs::filesystem_error& error) {
         fail(ErrorKind::io, "cannot read include folder {}: {}", folder.string(), error.code().message());
     }
@@ -56,26 +56,56 @@ void add_folder(FieldWriter& key, const fs::path& folder, const fs::path& cache_
     }
 }
 
-}  // namespace
-
-std::string request_key(const Request& request, const fs::path& cache_dir) {
-    validate(request);
+std::string digest_of_included(const Request& request, std::span<const fs::path> caches) {
     FieldWriter key;
-    key.text(request.arch).text(request.source);
-    key.text(request.debug || request.line_info ? request.name
-                                                : "");  // Debug information refers to the source by name.
-
-    const std::vector<std::string> options = code_options(request);
-    key.number(options.size());
-    for (const std::string& option : options) key.text(option);
-    key.number(request.headers.size());
-    for (const Header& header : request.headers) key.text(header.name).text(header.text);
-    if (!request.include_id.empty()) return digest(key.text("id").text(request.include_id).bytes());
     key.number(request.include_dirs.size());
-    for (const fs::path& folder : request.include_dirs) add_folder(key, folder, cache_dir);
+    for (const fs::path& folder : request.include_dirs) add_folder(key, folder, caches);
     // These may lie outside the folders: behind `..`, an absolute path or a link, or beside the source.
     for (const IncludedFile& file : included_files(request)) key.text(file.name).text(digest(file.text));
     return digest(key.bytes());
+}
+
+}  // namespace
+
+std::string Recipe::encode() const {
+    FieldWriter fields;
+    fields.text(arch).text(source).text(debug_name).list(defines).list(options).text(include_id).text(included);
+    for (const auto& [name, text_digest] : headers) fields.text(name).text(text_digest);
+    return fields.bytes();
+}
+
+Recipe Recipe::decode(FieldReader fields) {
+    Recipe recipe;
+    recipe.arch = fields.text();
+    recipe.source = fields.text();
+    recipe.debug_name = fields.text();
+    recipe.defines = fields.list();
+    recipe.options = fields.list();
+    recipe.include_id = fields.text();
+    recipe.included = fields.text();
+    while (!fields.done()) {
+        const std::string name(fields.text());
+        recipe.headers[name] = fields.text();
+    }
+    return recipe;
+}
+
+std::string Recipe::key() const {
+    return digest(encode());
+}
+
+Recipe recipe_of(const Request& request, std::span<const fs::path> caches) {
+    validate(request);
+    Recipe recipe;
+    recipe.arch = request.arch;
+    recipe.source = digest(request.source);
+    if (request.debug || request.line_info) recipe.debug_name = request.name;
+    recipe.defines = request.defines;
+    recipe.options = code_options(request);
+    for (const Header& header : request.headers) recipe.headers[header.name] = digest(header.text);
+    recipe.include_id = request.include_id;
+    if (request.include_id.empty()) recipe.included = digest_of_included(request, caches);
+    return recipe;
 }
 
 }  // namespace kiln::detail::jit

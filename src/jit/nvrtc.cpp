@@ -33,6 +33,7 @@ NvrtcTable resolve(const fs::path& file) {
 
 std::vector<std::string> all_options(const Request& request, const std::string& arch, int version) {
     std::vector<std::string> options = code_options(request);
+    for (const std::string& define : request.defines) options.push_back("--define-macro=" + define);
     options.push_back("--gpu-architecture=" + arch);
     for (const fs::path& folder : request.include_dirs) options.push_back("--include-path=" + folder.string());
     // This keeps the working directory out of the search, but also hides a header's neighbours from it.
@@ -85,7 +86,6 @@ std::vector<std::string> code_options(const Request& request) {
     std::vector<std::string> options = {"--std=c++20", "-Xptxas=-v"};
     if (request.debug) options.emplace_back("-G");
     if (request.line_info && !request.debug) options.emplace_back("-lineinfo");  // -G has the lines already.
-    for (const std::string& define : request.defines) options.push_back("--define-macro=" + define);
     options.insert(options.end(), request.options.begin(), request.options.end());
     return options;
 }

@@ -40,7 +40,7 @@ struct NvrtcOutput {
     [[nodiscard]] bool succeeded() const { return status == 0 && !cubin.empty(); }
 };
 
-/// The options that shape a request's code, apart from its target and include folders.
+/// The options that shape a request's code, apart from its target, defines and include folders.
 std::vector<std::string> code_options(const Request& request);
 
 /// Thread-safe.

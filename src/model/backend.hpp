@@ -57,6 +57,8 @@ public:
 
 class HostBackend : public Backend {
 public:
+    explicit HostBackend(Allocator allocator = {}) : allocator_(std::make_shared<Allocator>(std::move(allocator))) {}
+
     [[nodiscard]] std::string name() const override { return "cpu"; }
     [[nodiscard]] const Processor* processor() const override { return nullptr; }
     [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes) const override;
@@ -64,11 +66,14 @@ public:
     void download(void* host, const void* device, std::size_t bytes, Stream stream) const override;
     void synchronize(Stream /*stream*/) const override {}
     [[nodiscard]] double time(const std::function<void()>& work, Stream stream) const override;
+
+private:
+    std::shared_ptr<const Allocator> allocator_;  ///< Memory may outlive the backend.
 };
 
 /// `compiler` must outlive it. With `pose_as`, it runs the plans and the code of that older architecture.
 std::unique_ptr<Backend> open_gpu(std::optional<int> ordinal, const jit::Compiler& compiler,
-                                  std::optional<Architecture> pose_as = {});
+                                  std::optional<Architecture> pose_as = {}, const Allocator& allocator = {});
 
 /// Throws, naming the kernels that there are, if `entry` is not one of them.
 const jit::KernelResources& find_kernel(const jit::Binary& binary, std::string_view entry);

@@ -7,8 +7,9 @@
 namespace kiln::detail {
 namespace {
 
-EngineState::Opener opener_for(std::string_view device) {
-    if (device == "cpu") return [](const jit::Compiler&) { return std::make_unique<HostBackend>(); };
+EngineState::Opener opener_for(std::string_view device, const Allocator& allocator) {
+    if (!allocator.allocate != !allocator.free) fail(ErrorKind::argument, "an allocator needs both allocate and free");
+    if (device == "cpu") return [allocator](const jit::Compiler&) { return std::make_unique<HostBackend>(allocator); };
     std::optional<int> ordinal;
     if (device != "cuda") {
         constexpr std::string_view kPrefix = "cuda:";
@@ -20,7 +21,7 @@ EngineState::Opener opener_for(std::string_view device) {
         }
         ordinal = number;
     }
-    return [ordinal](const jit::Compiler& compiler) { return open_gpu(ordinal, compiler); };
+    return [ordinal, allocator](const jit::Compiler& compiler) { return open_gpu(ordinal, compiler, {}, allocator); };
 }
 
 }  // namespace
@@ -33,7 +34,7 @@ EngineState::EngineState(const EngineOptions& options, Opener open, const PlanCh
                  .cache_read_dirs = options.cache_read_dirs,
                  .cache_max_bytes = options.cache_max_bytes}),
       is_cpu_(options.device == "cpu"),
-      open_(open ? std::move(open) : opener_for(options.device)),
+      open_(open ? std::move(open) : opener_for(options.device, options.allocator)),
       units_(*this, options, choices) {}
 
 const Backend& EngineState::backend() const {

@@ -6,8 +6,9 @@ namespace {
 
 class GpuBackend final : public Backend, public Processor {
 public:
-    GpuBackend(std::optional<int> ordinal, const jit::Compiler& compiler, std::optional<Architecture> pose_as)
-        : device_(ordinal),
+    GpuBackend(std::optional<int> ordinal, const jit::Compiler& compiler, std::optional<Architecture> pose_as,
+               const Allocator& allocator)
+        : device_(ordinal, allocator),
           compiler_(compiler),
           real_(architecture_of(device_.properties().compute_capability)),
           planned_(pose_as.value_or(real_)) {
@@ -75,8 +76,8 @@ private:
 }  // namespace
 
 std::unique_ptr<Backend> open_gpu(std::optional<int> ordinal, const jit::Compiler& compiler,
-                                  std::optional<Architecture> pose_as) {
-    return std::make_unique<GpuBackend>(ordinal, compiler, pose_as);
+                                  std::optional<Architecture> pose_as, const Allocator& allocator) {
+    return std::make_unique<GpuBackend>(ordinal, compiler, pose_as, allocator);
 }
 
 const jit::KernelResources& find_kernel(const jit::Binary& binary, std::string_view entry) {

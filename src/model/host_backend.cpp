@@ -1,3 +1,4 @@
+#include "base/allocator.hpp"
 #include "base/fail.hpp"
 #include "model/backend.hpp"
 
@@ -9,8 +10,12 @@
 namespace kiln::detail {
 
 std::shared_ptr<void> HostBackend::allocate(std::size_t bytes) const {
-    static constexpr std::align_val_t kAlignment{256};  // As the driver's allocations have.
+    static constexpr std::align_val_t kAlignment{allocation_alignment};
     if (bytes == 0) return nullptr;
+    if (allocator_->allocate) {
+        return {allocate_from(*allocator_, bytes),
+                [allocator = allocator_, bytes](void* memory) { allocator->free(memory, bytes); }};
+    }
     const bool possible = bytes <= std::size_t{std::numeric_limits<std::ptrdiff_t>::max()};
     void* memory = possible ? ::operator new(bytes, kAlignment, std::nothrow) : nullptr;
     if (memory == nullptr) fail(ErrorKind::out_of_memory, "cannot allocate {} bytes of host memory", bytes);

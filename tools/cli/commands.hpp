@@ -17,8 +17,12 @@ struct Flags {
     std::vector<std::string> sets;  ///< `KEY=VALUE`, or `KEY=A,B` to sweep.
     std::string device = "auto";
     std::string cache_dir;
+    std::vector<std::string> cache_read_dirs;
+    std::uint64_t cache_max_bytes = 0;
+    bool cache_only = false;
     std::uint32_t seed = 1337;
     bool debug = false;
+    bool line_info = false;
     bool json = false;
 };
 
@@ -31,6 +35,9 @@ struct WarmArguments {
     std::string entry;
     std::vector<std::string> defines;
     std::vector<std::string> include_dirs;
+    std::string include_id;
+    std::vector<std::string> nvrtc_options;
+    std::vector<std::string> headers;  ///< `NAME=FILE`.
 };
 
 struct TargetArguments {
@@ -69,7 +76,7 @@ struct ConvertArguments {
 struct CheckArguments {
     std::vector<std::string> configs;
     std::int64_t rows = 0;
-    Passes passes = {.infer = true, .train = true, .backward = true};
+    Passes passes = {.infer = true, .train = true, .backward = true, .second = true};
 };
 
 struct BenchArguments {
@@ -89,5 +96,10 @@ ExitStatus convert(const Flags& flags, const ConvertArguments& arguments);
 ExitStatus check(const Flags& flags, const CheckArguments& arguments);
 ExitStatus bench(const Flags& flags, const BenchArguments& arguments);
 ExitStatus doctor(const Flags& flags);
+
+ExitStatus cache_list(const Flags& flags);
+ExitStatus cache_verify(const Flags& flags);
+ExitStatus cache_prune(const Flags& flags);
+ExitStatus cache_clear(const Flags& flags);
 
 }  // namespace kiln::cli

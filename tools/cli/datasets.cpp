@@ -145,6 +145,11 @@ private:
 
 }  // namespace
 
+// One unit holds every sampler.
+WarmResult warm_samplers(const Engine& engine, const TargetOptions& target) {
+    return engine.warm(sampling_source->text, "draw_from_image", {.name = sampling_source->name}, target);
+}
+
 std::unique_ptr<Dataset> image_dataset(const Image& image) {
     return std::make_unique<ImageDataset>(image);
 }

@@ -35,6 +35,9 @@ public:
     virtual void read(std::int64_t first_row, std::span<float> input, std::span<float> target) = 0;
 };
 
+/// Compiles the kernels that draw batches into the cache.
+WarmResult warm_samplers(const Engine& engine, const TargetOptions& target);
+
 /// The picture must outlive the result.
 std::unique_ptr<Dataset> image_dataset(const Image& image);
 

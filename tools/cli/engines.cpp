@@ -10,7 +10,14 @@ namespace kiln::cli {
 namespace {
 
 Engine make_engine(const Flags& flags, const std::string& device) {
-    return Engine({.device = device, .cache_dir = flags.cache_dir, .debug = flags.debug, .log = log_line});
+    return Engine({.device = device,
+                   .cache_dir = flags.cache_dir,
+                   .debug = flags.debug,
+                   .log = log_line,
+                   .line_info = flags.line_info,
+                   .cache_only = flags.cache_only,
+                   .cache_read_dirs = {flags.cache_read_dirs.begin(), flags.cache_read_dirs.end()},
+                   .cache_max_bytes = flags.cache_max_bytes});
 }
 
 // Throws if the device is not there.

@@ -1,4 +1,4 @@
-// The engine that --device, --cache-dir and --debug ask for.
+// The engine that the shared flags ask for.
 #pragma once
 
 #include "commands.hpp"

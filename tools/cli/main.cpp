@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::int64_t max_rows = std::int64_t{1} << 28;
 constexpr std::int64_t max_steps = 1'000'000'000;
-const std::vector<std::string> every_pass = {"infer", "train", "backward", "all"};
+const std::vector<std::string> every_pass = {"infer", "train", "backward", "second", "all"};
 
 // A repeatable option that takes one word each time, and so leaves the configs after it alone.
 template <class Values>
@@ -33,7 +33,8 @@ void add_passes_flag(CLI::App& command, Passes& passes, const std::vector<std::s
         const auto named = [&](const char* pass) {
             return std::ranges::count(names, pass) + std::ranges::count(names, "all") > 0;
         };
-        passes = {.infer = named("infer"), .train = named("train"), .backward = named("backward")};
+        passes = {
+            .infer = named("infer"), .train = named("train"), .backward = named("backward"), .second = named("second")};
     };
     command.add_option_function<std::vector<std::string>>("--passes", set_passes, help)
         ->allow_extra_args(false)
@@ -62,12 +63,25 @@ void add_seed_flag(CLI::App& command, Flags& flags) {
     command.add_option("--seed", flags.seed, "Seeds the parameters and data that kiln makes up")->capture_default_str();
 }
 
+void add_cache_flags(CLI::App& command, Flags& flags) {
+    add_file(command, "--cache-dir", flags.cache_dir,
+             "Where kernels are kept (default: KILN_CACHE_DIR, else ~/.cache/kiln)");
+    command
+        .add_option("--cache-max-bytes", flags.cache_max_bytes,
+                    "Its cap, such as 500M (default: KILN_CACHE_MAX_BYTES, else 2G)")
+        ->transform(CLI::AsSizeValue(false).description("SIZE"))
+        ->check(CLI::Range(std::int64_t{1}, std::numeric_limits<std::int64_t>::max()).description(""));
+    command.add_flag("--json", flags.json, "Print the result as JSON");
+}
+
 void add_engine_flags(CLI::App& command, Flags& flags) {
     command.add_option("--device", flags.device, "auto (the GPU, else the CPU), cpu or cuda:N")->capture_default_str();
-    command.add_option("--cache-dir", flags.cache_dir,
-                       "Where kernels are kept (default: KILN_CACHE_DIR, else ~/.cache/kiln)");
     command.add_flag("--debug", flags.debug, "Compile kernels for a debugger");
-    command.add_flag("--json", flags.json, "Print the result as JSON");
+    command.add_flag("--line-info", flags.line_info, "Compile kernels for a profiler");
+    command.add_flag("--cache-only", flags.cache_only, "Never compile: a kernel that is not cached is an error");
+    add_list(command, "--cache-read-dir", flags.cache_read_dirs, "Another cache to search, which is never written")
+        ->check(CLI::ExistingDirectory);
+    add_cache_flags(command, flags);
 }
 
 /// Declares the commands, and runs the one that was named.
@@ -82,6 +96,7 @@ public:
         add_convert();
         add_check();
         add_bench();
+        add_cache();
         CLI::App& command = *app_.add_subcommand("doctor", "Show the GPU, NVRTC and cache that were found");
         add_engine_flags(command, flags_);
         command.callback([this] { status_ = doctor(flags_); });
@@ -119,6 +134,27 @@ private:
         add_list(command, "-I", arguments.include_dirs, "A folder of its headers")
             ->needs(kernel)
             ->check(CLI::ExistingDirectory);
+        command.add_option("--include-id", arguments.include_id, "Stands for those folders in the cache key")
+            ->needs(kernel);
+        add_list(command, "--header", arguments.headers, "A header that the program passes as text")
+            ->type_name("NAME=FILE")
+            ->needs(kernel);
+        add_list(command, "--nvrtc-option", arguments.nvrtc_options, "As in --nvrtc-option=--use_fast_math")
+            ->needs(kernel);
+    }
+
+    void add_cache() {
+        CLI::App& group = *app_.add_subcommand("cache", "List, verify, prune or clear the cache");
+        group.require_subcommand(1);
+        const auto add_action = [&](const std::string& name, const std::string& help, ExitStatus (*run)(const Flags&)) {
+            CLI::App& command = *group.add_subcommand(name, help);
+            add_cache_flags(command, flags_);
+            command.callback([this, run] { status_ = run(flags_); });
+        };
+        add_action("list", "Show each entry, most recently used first", cache_list);
+        add_action("verify", "Test each entry's checksum", cache_verify);
+        add_action("prune", "Delete what is damaged, abandoned or beyond the cap", cache_prune);
+        add_action("clear", "Delete everything that kiln put there", cache_clear);
     }
 
     void add_target_command(const std::string& name, const std::string& help, Run<TargetArguments> run) {

@@ -2,6 +2,7 @@
 #include "commands.hpp"
 #include "configs.hpp"
 #include "console.hpp"
+#include "datasets.hpp"
 #include "engines.hpp"
 #include "files.hpp"
 
@@ -108,10 +109,23 @@ std::vector<Job> config_jobs(const Flags& flags, const std::vector<std::string>&
     return jobs;
 }
 
+std::pair<std::string, std::string> name_and_file(std::string_view flag, const std::string& text) {
+    const std::size_t equals = text.find('=');
+    if (equals == 0 || equals == std::string::npos || equals + 1 == text.size())
+        reject("{} {}: expected NAME=FILE", flag, text);
+    return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
 Job kernel_job(const WarmArguments& arguments) {
-    const CompileOptions options = {.name = fs::path(arguments.kernel).filename().string(),
-                                    .defines = arguments.defines,
-                                    .include_dirs = {arguments.include_dirs.begin(), arguments.include_dirs.end()}};
+    CompileOptions options = {.name = fs::path(arguments.kernel).filename().string(),
+                              .defines = arguments.defines,
+                              .include_dirs = {arguments.include_dirs.begin(), arguments.include_dirs.end()},
+                              .options = arguments.nvrtc_options,
+                              .include_id = arguments.include_id};
+    for (const std::string& header : arguments.headers) {
+        const auto [name, file] = name_and_file("--header", header);
+        options.headers.push_back({name, read_text(file)});
+    }
     return {arguments.kernel, [text = read_text(arguments.kernel), entry = arguments.entry, options](
                                   const Engine& engine, const TargetOptions& target) {
                 return engine.warm(text, entry, options, target);
@@ -150,6 +164,7 @@ ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
     const Engine engine = engine_with_target(flags, !arguments.archs.empty());
     Tally tally;
     std::vector<Job> jobs = config_jobs(flags, arguments.paths, tally);
+    if (arguments.passes.train && !jobs.empty()) jobs.push_back({"the samplers of fit", warm_samplers});
     if (!arguments.kernel.empty()) jobs.push_back(kernel_job(arguments));
     const unsigned threads = arguments.jobs > 0 ? arguments.jobs : std::max(1U, std::thread::hardware_concurrency());
     run_jobs(engine, jobs, targets_of(arguments), threads, tally);
