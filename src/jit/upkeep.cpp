@@ -56,7 +56,10 @@ private:
     static bool is_draft(const fs::path& file) { return is_named(file, draft_digits, ".tmp"); }
 
     void key(const fs::path& folder, Kind entry_kind) {
-        for (const fs::directory_entry& file : children(folder)) {
+        const std::vector<fs::directory_entry> files = children(folder);
+        std::error_code ignored;
+        if (files.empty()) items.push_back({Kind::transient, folder, 0, fs::last_write_time(folder, ignored)});
+        for (const fs::directory_entry& file : files) {
             if (is_named(file, digest_digits, ".bin")) add_file(entry_kind, file);
             if (is_draft(file)) add_file(Kind::transient, file);
         }
@@ -120,11 +123,16 @@ std::vector<CacheItem> surplus(std::span<const CacheItem> items, std::uint64_t m
 
 std::error_code remove_item(const CacheItem& item) {
     std::error_code error;
-    fs::remove_all(item.path, error);
+    if (item.kind == Kind::rejected) {
+        fs::remove_all(item.path, error);
+    } else {
+        fs::remove(item.path, error);
+    }
     std::error_code not_empty;
     const fs::path folder = item.path.parent_path();
     if (is_named(folder, digest_digits)) fs::remove(folder, not_empty);
-    return error == std::errc::no_such_file_or_directory ? std::error_code() : error;
+    const bool raced = error == std::errc::no_such_file_or_directory || error == std::errc::directory_not_empty;
+    return raced ? std::error_code() : error;
 }
 
 }  // namespace kiln::detail::jit

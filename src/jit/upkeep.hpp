@@ -13,7 +13,7 @@ struct CacheItem {
         entry,
         foreign_entry,  ///< In the format of another release.
         rejected,       ///< The folder of a source that did not compile.
-        transient,      ///< A file that is being written, or a lock, unless its process died.
+        transient,      ///< What a writer needs for a moment: a draft, a lock, or a key's folder that is still empty.
     };
 
     Kind kind;

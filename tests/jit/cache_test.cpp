@@ -1,8 +1,6 @@
 #include "fixture.hpp"
 
-#include "jit/cache.hpp"
 #include "jit/files.hpp"
-#include "jit/key.hpp"
 #include "jit/search.hpp"
 
 #include <set>
@@ -10,27 +8,13 @@
 using namespace kiln;
 using namespace kiln::test;
 
-namespace {
-
-/// Leaves an entry as another machine's compiler would, with the compiler's name for an image.
-void plant(const Workshop& shop, const std::string& nvrtc, int version, Fit fit = Fit::exact) {
-    Entry entry;
-    entry.key = request_key(shop.request, shop.cache);
-    entry.nvrtc = entry.binary.image = nvrtc;
-    entry.nvrtc_version = version;
-    entry.fit = fit;
-    Cache(shop.cache).store(entry);
-}
-
-}  // namespace
-
 TEST_CASE_FIXTURE(Workshop, "no truncated or altered entry is read") {
     build();
     const fs::path file = entry_file();
     const std::string good = read_file(file).value_or("");
     const auto is_read = [&](const std::string& bytes) {
         folder.write(file, bytes);
-        return !Cache(cache).find(request_key(request, cache)).empty();
+        return !Cache(cache).find(key()).empty();
     };
     REQUIRE(is_read(good));
     CHECK_FALSE(is_read(good + "x"));
@@ -59,18 +43,22 @@ TEST_CASE_FIXTURE(Workshop, "an entry under another request's name is a miss") {
     build();
     const fs::path original = entry_file().parent_path();
     request.defines = {"OTHER"};
-    fs::rename(original, original.parent_path() / request_key(request, cache));
+    fs::rename(original, original.parent_path() / key());
     CHECK_FALSE(build().cached);
 }
 
 TEST_CASE_FIXTURE(Workshop, "everything that shapes the code changes the key") {
     std::set<std::string> keys;
-    const auto is_new = [&](const auto& /*change*/) { return keys.insert(request_key(request, cache)).second; };
+    const auto is_new = [&](const auto& /*change*/) { return keys.insert(key()).second; };
     REQUIRE(is_new(request));
     CHECK(is_new(request.source += "\n# include \"../outside.h\"\n"));
     CHECK(is_new(request.arch = "sm_90"));
     CHECK(is_new(request.arch = "sm_90a"));
+    CHECK(is_new(request.line_info = true));
+    CHECK(is_new(request.name = "profiled.cu"));
     CHECK(is_new(request.debug = true));
+    CHECK(is_new(request.options = {"--use_fast_math"}));
+    CHECK(is_new(request.options = {"--ftz=true"}));
     CHECK(is_new(request.name = "debugged.cu"));
     CHECK(is_new(request.defines = {"A", "B"}));
     CHECK(is_new(request.defines = {"AB"}));
@@ -89,18 +77,20 @@ TEST_CASE_FIXTURE(Workshop, "everything that shapes the code changes the key") {
     CHECK(is_new(folder.write("outside.h", "#include \"outside.h\"\n#include \"further.h\"")));
     CHECK(is_new(folder.write("further.h", "1")));
     CHECK(is_new(folder.write("further.h", "2")));
+    CHECK(is_new(request.include_id = "1"));
+    CHECK(is_new(request.include_id = "2"));
 }
 
 TEST_CASE_FIXTURE(Workshop, "the key does not depend on where things are") {
     request.source = "#include \"a.h\"\n";
     request.include_dirs = {folder.write("here/a.h", "// same").parent_path()};
-    const std::string key = request_key(request, cache);
+    const std::string first = key();
 
     request.name = "elsewhere/renamed.cu";
     request.include_dirs = {folder.write("over/there/a.h", "// same").parent_path() / ""};
     folder.write("over/there/.git/index", "hidden");
     cache = folder.write("over/there/cache/entry", "in the folder").parent_path();
-    CHECK(request_key(request, cache) == key);
+    CHECK(key() == first);
 }
 
 TEST_CASE_FIXTURE(Workshop, "an unwritable cache is one warning, or an error when warming") {
@@ -118,8 +108,8 @@ TEST_CASE_FIXTURE(Workshop, "an unwritable cache is one warning, or an error whe
 }
 
 TEST_CASE_FIXTURE(Workshop, "another compiler's entry serves if the driver can load it") {
-    plant(*this, "twelve", 12090);
-    plant(*this, "thirteen", 13000);
+    plant("twelve", 12090);
+    plant("thirteen", 13000);
     const Compiler without_nvrtc = compiler(folder.path() / "absent.so");
     CHECK(without_nvrtc.build(request).image == "thirteen");
     CHECK(without_nvrtc.build(request, {.driver_version = 13000}).image == "thirteen");
@@ -127,14 +117,14 @@ TEST_CASE_FIXTURE(Workshop, "another compiler's entry serves if the driver can l
 }
 
 TEST_CASE_FIXTURE(Workshop, "a named compiler accepts only its own entry, which is preferred afterwards") {
-    plant(*this, "future", 99000);
+    plant("future", 99000);
     const Binary own = compiler(compiler().status(std::nullopt).nvrtc).build(request);
     CHECK_FALSE(own.cached);
     CHECK((build().image == own.image));
 }
 
 TEST_CASE_FIXTURE(Workshop, "a stand-in serves only until a compiler appears that might do better") {
-    plant(*this, "old", 12000, Fit::ptx);
+    plant("old", 12000, Fit::ptx);
     CHECK(compiler(folder.path() / "absent.so").build(request).image == "old");
     CHECK_FALSE(build().cached);
     CHECK(build().arch == "sm_80");

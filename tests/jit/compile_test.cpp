@@ -26,12 +26,16 @@ TEST_CASE_FIXTURE(Workshop, "a build gives a cubin and each kernel's resources, 
     SUBCASE("debug") {
         request.debug = true;
     }
+    SUBCASE("line info") {
+        request.line_info = true;
+    }
 
     for (const bool cached : {false, true}) {
         const Binary binary = build();
         CHECK(binary.cached == cached);
         CHECK(binary.image.starts_with("\177ELF"));
-        CHECK(holds(binary.image, ".debug_info") == request.debug);
+        CHECK(holds(binary.image, ".debug_line") == (request.debug || request.line_info));
+        if (!request.line_info) CHECK(holds(binary.image, ".debug_info") == request.debug);
         CHECK(binary.arch == "sm_80");
         CHECK(split(binary.compiler, ".").size() == 3);
         CHECK(holds(binary.log, "ptxas"));
@@ -115,6 +119,45 @@ TEST_CASE_FIXTURE(Workshop, "defines, headers and include folders reach the comp
     CHECK(build().kernels.size() == 1);
 }
 
+TEST_CASE_FIXTURE(Workshop, "options reach the compiler") {
+    request.source = "int unmarked() { return 1; } __global__ void k(int* p) { *p = unmarked(); }";
+    check_failure(ErrorKind::compile, {"host function"}, [&] { build(); });
+    request.options = {"--device-as-default-execution-space"};
+    CHECK(build().kernels.size() == 1);
+    request.options = {"--no-such-option"};
+    check_failure(ErrorKind::compile, {"--no-such-option"}, [&] { build(); });
+}
+
+TEST_CASE_FIXTURE(Workshop, "with an include id, a hit needs no folders") {
+    request.source = "#include <a.h>\n" + request.source;
+    request.include_dirs = {folder.write("include/a.h", "// one").parent_path()};
+    request.include_id = "release 1";
+    CHECK_FALSE(build().cached);
+    fs::remove_all(request.include_dirs[0]);
+    CHECK(build().cached);
+    request.include_dirs.clear();
+    CHECK(build().cached);
+}
+
+TEST_CASE_FIXTURE(Workshop, "the headers that came with NVRTC can be included") {
+    const fs::path home = fs::canonical(compiler().status(std::nullopt).nvrtc).parent_path().parent_path();
+    const fs::path include = home / "include";
+    if (!fs::exists(include / "cuda_fp16.h")) {
+        MESSAGE("not run: there is no cuda_fp16.h in ", include.string());
+        return;
+    }
+    request.include_dirs = {include};
+    request.source = "#include <cuda_fp16.h>\n__global__ void twice(__half2* p) { *p = __hadd2(*p, *p); }\n";
+    if (detail::os::environment("KILN_TEST_FULL") == "1" && fs::exists(include / "cccl/cub")) {
+        request.include_dirs.push_back(include / "cccl");
+        request.source += R"(#include <cub/block/block_reduce.cuh>
+            __global__ void sum(float* p) { *p = cub::BlockReduce<float, 64>().Sum(p[threadIdx.x]); })";
+    }
+    CHECK_FALSE(build().kernels.empty());
+    CHECK(build().cached);
+    MESSAGE(notes.back());
+}
+
 TEST_CASE_FIXTURE(Workshop, "a marked header among ambiguous names is refused by name") {
     folder.write("a/same.h", "\xEF\xBB\xBF// one");
     folder.write("b/same.h", "// another");
@@ -148,6 +191,23 @@ TEST_CASE_FIXTURE(Workshop, "a malformed request is refused by its cause") {
             request.defines = {define};
             refused(ErrorKind::argument, "is not a define");
         }
+    }
+    SUBCASE("options that are none") {
+        for (const char* option : {"", "-", "--", "use_fast_math", " -I.", "@file", "-w\n-I."}) {
+            request.options = {option};
+            refused(ErrorKind::argument, "is not an NVRTC option");
+        }
+    }
+    SUBCASE("options that defeat kiln or the key") {
+        for (const char* option : {"-arch=sm_86", "--gpu-architecture sm_86", "-rdc=true", "-dc", "-dlto", "-I.",
+                                   "-I .", "--include-path=.", "-include a.h", "--pre-include=a.h", "--pch", "-G"}) {
+            request.options = {"--use_fast_math", option};
+            refused(ErrorKind::argument, std::string(option) + "' cannot be used");
+        }
+    }
+    SUBCASE("two headers of one name") {
+        request.headers = {{"a.h", "// one"}, {"a.h", "// another"}};
+        refused(ErrorKind::argument, "two headers");
     }
     SUBCASE("a missing folder") {
         request.include_dirs = {folder.path() / "absent"};

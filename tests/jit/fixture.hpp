@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/digest.hpp"
+#include "jit/cache.hpp"
 #include "jit/compiler.hpp"
 #include "support/failure.hpp"
 #include "support/temp_dir.hpp"
@@ -27,11 +29,31 @@ struct Workshop {
     std::vector<std::string> notes;
     std::vector<std::string> warnings;
 
+    CompilerOptions settings = {};  ///< Apart from the folder, the NVRTC and the log.
+
     Compiler compiler(const fs::path& nvrtc = {}) {
-        const auto log = [this](LogLevel level, std::string_view line) {
+        CompilerOptions options = settings;
+        options.cache_dir = cache;
+        options.nvrtc = nvrtc;
+        options.log = [this](LogLevel level, std::string_view line) {
             (level == LogLevel::warning ? warnings : notes).emplace_back(line);
         };
-        return Compiler({.cache_dir = cache, .nvrtc = nvrtc, .log = log});
+        return Compiler(options);
+    }
+
+    [[nodiscard]] Recipe recipe() const { return recipe_of(request, {&cache, 1}); }
+    [[nodiscard]] std::string key() const { return recipe().key(); }
+
+    /// Leaves an entry as another machine's compiler would, with the compiler's name for an image.
+    fs::path plant(const std::string& nvrtc = "planted", int version = 12000, Fit fit = Fit::exact) const {
+        Entry entry;
+        entry.name = request.name;
+        entry.recipe = recipe();
+        entry.nvrtc = detail::digest(nvrtc);
+        entry.binary.image = entry.binary.compiler = nvrtc;
+        entry.nvrtc_version = version;
+        entry.fit = fit;
+        return Cache(cache).store(entry);
     }
 
     /// With a new compiler, so that only the disk remembers.

@@ -2,6 +2,9 @@
 
 #include "base/os.hpp"
 #include "jit/text.hpp"
+#include "jit/upkeep.hpp"
+
+#include <kiln/cache.hpp>
 
 #include <fmt/core.h>
 
@@ -17,7 +20,7 @@ fs::path probe() {
     return detail::os::executable_path().parent_path() / "jit_probe";
 }
 
-/// What a program prints. `environment` is given to `env`.
+/// What a program prints. `environment` is given to `env`, and may end in a program that runs this one.
 std::string run(const std::string& environment, const fs::path& program, const std::string& arguments = "") {
     // NOLINTNEXTLINE(cert-env33-c): the test writes the whole command.
     std::FILE* pipe = popen(fmt::format("env {} '{}' {}", environment, program.string(), arguments).c_str(), "r");
@@ -48,14 +51,63 @@ TEST_CASE_FIXTURE(Workshop, "a miss leaves the process as it was, and a hit neve
     CHECK(holds(probe_build(cache, "KILN_NVRTC=/absent/libnvrtc.so"), "/absent/libnvrtc.so cannot be loaded"));
 }
 
-TEST_CASE_FIXTURE(Workshop, "processes that race on an empty cache agree, and leave one good entry") {
-    std::vector<std::future<std::string>> racers(6);
+TEST_CASE_FIXTURE(Workshop, "16 processes on an empty cache all succeed, share the work, and leave one good entry") {
+    cache = folder.path() / "共有 キャッシュ";
+    std::vector<std::future<std::string>> racers(16);
     for (auto& racer : racers) racer = std::async(std::launch::async, [&] { return probe_build(cache); });
     for (auto& racer : racers) racer.wait();
     const std::string later = probe_build(cache);
     CHECK(holds(later, "cached=1"));
-    for (auto& racer : racers) CHECK(racer.get().starts_with(until(later, "\n")));
+    int compiles = 0;
+    for (auto& racer : racers) {
+        const std::string output = racer.get();
+        CHECK(output.starts_with(until(later, "\n")));
+        if (holds(output, "cached=0")) ++compiles;
+    }
+    CHECK(compiles == 1);
     CHECK(entry_file().extension() == ".bin");
+}
+
+TEST_CASE_FIXTURE(Workshop, "a process that is killed at any moment costs at most a compile") {
+    const std::string image(until(probe_build(folder.path() / "undisturbed"), "\n"));
+    const auto check_recovery = [&] {
+        CHECK(probe_build(cache).starts_with(image));
+        CHECK(holds(probe_build(cache), "cached=1"));
+        CHECK(holds(verify_cache({.dir = cache}), R"("damaged": [])"));
+        fs::remove_all(cache);
+    };
+    for (const char* seconds : {"0.005", "0.02", "0.05", "0.1", "0.2"}) {
+        probe_build(cache, fmt::format("timeout --foreground --signal=KILL {}", seconds));
+        check_recovery();
+    }
+
+    // The limit's signal kills it in the middle of writing, with the lock held.
+    CHECK(probe_build(cache, "prlimit --fsize=1000 --core=0").empty());
+    const std::vector<CacheItem> remains = cache_items(cache);
+    CHECK(std::ranges::count(remains, CacheItem::Kind::transient, &CacheItem::kind) == 2);
+    check_recovery();
+}
+
+TEST_CASE_FIXTURE(Workshop, "a disk that fills up during a write leaves no part of an entry, and fails only warming") {
+    const std::string full_disk = "--ignore-signal=XFSZ prlimit --fsize=1000";
+    CHECK(holds(probe_build(cache, full_disk), "cannot write to the cache folder"));
+    CHECK(holds(run(full_disk, probe(), fmt::format("'{}' serve", cache.string())), "cached=0"));
+    CHECK(total_bytes(cache_items(cache)) == 0);
+    CHECK(holds(probe_build(cache), "cached=0"));
+}
+
+TEST_CASE_FIXTURE(Workshop, "the environment sets layers, cache-only mode and the cap") {
+    probe_build(cache);
+    const fs::path top = folder.path() / "top";
+    CHECK(holds(probe_build(top, "KILN_CACHE_ONLY=1"), "is not in the cache"));
+    CHECK(holds(probe_build(top, fmt::format("KILN_CACHE_ONLY=1 KILN_CACHE_READ_DIRS='/absent::{}'", cache.string())),
+                "cached=1"));
+    CHECK_FALSE(fs::exists(top));
+    CHECK(holds(probe_build(top, "KILN_CACHE_ONLY=0 KILN_CACHE_MAX_BYTES=100"), "cap of 100 bytes"));
+    CHECK(holds(probe_build(top, "KILN_CACHE_ONLY=yes"), "KILN_CACHE_ONLY is 'yes'"));
+    for (const char* bytes : {"0", "-1", "2G", "99999999999999999999"}) {
+        CHECK(holds(probe_build(top, fmt::format("KILN_CACHE_MAX_BYTES={}", bytes)), "KILN_CACHE_MAX_BYTES is"));
+    }
 }
 
 TEST_CASE_FIXTURE(Workshop, "the cache folder follows the option, then the environment") {
@@ -63,9 +115,10 @@ TEST_CASE_FIXTURE(Workshop, "the cache folder follows the option, then the envir
     std::string environment = "-u KILN_CACHE_DIR -u XDG_CACHE_HOME -u HOME KILN_NVRTC='" +
                               compiler().status(std::nullopt).nvrtc.string() + "'";
     CHECK(holds(probe_build("", environment), "there is no cache folder"));
+    CHECK(holds(run(environment, probe(), "'' serve"), "cached=0"));
     for (const auto& [variable, expected] :
-         {std::pair("HOME", "HOME/.cache/kiln/v1"), std::pair("XDG_CACHE_HOME", "XDG_CACHE_HOME/kiln/v1"),
-          std::pair("KILN_CACHE_DIR", "KILN_CACHE_DIR/v1")}) {
+         {std::pair("HOME", "HOME/.cache/kiln/v2"), std::pair("XDG_CACHE_HOME", "XDG_CACHE_HOME/kiln/v2"),
+          std::pair("KILN_CACHE_DIR", "KILN_CACHE_DIR/v2")}) {
         environment += fmt::format(" {0}='{1}/{0}'", variable, root);
         CHECK(holds(probe_build("", environment), "cached=0"));
         CHECK(fs::exists(folder.path() / expected));

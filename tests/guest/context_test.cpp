@@ -1,0 +1,166 @@
+// Contexts, threads, streams and the process as a whole.
+#include "hosts.hpp"
+#include "support/temp_dir.hpp"
+
+#include <fmt/core.h>
+
+#include <fstream>
+#include <future>
+
+using namespace kiln;
+using namespace kiln::test;
+
+namespace {
+
+/// One of each kind of call, some of which fail, with `after_each` between them.
+void make_every_call(const EngineOptions& options, const std::function<void()>& after_each) {
+    const TempDir folder;
+    const Engine engine(options);
+    Model model = lively_model(engine);
+    const Rows rows(engine);
+    Trainer trainer(model);
+    const std::vector<std::function<void()>> calls = {
+        [] {},
+        [&] { model.prepare(); },
+        [&] { rows.infer(model); },
+        [&] { model.backward(rows.in(), rows.in(), {.input_gradient = rows.out()}); },
+        [&] { (void)model.gradients(); },
+        [&] { trainer.step(rows.in(), rows.in()); },
+        [&] { (void)trainer.status(); },
+        [&] { trainer.save(folder.path() / "saved"); },
+        [&] { (void)Trainer::load(engine, folder.path() / "saved"); },
+        [&] { engine.compile(R"(extern "C" __global__ void idle() {})", "idle").launch({}); },
+        [&] { engine.time([&] { model.forward(rows.in(), rows.out()); }); },
+        [&] { CHECK_THROWS_AS(engine.time([] { throw std::logic_error("the caller's"); }), std::logic_error); },
+        [&] { CHECK_THROWS_AS(Buffer(engine, std::size_t{1} << 50), Error); },
+        [&] { (void)engine.diagnose(); },
+        [&] { engine.synchronize(); },
+    };
+    for (const auto& call : calls) {
+        call();
+        after_each();
+    }
+}
+
+/// A context of the caller's own, current on this thread.
+DriverHandle make_context() {
+    int device = 0;
+    void* context = nullptr;
+    call_driver("cuDeviceGet", &device, 0);
+    // Asked for CUDA 12.0, the driver gives the form that also takes execution affinities.
+    call_driver("cuCtxCreate", &context, static_cast<void*>(nullptr), 0, 0U, device);
+    return own(context, "cuCtxDestroy");
+}
+
+/// The test's own thread keeps its context stack.
+void on_new_thread(const std::function<void()>& work) {
+    std::async(std::launch::async, work).get();
+}
+
+}  // namespace
+
+TEST_CASE_TEMPLATE_DEFINE("every call leaves the caller's context, or the lack of one, as it was", On, contexts) {
+    const EngineOptions options = On::options();
+    for (const bool has_own : {false, true}) {
+        on_new_thread([&] {
+            const DriverHandle context = has_own ? make_context() : DriverHandle(nullptr, nullptr);
+            make_every_call(options, [&] { CHECK(current_context() == context.get()); });
+            CHECK(current_context() == context.get());
+        });
+    }
+}
+KILN_ON_MOCK_AND_GPU(contexts);
+
+TEST_CASE_TEMPLATE_DEFINE("two engines in two contexts live side by side, and one outlives the other", On, engines) {
+    EngineOptions options = On::options();
+    const Engine primary(options);
+    const Model model = lively_model(primary);
+    const Rows rows(primary);
+    const std::vector<float> want = rows.infer(model);
+    options.device = "cuda";
+    on_new_thread([&] {
+        const DriverHandle context = make_context();
+        const Engine adopted(options);
+        const Model twin = lively_model(adopted);
+        const Rows twin_rows(adopted);
+        on_new_thread([&] {
+            CHECK((twin_rows.infer(twin) == want));
+            CHECK((rows.infer(model) == want));
+            CHECK(current_context() == nullptr);
+        });
+    });
+    CHECK((rows.infer(model) == want));
+    if (On::is_real) CHECK(want[0] != want[2]);
+}
+KILN_ON_MOCK_AND_GPU(engines);
+
+TEST_CASE_TEMPLATE_DEFINE("one model serves many threads and streams from its first call on", On, threads) {
+    const Engine engine(On::options());
+    const Model model = lively_model(engine);
+    std::vector<std::future<std::vector<float>>> results;
+    for (int seed = 0; seed < 8; ++seed) {
+        results.push_back(std::async(std::launch::async, [&, seed] {
+            const GpuStream stream;
+            const Rows rows(engine, seed);
+            for (int call = 0; call < 100; ++call) model.infer(rows.in(), rows.out(), {.stream = stream.get()});
+            return rows.results(stream.get());
+        }));
+    }
+    const Engine reference(On::is_real ? EngineOptions{.device = "cpu"} : On::options());
+    const Model expected = lively_model(reference);
+    int seed = 0;
+    for (auto& result : results) {
+        const std::vector<float> got = result.get();
+        const std::vector<float> want = Rows(reference, seed++).infer(expected);
+        double error = 0;
+        double norm = 0;
+        for (std::size_t i = 0; i < want.size(); ++i) {
+            error += (got[i] - want[i]) * (got[i] - want[i]);
+            norm += want[i] * want[i];
+        }
+        CHECK(error <= 1e-4 * norm);
+    }
+}
+KILN_ON_MOCK_AND_GPU(threads);
+
+TEST_CASE("a thread's work does not spoil the graph that another is capturing" * doctest::test_suite("gpu")) {
+    const Engine engine(RealGpu::options());
+    const Model model = lively_model(engine);
+    const Rows rows(engine);
+    const GpuStream captured;
+    const GpuStream other;
+    model.prepare();
+    std::vector<float> want;
+    const Graph graph(captured.get(), [&] {
+        model.infer(rows.in(), rows.out(), {.stream = captured.get()});
+        on_new_thread([&] {
+            Buffer output(engine, rows.output.bytes());
+            model.infer(rows.in(), {output.data<float>(), Rows::count, 2}, {.stream = other.get()});
+            want.resize(std::size_t{2} * Rows::count);
+            output.download(want, {.stream = other.get()});
+        });
+    });
+    graph.launch(captured.get());
+    CHECK((rows.results(captured.get()) == want));
+}
+
+TEST_CASE_TEMPLATE_DEFINE("a process keeps its signal handlers, can warm and fork, and exits cleanly", On, process) {
+    On::options();
+    const std::string preload =
+        On::is_real ? "" : fmt::format("LD_PRELOAD='{}'", beside_tests("libmock_driver.so").string());
+    for (const std::string scenario : {"signals", "fork", "exit"}) {
+        const TempDir folder;
+        // The first two must compile, because it is NVRTC that would change a handler or start CUDA.
+        const std::filesystem::path cache = scenario == "exit" ? cache_folder() : folder.path();
+        const std::filesystem::path log = folder.path() / "log";
+        const std::string command =
+            fmt::format("{} '{}' {} '{}' >'{}' 2>&1", preload, beside_tests("guest_probe").string(), scenario,
+                        cache.string(), log.string());
+        CAPTURE(scenario);
+        CHECK(std::system(command.c_str()) == 0);  // NOLINT(cert-env33-c): the test writes the whole command.
+        std::string output;
+        std::getline(std::ifstream(log), output, '\0');
+        CHECK(output == "");
+    }
+}
+KILN_ON_MOCK_AND_GPU(process);

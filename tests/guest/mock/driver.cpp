@@ -1,0 +1,190 @@
+// A stand-in for libcuda.so.1 with one sm_80 GPU. Its memory is the host's, and its kernels do nothing.
+// Like the real one, it refuses calls from a thread with no context, and from a process forked after cuInit.
+#include "cuda/driver.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+namespace {
+
+namespace cu = kiln::detail::cuda::cu;
+using Address = unsigned long long;
+
+constexpr int error_invalid_value = 1;
+constexpr int error_invalid_context = 201;
+constexpr int error_invalid_handle = 400;
+constexpr std::size_t memory_bytes = std::size_t{1} << 30;
+constexpr std::size_t module_bytes = 1 << 20;
+
+struct Gpu {
+    std::atomic<int> initialised_by = 0;
+    std::mutex mutex;
+    std::map<Address, std::size_t> allocations;
+    std::size_t used = 0;
+    char primary = 0;  ///< A context is an address, and each function is its context's.
+};
+
+// Nothing here has a destructor that runs at exit, so the static objects of a program can still call in.
+Gpu& gpu = *new Gpu;
+thread_local void* stack[16];
+thread_local int depth = 0;
+
+void* current() {
+    return depth > 0 ? stack[depth - 1] : nullptr;
+}
+
+int started() {
+    return gpu.initialised_by == getpid() ? 0 : cu::error_not_initialized;
+}
+
+int in_context() {
+    if (started() != 0) return started();
+    return current() ? 0 : error_invalid_context;
+}
+
+template <class T>
+int give(T* to, std::type_identity_t<T> value, int status = in_context()) {
+    if (status == 0) *to = value;
+    return status;
+}
+
+void* host(Address address) {
+    return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): as the driver's interface has it.
+}
+
+int init(unsigned /*flags*/) {
+    int nobody = 0;
+    gpu.initialised_by.compare_exchange_strong(nobody, getpid());
+    return started();
+}
+
+int attribute(int* value, int which, int /*device*/) {
+    switch (which) {
+        case cu::device_capability_major: return give(value, 8, 0);
+        case cu::device_multiprocessor_count: return give(value, 2, 0);
+        case cu::device_max_shared_optin: return give(value, 163 * 1024, 0);
+        default: return give(value, 0, 0);
+    }
+}
+
+int push(void* context) {
+    stack[depth++] = context;
+    return 0;
+}
+
+int pop(void** context) {
+    return depth > 0 ? give(context, stack[--depth], 0) : error_invalid_context;
+}
+
+int allocate(Address* address, std::size_t bytes) {
+    if (in_context() != 0) return in_context();
+    const std::lock_guard lock(gpu.mutex);
+    if (bytes > memory_bytes - gpu.used) return cu::error_out_of_memory;
+    *address = reinterpret_cast<Address>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
+    std::memset(host(*address), 0, bytes);
+    gpu.used += gpu.allocations[*address] = bytes;
+    return 0;
+}
+
+int release(Address address) {
+    if (in_context() != 0) return in_context();
+    const std::lock_guard lock(gpu.mutex);
+    const auto allocation = gpu.allocations.extract(address);
+    if (!allocation) std::abort();
+    gpu.used -= allocation.mapped();
+    std::free(host(address));
+    return 0;
+}
+
+int memory_info(std::size_t* available, std::size_t* total) {
+    const std::lock_guard lock(gpu.mutex);
+    *total = memory_bytes;
+    return give(available, memory_bytes - gpu.used);
+}
+
+int copy(void* to, const void* from, std::size_t bytes) {
+    std::memcpy(to, from, bytes);
+    return in_context();
+}
+
+int load_module(void** module, const void* image) {
+    if (std::memcmp(image, "\177ELF", 4) != 0) return error_invalid_value;
+    const std::lock_guard lock(gpu.mutex);
+    gpu.used += module_bytes;
+    return give(module, current());
+}
+
+int launch(void* function, unsigned /*grid_x*/, unsigned /*grid_y*/, unsigned /*grid_z*/, unsigned /*block_x*/,
+           unsigned /*block_y*/, unsigned /*block_z*/, unsigned /*shared*/, void* /*stream*/, void** /*arguments*/,
+           void** /*extra*/) {
+    if (in_context() != 0) return in_context();
+    return function == current() ? 0 : error_invalid_handle;
+}
+
+template <class... Parameters>
+int idle(Parameters... /*unused*/) {
+    return in_context();
+}
+
+template <class Function>
+void* call(Function function) {
+    return reinterpret_cast<void*>(+function);
+}
+
+std::map<std::string_view, void*> make_calls() {
+    std::map<std::string_view, void*> calls = {
+        {"cuGetErrorName", call([](int, const char**) { return error_invalid_value; })},
+        {"cuInit", call(init)},
+        {"cuDriverGetVersion", call([](int* version) { return give(version, 13000, 0); })},
+        {"cuDeviceGetCount", call([](int* count) { return give(count, 1, started()); })},
+        {"cuDeviceGet", call([](int* device, int) { return give(device, 0, started()); })},
+        {"cuDeviceGetName", call([](char* name, int, int) { return copy(name, "mock", 5); })},
+        {"cuDeviceGetAttribute", call(attribute)},
+        {"cuDeviceTotalMem", call([](std::size_t* bytes, int) { return give(bytes, memory_bytes); })},
+        {"cuDevicePrimaryCtxRetain", call([](void** context, int) { return give(context, &gpu.primary, started()); })},
+        {"cuCtxCreate", call([](void** context, void*, int, unsigned, int) { return push(*context = new char); })},
+        {"cuCtxDestroy", call([](void*) { return 0; })},
+        {"cuCtxGetCurrent", call([](void** context) { return give(context, current(), started()); })},
+        {"cuCtxPushCurrent", call(push)},
+        {"cuCtxPopCurrent", call(pop)},
+        {"cuCtxGetId", call([](void* context, Address* id) { return give(id, reinterpret_cast<Address>(context)); })},
+        {"cuMemAlloc", call(allocate)},
+        {"cuMemFree", call(release)},
+        {"cuMemGetInfo", call(memory_info)},
+        {"cuMemcpyHtoDAsync",
+         call([](Address to, const void* from, std::size_t bytes, void*) { return copy(host(to), from, bytes); })},
+        {"cuMemcpyDtoHAsync",
+         call([](void* to, Address from, std::size_t bytes, void*) { return copy(to, host(from), bytes); })},
+        {"cuModuleLoadData", call(load_module)},
+        {"cuModuleGetFunction",
+         call([](void** function, void* module, const char*) { return give(function, module); })},
+        {"cuOccupancyMaxActiveBlocksPerMultiprocessor",
+         call([](int* blocks, void*, int, std::size_t) { return give(blocks, 1); })},
+        {"cuLaunchKernel", call(launch)},
+        {"cuStreamCreate", call([](void** stream, unsigned) { return give(stream, new char); })},
+        {"cuStreamDestroy", call([](void* stream) {
+             delete static_cast<char*>(stream);
+             return 0;
+         })},
+        {"cuEventElapsedTime", call([](float* milliseconds, void*, void*) { return give(milliseconds, 1.0F); })},
+    };
+#define KILN_IDLE(name, version, ...) calls.emplace(#name, call(idle<__VA_ARGS__>));
+    KILN_DRIVER_CALLS(KILN_IDLE)
+    return calls;
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming): the driver's name for it.
+extern "C" int cuGetProcAddress_v2(const char* name, void** function, int /*version*/, std::uint64_t /*flags*/,
+                                   int* /*status*/) {
+    static const auto& calls = *new auto(make_calls());
+    const auto found = calls.find(name);
+    *function = found == calls.end() ? nullptr : found->second;
+    return 0;
+}
