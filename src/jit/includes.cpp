@@ -4,6 +4,7 @@
 #include "jit/text.hpp"
 
 #include <set>
+#include <unordered_set>
 
 namespace kiln::detail::jit {
 namespace {
@@ -47,7 +48,10 @@ private:
     }
 
     void add(const std::string& name, const fs::path& path) {
+        // A library such as CUB names each of its headers many times, and asking the file system is the slow part.
+        if (!tried_.insert(name + '\n' + path.string()).second) return;
         std::error_code error;
+        if (!fs::is_regular_file(path, error)) return;
         const fs::path real = fs::canonical(path, error);
         if (error || !seen_.emplace(name, real).second) return;
         if (auto text = read_file(real)) files.push_back({name, path, std::move(*text)});
@@ -55,6 +59,7 @@ private:
 
     std::vector<fs::path> folders_;
     std::set<std::string> in_memory_;
+    std::unordered_set<std::string> tried_;
     std::set<std::pair<std::string, fs::path>> seen_;
 };
 
