@@ -37,7 +37,7 @@ def test_help_and_version(kiln: Kiln) -> None:
         ("warm", "needs a config"),
         ("warm c.json", "--arch"),
         ("warm c.json --device cpu", "--arch"),
-        ("warm c.json --passes second", "--passes"),
+        ("warm c.json --passes third", "--passes"),
         ("warm c.json -j 0", "--jobs"),
         ("warm --kernel k.cu", "--entry"),
         ("warm --kernel k.cu --entry k --arch sm_80", "k.cu"),

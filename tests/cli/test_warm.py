@@ -15,7 +15,7 @@ def test_a_second_process_hits_the_cache_and_never_loads_nvrtc(kiln: Kiln) -> No
 def test_passes(kiln: Kiln) -> None:
     command = ("warm", kiln.write("mlp.json", MLP), "--arch", "sm_86", "--passes")
     kiln.run(*command, "infer")
-    assert kiln.report(*command, "train,backward")["compiled"] > 0
+    assert kiln.report(*command, "train,backward,second")["compiled"] > 0
     everything = kiln.report(*command, "all")
     assert everything["compiled"] == 0
     assert everything["cached"] > 1
@@ -51,6 +51,17 @@ def test_own_kernel(kiln: Kiln) -> None:
     assert kiln.report(*command, "-D", "EXTRA=1")["cached"] == 1
     assert kiln.report(*command, "-DEXTRA=2")["compiled"] == 1
     assert kiln.report(*command, "-DEXTRA=2", "--debug")["compiled"] == 1
+
+
+def test_own_kernel_with_options_headers_and_an_include_id(kiln: Kiln) -> None:
+    header = kiln.write("headers/scale.h", "#define SCALE 2\n")
+    command = ("warm", "--kernel", kiln.write("k.cu", KERNEL), "--entry", "scale", "-DEXTRA=1", "--arch", "sm_80")
+    assert kiln.report(*command, "--header", f"scale.h={header}")["compiled"] == 1
+    assert "NAME=FILE" in kiln.refuse(*command, "--header", header)
+    assert kiln.report(*command, "-Iheaders", "--include-id", "v1")["compiled"] == 1
+    assert kiln.report(*command, "--include-id", "v1")["cached"] == 1
+    assert kiln.report(*command, "-Iheaders", "--include-id", "v1", "--nvrtc-option=--use_fast_math")["compiled"] == 1
+    assert "no linker" in kiln.run(*command, "--nvrtc-option", "-rdc=true", status=2).stderr
 
 
 def test_cache_dir_flag_wins_over_the_environment(kiln: Kiln) -> None:
