@@ -9,7 +9,8 @@ struct MatrixView {
     void* data = nullptr;
     long long row_stride = 0;
     long long col_stride = 0;
-    bool is_half = false;
+    bool is_short = false;  ///< 16 bits an element.
+    bool is_bfloat = false;
     /// If columns are adjacent, the power of two (at most 16) that divides every row's address. Else 0.
     int row_alignment = 0;
 };
@@ -24,20 +25,52 @@ struct InferArgs {
     const void* tables = nullptr;
     const float* row_max_level = nullptr;
     float max_level = 0;
+    void* gathered = nullptr;  ///< Grid features that an earlier launch looked up, level by level. May be null.
+    long long gathered_rows = 0;
     void* tape = nullptr;
     int tile_slots = 0;
     int input_slot = 0;
     int output_slot = 0;
 };
 
+/// What a block of a launch over grid levels works on.
+struct LevelJob {
+    int grid = 0;
+    int level = 0;
+    int feature = 0;           ///< Where a block takes only one.
+    int number = 0;            ///< Of the level, among those of all the grids.
+    long long first_word = 0;  ///< Of the level, in a ledger's tables.
+};
+
+/// How many partial sums bound the gradient of a grid level.
+constexpr int kBoundSlices = 16;
+
+/// Where a deterministic model adds up gradients, in ways that do not depend on the order. It is zero between calls.
+struct Ledger {
+    float* network =
+        nullptr;  ///< A copy of the network's gradient for each block that adds to it. Null for other models.
+    long long network_stride = 0;
+    int network_copies = 0;
+    float* bounds = nullptr;               ///< `kBoundSlices` for each grid level.
+    unsigned long long* tables = nullptr;  ///< In fixed point.
+};
+
 /// Here `output` is fp32 scratch, column by column. It holds predictions, and later the gradient of the features.
 /// Its data is null if nothing will read it.
+///
+/// In a second-order pass, each tile of rows is followed by a tile of their tangents: on the tape, in that scratch and
+/// in `covered_rows`, but not in `rows`.
 struct TrainArgs : InferArgs {
     MatrixView signal;  ///< The target if `with_loss`, else the output gradient.
     MatrixView pdf;
     MatrixView input_gradient;
-    float* input_sums = nullptr;  ///< Scratch with the strides of `output`, a column for each input.
-    float* gradients = nullptr;   ///< Null if they are skipped.
+    MatrixView predictions;  ///< Receives the outputs, or in a second-order pass their tangents, unless it is null.
+    MatrixView direction;    ///< These two are for a second-order pass.
+    MatrixView first_order;
+    float* input_sums = nullptr;     ///< Scratch with the strides of `output`, a column for each input.
+    float* tangent_units = nullptr;  ///< Scratch: each row's tangents are multiples of its unit.
+    float* gradients = nullptr;      ///< Null if they are skipped.
+    Ledger ledger;
     StepRecord* record = nullptr;
     long long first_row = 0;  ///< Of this chunk, within the batch.
     long long batch_rows = 0;
@@ -47,20 +80,36 @@ struct TrainArgs : InferArgs {
     int slope_slot = 0;
 };
 
+/// What a user's kernel receives for each model.
+struct EmbeddedArgs {
+    const void* weights = nullptr;
+    const void* tables = nullptr;
+    unsigned long long layout = 0;  ///< Tells configs apart.
+    float max_level = 0;
+};
+
 struct ClearArgs {
     float* gradients = nullptr;
     long long count = 0;
     StepRecord* record = nullptr;
 };
 
-enum class PackKind { matrix, table, floats };
+/// A `matrix` is laid out for shared memory, and `fragments` for loads straight into registers.
+enum class PackKind { matrix, fragments, biases, table, floats };
+
+constexpr int kPackThreads = 256;
+
+/// The elements that a block writes at a time.
+constexpr int kPackPiece = kPackThreads;
+constexpr int kTablePackPiece = 16 * kPackThreads;
 
 /// One copy out of a flat vector.
 ///
 /// A matrix is cut into slabs of `slab_rows` by `slab_cols`, which lie `slab_stride` elements apart, row-major.
 struct PackJob {
     PackKind kind = PackKind::table;
-    const float* source = nullptr;
+    const float* vector = nullptr;  ///< Null for the parameters, which the caller may move.
+    long long first = 0;            ///< In that vector.
     void* destination = nullptr;
     long long count = 0;  ///< Elements to write, padding included.
     int rows = 0;
@@ -73,8 +122,21 @@ struct PackJob {
     int slab_stride = 0;
 };
 
+struct PackPiece {
+    int job = 0;
+    int number = 0;
+};
+
+/// It lies in device memory and is rewritten as passes are prepared, so graphs captured before that stay right.
+struct PackList {
+    const PackJob* jobs = nullptr;
+    const PackPiece* pieces = nullptr;
+    int n_pieces = 0;
+};
+
 struct PackArgs {
-    const PackJob* jobs = nullptr;  ///< One for each `blockIdx.y`.
+    const PackList* list = nullptr;
+    const float* params = nullptr;
 };
 
 }  // namespace kiln::device

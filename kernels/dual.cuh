@@ -1,68 +1,71 @@
 // A value with its derivatives. Run on these, an encoding or an activation differentiates itself.
+// Where the value and the derivatives are themselves dual, it does so twice.
 #pragma once
 
 #include "scalar.cuh"
 
 namespace kiln::device {
 
-template <int N>
+template <int N, class T = float>
 struct Dual {
-    float value = 0;
-    float slope[N] = {};
+    T value = {};
+    T slope[N] = {};
 };
 
+template <int N, class T>
+KILN_DEVICE float value_of(Dual<N, T> x) {
+    return value_of(x.value);
+}
+
 /// f(x), given its value and its derivative at x.
-template <int N>
-KILN_DEVICE Dual<N> chain(const Dual<N>& x, float value, float derivative) {
-    Dual<N> y{value};
+template <int N, class T, class Derivative>
+KILN_DEVICE Dual<N, T> chain(const Dual<N, T>& x, T value, Derivative derivative) {
+    Dual<N, T> y{value};
 #pragma unroll
-    for (int i = 0; i < N; ++i) y.slope[i] = derivative * x.slope[i];
+    for (int i = 0; i < N; ++i) y.slope[i] = x.slope[i] * derivative;
     return y;
 }
 
 /// f(a, b), given its value and both partial derivatives.
-template <int N>
-KILN_DEVICE Dual<N> chain(const Dual<N>& a, const Dual<N>& b, float value, float by_a, float by_b) {
-    Dual<N> y{value};
+template <int N, class T, class Derivative>
+KILN_DEVICE Dual<N, T> chain(const Dual<N, T>& a, const Dual<N, T>& b, T value, Derivative by_a, Derivative by_b) {
+    Dual<N, T> y{value};
 #pragma unroll
-    for (int i = 0; i < N; ++i) y.slope[i] = by_a * a.slope[i] + by_b * b.slope[i];
+    for (int i = 0; i < N; ++i) y.slope[i] = a.slope[i] * by_a + b.slope[i] * by_b;
     return y;
 }
 
 // clang-format off
-#define KILN_DUAL template <int N> KILN_DEVICE Dual<N>
-KILN_DUAL operator+(Dual<N> a, Dual<N> b) { return chain(a, b, a.value + b.value, 1, 1); }
-KILN_DUAL operator-(Dual<N> a, Dual<N> b) { return chain(a, b, a.value - b.value, 1, -1); }
-KILN_DUAL operator*(Dual<N> a, Dual<N> b) { return chain(a, b, a.value * b.value, b.value, a.value); }
-KILN_DUAL operator+(Dual<N> a, float b) { return chain(a, a.value + b, 1); }
-KILN_DUAL operator-(Dual<N> a, float b) { return chain(a, a.value - b, 1); }
-KILN_DUAL operator-(float a, Dual<N> b) { return chain(b, a - b.value, -1); }
-KILN_DUAL operator*(Dual<N> a, float b) { return chain(a, a.value * b, b); }
+#define KILN_DUAL template <int N, class T> KILN_DEVICE Dual<N, T>
+KILN_DUAL operator+(Dual<N, T> a, Dual<N, T> b) { return chain(a, b, a.value + b.value, 1.0F, 1.0F); }
+KILN_DUAL operator-(Dual<N, T> a, Dual<N, T> b) { return chain(a, b, a.value - b.value, 1.0F, -1.0F); }
+KILN_DUAL operator*(Dual<N, T> a, Dual<N, T> b) { return chain(a, b, a.value * b.value, b.value, a.value); }
+KILN_DUAL operator+(Dual<N, T> a, float b) { return chain(a, a.value + b, 1.0F); }
+KILN_DUAL operator-(Dual<N, T> a, float b) { return chain(a, a.value - b, 1.0F); }
+KILN_DUAL operator-(float a, Dual<N, T> b) { return chain(b, a - b.value, -1.0F); }
+KILN_DUAL operator*(Dual<N, T> a, float b) { return chain(a, a.value * b, b); }
 
-KILN_DUAL with_value(Dual<N> x, float value) { return chain(x, value, 1); }
-KILN_DUAL multiply_add(Dual<N> x, float factor, float offset) { return chain(x, fmaf(x.value, factor, offset), factor); }
+KILN_DUAL with_value(Dual<N, T> x, float value) { return chain(x, with_value(x.value, value), 1.0F); }
+KILN_DUAL multiply_add(Dual<N, T> x, float factor, float offset) { return chain(x, multiply_add(x.value, factor, offset), factor); }
 // These two take the same side at 0, so that Softplus, which is made of both, is smooth there.
-KILN_DUAL absolute(Dual<N> x) { return chain(x, absolute(x.value), x.value > 0 ? 1.0F : -1.0F); }
-KILN_DUAL positive_part(Dual<N> x) { return chain(x, positive_part(x.value), x.value > 0 ? 1.0F : 0.0F); }
+KILN_DUAL absolute(Dual<N, T> x) { return chain(x, absolute(x.value), value_of(x) > 0 ? 1.0F : -1.0F); }
+KILN_DUAL positive_part(Dual<N, T> x) { return chain(x, positive_part(x.value), value_of(x) > 0 ? 1.0F : 0.0F); }
 
-KILN_DUAL exponential(Dual<N> x) { const float y = exponential(x.value); return chain(x, y, y); }
-KILN_DUAL logistic(Dual<N> x) { const float y = logistic(x.value); return chain(x, y, y * (1 - y)); }
-KILN_DUAL hyperbolic_tangent(Dual<N> x) { const float y = hyperbolic_tangent(x.value); return chain(x, y, 1 - y * y); }
-KILN_DUAL square_root(Dual<N> x) { const float y = square_root(x.value); return chain(x, y, 0.5F * reciprocal(y)); }
-KILN_DUAL log_one_plus(Dual<N> x) { return chain(x, log_one_plus(x.value), reciprocal(1 + x.value)); }
-KILN_DUAL sine(Dual<N> x) { return chain(x, sine(x.value), cosine_of_turns(x.value * (0.5F / kPi))); }
-KILN_DUAL sine_of_turns(Dual<N> x) { return chain(x, sine_of_turns(x.value), 2 * kPi * cosine_of_turns(x.value)); }
-KILN_DUAL cosine_of_turns(Dual<N> x) { return chain(x, cosine_of_turns(x.value), -2 * kPi * sine_of_turns(x.value)); }
+KILN_DUAL reciprocal(Dual<N, T> x) { const T y = reciprocal(x.value); return chain(x, y, y * y * -1.0F); }
+KILN_DUAL exponential(Dual<N, T> x) { const T y = exponential(x.value); return chain(x, y, y); }
+KILN_DUAL logistic(Dual<N, T> x) { const T y = logistic(x.value); return chain(x, y, y * (1.0F - y)); }
+KILN_DUAL hyperbolic_tangent(Dual<N, T> x) { const T y = hyperbolic_tangent(x.value); return chain(x, y, 1.0F - y * y); }
+KILN_DUAL square_root(Dual<N, T> x) { const T y = square_root(x.value); return chain(x, y, reciprocal(y) * 0.5F); }
+KILN_DUAL log_one_plus(Dual<N, T> x) { return chain(x, log_one_plus(x.value), reciprocal(x.value + 1.0F)); }
+KILN_DUAL error_function(Dual<N, T> x) { return chain(x, error_function(x.value), exponential(x.value * x.value * -1.0F) * 1.12837917F); }
+KILN_DUAL sine(Dual<N, T> x) { return chain(x, sine(x.value), cosine_of_turns(x.value * (0.5F / kPi))); }
+KILN_DUAL sine_of_turns(Dual<N, T> x) { return chain(x, sine_of_turns(x.value), cosine_of_turns(x.value) * (2 * kPi)); }
+KILN_DUAL cosine_of_turns(Dual<N, T> x) { return chain(x, cosine_of_turns(x.value), sine_of_turns(x.value) * (-2 * kPi)); }
 #undef KILN_DUAL
 // clang-format on
 
-template <int N>
-KILN_DEVICE float value_of(Dual<N> x) {
-    return x.value;
-}
-
-template <int N>
-KILN_DEVICE Dual<N> from_lane(Dual<N> x, int lane) {
+template <int N, class T>
+KILN_DEVICE Dual<N, T> from_lane(Dual<N, T> x, int lane) {
     x.value = from_lane(x.value, lane);
 #pragma unroll
     for (int i = 0; i < N; ++i) x.slope[i] = from_lane(x.slope[i], lane);

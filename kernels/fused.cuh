@@ -26,7 +26,7 @@ KILN_DEVICE void run_fused(const InferArgs& args) {
             Operand<Source::kWidth> features[Tiles];
             source.take(features, loop.row() + done);
             weights.rewind();
-            Network::template run<Product>(weights, features, destination, loop.row() + done);
+            Network::template run<Product>(weights, features, features, destination, loop.row() + done);
         }
     }
     weights.close();

@@ -1,16 +1,32 @@
 // Reading the caller's input, whose type and strides are known only at run time.
 #pragma once
 
-#include "arguments.cuh"
-#include "ptx/memory.cuh"
-#include "scalar.cuh"
+#include "view_elements.cuh"
 
 namespace kiln::device {
 
-KILN_DEVICE float read_element(const MatrixView& view, i64 row, int column) {
-    const i64 index = row * view.row_stride + column * view.col_stride;
-    return view.is_half ? widen(ptx::load_constant(static_cast<const Half*>(view.data) + index))
-                        : ptx::load_constant(static_cast<const float*>(view.data) + index);
+/// Some columns of rows that lie `Step` apart. Rows past the end repeat the last one.
+template <int Step, int Rows, int Columns>
+KILN_DEVICE void read_rows(const MatrixView& view, i64 rows, int first_row, int first_column,
+                           float (&values)[Rows][Columns]) {
+    const auto last = static_cast<int>(rows) - 1;
+    if (!view.is_short && view.col_stride == 1 && view.row_stride == Columns) {
+        // The usual case, with far less arithmetic.
+        const float* first = static_cast<const float*>(view.data) + first_column;
+#pragma unroll
+        for (int i = 0; i < Rows; ++i) {
+            const int row = first_row + i * Step < last ? first_row + i * Step : last;
+#pragma unroll
+            for (int j = 0; j < Columns; ++j) values[i][j] = ptx::load_constant(first + row * Columns + j);
+        }
+    } else {
+#pragma unroll
+        for (int i = 0; i < Rows; ++i) {
+            const int row = first_row + i * Step < last ? first_row + i * Step : last;
+#pragma unroll
+            for (int j = 0; j < Columns; ++j) values[i][j] = read_element(view, row, first_column + j);
+        }
+    }
 }
 
 /// One lane's row, as encodings see it. A lane past the end repeats the last row, so the warp need not diverge.
@@ -22,10 +38,12 @@ public:
 
     const Stored* tables;
     float max_level;
+    const InferArgs* launch;
 
     KILN_DEVICE InputRow(const InferArgs& args, i64 row)
         : tables(static_cast<const Stored*>(args.tables)),
           max_level(args.max_level),
+          launch(&args),
           view_(&args.input),
           row_(row < args.rows ? row : args.rows - 1) {
         if (args.row_max_level != nullptr) max_level = args.row_max_level[row_];
@@ -35,12 +53,14 @@ public:
 
     template <int Columns>
     KILN_DEVICE void read_all(float (&values)[Columns]) const {
-        if (view_->is_half) {
-            read_as<Half>(values);
+        if (view_->is_short) {
+            read_as<Short>(values);
         } else {
             read_as<float>(values);
         }
     }
+
+    [[nodiscard]] KILN_DEVICE i64 index() const { return row_; }
 
 private:
     /// Uses the widest loads that the row's length and address allow.
@@ -54,11 +74,12 @@ private:
             for (int i = 0; i < Columns; i += kRun) {
                 const auto run = ptx::load_constant(reinterpret_cast<const Vector<T, kRun>*>(row + i));
 #pragma unroll
-                for (int j = 0; j < kRun; ++j) values[i + j] = widen(run.at[j]);
+                for (int j = 0; j < kRun; ++j) values[i + j] = from_element(*view_, run.at[j]);
             }
         } else {
 #pragma unroll
-            for (int i = 0; i < Columns; ++i) values[i] = widen(ptx::load_constant(row + i * view_->col_stride));
+            for (int i = 0; i < Columns; ++i)
+                values[i] = from_element(*view_, ptx::load_constant(row + i * view_->col_stride));
         }
     }
 

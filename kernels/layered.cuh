@@ -34,7 +34,8 @@ KILN_DEVICE void multiply_from_tape(Weights& weights, const Tape& tape, int slot
     }
 }
 
-template <int Threads, class Product, class Weights, class Layer, class Destination, class Args>
+/// Every `BiasStride`-th tile gets the biases.
+template <int Threads, int BiasStride, class Product, class Weights, class Layer, class Destination, class Args>
 KILN_DEVICE void run_layer(const Args& args) {
     Weights weights(static_cast<const Stored*>(args.weights));
     const Destination destination(args);
@@ -46,7 +47,8 @@ KILN_DEVICE void run_layer(const Args& args) {
         for (int band = 0; band < Layer::kBands; ++band) {
             typename Layer::template Sums<Product> sums[2];
             multiply_from_tape<Product, Layer>(weights, Tape(args, loop.row()), args.input_slot, sums);
-            destination.template store<Layer::kActivation>(sums, loop.row(), band * Layer::kBandWidth);
+            Layer::template add_bias<BiasStride>(weights, sums);
+            destination.template store<typename Layer::Activation>(sums, loop.row(), band * Layer::kBandWidth);
         }
     }
     weights.close();

@@ -1,19 +1,37 @@
 // A chain of layers whose activations never leave registers.
 #pragma once
 
-#include "tile.cuh"
+#include "biases.cuh"
 
 namespace kiln::device {
 
+/// Activates a band of sums, and keeps nothing for a backward pass.
+struct KeepNothing {
+    template <class Kind, class Sums, class LayerBias, class Results, int Tiles>
+    KILN_DEVICE void activate(const Sums (&sums)[Tiles], const LayerBias& bias, Results (&results)[Tiles],
+                              int first_pair) {
+#pragma unroll
+        for (int tile = 0; tile < Tiles; ++tile) {
+#pragma unroll
+            for (int i = 0; i < Sums::kPairs; ++i) {
+                results[tile].pairs[first_pair + i] = bias.template activated<Kind>(sums[tile].pairs[i], i);
+            }
+        }
+    }
+};
+
 /// Sizes are padded. The outputs are summed a band at a time, from slabs of weights that cover `SlabDepth` inputs.
-template <int Inputs, int Outputs, Activation Kind, int SlabDepth = Inputs, int Bands = 1>
+template <int Inputs, int Outputs, class Kind, bool Biased = false, int SlabDepth = Inputs, int Bands = 1>
 struct Dense {
     static constexpr int kInputs = Inputs;
     static constexpr int kOutputs = Outputs;
-    static constexpr Activation kActivation = Kind;
+    static constexpr bool kBiased = Biased;
     static constexpr int kSlabDepth = SlabDepth;
     static constexpr int kBands = Bands;
     static constexpr int kBandWidth = Outputs / Bands;
+
+    using Activation = Kind;
+    using BandBias = Bias<kBandWidth, Biased>;
 
     template <class Product>
     using Sums = Tile<typename Product::Sum, kBandWidth>;
@@ -31,24 +49,25 @@ struct Dense {
         }
     }
 
-    /// Shows `observer` each pair of sums with its activation. `inputs` and `outputs` may be the same tiles.
-    template <class Product, class Weights, int Tiles, class... Observer>
+    /// Adds the band's biases to every `Stride`-th tile.
+    template <int Stride = 1, class Weights, class BandSums, int Tiles>
+    static KILN_DEVICE void add_bias(Weights& weights, BandSums (&sums)[Tiles]) {
+        const BandBias bias(weights);
+#pragma unroll
+        for (int tile = 0; tile < Tiles; tile += Stride) bias.add_to(sums[tile]);
+    }
+
+    /// `inputs` and `outputs` may be the same tiles.
+    template <class Product, class Weights, int Tiles, class Keeper = KeepNothing>
     static KILN_DEVICE void apply(Weights& weights, Operand<Inputs> (&inputs)[Tiles],
-                                  Operand<Outputs> (&outputs)[Tiles], Observer&... observer) {
+                                  Operand<Outputs> (&outputs)[Tiles], Keeper&& keeper = {}) {
         Operand<Outputs> results[Tiles];
 #pragma unroll
         for (int band = 0; band < Bands; ++band) {
             Sums<Product> sums[Tiles];
+            const BandBias bias(weights);
             multiply_band<Product>(weights, inputs, sums);
-#pragma unroll
-            for (int tile = 0; tile < Tiles; ++tile) {
-#pragma unroll
-                for (int i = 0; i < kBandWidth / 4; ++i) {
-                    const int pair = band * (kBandWidth / 4) + i;
-                    results[tile].pairs[pair] = activate_and_store<Kind>(sums[tile].pairs[i]);
-                    (observer[tile].observe(pair, sums[tile].pairs[i], results[tile].pairs[pair]), ...);
-                }
-            }
+            keeper.template activate<Kind>(sums, bias, results, band * (kBandWidth / 4));
         }
 #pragma unroll
         for (int tile = 0; tile < Tiles; ++tile) outputs[tile] = results[tile];
@@ -58,6 +77,7 @@ struct Dense {
 /// Like layers as a loop, because compile time grows faster than the code does.
 template <int Count, class Layer>
 struct Repeat {
+    static constexpr int kInputs = Layer::kInputs;
     static constexpr int kOutputs = Layer::kOutputs;
 
     template <class Product, class Weights, int Tiles>
@@ -70,22 +90,40 @@ struct Repeat {
     }
 };
 
+/// A layer's whole input: the features if it has room for them (a skip connection), then the layer before's outputs.
+template <int Columns, int Features, int Own, int Tiles>
+KILN_DEVICE void join(Operand<Columns> (&joined)[Tiles], const Operand<Features> (&features)[Tiles],
+                      const Operand<Own> (&own)[Tiles]) {
+    static_assert(Columns == Own || Columns == Features + Own);
+    constexpr int kSkipped = (Columns - Own) / 4;
+#pragma unroll
+    for (int tile = 0; tile < Tiles; ++tile) {
+#pragma unroll
+        for (int i = 0; i < Columns / 4; ++i) {
+            joined[tile].pairs[i] = i < kSkipped ? features[tile].pairs[i] : own[tile].pairs[i - kSkipped];
+        }
+    }
+}
+
 template <class Layer, class... Later>
 struct Mlp {
     /// Hands the last layer's sums to `destination`, which applies the output activation.
-    template <class Product, class Weights, int Inputs, int Tiles, class Destination>
-    static KILN_DEVICE void run(Weights& weights, Operand<Inputs> (&inputs)[Tiles], const Destination& destination,
-                                i64 first_row) {
+    template <class Product, class Weights, int Features, int Own, int Tiles, class Destination>
+    static KILN_DEVICE void run(Weights& weights, const Operand<Features> (&features)[Tiles],
+                                const Operand<Own> (&own)[Tiles], const Destination& destination, i64 first_row) {
+        Operand<Layer::kInputs> inputs[Tiles];
+        join(inputs, features, own);
         if constexpr (sizeof...(Later) > 0) {
             Operand<Layer::kOutputs> outputs[Tiles];
             Layer::template apply<Product>(weights, inputs, outputs);
-            Mlp<Later...>::template run<Product>(weights, outputs, destination, first_row);
+            Mlp<Later...>::template run<Product>(weights, features, outputs, destination, first_row);
         } else {
 #pragma unroll 1
             for (int band = 0; band < Layer::kBands; ++band) {
                 typename Layer::template Sums<Product> sums[Tiles];
                 Layer::template multiply_band<Product>(weights, inputs, sums);
-                destination.template store<Layer::kActivation>(sums, first_row, band * Layer::kBandWidth);
+                Layer::add_bias(weights, sums);
+                destination.template store<typename Layer::Activation>(sums, first_row, band * Layer::kBandWidth);
             }
         }
     }

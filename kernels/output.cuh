@@ -1,8 +1,8 @@
 // Writing the caller's output, and nothing beyond its last row and column.
 #pragma once
 
-#include "arguments.cuh"
 #include "tile.cuh"
+#include "view_elements.cuh"
 
 namespace kiln::device {
 
@@ -13,26 +13,16 @@ public:
     KILN_DEVICE explicit Output(const InferArgs& args) : Output(args.output, args.rows) {}
 
     KILN_DEVICE void store(i64 row, int column, float value) const {
-        if (row >= rows_ || column >= Columns) return;
-        const i64 index = row * view_.row_stride + column * view_.col_stride;
-        if (view_.is_half) {
-            static_cast<Half*>(view_.data)[index] = ptx::narrow(value);
-        } else {
-            static_cast<float*>(view_.data)[index] = value;
-        }
+        if (row < rows_ && column < Columns) write_element(view_, row, column, value);
     }
 
-    template <Activation Kind, class Sum, int Width, int Tiles>
+    template <class Kind, class Sum, int Width, int Tiles>
     KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[Tiles], i64 first_row, int first_column) const {
         Tile<FloatPair, Width> values[Tiles];
-#pragma unroll
-        for (int tile = 0; tile < Tiles; ++tile) {
-#pragma unroll
-            for (int i = 0; i < Width / 4; ++i) values[tile].pairs[i] = activate_pair<Kind>(sums[tile].pairs[i]);
-        }
+        activate_tiles<Kind>(sums, values);
         // Branching once, outside the loops, leaves each of them with constant offsets.
-        if (view_.is_half) {
-            store_as<Half>(values, first_row, first_column);
+        if (view_.is_short) {
+            store_as<Short>(values, first_row, first_column);
         } else {
             store_as<float>(values, first_row, first_column);
         }
@@ -62,24 +52,15 @@ private:
 #pragma unroll
             for (int offset = 0; offset < Width; offset += 8, target += 8 * stride) {
                 const FloatPair pair = values[band / 2].pairs[offset / 4 + band % 2];
+                const Vector<T, 2> both = {{to_element<T>(view_, pair.low), to_element<T>(view_, pair.high)}};
                 if constexpr (Whole) {
-                    if (column + offset < Columns) write(target, pair);
+                    if (column + offset < Columns) *reinterpret_cast<Vector<T, 2>*>(target) = both;
                 } else {
-                    if (column + offset < Columns) write(target, pair.low);
-                    if (column + offset + 1 < Columns) write(target + stride, pair.high);
+                    if (column + offset < Columns) target[0] = both.at[0];
+                    if (column + offset + 1 < Columns) target[stride] = both.at[1];
                 }
             }
         }
-    }
-
-    template <class Wide>
-    static KILN_DEVICE void write(float* target, Wide value) {
-        *reinterpret_cast<Wide*>(target) = value;
-    }
-
-    template <class Wide>
-    static KILN_DEVICE void write(Half* target, Wide value) {
-        *reinterpret_cast<decltype(ptx::narrow(value))*>(target) = ptx::narrow(value);
     }
 
     const MatrixView& view_;

@@ -7,6 +7,12 @@
 #ifndef TCNN_MIN_GPU_ARCH
 #error "TCNN_MIN_GPU_ARCH must be defined, such as 86 for sm_86"
 #endif
+#ifndef KILN_BFLOAT16
+#error "KILN_BFLOAT16 must be defined: 1 for bf16, else 0"
+#endif
+
+// Whether the model stores 16 bits a value, and so runs on tensor cores.
+#define KILN_16_BITS (TCNN_HALF_PRECISION || KILN_BFLOAT16)
 
 // A call that is not inlined would send register arrays to the stack, and serialise wgmma.
 #define KILN_DEVICE __device__ __forceinline__
@@ -20,6 +26,7 @@ using i64 = long long;
 constexpr int kWarpSize = 32;
 constexpr u32 kAllLanes = 0xffffffffU;
 
+/// A 16-bit float: bf16 in a bf16 model, else fp16.
 struct Half {
     unsigned short bits;
 };
@@ -34,7 +41,7 @@ struct alignas(8) FloatPair {
 };
 
 /// How the model stores a weight or an activation, and two that lie side by side.
-#if TCNN_HALF_PRECISION
+#if KILN_16_BITS
 using Stored = Half;
 using StoredPair = HalfPair;
 #else
@@ -54,7 +61,11 @@ template <class A>
 constexpr bool kSame<A, A> = true;
 
 KILN_DEVICE int lane_index() {
+#ifdef KILN_IN_USER_KERNEL
+    return static_cast<int>((threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % kWarpSize);
+#else
     return static_cast<int>(threadIdx.x) % kWarpSize;
+#endif
 }
 
 /// Broadcast from one lane, which tells the compiler that the whole warp agrees on it.

@@ -11,7 +11,7 @@ KILN_DEVICE float widen(float value) {
     return value;
 }
 KILN_DEVICE float widen(Half value) {
-    return ptx::widen(value);
+    return ptx::widen_bits<KILN_BFLOAT16>(value.bits);
 }
 KILN_DEVICE FloatPair widen(FloatPair pair) {
     return pair;
@@ -20,14 +20,37 @@ KILN_DEVICE FloatPair widen(HalfPair pair) {
     return ptx::widen(pair);
 }
 
+KILN_DEVICE Half narrow(float value) {
+    return {ptx::narrow_bits<KILN_BFLOAT16>(value)};
+}
+KILN_DEVICE HalfPair narrow(FloatPair pair) {
+    return ptx::narrow(pair);
+}
+
 /// Rounds a float, or a pair of them, to the model's precision.
 template <class Wide>
 KILN_DEVICE auto to_stored(Wide value) {
-    if constexpr (TCNN_HALF_PRECISION) {
-        return ptx::narrow(value);
+    if constexpr (KILN_16_BITS) {
+        return narrow(value);
     } else {
         return value;
     }
+}
+
+constexpr HalfPair kOnes = {KILN_BFLOAT16 ? 0x3F803F80U : 0x3C003C00U};
+
+KILN_DEVICE HalfPair times(HalfPair a, HalfPair b) {
+    return ptx::multiply_add(a, b, {0x80008000U});  // Adding -0 changes nothing.
+}
+KILN_DEVICE FloatPair times(FloatPair a, FloatPair b) {
+    return {a.low * b.low, a.high * b.high};
+}
+KILN_DEVICE HalfPair plus(HalfPair a, HalfPair b) {
+    return ptx::multiply_add(a, {kOnes.bits}, b);
+}
+template <class Pair>
+KILN_DEVICE FloatPair plus(FloatPair a, Pair b) {
+    return {a.low + widen(b).low, a.high + widen(b).high};
 }
 
 constexpr float kPi = 3.14159265358979324F;
@@ -41,6 +64,11 @@ KILN_DEVICE float with_value(float /*x*/, float value) {
 KILN_DEVICE float from_lane(float x, int lane) {
     return __shfl_sync(kAllLanes, x, lane);
 }
+KILN_DEVICE float sum_over_warp(float x) {
+#pragma unroll
+    for (int bit = 1; bit < kWarpSize; bit *= 2) x += from_lane(x, lane_index() ^ bit);
+    return x;
+}
 KILN_DEVICE float multiply_add(float x, float factor, float offset) {
     return fmaf(x, factor, offset);
 }
@@ -51,8 +79,8 @@ KILN_DEVICE float positive_part(float x) {
     return fmaxf(x, 0.0F);
 }
 
-// An fp16 model rounds away more than the hardware's approximations lose. An fp32 model does not.
-#if TCNN_HALF_PRECISION
+// A 16-bit model rounds away more than the hardware's approximations lose. An fp32 model does not.
+#if KILN_16_BITS
 KILN_DEVICE float exponential(float x) {
     return ptx::exp2(x * 1.44269504F);
 }
@@ -103,6 +131,10 @@ KILN_DEVICE float cosine_of_turns(float x) {
     return cospif(2 * x);
 }
 #endif
+
+KILN_DEVICE float error_function(float x) {
+    return erff(x);
+}
 
 KILN_DEVICE float logistic(float x) {
     return reciprocal(1.0F + exponential(-x));

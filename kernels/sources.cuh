@@ -17,7 +17,7 @@ public:
         : args_(args), ahead_(args, first_row + lane_index()) {}
 
     KILN_DEVICE void begin(i64 first_row, i64 next_row, RowStage* stages) {
-        PairedSink sink;
+        PairedSink<kWidth> sink;
         if constexpr (kReadAhead) {
             Encoding::encode(ahead_, 0, sink);
             ahead_ = {args_, next_row + lane_index()};
@@ -39,19 +39,6 @@ public:
 
 private:
     static constexpr bool kReadAhead = Inputs <= 32;
-
-    struct PairedSink {
-        StoredPair pairs[kWidth / 2];
-        float low = 0;
-
-        KILN_DEVICE void put(int column, float value) {
-            if (column % 2 == 0) {
-                low = value;
-            } else {
-                pairs[column / 2] = to_stored(FloatPair{low, value});
-            }
-        }
-    };
 
     const InferArgs& args_;
     LoadedRow<kReadAhead ? Inputs : 1> ahead_;

@@ -4,7 +4,7 @@
 namespace kiln::device {
 
 struct StepRecord {
-    float loss;
+    double loss;          ///< Wide enough that the order of the additions hardly ever shows in a float.
     unsigned non_finite;  ///< Not 0 if the loss, or anything added to the gradients, was not finite.
 };
 

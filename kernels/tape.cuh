@@ -65,7 +65,7 @@ class ToTape {
 public:
     KILN_DEVICE explicit ToTape(const InferArgs& args) : args_(args) {}
 
-    template <Activation Kind, class Sum, int Width, int Tiles>
+    template <class Kind, class Sum, int Width, int Tiles>
     KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[Tiles], i64 first_row, int first_column) const {
         Operand<Width> values[Tiles];
 #pragma unroll

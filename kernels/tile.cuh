@@ -28,13 +28,49 @@ struct Tile {
 template <int Columns>
 using Operand = Tile<StoredPair, Columns>;
 
-template <Activation Kind, class Sum, int Columns>
+template <class Kind, class Sum, int Columns>
 KILN_DEVICE Operand<Columns> activate_tile(const Tile<Sum, Columns>& sums) {
     Operand<Columns> result;
 #pragma unroll
     for (int i = 0; i < sums.kPairs; ++i) result.pairs[i] = activate_and_store<Kind>(sums.pairs[i]);
     return result;
 }
+
+/// The same in fp32, for results.
+template <class Kind, class Sum, int Columns, int Tiles>
+KILN_DEVICE void activate_tiles(const Tile<Sum, Columns> (&sums)[Tiles], Tile<FloatPair, Columns> (&values)[Tiles]) {
+#pragma unroll
+    for (int tile = 0; tile < Tiles; ++tile) {
+#pragma unroll
+        for (int i = 0; i < Columns / 4; ++i) values[tile].pairs[i] = activate_pair<Kind>(sums[tile].pairs[i]);
+    }
+}
+
+template <class Values, int Tiles>
+KILN_DEVICE void add_tiles(Values (&sums)[Tiles], const Values (&terms)[Tiles]) {
+#pragma unroll
+    for (int tile = 0; tile < Tiles; ++tile) {
+#pragma unroll
+        for (int i = 0; i < Values::kPairs; ++i) sums[tile].pairs[i] = plus(sums[tile].pairs[i], terms[tile].pairs[i]);
+    }
+}
+
+/// Collects the row that a lane encodes.
+template <int Columns, class Pair = StoredPair>
+struct PairedSink {
+    Pair pairs[Columns / 2];
+    float low = 0;
+
+    KILN_DEVICE void put(int column, float value) {
+        if (column % 2 == 0) {
+            low = value;
+        } else if constexpr (kSame<Pair, FloatPair>) {
+            pairs[column / 2] = {low, value};
+        } else {
+            pairs[column / 2] = narrow(FloatPair{low, value});
+        }
+    }
+};
 
 /// A warp's own patch of shared memory, through which rows held by single lanes become tiles.
 struct RowStage {
@@ -53,7 +89,7 @@ struct RowStage {
 #pragma unroll
             for (int tile = 0; tile < 2; ++tile) {
                 StoredPair* pairs = tiles[tile].pairs + 4 * step;
-#if TCNN_HALF_PRECISION
+#if KILN_16_BITS
                 ptx::ldmatrix<4>(pairs,
                                  ptx::shared_address(&eighths[lane / kTileRows][tile * kTileRows + lane % kTileRows]));
 #else

@@ -39,6 +39,7 @@ struct PrepareOptions {
     Passes passes = {};
     Stream stream = nullptr;     ///< The stream whose scratch is set aside.
     bool own_workspace = false;  ///< Calls will bring their own, so set none aside.
+    bool own_gradients = false;  ///< The same for `param_gradients`.
 };
 
 struct InferOptions {
@@ -156,7 +157,7 @@ public:
     [[nodiscard]] LayerWeights layer(int index, const WeightsOptions& options = {}) const;
     void set_layer(int index, const LayerWeights& layer, const StreamOptions& options = {});
 
-    /// The scratch that lets calls run at full speed, whatever their row count. For inference it is usually 0.
+    /// The scratch that lets calls run at full speed, whatever their row count. It may be 0.
     [[nodiscard]] std::size_t workspace_bytes(const Passes& passes = {}) const;
 
     /// Downloads the flat parameter vector, in tiny-cuda-nn's layout.

@@ -18,8 +18,9 @@ struct GridShape {
     GridHash hash;
     bool fixed_point;
     bool stochastic;
-    i64 first_param;  ///< In the flat vector.
-    i64 first_copy;   ///< In the working copy of the tables.
+    i64 first_param;     ///< In the flat vector.
+    i64 first_copy;      ///< In the working copy of the tables.
+    int first_gathered;  ///< Among the columns that a launch may look up ahead. -1 if this grid is not among them.
 };
 
 /// `Table` has `kShape` and `level(index)`.
@@ -33,8 +34,13 @@ struct Grid {
     static constexpr int kWidth = kLevels * kFeatures;
     static constexpr int kEdges = 1 << (kDims - 1);
 
+    using Entry = Vector<Stored, kFeatures>;
+
     template <class Row, class Sink>
     static KILN_DEVICE void encode(const Row& row, int column, Sink& sink) {
+        if constexpr (kShape.first_gathered >= 0 && kSame<typename Row::Scalar, float> && requires { row.launch; }) {
+            if (row.launch->gathered != nullptr) return take_gathered(row, column, sink);
+        }
         using T = typename Row::Scalar;
         T own[kDims];
         T paired[2][kDims];
@@ -48,7 +54,7 @@ struct Grid {
 #pragma unroll(Row::kUnrolled ? kLevels : 1)
         for (int index = 0; index < kLevels; ++index) {
             const GridLevel level = Table::level(index);
-            const Entry* entries = reinterpret_cast<const Entry*>(row.tables + kShape.first_copy) + level.first_entry;
+            const Entry* entries = entries_of(row.tables, level);
             Values<T> values;
             if constexpr (kShape.interpolation == Interpolation::nearest) {
                 const Entry entry = ptx::load_constant(entries + entry_at(level, cell_at(level, own), 0, 0));
@@ -63,6 +69,29 @@ struct Grid {
         }
     }
 
+    static KILN_DEVICE const Entry* entries_of(const Stored* tables, const GridLevel& level) {
+        return reinterpret_cast<const Entry*>(tables + kShape.first_copy) + level.first_entry;
+    }
+
+    static KILN_DEVICE Entry* gathered_level(void* gathered, i64 rows, int level) {
+        return reinterpret_cast<Entry*>(static_cast<Stored*>(gathered) +
+                                        (kShape.first_gathered + level * kFeatures) * rows);
+    }
+
+    /// What `encode` gives for one level, by one lane, from entries in shared memory.
+    static KILN_DEVICE Entry look_up(const GridLevel& level, const Entry* entries, const float (&position)[kDims]) {
+        if constexpr (kShape.interpolation == Interpolation::nearest) {
+            return entries[entry_at<true>(level, cell_at(level, position), 0, 0)];
+        } else {
+            const Values<float> near = face<true>(level, entries, position, 0);
+            const Values<float> far = face<true>(level, entries, position, 1);
+            Entry result;
+#pragma unroll
+            for (int f = 0; f < kFeatures; ++f) result.at[f] = to_stored(near.at[f] + far.at[f]);
+            return result;
+        }
+    }
+
     static KILN_DEVICE bool is_active(int level, float max_level) {
         return static_cast<float>(level) < __fmul_rn(max_level, kLevels) + 0.001F;
     }
@@ -73,12 +102,12 @@ struct Grid {
     }
 
     /// A vertex is named by an edge along x, whose bits give its place on the other axes, and by an end of that edge.
-    template <class T>
+    template <bool AnyLevel = false, class T>
     static KILN_DEVICE u32 entry_at(const GridLevel& level, const Cell<T, kDims>& cell, int edge, int end) {
         u32 vertex[kDims];
 #pragma unroll
         for (int d = 0; d < kDims; ++d) vertex[d] = cell.origin[d] + (d == 0 ? end : (edge >> (d - 1)) & 1);
-        return entry_of<kShape.hash>(level, vertex);
+        return entry_of<kShape.hash, AnyLevel>(level, vertex);
     }
 
     template <class T>
@@ -92,7 +121,18 @@ struct Grid {
     }
 
 private:
-    using Entry = Vector<Stored, kFeatures>;
+    template <class Row, class Sink>
+    static KILN_DEVICE void take_gathered(const Row& row, int column, Sink& sink) {
+#pragma unroll(Row::kUnrolled ? kLevels : 1)
+        for (int index = 0; index < kLevels; ++index) {
+            const Entry entry = ptx::load_constant(
+                gathered_level(row.launch->gathered, row.launch->gathered_rows, index) + row.index());
+            const bool active = is_active(index, row.max_level);
+#pragma unroll
+            for (int f = 0; f < kFeatures; ++f)
+                sink.put(column + index * kFeatures + f, active ? widen(entry.at[f]) : 0.0F);
+        }
+    }
 
     template <class T>
     struct Values {
@@ -100,14 +140,15 @@ private:
     };
 
     /// The share of the vertices at one end of the edges.
-    template <class T>
+    template <bool InShared = false, class T>
     static KILN_DEVICE Values<T> face(const GridLevel& level, const Entry* entries, const T (&position)[kDims],
                                       int end) {
         const Cell<T, kDims> cell = cell_at(level, position);
         Values<T> sums = {};
 #pragma unroll
         for (int edge = 0; edge < kEdges; ++edge) {
-            const Entry entry = ptx::load_constant(entries + entry_at(level, cell, edge, end));
+            const Entry* address = entries + entry_at<InShared>(level, cell, edge, end);
+            const Entry entry = InShared ? *address : ptx::load_constant(address);
             const T weight = weight_at(cell, edge, end);
 #pragma unroll
             for (int f = 0; f < kFeatures; ++f) sums.at[f] = sums.at[f] + weight * widen(entry.at[f]);

@@ -54,7 +54,8 @@ KILN_DEVICE u32 hash_vertex(const u32 (&vertex)[Dims]) {
 }
 
 /// The modulo is the only bounds handling there is, and it holds for any input, NaN included.
-template <GridHash Hash, int Dims>
+/// With `AnyLevel`, the size is not a constant, and the slow division is left to inputs outside the grid.
+template <GridHash Hash, bool AnyLevel, int Dims>
 KILN_DEVICE u32 entry_of(const GridLevel& level, const u32 (&vertex)[Dims]) {
     u32 index = 0;
     if (level.indexing == LevelIndexing::hashed) {
@@ -63,7 +64,13 @@ KILN_DEVICE u32 entry_of(const GridLevel& level, const u32 (&vertex)[Dims]) {
 #pragma unroll
         for (int d = Dims - 1; d >= 0; --d) index = index * level.resolution + vertex[d];
     }
-    return (level.size & (level.size - 1)) == 0 ? index & (level.size - 1) : index % level.size;
+    const bool is_power_of_two = (level.size & (level.size - 1)) == 0;
+    if constexpr (AnyLevel) {
+        index &= is_power_of_two ? level.size - 1 : ~0U;
+        return index < level.size ? index : index % level.size;
+    } else {
+        return is_power_of_two ? index & (level.size - 1) : index % level.size;
+    }
 }
 
 /// The lowest vertex of a cell, and on each axis the weight of the vertex after it.

@@ -85,7 +85,7 @@ KILN_DEVICE void for_each_item(const StepArgs& step, Work work) {
     for (i64 item = i64{blockIdx.x} * kThreads + threadIdx.x; item < step.n_items; item += i64{gridDim.x} * kThreads) {
         while (item >= run->end_item) ++run;
         const i64 within = item - run->first_item;
-        const Array mirror{run->mirror, run->mirror_origin, TCNN_HALF_PRECISION};
+        const Array mirror{run->mirror, run->mirror_origin, KILN_16_BITS};
         if (run->is_wide) {
             work(Item{true, run->first_param + within * kWide, run->is_matrix, mirror});
         } else {

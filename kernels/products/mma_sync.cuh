@@ -1,4 +1,4 @@
-// Tiles times a slab of weights in shared memory, on any tensor core.
+// Tiles times a slab of weights, on any tensor core.
 //
 // Each product offers the same three calls. `start<First, Steps, Add>` begins to add steps First to First + Steps of
 // the inputs, times the slab, to the sums (or, without Add, to replace them); when it returns, every earlier start is
@@ -10,7 +10,43 @@
 
 namespace kiln::device {
 
-template <class SumPair>
+/// Reads 16 x 16 weights from a slab in shared memory, or the first 8 x 16 of them.
+class SharedSlab {
+public:
+    KILN_DEVICE SharedSlab(const Half* slab, bool is_ragged)
+        : rows_of_four_(ptx::base_address(slab + 8 * lane_index())),
+          rows_of_two_(is_ragged ? ptx::base_address(slab + 8 * (lane_index() % 16)) : 0) {}
+
+    [[nodiscard]] KILN_DEVICE Vector<HalfPair, 4> load(int element, bool whole) const {
+        const auto offset = static_cast<u32>(element * sizeof(Half));
+        Vector<HalfPair, 4> weights;
+        if (whole) {
+            ptx::ldmatrix<4>(weights.at, rows_of_four_ + offset);
+        } else {
+            ptx::ldmatrix<2>(weights.at, rows_of_two_ + offset);
+        }
+        return weights;
+    }
+
+private:
+    u32 rows_of_four_;
+    u32 rows_of_two_;
+};
+
+/// The same from fragments in global memory, which are never ragged.
+class GlobalSlab {
+public:
+    KILN_DEVICE GlobalSlab(const Half* slab, bool /*is_ragged*/) : mine_(slab + 8 * lane_index()) {}
+
+    [[nodiscard]] KILN_DEVICE Vector<HalfPair, 4> load(int element, bool /*whole*/) const {
+        return ptx::load_constant(reinterpret_cast<const Vector<HalfPair, 4>*>(mine_ + element));
+    }
+
+private:
+    const Half* mine_;
+};
+
+template <class SumPair, class Slab = SharedSlab>
 struct MmaSync {
     using Sum = SumPair;
 
@@ -21,25 +57,18 @@ struct MmaSync {
 #pragma unroll
             for (int tile = 0; tile < Tiles; ++tile) sums[tile] = {};
         }
-        const u32 rows_of_four = ptx::base_address(slab + 8 * lane_index());
-        const u32 rows_of_two = Outputs % 16 == 0 ? 0 : ptx::base_address(slab + 8 * (lane_index() % 16));
+        const Slab reader(slab, Outputs % 16 != 0);
 #pragma unroll
         for (int step = 0; step < Steps; ++step) {
 #pragma unroll
             for (int column = 0; column < Outputs; column += 16) {
-                const auto block = static_cast<u32>((step * Outputs + column) * kStepDepth * sizeof(Half));
                 const bool whole = column + 16 <= Outputs;
-                HalfPair weights[4];
-                if (whole) {
-                    ptx::ldmatrix<4>(weights, rows_of_four + block);
-                } else {
-                    ptx::ldmatrix<2>(weights, rows_of_two + block);
-                }
+                const Vector<HalfPair, 4> weights = reader.load((step * Outputs + column) * kStepDepth, whole);
 #pragma unroll
                 for (int tile = 0; tile < Tiles; ++tile) {
                     const HalfPair* operand = inputs[tile].pairs + 4 * (First + step);
-                    add_step(sums[tile].pairs + column / 4, operand, weights);
-                    if (whole) add_step(sums[tile].pairs + column / 4 + 2, operand, weights + 2);
+                    add_step(sums[tile].pairs + column / 4, operand, weights.at);
+                    if (whole) add_step(sums[tile].pairs + column / 4 + 2, operand, weights.at + 2);
                 }
             }
         }

@@ -22,6 +22,13 @@ KILN_DEVICE u32 base_address(const void* pointer) {
     return address;
 }
 
+/// The same for a pointer. Otherwise the compiler may load a whole network's weights ahead of a user's loop.
+template <class T>
+KILN_DEVICE const T* unknown(const T* pointer) {
+    asm volatile("" : "+l"(pointer));
+    return pointer;
+}
+
 /// Loads from global memory that nothing writes while the kernel runs, so the load may move past any store.
 template <class T>
 KILN_DEVICE T load_constant(const T* pointer) {

@@ -1,7 +1,7 @@
 // One warp's product on tensor cores: 16 x 8 sums += 16 x Depth activations * Depth x 8 weights.
 #pragma once
 
-#include "prelude.cuh"
+#include "ptx/convert.cuh"
 
 namespace kiln::device::ptx {
 
@@ -9,7 +9,8 @@ template <int Depth>
 KILN_DEVICE void mma(FloatPair* sums, const HalfPair* a, const HalfPair* b) {
     static_assert(Depth == 8 || Depth == 16);
     if constexpr (Depth == 16) {
-        asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+        asm("mma.sync.aligned.m16n8k16.row.col.f32." KILN_HALF "." KILN_HALF
+            ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
             : "+f"(sums[0].low), "+f"(sums[0].high), "+f"(sums[1].low), "+f"(sums[1].high)
             : "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits), "r"(a[3].bits), "r"(b[0].bits), "r"(b[1].bits));
     } else {

@@ -1,7 +1,7 @@
 // Four warps' asynchronous product on sm_90a: 64 x N sums (+)= 64 x 16 activations * 16 x N weights in shared memory.
 #pragma once
 
-#include "prelude.cuh"
+#include "ptx/convert.cuh"
 
 namespace kiln::device::ptx {
 
@@ -58,10 +58,10 @@ KILN_DEVICE void pin(HalfPair& pair) {
 #define KILN_COLUMNS_32(pair, i) KILN_COLUMNS_16(pair, i), KILN_COLUMNS_16(pair, (i) + 4)
 #define KILN_COLUMNS_64(pair, i) KILN_COLUMNS_32(pair, i), KILN_COLUMNS_32(pair, (i) + 8)
 #define KILN_COLUMNS_128(pair, i) KILN_COLUMNS_64(pair, i), KILN_COLUMNS_64(pair, (i) + 16)
-#define KILN_WGMMA_ASM(columns, type, registers, pair, add)                                                        \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16." #type ".f16.f16 {" KILN_REGISTERS_##registers \
-                 "}, " KILN_INPUTS_AFTER_##registers ", 1, 1, 0;"                                                  \
-                 : KILN_COLUMNS_##columns(pair, 0)                                                                 \
+#define KILN_WGMMA_ASM(columns, type, registers, pair, add)                                            \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16." #type "." KILN_HALF "." KILN_HALF \
+                 " {" KILN_REGISTERS_##registers "}, " KILN_INPUTS_AFTER_##registers ", 1, 1, 0;"      \
+                 : KILN_COLUMNS_##columns(pair, 0)                                                     \
                  : "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits), "r"(a[3].bits), "l"(weights), "n"(add))
 // Sums that are overwritten must not be named as inputs too. They hold no value yet, and ptxas then takes the sums of
 // different products for the same registers.

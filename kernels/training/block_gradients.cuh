@@ -15,7 +15,7 @@ struct NoGradient {
 };
 
 /// A crew of `CrewDown` by `CrewAcross` warps covers the matrix, and sums over the rows of its own members.
-template <int Down, int Across, int CrewDown, int CrewAcross>
+template <int Down, int Across, int CrewDown, int CrewAcross, int BiasStride>
 class BlockGradient {
 public:
     template <class Pass>
@@ -34,7 +34,7 @@ public:
     /// Crews pool their sums in shared memory first, because every block adds to the same few addresses.
     template <class Pass>
     KILN_DEVICE void flush(const Pass& pass, const TapedMatrix& matrix) {
-        constexpr int kPairs = 4 * Across;
+        constexpr int kPairs = Patch::Sums::kPairs;
         patch_.leave_units();
         if constexpr (kCrew < Pass::kWarps) {
             auto* pool = reinterpret_cast<FloatPair*>(Pass::shared_tape()) + threadIdx.x;
@@ -55,10 +55,11 @@ public:
                 }
             }
         }
-        patch_.flush(pass.args, matrix, 16 * first_down(pass.warp), 16 * first_across(pass.warp));
+        patch_.flush(pass.args, matrix, 16 * first_down(pass.warp), 16 * first_across(pass.warp), blockIdx.x);
     }
 
 private:
+    using Patch = GradientPatch<Down, Across, BiasStride>;
     static constexpr int kCrew = CrewDown * CrewAcross;
 
     static KILN_DEVICE int first_down(int warp) {
@@ -68,7 +69,7 @@ private:
         return warp / CrewDown % CrewAcross * Across;
     }
 
-    GradientPatch<Down, Across> patch_;
+    Patch patch_;
 };
 
 }  // namespace kiln::device

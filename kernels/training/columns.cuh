@@ -1,7 +1,8 @@
 // fp32 scratch, column by column: where the network hands gradients to the encoding.
 #pragma once
 
-#include "training/seed.cuh"
+#include "tape.cuh"
+#include "training/units.cuh"
 
 namespace kiln::device {
 
@@ -10,7 +11,7 @@ KILN_DEVICE float* column_element(const TrainArgs& args, i64 row, int column) {
 }
 
 /// Scratch holds whole blocks of rows, so only columns are checked.
-template <int Columns, int Width>
+template <int Columns, bool Add = false, int Width>
 KILN_DEVICE void store_columns(const TrainArgs& args, const Tile<FloatPair, Width>& tile, i64 first_row,
                                int first_column) {
     const int column = first_column + tile.column_of(0);
@@ -21,20 +22,35 @@ KILN_DEVICE void store_columns(const TrainArgs& args, const Tile<FloatPair, Widt
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
             const FloatPair pair = tile.pairs[offset / 4 + half];
-            if (Columns % Width == 0 || column + offset < Columns) target[8 * half] = pair.low;
-            if (Columns % Width == 0 || column + offset + 1 < Columns) target[8 * half + stride] = pair.high;
+            float* low = target + 8 * half;
+            if (Columns % Width == 0 || column + offset < Columns) *low = Add ? *low + pair.low : pair.low;
+            if (Columns % Width == 0 || column + offset + 1 < Columns)
+                low[stride] = Add ? low[stride] + pair.high : pair.high;
         }
     }
 }
 
+template <int Columns>
+KILN_DEVICE Tile<FloatPair, kStepDepth> load_columns(const TrainArgs& args, i64 first_row, int first_column) {
+    Tile<FloatPair, kStepDepth> tile = {};
+#pragma unroll
+    for (int i = 0; i < tile.kPairs; ++i) {
+        const i64 row = first_row + tile.row_of(i);
+        const int column = first_column + tile.column_of(i);
+        if (column < Columns) tile.pairs[i].low = *column_element(args, row, column);
+        if (column + 1 < Columns) tile.pairs[i].high = *column_element(args, row, column + 1);
+    }
+    return tile;
+}
+
 /// Turns multiples of each tile's unit into true values.
-template <int Columns, class Pair, int Width, int Tiles>
+template <int Columns, bool Add, class Pair, int Width, int Tiles>
 KILN_DEVICE void store_feature_gradient(const TrainArgs& args, const Tape& tape,
                                         const Tile<Pair, Width> (&gradient)[Tiles], i64 first_row, int first_column) {
 #pragma unroll
     for (int tile = 0; tile < Tiles; ++tile) {
         const float factor = unit_in(tape.at(tile, kUnitSlot)) * args.weight;
-        store_columns<Columns>(args, scaled(gradient[tile], factor), first_row + tile * kTileRows, first_column);
+        store_columns<Columns, Add>(args, scaled(gradient[tile], factor), first_row + tile * kTileRows, first_column);
     }
 }
 

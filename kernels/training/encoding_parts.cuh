@@ -1,20 +1,10 @@
 // Carries the gradient of an encoding's features down to its parts.
 #pragma once
 
+#include "dual.cuh"
 #include "encodings/composite.cuh"
-#include "training/columns.cuh"
 
 namespace kiln::device {
-
-/// One row's gradient, by column.
-struct FeatureGradient {
-    const TrainArgs& args;
-    i64 row;
-
-    KILN_DEVICE float operator()(int column) const {
-        return row < args.rows ? *column_element(args, row, column) : 0.0F;
-    }
-};
 
 /// Calls `visitor.visit(Part{}, column, gradient)` for each part that is not a composite, in parameter order.
 template <class Part, class Row, class Gradient, class Visitor>
@@ -29,28 +19,32 @@ KILN_DEVICE void visit_parts(Concatenation<Parts...> /*composite*/, const Row& r
 }
 
 /// The gradient of one factor of a product: that of the product, times all the other factors.
-template <int Width>
+template <int Width, class T>
 class FactorGradient {
 public:
     template <class Gradient>
     KILN_DEVICE FactorGradient(int first_column, const Gradient& of_product) : first_column_(first_column) {
 #pragma unroll 1
-        for (int i = 0; i < Width; ++i) all_[i] = {of_product(first_column + i), 0};
+        for (int i = 0; i < Width; ++i) all_[i] = {of_product(first_column + i), T{}, 0};
     }
 
-    /// Takes in every factor, and later the one in question again. Zeros are counted, as they cannot be divided out.
-    KILN_DEVICE void put(int column, float factor) {
-        Running& all = all_[column];
-        if (!is_complete) {
-            all = factor == 0 ? Running{all.product, all.zeros + 1} : Running{all.product * factor, all.zeros};
-        } else if (factor == 0) {
-            others_[column] = all.zeros == 1 ? all.product : 0.0F;
+    /// Takes in every factor, and later the one in question again. Zeros are kept apart, as they cannot be divided out.
+    KILN_DEVICE void put(int column, T factor) {
+        Running all = all_[column];
+        const float sign = is_complete ? -1.0F : 1.0F;
+        if (value_of(factor) == 0) {
+            all = {all.product, all.zero_sum + factor * sign, all.zeros + static_cast<int>(sign)};
         } else {
-            others_[column] = all.zeros == 0 ? all.product / factor : 0.0F;
+            all.product = is_complete ? divided(all.product, factor) : all.product * factor;
+        }
+        if (is_complete) {
+            others_[column] = all.zeros == 0 ? all.product : all.zeros == 1 ? all.product * all.zero_sum : T{};
+        } else {
+            all_[column] = all;
         }
     }
 
-    KILN_DEVICE float operator()(int column) const {
+    KILN_DEVICE T operator()(int column) const {
         return others_[column - first_column_];
     }
 
@@ -58,20 +52,29 @@ public:
 
 private:
     struct Running {
-        float product;
+        T product;
+        T zero_sum;  ///< A factor of 0 may still have a tangent.
         int zeros;
     };
 
+    static KILN_DEVICE float divided(float a, float b) {
+        return a / b;
+    }
+    static KILN_DEVICE Dual<1> divided(Dual<1> a, Dual<1> b) {
+        const float quotient = a.value / b.value;
+        return {quotient, {(a.slope[0] - quotient * b.slope[0]) / b.value}};
+    }
+
     int first_column_;
     Running all_[Width];
-    float others_[Width];
+    T others_[Width];
 };
 
 template <bool Multiply, class... Parts, class Row, class Gradient, class Visitor>
 KILN_DEVICE void visit_parts(Reduction<Multiply, Parts...> composite, const Row& row, int column,
                              const Gradient& gradient, Visitor& visitor) {
     if constexpr (Multiply) {
-        FactorGradient<composite.kWidth> of_factor(column, gradient);
+        FactorGradient<composite.kWidth, typename Row::Scalar> of_factor(column, gradient);
         (Parts::encode(row, 0, of_factor), ...);
         of_factor.is_complete = true;
         ((Parts::encode(row, 0, of_factor), visit_parts(Parts{}, row, column, of_factor, visitor)), ...);

@@ -3,7 +3,9 @@
 
 #include "products/mma_sync.cuh"
 #include "ptx/atomic.cuh"
-#include "training/seed.cuh"
+#include "tape.cuh"
+#include "training/record.cuh"
+#include "training/units.cuh"
 
 namespace kiln::device {
 
@@ -12,29 +14,35 @@ struct TapedMatrix {
     int outputs;
     int inputs;
     i64 first_param;
+    i64 first_bias;
     int input_slot;
     int gradient_slot;
 };
 
 /// One warp's patch of the gradient, `Down` by `Across` blocks of 16 x 16, summed over tiles in shared memory.
-template <int Down, int Across>
+///
+/// Unless `BiasStride` is 0, eight more columns sum the gradient of every `BiasStride`-th tile, for the biases.
+template <int Down, int Across, int BiasStride>
 class GradientPatch {
 public:
-    Tile<FloatPair, 16 * Across> sums[Down] = {};
+    using Sums = Tile<FloatPair, 16 * Across + (BiasStride != 0 ? 8 : 0)>;
+
+    Sums sums[Down] = {};
 
     /// Adds `Count` records. The pointers are to the first record's slots. Only `down` by `across` blocks exist.
     template <int Count>
     KILN_DEVICE void add(StoredPair* units, const StoredPair* gradient, const StoredPair* input, int record_pairs,
-                         int down, int across) {
+                         int down, int across, int first_tile = 0) {
         float largest = unit_;
 #pragma unroll
         for (int i = 0; i < Count; ++i) largest = fmaxf(largest, unit_in(units + i * record_pairs));
         if (largest != unit_) change_unit(largest);
         const float inverse = inverse_of_unit(unit_);
-#pragma unroll(TCNN_HALF_PRECISION ? (Count < 4 ? Count : 4) : 1)
+#pragma unroll(KILN_16_BITS ? (Count < 4 ? Count : 4) : 1)
         for (int i = 0; i < Count; ++i) {
             const int record = i * record_pairs;
-            add_tile(gradient + record, input + record, unit_in(units + record) * inverse, down, across);
+            add_tile(gradient + record, input + record, unit_in(units + record) * inverse, down, across,
+                     BiasStride == 1 || (BiasStride == 2 && (first_tile + i) % 2 == 0));
         }
     }
 
@@ -43,8 +51,11 @@ public:
         change_unit(1);
     }
 
-    /// Adds true values to the flat gradient.
-    KILN_DEVICE void flush(const TrainArgs& args, const TapedMatrix& matrix, int first_output, int first_input) const {
+    /// Adds true values to the flat gradient. Blocks that add to the same elements must differ in `copy`.
+    KILN_DEVICE void flush(const TrainArgs& args, const TapedMatrix& matrix, int first_output, int first_input,
+                           u32 copy) const {
+        const Ledger& ledger = args.ledger;
+        float* gradients = ledger.network != nullptr ? ledger.network + copy * ledger.network_stride : args.gradients;
         const bool pairs_align = matrix.inputs % 2 == 0 && matrix.first_param % 2 == 0;
         bool tame = true;
 #pragma unroll
@@ -55,7 +66,7 @@ public:
                 const int input = first_input + sums[block].column_of(i);
                 if (output >= matrix.outputs || input >= matrix.inputs) continue;
                 const FloatPair pair = times(sums[block].pairs[i], FloatPair{args.weight, args.weight});
-                float* target = args.gradients + matrix.first_param + (output * matrix.inputs + input);
+                float* target = gradients + matrix.first_param + (output * matrix.inputs + input);
                 tame = tame && is_tame(pair.low) && is_tame(pair.high);
                 if (pairs_align) {
                     const float both[2] = {pair.low, pair.high};
@@ -64,6 +75,14 @@ public:
                     atomicAdd(target, pair.low);
                     if (input + 1 < matrix.inputs) atomicAdd(target + 1, pair.high);
                 }
+            }
+#pragma unroll
+            for (int i = 4 * Across; i < Sums::kPairs; ++i) {
+                const int output = first_output + 16 * block + sums[block].row_of(i);
+                if (output >= matrix.outputs || first_input != 0 || lane_index() % 4 != 0) continue;
+                const float sum = sums[block].pairs[i].low * args.weight;
+                tame = tame && is_tame(sum);
+                atomicAdd(gradients + matrix.first_bias + output, sum);
             }
         }
         if (!tame) note_non_finite(args);
@@ -79,8 +98,9 @@ private:
         unit_ = unit;
     }
 
-#if TCNN_HALF_PRECISION
-    KILN_DEVICE void add_tile(const HalfPair* gradient, const HalfPair* input, float factor, int down, int across) {
+#if KILN_16_BITS
+    KILN_DEVICE void add_tile(const HalfPair* gradient, const HalfPair* input, float factor, int down, int across,
+                              bool for_biases) {
         const HalfPair factors = ptx::narrow(FloatPair{factor, factor});
         const u32 gradient_rows = ptx::base_address(gradient + 4 * lane_index());
         const u32 input_rows = ptx::base_address(input + 4 * lane_index());
@@ -103,19 +123,28 @@ private:
                 MmaSync<FloatPair>::add_step(sums[block].pairs + 4 * column + 2, left[block], right + 2);
             }
         }
+        if constexpr (BiasStride != 0) {
+            const HalfPair ones[2] = {{kOnes.bits}, {kOnes.bits}};
+#pragma unroll
+            for (int block = 0; block < Down; ++block) {
+                if (for_biases) MmaSync<FloatPair>::add_step(sums[block].pairs + 4 * Across, left[block], ones);
+            }
+        }
     }
 #else
-    KILN_DEVICE void add_tile(const FloatPair* gradient, const FloatPair* input, float factor, int down, int across) {
+    KILN_DEVICE void add_tile(const FloatPair* gradient, const FloatPair* input, float factor, int down, int across,
+                              bool for_biases) {
 #pragma unroll 2
         for (int row = 0; row < kTileRows; ++row) {
 #pragma unroll
             for (int block = 0; block < Down; ++block) {
 #pragma unroll
-                for (int i = 0; i < 4 * Across; ++i) {
+                for (int i = 0; i < Sums::kPairs; ++i) {
                     const int output = (block < down ? 16 * block : 0) + sums[block].row_of(i);
                     const int column = sums[block].column_of(i / 4 < across ? i : 0);
                     const float left = reinterpret_cast<const float*>(gradient)[Tape::element_at(row, output)] * factor;
-                    const FloatPair right = input[Tape::element_at(row, column) / 2];
+                    const FloatPair right = i < 4 * Across ? input[Tape::element_at(row, column) / 2]
+                                                           : FloatPair{for_biases ? 1.0F : 0.0F, 0};
                     FloatPair& sum = sums[block].pairs[i];
                     sum = {fmaf(left, right.low, sum.low), fmaf(left, right.high, sum.high)};
                 }

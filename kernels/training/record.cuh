@@ -17,7 +17,7 @@ KILN_DEVICE void note_non_finite(const TrainArgs& args) {
 
 KILN_DEVICE void run_clear(const ClearArgs& args) {
     const i64 first = i64{blockIdx.x} * blockDim.x + threadIdx.x;
-    if (first == 0) *args.record = {};
+    if (first == 0 && args.record != nullptr) *args.record = {};
     for (i64 i = first; i < args.count / 4; i += i64{gridDim.x} * blockDim.x) {
         reinterpret_cast<Vector<float, 4>*>(args.gradients)[i] = {};
     }

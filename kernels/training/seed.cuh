@@ -1,144 +1,91 @@
 // Where the backward pass starts: the gradient of the last layer's sums, from a loss or from the caller.
-//
-// No fixed loss scale suits every batch, so each tile gets a unit of its own: a power of two that brings its largest
-// gradient to between 4 and 8. Gradients are kept as multiples of it, and fp32 arithmetic undoes it at the end.
 #pragma once
 
-#include "tape.cuh"
 #include "training/losses.cuh"
+#include "training/orders.cuh"
 #include "training/record.cuh"
-#include "training/slopes.cuh"
+#include "training/signals.cuh"
 
 namespace kiln::device {
 
-/// The first slot of each record holds the tile's unit.
-constexpr int kUnitSlot = 0;
-
-KILN_DEVICE float& unit_in(StoredPair* slot) {
-    return *reinterpret_cast<float*>(slot);
-}
-
-/// Of a power of two, exactly.
-KILN_DEVICE float inverse_of_unit(float unit) {
-    return __uint_as_float((254U << 23) - __float_as_uint(unit));
-}
-
-constexpr float kLeastUnit = 0x1p-120F;
-
-KILN_DEVICE float unit_for(float largest_in_lane) {
-    float largest = largest_in_lane;
-#pragma unroll
-    for (int bit = 1; bit < kWarpSize; bit *= 2) largest = fmaxf(largest, from_lane(largest, lane_index() ^ bit));
-    const float power = __uint_as_float(__float_as_uint(largest) & 0x7F800000U);
-    return fminf(fmaxf(power / 4, kLeastUnit), 1 / kLeastUnit);
-}
-
-/// Leaves out what is not finite, which would otherwise flush the gradients of the other rows to 0.
-template <int Columns>
-KILN_DEVICE float largest_of(const Tile<FloatPair, Columns>& tile) {
-    float largest = 0;
-#pragma unroll
-    for (const FloatPair& pair : tile.pairs) {
-        // Adding x * 0 turns infinity into NaN, which fmaxf ignores.
-        largest = fmaxf(largest, fmaxf(fmaf(pair.low, 0, fabsf(pair.low)), fmaf(pair.high, 0, fabsf(pair.high))));
-    }
-    return largest;
-}
-
-template <class Pair, int Columns>
-KILN_DEVICE Tile<FloatPair, Columns> scaled(const Tile<Pair, Columns>& tile, float factor) {
-    Tile<FloatPair, Columns> result;
-#pragma unroll
-    for (int i = 0; i < Columns / 4; ++i) result.pairs[i] = times(widen(tile.pairs[i]), FloatPair{factor, factor});
-    return result;
-}
-
-template <int Outputs, Activation OutputActivation, Loss Kind>
+template <int Outputs, class OutputActivation, Loss Kind>
 class Seed {
 public:
+    using Order = FirstOrder;
     static constexpr int kOutputs = Outputs;
 
     KILN_DEVICE explicit Seed(const TrainArgs& args) : args_(args) {}
 
-    /// The forward pass gives the memory system time to bring a warp's targets near.
-    KILN_DEVICE void prefetch(i64 first_row) const {
-        const i64 row = first_row + lane_index();
-        const i64 row_bytes = args_.signal.row_stride * (args_.signal.is_half ? 2 : 4);
-        if (row < args_.rows) ptx::prefetch(static_cast<const char*>(args_.signal.data) + row * row_bytes);
-    }
-
-    /// The targets, or the caller's gradient, for a tile of sums.
-    template <int Width>
-    [[nodiscard]] KILN_DEVICE Tile<FloatPair, Width> read_signal(i64 first_row, int first_column) const {
-        return read_tile<Width>(args_.signal, first_row, first_column);
-    }
-
-    /// A tile's columns must come in order, from 0. Padding gets a gradient of 0.
-    template <class Sum, int Width>
-    KILN_DEVICE Tile<FloatPair, Width> gradient(const Tile<Sum, Width>& sums, const Tile<FloatPair, Width>& signal,
-                                                i64 first_row, int first_column) {
-        if (Kind == Loss::relative_l2_luminance && first_column == 0) {
-            luminance_[0] = luminance_of(sums.pairs[0]);
-            luminance_[1] = luminance_of(sums.pairs[1]);
-        }
-        Tile<FloatPair, Width> pdf;
-        if (args_.pdf.data != nullptr) {
-            pdf = read_tile<Width>(args_.pdf, first_row, first_column);
+    /// The forward pass gives the memory system time to bring the targets of some tiles near.
+    template <int Tiles>
+    KILN_DEVICE void begin(i64 first_row) {
+        if constexpr (kReadsEarly) {
+#pragma unroll
+            for (int tile = 0; tile < Tiles; ++tile) {
+                early_[tile] =
+                    Views::template read<kStepDepth>(args_.signal, args_.rows, first_row + tile * kTileRows, 0);
+            }
         } else {
-#pragma unroll
-            for (FloatPair& pair : pdf.pairs) pair = {1, 1};
+            const i64 row = first_row + lane_index();
+            const i64 row_bytes = args_.signal.row_stride * (args_.signal.is_short ? 2 : 4);
+            if (row < args_.rows) ptx::prefetch(static_cast<const char*>(args_.signal.data) + row * row_bytes);
         }
-        Tile<FloatPair, Width> result = {};
+    }
+
+    /// Columns must come in order, from 0. Padding gets a gradient of 0.
+    template <class Sum, int Width, int Tiles>
+    KILN_DEVICE void gradients(const Tile<Sum, Width> (&sums)[Tiles], Tile<FloatPair, Width> (&results)[Tiles],
+                               i64 first_row, int first_column) {
 #pragma unroll
-        for (int i = 0; i < live_pairs(Width); ++i) {
-            const bool has_row = first_row + sums.row_of(i) < args_.rows;
-            const int column = first_column + sums.column_of(i);
-            const FloatPair z = widen(sums.pairs[i]);
-            const float luminance = luminance_[i % 2];
-            result.pairs[i] = {
-                element(has_row && column < Outputs, z.low, signal.pairs[i].low, pdf.pairs[i].low, luminance),
-                element(has_row && column + 1 < Outputs, z.high, signal.pairs[i].high, pdf.pairs[i].high, luminance)};
+        for (int tile = 0; tile < Tiles; ++tile) {
+            const i64 row = first_row + tile * kTileRows;
+            if constexpr (kReadsEarly) {
+                results[tile] = gradient(sums[tile], early_[tile], luminances_[tile], row, first_column);
+            } else {
+                const auto signal = Views::template read<Width>(args_.signal, args_.rows, row, first_column);
+                results[tile] = gradient(sums[tile], signal, luminances_[tile], row, first_column);
+            }
         }
-        return result;
     }
 
     /// Adds the warp's share to the step's loss.
     KILN_DEVICE void report() {
         if (!args_.with_loss) return;
-#pragma unroll
-        for (int bit = 1; bit < kWarpSize; bit *= 2) loss_ += from_lane(loss_, lane_index() ^ bit);
+        loss_ = sum_over_warp(loss_);
         if (lane_index() != 0 || loss_ == 0) return;
-        atomicAdd(&args_.record->loss, loss_);
+        atomicAdd(&args_.record->loss, double{loss_});
         if (!is_tame(loss_)) note_non_finite(args_);
     }
 
 private:
-    static KILN_DEVICE constexpr int live_pairs(int width) {
-        return Outputs < width ? (Outputs + 7) / 8 * 2 : width / 4;
-    }
+    using Views = Signals<Outputs>;
 
-    /// Elements that do not exist repeat ones that do. With no branch between them, the loads all wait together.
-    template <int Width>
-    [[nodiscard]] KILN_DEVICE Tile<FloatPair, Width> read_tile(const MatrixView& view, i64 first_row,
-                                                               int first_column) const {
-        return view.is_half ? read_tile_as<Half, Width>(view, first_row, first_column)
-                            : read_tile_as<float, Width>(view, first_row, first_column);
-    }
+    /// A few targets can wait in registers.
+    static constexpr bool kReadsEarly = Outputs <= 8;
 
-    template <class T, int Width>
-    [[nodiscard]] KILN_DEVICE Tile<FloatPair, Width> read_tile_as(const MatrixView& view, i64 first_row,
-                                                                  int first_column) const {
-        Tile<FloatPair, Width> tile = {};
-#pragma unroll
-        for (int i = 0; i < live_pairs(Width); ++i) {
-            const i64 row = first_row + tile.row_of(i);
-            const T* values = static_cast<const T*>(view.data) + (row < args_.rows ? row : 0) * view.row_stride;
-            const int column = first_column + tile.column_of(i);
-            tile.pairs[i] = {
-                widen(ptx::load_constant(values + (column < Outputs ? column : 0) * view.col_stride)),
-                widen(ptx::load_constant(values + (column + 1 < Outputs ? column + 1 : 0) * view.col_stride))};
+    template <class Sum, int Width>
+    KILN_DEVICE Tile<FloatPair, Width> gradient(const Tile<Sum, Width>& sums, const Tile<FloatPair, Width>& signal,
+                                                float (&luminances)[2], i64 first_row, int first_column) {
+        if (Kind == Loss::relative_l2_luminance && first_column == 0) {
+            luminances[0] = luminance_of(sums.pairs[0]);
+            luminances[1] = luminance_of(sums.pairs[1]);
         }
-        return tile;
+        const auto pdf = Views::template read_or<Width>(1, args_.pdf, args_.rows, first_row, first_column);
+        Tile<FloatPair, Width> predictions = {};
+        Tile<FloatPair, Width> result = {};
+#pragma unroll
+        for (int i = 0; i < Views::live_pairs(Width); ++i) {
+            const bool has_row = first_row + sums.row_of(i) < args_.rows;
+            const int column = first_column + sums.column_of(i);
+            const FloatPair z = widen(sums.pairs[i]);
+            const float luminance = luminances[i % 2];
+            predictions.pairs[i] = activate_pair<OutputActivation>(z);
+            result.pairs[i] = {
+                element(has_row && column < Outputs, z.low, signal.pairs[i].low, pdf.pairs[i].low, luminance),
+                element(has_row && column + 1 < Outputs, z.high, signal.pairs[i].high, pdf.pairs[i].high, luminance)};
+        }
+        Views::write(predictions, args_.predictions, args_.rows, first_row, first_column);
+        return result;
     }
 
     KILN_DEVICE float element(bool exists, float z, float signal, float pdf, float luminance) {
@@ -165,7 +112,8 @@ private:
     }
 
     const TrainArgs& args_;
-    float luminance_[2] = {};
+    Tile<FloatPair, kStepDepth> early_[2] = {};
+    float luminances_[2][2] = {};
     float loss_ = 0;
 };
 

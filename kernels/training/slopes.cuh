@@ -6,19 +6,12 @@
 
 namespace kiln::device {
 
-KILN_DEVICE HalfPair times(HalfPair a, HalfPair b) {
-    return ptx::multiply(a, b);
-}
-KILN_DEVICE FloatPair times(FloatPair a, FloatPair b) {
-    return {a.low * b.low, a.high * b.high};
-}
-
-template <Activation Kind>
+template <class Kind>
 KILN_DEVICE Dual<1> activate_with_slope(float z) {
     return activate<Kind>(Dual<1>{z, {1}});
 }
 
-template <Activation Kind, int Columns>
+template <class Kind, int Columns>
 struct Slopes {
     static constexpr int kPairs = Columns / 4;
 
@@ -37,7 +30,7 @@ struct Slopes {
 };
 
 template <int Columns>
-struct Slopes<Activation::none, Columns> {
+struct Slopes<activations::None, Columns> {
     static constexpr int kPairs = 0;
 
     StoredPair pairs[1];
@@ -48,10 +41,10 @@ struct Slopes<Activation::none, Columns> {
     [[nodiscard]] KILN_DEVICE StoredPair apply(int /*pair*/, StoredPair gradient) const { return gradient; }
 };
 
-#if TCNN_HALF_PRECISION
+#if KILN_16_BITS
 /// One bit a sum, so sixteen pairs share a register.
 template <int Columns>
-struct Slopes<Activation::relu, Columns> {
+struct Slopes<activations::Relu, Columns> {
     static constexpr int kPairs = (Columns / 4 + 15) / 16;
 
     HalfPair pairs[kPairs] = {};
@@ -70,14 +63,35 @@ private:
 };
 #endif
 
-/// From the gradient of a layer's activations to that of its sums.
-template <class LayerSlopes, int Columns, int Tiles>
-KILN_DEVICE void apply_slopes(const LayerSlopes (&slopes)[Tiles], Operand<Columns> (&gradient)[Tiles]) {
+/// A keeper for `Dense::apply`.
+template <class Kind, int Columns, int Tiles>
+struct TileSlopes {
+    Slopes<Kind, Columns> tiles[Tiles];
+
+    template <class, class Sums, class LayerBias>
+    KILN_DEVICE void activate(const Sums (&sums)[Tiles], const LayerBias& bias, Operand<Columns> (&results)[Tiles],
+                              int first_pair) {
 #pragma unroll
-    for (int tile = 0; tile < Tiles; ++tile) {
+        for (int tile = 0; tile < Tiles; ++tile) {
 #pragma unroll
-        for (int i = 0; i < Columns / 4; ++i) gradient[tile].pairs[i] = slopes[tile].apply(i, gradient[tile].pairs[i]);
+            for (int i = 0; i < Sums::kPairs; ++i) {
+                const StoredPair activated = bias.template activated<Kind>(sums[tile].pairs[i], i);
+                results[tile].pairs[first_pair + i] = activated;
+                tiles[tile].observe(first_pair + i, bias.added(sums[tile].pairs[i], i), activated);
+            }
+        }
     }
-}
+
+    /// From the gradient of a layer's activations to that of its sums.
+    template <class AnyTape>
+    KILN_DEVICE void apply(const AnyTape& /*tape*/, Operand<Columns> (&gradient)[Tiles]) const {
+#pragma unroll
+        for (int tile = 0; tile < Tiles; ++tile) {
+#pragma unroll
+            for (int i = 0; i < Columns / 4; ++i)
+                gradient[tile].pairs[i] = tiles[tile].apply(i, gradient[tile].pairs[i]);
+        }
+    }
+};
 
 }  // namespace kiln::device

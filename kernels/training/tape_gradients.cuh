@@ -6,6 +6,7 @@
 namespace kiln::device {
 
 /// A block sums a square of one matrix over a run of rows, which pass through a ring in shared memory.
+template <int BiasStride>
 class TapeGradient {
 public:
     static constexpr int kThreads = 256;
@@ -27,7 +28,7 @@ public:
         const int down = warp % 4 * 2;
         const int across = warp / 4 * 4;
 
-        GradientPatch<2, 4> patch;
+        GradientPatch<2, 4, BiasStride> patch;
         for (int round = first; round < first + kBuffers - 1; ++round) fill(round, last);
         for (int round = first; round < last; ++round) {
             ptx::wait_for_copies<kBuffers - 2>();
@@ -35,13 +36,13 @@ public:
             fill(round + kBuffers - 1, last);
             if (down >= blocks_down_ || across >= blocks_across_) continue;
             StoredPair* record = buffer(round);
-            patch.add<kTilesPerRound>(record + 2 * kSidePairs, record + 4 * down * kWarpSize,
-                                      record + kSidePairs + 4 * across * kWarpSize, kRecordPairs, blocks_down_ - down,
-                                      blocks_across_ - across);
+            patch.template add<kTilesPerRound>(record + 2 * kSidePairs, record + 4 * down * kWarpSize,
+                                               record + kSidePairs + 4 * across * kWarpSize, kRecordPairs,
+                                               blocks_down_ - down, blocks_across_ - across, round * kTilesPerRound);
         }
         ptx::wait_for_copies<0>();
         patch.leave_units();
-        patch.flush(args_, matrix_, first_output_ + 16 * down, first_input_ + 16 * across);
+        patch.flush(args_, matrix_, first_output_ + 16 * down, first_input_ + 16 * across, blockIdx.y);
     }
 
 private:
@@ -88,9 +89,9 @@ private:
 };
 
 /// Neighbouring blocks take the squares of the same rows, so that they share what they read through the cache.
-template <int Count>
+template <int BiasStride, int Count>
 KILN_DEVICE void run_tape_gradients(const TrainArgs& args, const TapedMatrix (&matrices)[Count]) {
-    constexpr int kSide = TapeGradient::kSide;
+    constexpr int kSide = TapeGradient<BiasStride>::kSide;
     auto square = static_cast<int>(blockIdx.x);
 #pragma unroll 1
     for (int layer = 0; layer < Count; ++layer) {
@@ -98,7 +99,7 @@ KILN_DEVICE void run_tape_gradients(const TrainArgs& args, const TapedMatrix (&m
         const int down = (matrix.outputs + kSide - 1) / kSide;
         const int squares = down * ((matrix.inputs + kSide - 1) / kSide);
         if (square < squares) {
-            TapeGradient(args, matrix, square % down * kSide, square / down * kSide).run();
+            TapeGradient<BiasStride>(args, matrix, square % down * kSide, square / down * kSide).run();
             return;
         }
         square -= squares;

@@ -1,7 +1,5 @@
 #include "codegen/encoding_source.hpp"
 
-#include "plan/plan.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -23,7 +21,7 @@ std::string literal(float value) {
 
 class EncodingWriter {
 public:
-    explicit EncodingWriter(const Spec& spec) : table_offsets_(table_offsets(spec)) {}
+    EncodingWriter(const Spec& spec, const Plan& plan) : plan_(plan), table_offsets_(table_offsets(spec)) {}
 
     std::string source(const Encoding& encoding) && {
         const std::string type = padded_type(encoding);
@@ -86,7 +84,8 @@ struct Table{number} {{
     static constexpr GridShape kShape = {{
         .first_input = {first_input}, .dims = {dims}, .levels = {count}, .features = {features},
         .interpolation = Interpolation::{interpolation}, .hash = GridHash::{hash},
-        .fixed_point = {fixed_point}, .stochastic = {stochastic}, .first_param = {first_param}, .first_copy = {first_copy}}};
+        .fixed_point = {fixed_point}, .stochastic = {stochastic}, .first_param = {first_param},
+        .first_copy = {first_copy}, .first_gathered = {first_gathered}}};
     static KILN_DEVICE GridLevel level(int index) {{ return kLevels{number}[index]; }}
 }};
 
@@ -97,7 +96,7 @@ struct Table{number} {{
             fmt::arg("interpolation", kInterpolations[static_cast<int>(grid.interpolation)]),
             fmt::arg("hash", kHashes[static_cast<int>(grid.hash)]), fmt::arg("fixed_point", grid.fixed_point_pos),
             fmt::arg("stochastic", grid.stochastic_interpolation), fmt::arg("first_param", grid.param_offset),
-            fmt::arg("first_copy", table_offsets_[number]));
+            fmt::arg("first_copy", table_offsets_[number]), fmt::arg("first_gathered", plan_.first_gathered[number]));
         return fmt::format("Grid<Table{}>", number);
     }
 
@@ -110,6 +109,7 @@ struct Table{number} {{
         return fmt::format("{}<\n    {}>", kReductions[static_cast<int>(reduction)], fmt::join(parts, ",\n    "));
     }
 
+    const Plan& plan_;
     std::vector<std::int64_t> table_offsets_;
     std::string declarations_;
     std::size_t grids_ = 0;
@@ -118,8 +118,8 @@ struct Table{number} {{
 
 }  // namespace
 
-std::string encoding_source(const Spec& spec) {
-    return EncodingWriter(spec).source(spec.encoding);
+std::string encoding_source(const Spec& spec, const Plan& plan) {
+    return EncodingWriter(spec, plan).source(spec.encoding);
 }
 
 }  // namespace kiln::detail

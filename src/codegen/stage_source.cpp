@@ -1,61 +1,68 @@
 #include "codegen/stage_source.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include "codegen/network_source.hpp"
 
-#include <functional>
+#include <fmt/format.h>
 
 namespace kiln::detail {
 namespace {
 
-constexpr std::string_view kActivations[] = {"none", "relu",        "leaky_relu", "sigmoid",  "silu",
-                                             "tanh", "exponential", "sine",       "softplus", "squareplus"};
 constexpr std::string_view kLosses[] = {"l2",   "relative_l2", "relative_l2_luminance", "l1",       "relative_l1",
                                         "mape", "smape",       "cross_entropy",         "variance", "huber"};
-constexpr std::string_view kListSeparator = ",\n        ";
-
-std::string activation_name(Activation activation) {
-    return fmt::format("Activation::{}", kActivations[static_cast<int>(activation)]);
-}
 
 class StageWriter {
 public:
-    StageWriter(const Spec& spec, const Plan& plan, const Stage& stage) : spec_(spec), plan_(plan), stage_(stage) {}
+    StageWriter(const Spec& spec, const Plan& plan, const Stage& stage)
+        : spec_(spec), plan_(plan), stage_(stage), network_(spec, plan) {}
 
     StageSource write() && {
+        const int threads = stage_.threads;
+        if (is_second_order()) source_.includes.emplace_back("training/second_order.cuh");
         switch (stage_.kind) {
+            case StageKind::gather: over_levels("gather.cuh", fmt::format("Gather<{}>", threads)); break;
             case StageKind::encode:
-                call("encode.cuh", "run_encode<{}, {}, Encoding, {}>", stage_.threads, plan_.unrolled_encoding,
-                     destination());
+                call("encode.cuh", "run_encode<{}, {}, Encoding, {}>", threads, plan_.unrolled_encoding, destination());
+                break;
+            case StageKind::encode_tangents:
+                call("training/second_order.cuh", "run_encode_tangents<{}, {}, Encoding, {}>", threads, spec_.n_inputs,
+                     stage_.destination == Destination::tape);
                 break;
             case StageKind::fused:
                 name_product_and_weights();
-                name("Network", inference_network());
-                call("fused.cuh", "run_fused<{}, {}, Product, Weights, {}, Network, {}>", stage_.threads, stage_.tiles,
+                name("Network", network_.mlp());
+                call("fused.cuh", "run_fused<{}, {}, Product, Weights, {}, Network, {}>", threads, stage_.tiles,
                      row_source(), destination());
                 break;
-            case StageKind::layer:
-                name_product_and_weights();
-                name("Layer", dense(plan_.matrices[stage_.matrix]));
-                call(plan_.is_training ? "training/destinations.cuh" : "layered.cuh",
-                     "run_layer<{}, Product, Weights, Layer, {}>", stage_.threads, destination());
-                break;
+            case StageKind::layer: write_layer(); break;
             case StageKind::chain: write_chain(); break;
             case StageKind::seed:
-                call("training/destinations.cuh", "run_seed<{}, {}, {}>", stage_.threads,
+                call("training/destinations.cuh", "run_seed<{}, {}, {}>", threads,
                      stage_.destination == Destination::tape, seed());
                 break;
             case StageKind::tape_gradients: write_tape_gradients(); break;
-            case StageKind::scatter: write_scatter(); break;
+            case StageKind::settle_network:
+                call("training/ledger.cuh", "run_settle_network<{}>", n_network_params(spec_));
+                break;
+            case StageKind::bound_levels:
+                over_levels("training/ledger.cuh", fmt::format("BoundLevel<{}, {}, Encoding>", threads, order()));
+                break;
+            case StageKind::local_scatter: write_scatter("LocalScatter"); break;
+            case StageKind::scatter: write_scatter("Scatter"); break;
+            case StageKind::settle_levels:
+                over_levels("training/ledger.cuh", fmt::format("SettleLevel<{}>", threads));
+                break;
             case StageKind::input_gradient:
-                call("training/input_gradient.cuh", "run_input_gradient<{}, {}, Encoding>", stage_.threads,
-                     spec_.n_inputs);
+                call("training/input_gradient.cuh", "run_input_gradient<{}, {}, {}, Encoding>", threads, spec_.n_inputs,
+                     order());
                 break;
         }
         return std::move(source_);
     }
 
 private:
+    [[nodiscard]] bool is_second_order() const { return plan_.operation == Operation::second_order; }
+    [[nodiscard]] std::string_view order() const { return is_second_order() ? "SecondOrder" : "FirstOrder"; }
+
     void name(std::string_view alias, std::string_view type) {
         source_.body += fmt::format("    using {} = {};\n", alias, type);
     }
@@ -67,112 +74,60 @@ private:
     }
 
     void name_product_and_weights() {
-        const std::string_view sum = plan_.half_sums ? "HalfPair" : "FloatPair";
-        if (plan_.instruction == Instruction::fma) {
-            source_.includes.emplace_back("products/fma.cuh");
-            name("Product", "Fma");
-        } else if (plan_.instruction == Instruction::wgmma) {
-            source_.includes.emplace_back("products/wgmma.cuh");
-            name("Product", fmt::format("Wgmma<{}>", sum));
-        } else {
-            source_.includes.emplace_back("products/mma_sync.cuh");
-            name("Product", fmt::format("MmaSync<{}>", sum));
-        }
+        source_.includes.push_back(network_.product_header());
+        name("Product", network_.product());
         const std::string sizes = fmt::format("{}, {}", stage_.threads, stage_.weight_bytes);
+        std::string weights;
         if (stage_.slabs == 0) {
-            name("Weights", fmt::format("ResidentWeights<Product, {}>", sizes));
+            weights = fmt::format("ResidentWeights<Product, {}>", sizes);
         } else if (plan_.architecture.bulk_copies) {
             source_.includes.emplace_back("bulk_weights.cuh");
-            name("Weights", fmt::format("BulkStreamedWeights<{}, {}>", sizes, stage_.slabs));
+            weights = fmt::format("BulkStreamedWeights<{}, {}>", sizes, stage_.slabs);
         } else {
-            name("Weights", fmt::format("StreamedWeights<Product, {}, {}>", sizes, stage_.slabs));
+            weights = fmt::format("StreamedWeights<Product, {}, {}>", sizes, stage_.slabs);
         }
+        name("Weights", network_.with_biases(weights, plan_.matrices[stage_.matrix]));
     }
 
     [[nodiscard]] std::string destination() const {
+        const int columns = stage_.columns;
         switch (stage_.destination) {
-            case Destination::output: return fmt::format("Output<{}>", stage_.columns);
-            case Destination::tape: return fmt::format("ToTape<{}>", stage_.columns);
-            case Destination::tape_with_slopes: return fmt::format("ToTapeWithSlopes<{}>", stage_.columns);
-            case Destination::feature_gradient: return fmt::format("ToFeatureGradient<{}>", stage_.columns);
+            case Destination::output: return fmt::format("Output<{}>", columns);
+            case Destination::columns: return fmt::format("ToColumns<{}>", columns);
+            case Destination::tape: return fmt::format("ToTape<{}>", columns);
+            case Destination::tape_with_slopes: return fmt::format("ToTapeWithSlopes<{}, {}>", columns, order());
+            case Destination::feature_gradient: return fmt::format("ToFeatureGradient<{}, false>", columns);
+            case Destination::feature_gradient_sum: return fmt::format("ToFeatureGradient<{}, true>", columns);
             case Destination::tape_through_slopes: break;
         }
         const Layer& earlier = spec_.layers[plan_.matrices[stage_.matrix].layer - 1];
-        return fmt::format("ToTapeThroughSlopes<{}, {}>", stage_.columns, activation_name(earlier.activation));
+        return fmt::format("ToTapeThroughSlopes<{}, {}, {}>", columns, order(), activation_type(earlier));
     }
 
     [[nodiscard]] std::string row_source() const {
-        return plan_.stages.front().kind == StageKind::encode
+        return plan_.has_stage(StageKind::encode) || is_second_order()
                    ? fmt::format("TapedRows<{}>", spec_.encoding.width)
                    : fmt::format("EncodedRows<Encoding, {}>", spec_.n_inputs);
     }
 
     [[nodiscard]] std::string seed() const {
-        const Activation activation = spec_.layers.empty() ? Activation::none : spec_.layers.back().activation;
-        return fmt::format("Seed<{}, {}, Loss::{}>", spec_.n_outputs, activation_name(activation),
+        if (is_second_order()) return fmt::format("TangentSeed<{}, {}>", spec_.n_outputs, network_.output_activation());
+        return fmt::format("Seed<{}, {}, Loss::{}>", spec_.n_outputs, network_.output_activation(),
                            kLosses[static_cast<int>(spec_.loss.kind)]);
     }
 
-    /// In training the output activation belongs to the seed.
-    [[nodiscard]] std::string dense(const MatrixPlan& matrix) const {
-        const bool is_linear = matrix.transposed || (plan_.is_training && matrix.layer + 1 == spec_.layers.size());
-        const bool is_whole = matrix.slab_depth == matrix.inputs && matrix.bands == 1;
-        return fmt::format("Dense<{}, {}, {}{}>", matrix.inputs, matrix.band_outputs * matrix.bands,
-                           activation_name(is_linear ? Activation::none : spec_.layers[matrix.layer].activation),
-                           is_whole ? "" : fmt::format(", {}, {}", matrix.slab_depth, matrix.bands));
-    }
-
-    /// Lists `type(layer, count)` for each run of like layers. The first and the last layer stand alone.
-    [[nodiscard]] std::string list_runs(const std::function<std::string(std::size_t, std::size_t)>& type) const {
-        const std::size_t last = spec_.layers.size() - 1;
-        const auto alike = [&](const Layer& a, const Layer& b) {
-            return a.inputs == b.inputs && a.outputs == b.outputs && a.activation == b.activation;
-        };
-        std::vector<std::string> runs;
-        for (std::size_t layer = 0; layer <= last;) {
-            std::size_t count = 1;
-            const bool may_repeat = layer > 0 && plan_.shared_tile_slots == 0;
-            while (may_repeat && layer + count < last && alike(spec_.layers[layer], spec_.layers[layer + count]))
-                ++count;
-            runs.push_back(type(layer, count));
-            layer += count;
-        }
-        return fmt::format("\n        {}", fmt::join(runs, kListSeparator));
-    }
-
-    [[nodiscard]] std::string inference_network() const {
-        return fmt::format("Mlp<{}>", list_runs([&](std::size_t layer, std::size_t count) {
-                               const std::string type = dense(plan_.matrices[layer]);
-                               return count == 1 ? type : fmt::format("Repeat<{}, {}>", count, type);
-                           }));
-    }
-
-    [[nodiscard]] std::string taped_matrix(std::size_t layer) const {
-        const Layer& shape = spec_.layers[layer];
-        return fmt::format(
-            "TapedMatrix{{.outputs = {}, .inputs = {}, .first_param = {}, .input_slot = {}, .gradient_slot = {}}}",
-            shape.outputs, shape.inputs, shape.param_offset, plan_.taped[layer].input_slot,
-            plan_.taped[layer].gradient_slot);
-    }
-
-    [[nodiscard]] std::string trained_run(std::size_t layer, std::size_t count) const {
-        const TapedLayer& taped = plan_.taped[layer];
-        const PatchPlan& patch = taped.patch;
-        const std::string gradient = plan_.shared_tile_slots == 0
-                                         ? "NoGradient"
-                                         : fmt::format("BlockGradient<{}, {}, {}, {}>", patch.down, patch.across,
-                                                       patch.crew_down, patch.crew_across);
-        std::string type = fmt::format("Trained<{}, {},\n            {}, {}, {}>", dense(plan_.matrices[layer]),
-                                       dense(plan_.matrices[plan_.matrices.size() - 1 - layer]), taped_matrix(layer),
-                                       taped.slope_slot, gradient);
-        if (count == 1) return type;
-        return fmt::format("RepeatTrained<{}, {}, {}>", count, plan_.taped[layer + 1].input_slot - taped.input_slot,
-                           type);
+    void write_layer() {
+        const MatrixPlan& matrix = plan_.matrices[stage_.matrix];
+        name_product_and_weights();
+        name("Layer",
+             network_.dense(matrix, matrix.role != MatrixRole::forward || stage_.destination == Destination::columns));
+        call(plan_.is_training() ? "training/destinations.cuh" : "layered.cuh",
+             "run_layer<{}, {}, Product, Weights, Layer, {}>", stage_.threads, plan_.tile_stride(), destination());
     }
 
     void write_chain() {
         name_product_and_weights();
-        name("Network", fmt::format("Chain<{}>", list_runs(std::bind_front(&StageWriter::trained_run, this))));
+        name("Network", network_.chain());
         source_.body += fmt::format(
             "    constexpr ChainShape kShape = {{.threads = {}, .tiles = {}, .tile_slots = {}, .shared_tape_offset = "
             "{}}};\n",
@@ -184,23 +139,36 @@ private:
     void write_tape_gradients() {
         source_.declarations = "\nstatic __constant__ const TapedMatrix kMatrices[] = {\n";
         for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) {
-            source_.declarations += fmt::format("    {},\n", taped_matrix(layer));
+            source_.declarations += fmt::format("    {},\n", network_.taped_matrix(layer));
         }
         source_.declarations += "};\n";
         source_.includes.emplace_back("training/tape_gradients.cuh");
-        source_.body = "    run_tape_gradients(args, kMatrices);\n";
+        source_.body = fmt::format("    run_tape_gradients<{}>(args, kMatrices);\n", network_.bias_stride());
     }
 
-    void write_scatter() {
+    void write_scatter(std::string_view work) {
+        over_levels("training/scatter.cuh", fmt::format("{}<{}, {}, Encoding, {}>", work, stage_.threads, order(),
+                                                        spec_.deterministic ? "LedgerSums" : "FloatSums"));
+    }
+
+    void over_levels(std::string_view header, std::string_view work) {
+        source_.declarations = fmt::format("\nstatic __device__ const LevelJob {}_jobs[] = {{\n", stage_.kernel);
+        for (const device::LevelJob& job : stage_.levels) {
+            source_.declarations += fmt::format("    {{{}, {}, {}, {}, {}}},\n", job.grid, job.level, job.feature,
+                                                job.number, job.first_word);
+        }
+        source_.declarations += "};\n";
         std::string tables;
-        for (std::size_t grid = 0; grid < grids_of(spec_.encoding).size(); ++grid)
-            tables += fmt::format(", Table{}", grid);
-        call("training/scatter.cuh", "run_scatter<{}, {}, Encoding{}>", stage_.threads, stage_.shared_bytes, tables);
+        for (std::size_t grid = 0; grid < plan_.first_gathered.size(); ++grid) tables += fmt::format(", Table{}", grid);
+        source_.includes.emplace_back(header);
+        source_.body =
+            fmt::format("    run_level_job<{}{}>(args, {}_jobs[blockIdx.y]);\n", work, tables, stage_.kernel);
     }
 
     const Spec& spec_;
     const Plan& plan_;
     const Stage& stage_;
+    NetworkWriter network_;
     StageSource source_;
 };
 

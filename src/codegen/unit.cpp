@@ -19,8 +19,8 @@ std::string kernel(std::string_view name, std::string_view bounds, std::string_v
 }  // namespace
 
 std::string generate_source(const Spec& spec, const Plan& plan) {
-    std::set<std::string> includes = {"encodings/composite.cuh", "encodings/elementwise.cuh", "encodings/grid.cuh",
-                                      "encodings/harmonics.cuh", "pack.cuh"};
+    std::set<std::string> includes(kEncodingHeaders.begin(), kEncodingHeaders.end());
+    includes.insert("pack.cuh");
     std::string kernels;
     std::set<std::string_view> written;
     for (const Stage& stage : plan.stages) {
@@ -29,10 +29,10 @@ std::string generate_source(const Spec& spec, const Plan& plan) {
         includes.insert(source.includes.begin(), source.includes.end());
         const std::string bounds = fmt::format("__launch_bounds__({}, {}) ", stage.threads, stage.blocks);
         kernels += source.declarations +
-                   kernel(stage.kernel, bounds, plan.is_training ? "TrainArgs" : "InferArgs", source.body);
+                   kernel(stage.kernel, bounds, plan.is_training() ? "TrainArgs" : "InferArgs", source.body);
     }
     kernels += kernel(kPackKernel, "", "PackArgs", "    run_pack(args);\n");
-    if (plan.is_training) {
+    if (plan.is_training()) {
         includes.insert("training/record.cuh");
         kernels += kernel(kClearKernel, "", "ClearArgs", "    run_clear(args);\n");
     }
@@ -47,15 +47,16 @@ using namespace kiln::device;
 {encoding}{kernels})",
         fmt::arg("inputs", spec.n_inputs), fmt::arg("features", spec.encoding.width),
         fmt::arg("layers", spec.layers.size()), fmt::arg("outputs", spec.n_outputs),
-        fmt::arg("pass", plan.is_training ? "training" : "inference"), fmt::arg("plan", name_of(plan.kind)),
+        fmt::arg("pass", name_of(plan.operation)), fmt::arg("plan", name_of(plan.kind)),
         fmt::arg("target", plan.architecture.target()),
         fmt::arg("defines", fmt::format("{}", fmt::join(unit_defines(spec.precision, plan.architecture), " -D"))),
         fmt::arg("includes", fmt::format("{}", fmt::join(includes, "\"\n#include \""))),
-        fmt::arg("encoding", encoding_source(spec)), fmt::arg("kernels", kernels));
+        fmt::arg("encoding", encoding_source(spec, plan)), fmt::arg("kernels", kernels));
 }
 
 std::vector<std::string> unit_defines(Precision precision, const Architecture& architecture) {
     return {fmt::format("TCNN_HALF_PRECISION={}", precision == Precision::fp16 ? 1 : 0),
+            fmt::format("KILN_BFLOAT16={}", precision == Precision::bf16 ? 1 : 0),
             fmt::format("TCNN_MIN_GPU_ARCH={}", architecture.compute_capability)};
 }
 

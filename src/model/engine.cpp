@@ -42,6 +42,11 @@ WarmResult Engine::warm(std::string_view source, std::string_view entry, const C
     detail::find_kernel(binary, entry);
     WarmResult result;
     count(result, binary);
+    for (const NamedModel& model : options.models) {
+        const WarmResult of_model = warm(model.config, {.arch = target.arch});
+        result.compiled += of_model.compiled;
+        result.cached += of_model.cached;
+    }
     return result;
 }
 

@@ -1,5 +1,6 @@
 #include <kiln/engine.hpp>
 #include <kiln/kernel.hpp>
+#include <kiln/model.hpp>
 
 #include "base/access.hpp"
 #include "base/fail.hpp"
@@ -36,6 +37,12 @@ std::array<unsigned, 3> extent(const Dim3& size, std::string_view what) {
 }
 
 }  // namespace
+
+NamedModel::NamedModel(std::string function_name, Config description)
+    : name(std::move(function_name)), config(std::move(description)) {}
+
+NamedModel::NamedModel(std::string function_name, const Model& model)
+    : NamedModel(std::move(function_name), model.config()) {}
 
 Kernel Engine::compile(std::string_view source, std::string_view entry, const CompileOptions& options) const {
     const detail::Processor& processor = state_->processor("a CUDA kernel");

@@ -5,15 +5,17 @@
 #include "config/initial_params.hpp"
 #include "config/layer_weights.hpp"
 #include "io/checkpoint.hpp"
-#include "model/model_state.hpp"
+#include "model/calls.hpp"
+#include "model/views.hpp"
+
+#include <cstring>
 
 namespace kiln {
 namespace {
 
 std::vector<float> download_network(const detail::ModelState& state, const WeightsOptions& options) {
-    std::vector<float> params(static_cast<std::size_t>(detail::n_network_params(state.spec)));
-    state.weights(options.averaged).download(params, {.stream = options.stream});
-    return params;
+    return state.weights(options.averaged)
+        .download(options.stream, static_cast<std::size_t>(detail::n_network_params(state.spec)));
 }
 
 void publish(detail::ModelState& state, const StreamOptions& options) {
@@ -24,7 +26,14 @@ void publish(detail::ModelState& state, const StreamOptions& options) {
 }  // namespace
 
 Model::Model(const Engine& engine, const Config& config, const ModelOptions& options)
-    : state_(std::make_shared<detail::ModelState>(engine, config)) {
+    : state_(std::make_shared<detail::ModelState>(engine, config, options.params)) {
+    detail::check_flat(options.params, "parameters");
+    if (!options.initialize) {
+        if (options.params == nullptr && config.n_params() != 0)
+            detail::fail(ErrorKind::argument,
+                         "initialize is false, but params names no memory whose values could be kept");
+        return;
+    }
     const std::uint64_t seed = options.seeding == Seeding::trainer ? detail::trainer_seed(options.seed) : options.seed;
     state_->params.upload(detail::initial_params(state_->spec, seed));
 }
@@ -39,8 +48,7 @@ Model Model::load(const Engine& engine, const std::filesystem::path& file, const
 }
 
 void Model::save(const std::filesystem::path& file, const StreamOptions& options) const {
-    detail::io::write_checkpoint(
-        file, {.config = config(), .params = detail::download_floats(state_->weights(true), options.stream)});
+    detail::io::write_checkpoint(file, {.config = config(), .params = state_->weights(true).download(options.stream)});
 }
 
 const Config& Model::config() const {
@@ -52,23 +60,47 @@ void Model::prepare(const PrepareOptions& options) const {
 }
 
 void Model::infer(const ConstView& input, const View& output, const InferOptions& options) const {
-    state_->evaluate(input, output, options, true);
+    detail::evaluate(*state_, input, output, options, true);
 }
 
 void Model::forward(const ConstView& input, const View& output, const InferOptions& options) const {
-    state_->evaluate(input, output, options, false);
+    detail::evaluate(*state_, input, output, options, false);
 }
 
 void Model::backward(const ConstView& input, const ConstView& output_gradient, const BackwardOptions& options) {
-    state_->differentiate({.input = input, .signal = output_gradient, .options = options});
+    detail::differentiate(*state_, {.input = input, .signal = output_gradient, .options = options});
+}
+
+void Model::infer_with_gradient(const ConstView& input, const View& output, const View& input_gradient,
+                                const InputGradientOptions& options) const {
+    detail::evaluate_with_gradient(*state_, input, output, input_gradient, options);
+}
+
+void Model::backward_backward(const ConstView& input, const ConstView& output_gradient, const ConstView& direction,
+                              const BackwardBackwardOptions& options) {
+    detail::differentiate_twice(*state_, input, output_gradient, direction, options);
+}
+
+DeviceParams Model::device_params(const DeviceParamsOptions& options) const {
+    (void)detail::Access::state(state_->engine)->processor("a model in a CUDA kernel");
+    if (const std::string problem = detail::embedding_problem(state_->spec); !problem.empty()) {
+        detail::fail(ErrorKind::argument, "this model cannot be called from a kernel: {}", problem);
+    }
+    detail::check_max_level(options.max_level);
+    device::EmbeddedArgs args = state_->embedded_args(options.stream);
+    args.max_level = options.max_level;
+    DeviceParams params;
+    static_assert(sizeof args == sizeof params.opaque);
+    std::memcpy(params.opaque.data(), &args, sizeof args);
+    return params;
 }
 
 std::vector<float> Model::gradients(const StreamOptions& options) const {
-    return detail::download_floats(state_->gradients(options.stream), options.stream);
+    return state_->gradients(options.stream).download(options.stream);
 }
 
 float* Model::gradients_data() {
-    return state_->gradients(nullptr).data<float>();
+    return state_->gradients(nullptr).data();
 }
 
 int Model::n_layers() const {
@@ -82,7 +114,7 @@ LayerWeights Model::layer(int index, const WeightsOptions& options) const {
 void Model::set_layer(int index, const LayerWeights& layer, const StreamOptions& options) {
     std::vector<float> network = download_network(*state_, {options.stream});
     detail::write_layer(state_->spec, index, layer, network);
-    state_->params.upload(network, {.stream = options.stream});
+    state_->params.upload(network, options.stream);
     publish(*state_, options);
 }
 
@@ -91,7 +123,7 @@ std::size_t Model::workspace_bytes(const Passes& passes) const {
 }
 
 std::vector<float> Model::params(const WeightsOptions& options) const {
-    return detail::download_floats(state_->weights(options.averaged), options.stream);
+    return state_->weights(options.averaged).download(options.stream);
 }
 
 void Model::set_params(std::span<const float> params, const StreamOptions& options) {
@@ -99,16 +131,28 @@ void Model::set_params(std::span<const float> params, const StreamOptions& optio
         detail::fail(ErrorKind::argument, "the model has {} parameters, but was given {}", state_->spec.n_params,
                      params.size());
     }
-    state_->params.upload(params, {.stream = options.stream});
+    state_->params.upload(params, options.stream);
     publish(*state_, options);
 }
 
 float* Model::params_data() {
-    return state_->params.data<float>();
+    return state_->params.data();
 }
 
 void Model::sync_params(Stream stream) {
     state_->refresh(stream, true);
+}
+
+void Model::bind_params(float* params, const StreamOptions& options) {
+    detail::check_flat(params, "parameters");
+    if (params != state_->params.data() && state_->spec.n_params != 0) {
+        if (params == nullptr) detail::fail(ErrorKind::argument, "the memory for the parameters is null");
+        if (state_->trainers != 0)
+            detail::fail(ErrorKind::argument, "the parameters cannot move while a Trainer of this model exists");
+        if (state_->params.is_owned()) state_->refuse_while_capturing(options.stream);
+        state_->params = {state_->backend, state_->spec.n_params, params};
+    }
+    sync_params(options.stream);
 }
 
 }  // namespace kiln

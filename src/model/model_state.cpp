@@ -2,35 +2,11 @@
 
 #include "base/access.hpp"
 #include "base/fail.hpp"
-#include "model/views.hpp"
-#include "plan/scratch.hpp"
-#include "reference/evaluate.hpp"
-#include "reference/gradients.hpp"
+#include "codegen/embedded_source.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace kiln::detail {
-namespace {
-
-std::span<float> floats_of(const Buffer& buffer) {
-    return {buffer.data<float>(), buffer.bytes() / sizeof(float)};
-}
-
-void check_max_level(float max_level) {
-    if (std::isnan(max_level)) fail(ErrorKind::argument, "max_level is NaN; expected a fraction of the levels");
-}
-
-device::TrainArgs common_arguments(const WorkingCopies::Copy& copy, const auto& options) {
-    device::TrainArgs args;
-    args.weights = copy.matrices.get();
-    args.tables = copy.tables.get();
-    args.max_level = options.max_level;
-    args.row_max_level = options.row_max_level;
-    return args;
-}
-
-}  // namespace
 
 std::vector<float> download_floats(const Buffer& buffer, Stream stream) {
     std::vector<float> values(buffer.bytes() / sizeof(float));
@@ -38,16 +14,18 @@ std::vector<float> download_floats(const Buffer& buffer, Stream stream) {
     return values;
 }
 
-ModelState::ModelState(const Engine& owner, const Config& description)
+ModelState::ModelState(const Engine& owner, const Config& description, float* memory)
     : engine(owner),
       config(description),
       spec(*Access::state(config)),
-      processor(Access::state(engine)->backend().processor()),
-      params(engine, static_cast<std::size_t>(spec.n_params) * sizeof(float)) {
+      backend(Access::state(engine)->backend()),
+      processor(backend.processor()),
+      params(backend, spec.n_params, memory) {
     if (processor == nullptr) return;
-    for (Pass* pass : {&inference_, &training_}) {
-        pass->plan = Access::state(engine)->units().plan(spec, processor->architecture(), pass == &training_);
-        pass->workspace_bytes = ScratchLayout(pass->plan).preferred_bytes();
+    for (const Operation operation : {Operation::inference, Operation::training, Operation::second_order}) {
+        Pass& pass = pass_of(operation);
+        pass.plan = Access::state(engine)->units().plan(operation, spec, processor->architecture());
+        pass.workspace_bytes = ScratchLayout(pass.plan).preferred_bytes();
     }
 }
 
@@ -59,159 +37,132 @@ void ModelState::refuse_while_capturing(Stream stream) const {
     }
 }
 
-const Program& ModelState::prepared(Pass& pass, Stream stream) {
-    if (pass.is_prepared.load(std::memory_order_acquire)) return *pass.program;
+ModelState::Pass& ModelState::prepared(Operation operation, Stream stream) {
+    Pass& pass = pass_of(operation);
+    if (pass.is_prepared.load(std::memory_order_acquire)) return pass;
     const std::lock_guard lock(preparing_);
-    if (pass.is_prepared) return *pass.program;
+    if (pass.is_prepared) return pass;
     refuse_while_capturing(stream);
     const EngineState& owner = *Access::state(engine);
-    pass.program = std::make_unique<Program>(owner, spec, pass.plan);
-    if (!copies_) copies_.emplace(owner.backend(), spec, inference_.plan, params.data<float>());
-    if (&pass == &training_) {
-        copies_->add_training(training_.plan);
-        spare_record_.emplace(engine, sizeof(device::StepRecord));
+    const Program* packer = nullptr;
+    if (operation == Operation::embedded) {
+        packer = prepared(Operation::inference, stream).program.get();
+        pass.plan = owner.units().plan(operation, spec, processor->architecture());
+        embedded_layout_ = embedded_layout(spec, pass.plan);
+    } else {
+        pass.program = std::make_unique<Program>(owner, spec, pass.plan, stream);
+        packer = pass.program.get();
     }
-    copies_->refresh_all(*pass.program, false, stream);
+    if (pass.plan.is_training() && !spare_record_) spare_record_.emplace(engine, sizeof(device::StepRecord));
+    if (operation == Operation::training) (void)unit_gradient(0, 0, stream);
+    if (!copies_) copies_.emplace(backend, spec, pass_of(Operation::inference).plan);
+    engine.synchronize({stream});  // Its earlier work may be reading the lists of what to copy.
+    copies_->add(pass.plan);
+    copies_->refresh_all(*packer, params.data(), false, stream);
     engine.synchronize({stream});  // The next call may come on another stream.
     pass.is_prepared.store(true, std::memory_order_release);
-    return *pass.program;
+    return pass;
 }
 
 const Program* ModelState::any_program() const {
-    return inference_.is_prepared  ? inference_.program.get()
-           : training_.is_prepared ? training_.program.get()
-                                   : nullptr;
+    const auto* found = std::ranges::find_if(passes_, [](const Pass& pass) { return pass.is_prepared.load(); });
+    return found == passes_.end() ? nullptr : found->program.get();
 }
 
-Workspace ModelState::new_workspace(const Pass& pass, Stream stream) const {
+std::optional<Workspace> ModelState::new_workspace(const Pass& pass, Stream stream) const {
     refuse_while_capturing(stream);
-    return {engine, pass.workspace_bytes};
+    return Workspace(engine, pass.workspace_bytes);
 }
 
 void ModelState::prepare(const PrepareOptions& options) {
-    const bool trains = options.passes.train || options.passes.backward;
-    if (trains) gradients(options.stream);
-    for (Pass* pass : {&inference_, &training_}) {
-        if (processor == nullptr || !(pass == &training_ ? trains : options.passes.infer)) continue;
-        prepared(*pass, options.stream);
-        if (pass->workspace_bytes == 0 || options.own_workspace) continue;
-        pass->workspaces.reserve(options.stream, [&] { return new_workspace(*pass, options.stream); });
+    const Passes& passes = options.passes;
+    if (passes.train || ((passes.backward || passes.second) && !options.own_gradients)) gradients(options.stream);
+    if (processor == nullptr) return;
+    for (const Operation operation : operations_of(passes)) {
+        Pass& pass = prepared(operation, options.stream);
+        if (pass.workspace_bytes == 0 || options.own_workspace) continue;
+        pass.workspaces.reserve(options.stream, [&] { return new_workspace(pass, options.stream); });
     }
 }
 
 std::size_t ModelState::workspace_bytes(const Passes& passes) const {
-    return std::max(passes.infer ? inference_.workspace_bytes : 0,
-                    passes.train || passes.backward ? training_.workspace_bytes : 0);
-}
-
-void ModelState::run(Pass& pass, const Call& call, const Workspace* workspace) {
-    if (workspace != nullptr || !pass.program->needs_workspace(call)) {
-        pass.program->run(call, workspace);
-    } else {
-        pass.workspaces.use(
-            call.stream, [&] { return new_workspace(pass, call.stream); },
-            [&](const Workspace& kept) { pass.program->run(call, &kept); });
+    std::size_t most = 0;
+    for (const Operation operation : operations_of(passes)) {
+        most = std::max(most, passes_[static_cast<std::size_t>(operation)].workspace_bytes);
     }
+    return most;
 }
 
-void ModelState::evaluate(const ConstView& input, const View& output, const InferOptions& options, bool averaged) {
-    check_input(spec, input);
-    check_written(output, "output", input.rows, spec.n_outputs);
-    check_max_level(options.max_level);
-    if (output.rows == 0 || output.cols == 0) return;
-    if (processor == nullptr) {
-        reference::evaluate(spec, floats_of(weights(averaged)), input, output, options.max_level,
-                            options.row_max_level);
-        return;
-    }
-    prepared(inference_, options.stream);
-    const WorkingCopies::Copy& copy = averaged ? copies_->for_infer() : copies_->for_forward();
-    run(inference_,
-        {.input = input, .output = output, .common = common_arguments(copy, options), .stream = options.stream},
-        options.workspace);
+void ModelState::run(Operation operation, bool averaged, Call call, const Workspace* workspace) {
+    Pass& pass = prepared(operation, call.stream);
+    const Program& program = *pass.program;
+    const WorkingCopies::Copy copy = copies_->of(operation, averaged);
+    call.common.weights = copy.matrices;
+    call.common.tables = copy.tables;
+    if (pass.plan.is_training() && call.common.record == nullptr)
+        call.common.record = spare_record_->data<device::StepRecord>();
+    if (call.clear.count != 0 || call.common.with_loss) call.clear.record = call.common.record;
+
+    if (workspace != nullptr || !program.wants_workspace(call)) return program.run(call, workspace);
+    pass.workspaces.use(
+        call.stream,
+        [&] {
+            const bool does_without = !program.needs_workspace(call) && processor->is_capturing(call.stream);
+            return does_without ? std::nullopt : new_workspace(pass, call.stream);
+        },
+        [&](const Workspace* kept) { program.run(call, kept); });
 }
 
-void ModelState::differentiate(const GradientCall& call) {
-    const BackwardOptions& options = call.options;
-    const std::int64_t rows = call.input.rows;
-    const bool with_loss = call.record != nullptr;
-    check_input(spec, call.input);
-    check_read(call.signal, with_loss ? "target" : "output gradient", rows, spec.n_outputs);
-    if (is_given(call.pdf)) check_read(call.pdf, "pdf", rows, spec.n_outputs);
-    if (is_given(options.input_gradient)) check_written(options.input_gradient, "input gradient", rows, spec.n_inputs);
-    check_max_level(options.max_level);
-    if (processor == nullptr) return differentiate_on_cpu(call);
-
-    prepared(training_, options.stream);
-    Call launch{.input = call.input,
-                .signal = call.signal,
-                .pdf = call.pdf,
-                .input_gradient = options.input_gradient,
-                .common = common_arguments(copies_->for_training(), options),
-                .stream = options.stream};
-    device::TrainArgs& args = launch.common;
-    args.gradients = options.gradients == Gradients::skip ? nullptr : gradients(options.stream).data<float>();
-    args.record = with_loss ? call.record : spare_record_->data<device::StepRecord>();
-    args.with_loss = with_loss;
-    args.huber_delta = call.huber_delta;
-    if (with_loss) args.weight = static_cast<float>(1 / std::max(1.0, static_cast<double>(rows) * spec.n_outputs));
-    const bool overwrites = options.gradients == Gradients::overwrite;
-    if (overwrites || with_loss) launch.clear = {args.gradients, overwrites ? spec.n_params : 0, args.record};
-    run(training_, launch, options.workspace);
-}
-
-void ModelState::differentiate_on_cpu(const GradientCall& call) {
-    const BackwardOptions& options = call.options;
-    const std::span<float> sums =
-        options.gradients == Gradients::skip ? std::span<float>() : floats_of(gradients(nullptr));
-    if (options.gradients == Gradients::overwrite) std::ranges::fill(sums, 0.0F);
-    std::optional<Spec> edited;
-    if (call.record != nullptr && call.huber_delta != spec.loss.delta)
-        edited.emplace(spec).loss.delta = call.huber_delta;
-    const double loss = reference::backward(edited ? *edited : spec, floats_of(params),
-                                            {.input = call.input,
-                                             .signal = call.signal,
-                                             .with_loss = call.record != nullptr,
-                                             .pdf = call.pdf,
-                                             .max_level = options.max_level,
-                                             .row_max_level = options.row_max_level},
-                                            sums, options.input_gradient);
-    if (call.record == nullptr) return;
-    // As on a GPU, a loss that is not finite spoils the gradients, where a later, separate optimizer step will see it.
-    if (!std::isfinite(loss) && !sums.empty()) sums[0] = std::numeric_limits<float>::quiet_NaN();
-    const bool finite = std::isfinite(loss) && std::ranges::all_of(sums, [](float sum) { return std::isfinite(sum); });
-    *call.record = {static_cast<float>(loss), finite ? 0U : 1U};
+device::EmbeddedArgs ModelState::embedded_args(Stream stream) {
+    prepared(Operation::embedded, stream);
+    const WorkingCopies::Copy copy = copies_->of(Operation::embedded, true);
+    return {copy.matrices, copy.tables, embedded_layout_};
 }
 
 void ModelState::refresh(Stream stream, bool load, bool reset_averages) {
     if (processor == nullptr) {
-        if (averages_ && reset_averages) std::ranges::copy(floats_of(params), averages_->data<float>());
+        if (averages_ && reset_averages) std::ranges::copy(params.span(), averages_->data());
         return;
     }
     const Program* program = any_program();
-    if (program == nullptr && load) program = &prepared(inference_, stream);
-    if (program != nullptr) copies_->refresh_all(*program, reset_averages, stream);
+    if (program == nullptr && load) program = prepared(Operation::inference, stream).program.get();
+    if (program != nullptr) copies_->refresh_all(*program, params.data(), reset_averages, stream);
 }
 
-void ModelState::refresh_after_step(Stream stream) const {
-    if (processor != nullptr) copies_->refresh_after_step(*training_.program, stream);
+void ModelState::refresh_after_step(Stream stream) {
+    if (processor != nullptr) copies_->refresh_after_step(*pass_of(Operation::training).program, params.data(), stream);
 }
 
-Buffer& ModelState::gradients(Stream stream) {
+const DeviceFloats& ModelState::gradients(Stream stream) {
     const std::lock_guard lock(preparing_);
     if (!gradients_) {
         refuse_while_capturing(stream);
-        gradients_.emplace(engine, std::vector<float>(static_cast<std::size_t>(spec.n_params)));
+        DeviceFloats zeros(backend, spec.n_params);
+        zeros.upload(std::vector<float>(static_cast<std::size_t>(spec.n_params)), stream);
+        gradients_ = std::move(zeros);
     }
     return *gradients_;
 }
 
-Buffer& ModelState::start_averaging(Stream stream) {
+ConstView ModelState::unit_gradient(std::int64_t rows, int column, Stream stream) {
+    const std::lock_guard lock(preparing_);
+    if (!one_among_zeros_) {
+        refuse_while_capturing(stream);
+        std::vector<float> values(2 * static_cast<std::size_t>(spec.n_outputs) + 1);
+        values[values.size() / 2] = 1;
+        DeviceFloats uploaded(backend, std::ssize(values));
+        uploaded.upload(values, stream);
+        one_among_zeros_ = std::move(uploaded);
+    }
+    return {one_among_zeros_->data() + spec.n_outputs - column, DType::fp32, rows, spec.n_outputs, 0, 1};
+}
+
+const DeviceFloats& ModelState::start_averaging(Stream stream) {
     const std::lock_guard lock(preparing_);
     if (averages_) return *averages_;
-    if (processor != nullptr) prepared(training_, stream);
-    Buffer averages(engine, params.bytes());
-    if (processor != nullptr) copies_->add_averages(averages.data<float>());
+    if (processor != nullptr) prepared(Operation::training, stream);
+    DeviceFloats averages(backend, spec.n_params);
+    if (processor != nullptr) copies_->add_averages(averages.data());
     averages_ = std::move(averages);
     refresh(stream, false);
     engine.synchronize({stream});

@@ -1,12 +1,14 @@
-// What a Model and its Trainers share.
+// What a Model and its Trainers share: parameters, loaded programs and scratch.
 #pragma once
 
 #include <kiln/model.hpp>
 
+#include "model/device_floats.hpp"
 #include "model/program.hpp"
 #include "model/stream_workspaces.hpp"
 #include "model/working_copies.hpp"
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -14,35 +16,34 @@
 
 namespace kiln::detail {
 
-/// A backward pass from a target, or from the caller's gradient.
-struct GradientCall {
-    ConstView input = {};
-    ConstView signal = {};
-    ConstView pdf = {};
-    device::StepRecord* record = nullptr;  ///< Where the loss goes. Null if `signal` is a gradient.
-    float huber_delta = 1;
-    BackwardOptions options = {};
-};
-
 class ModelState {
 public:
-    ModelState(const Engine& owner, const Config& description);
+    /// Without `memory`, it allocates the parameters. Either way it leaves their values alone.
+    ModelState(const Engine& owner, const Config& description, float* memory = nullptr);
 
     void prepare(const PrepareOptions& options);
-    void evaluate(const ConstView& input, const View& output, const InferOptions& options, bool averaged);
-    void differentiate(const GradientCall& call);
     [[nodiscard]] std::size_t workspace_bytes(const Passes& passes) const;
+
+    /// Prepares the operation if need be, gives the call its weights, and queues it.
+    void run(Operation operation, bool averaged, Call call, const Workspace* workspace);
+
+    [[nodiscard]] device::EmbeddedArgs embedded_args(Stream stream);
 
     /// Queues whatever must follow a change to the parameters. Unless `load` is set, does nothing before `prepare`.
     void refresh(Stream stream, bool load, bool reset_averages = true);
-    void refresh_after_step(Stream stream) const;
+    void refresh_after_step(Stream stream);
 
     /// Allocated, and zero, on first use.
-    Buffer& gradients(Stream stream);
+    const DeviceFloats& gradients(Stream stream);
+
+    /// An output gradient that is 1 in one column and 0 in the others.
+    [[nodiscard]] ConstView unit_gradient(std::int64_t rows, int column, Stream stream);
 
     /// From now on `infer` reads these, which start as the parameters.
-    Buffer& start_averaging(Stream stream);
-    [[nodiscard]] const Buffer& weights(bool averaged) const { return averaged && averages_ ? *averages_ : params; }
+    const DeviceFloats& start_averaging(Stream stream);
+    [[nodiscard]] const DeviceFloats& weights(bool averaged) const {
+        return averaged && averages_ ? *averages_ : params;
+    }
 
     /// Once training is prepared.
     [[nodiscard]] std::vector<TableMirror> table_mirrors() const;
@@ -53,8 +54,10 @@ public:
     const Engine engine;
     const Config config;
     const Spec& spec;
+    const Backend& backend;
     const Processor* const processor;  ///< Null on the cpu device, which needs no plans, programs or copies.
-    Buffer params;
+    DeviceFloats params;
+    std::atomic<int> trainers = 0;  ///< Their optimizers hold the address of `params`.
 
 private:
     struct Pass {
@@ -65,19 +68,19 @@ private:
         StreamWorkspaces workspaces;
     };
 
-    const Program& prepared(Pass& pass, Stream stream);
+    Pass& pass_of(Operation operation) { return passes_[static_cast<std::size_t>(operation)]; }
+    Pass& prepared(Operation operation, Stream stream);
     [[nodiscard]] const Program* any_program() const;
-    [[nodiscard]] Workspace new_workspace(const Pass& pass, Stream stream) const;
-    void run(Pass& pass, const Call& call, const Workspace* workspace);
-    void differentiate_on_cpu(const GradientCall& call);
+    [[nodiscard]] std::optional<Workspace> new_workspace(const Pass& pass, Stream stream) const;
 
     std::recursive_mutex preparing_;
-    Pass inference_;
-    Pass training_;
+    std::array<Pass, kOperations> passes_;
+    std::uint64_t embedded_layout_ = 0;
     std::optional<WorkingCopies> copies_;
-    std::optional<Buffer> gradients_;
+    std::optional<DeviceFloats> gradients_;
+    std::optional<DeviceFloats> one_among_zeros_;
     std::optional<Buffer> spare_record_;  ///< For backward passes, which have no loss to report.
-    std::optional<Buffer> averages_;
+    std::optional<DeviceFloats> averages_;
 };
 
 /// Downloads a whole buffer of floats.

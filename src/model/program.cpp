@@ -4,7 +4,7 @@
 #include "base/integers.hpp"
 #include "codegen/unit.hpp"
 #include "model/views.hpp"
-#include "plan/scratch.hpp"
+#include "plan/launch_shapes.hpp"
 
 #include <algorithm>
 
@@ -17,7 +17,8 @@ constexpr std::int64_t kMostRowsPerLaunch = std::int64_t{1} << 24;
 bool serves(Purpose purpose, const device::TrainArgs& args, bool feature_gradient) {
     switch (purpose) {
         case Purpose::always: break;
-        case Purpose::loss: return args.with_loss;
+        case Purpose::gathering: return args.gathered != nullptr;
+        case Purpose::predictions: return args.with_loss || args.predictions.data != nullptr;
         case Purpose::feature_gradient: return feature_gradient;
         case Purpose::param_gradients: return args.gradients != nullptr;
         case Purpose::input_gradient: return args.input_gradient.data != nullptr;
@@ -32,12 +33,18 @@ char* aligned_start(const Workspace& workspace) {
 
 }  // namespace
 
-Program::Program(const EngineState& engine, const Spec& spec, const Plan& plan)
-    : plan_(plan), processor_(engine.processor("a kernel")), has_tables_(spec.n_params > n_matrix_params(spec)) {
+Program::Program(const EngineState& engine, const Spec& spec, const Plan& plan, Stream stream)
+    : spec_(spec),
+      plan_(plan),
+      processor_(engine.processor("a kernel")),
+      has_tables_(spec.n_params > n_network_params(spec)) {
+    for (int extras = 0; extras < 4; ++extras)
+        scratch_.emplace_back(plan, ScratchLayout::Extras{extras % 2 != 0, extras / 2 != 0});
+
     std::vector<std::string> entries;
     for (const Stage& stage : plan.stages) entries.push_back(stage.kernel);
     entries.emplace_back(kPackKernel);
-    if (plan.is_training) entries.emplace_back(kClearKernel);
+    if (plan.is_training()) entries.emplace_back(kClearKernel);
     const std::vector<LoadedKernel> kernels = processor_.load(engine.units().request(spec, plan), entries);
 
     for (std::size_t i = 0; i < plan.stages.size(); ++i) {
@@ -47,107 +54,131 @@ Program::Program(const EngineState& engine, const Spec& spec, const Plan& plan)
         if (stage.weight_bytes != 0) wave_ = std::int64_t{processor_.sm_count()} * stage.threads;
     }
     pack_ = kernels[plan.stages.size()].function;
-    if (plan.is_training) clear_ = kernels.back().function;
+    if (plan.is_training()) clear_ = kernels.back().function;
+    if (plan.is_training() && spec.deterministic) make_ledger(engine.backend(), stream);
+}
+
+void Program::make_ledger(const Backend& backend, Stream stream) {
+    std::int64_t copies = 0;
+    for (std::size_t i = 0; i < stages_.size(); ++i) {
+        const Stage& stage = plan_.stages[i];
+        const GridSize largest =
+            grid_size(spec_, stage, stages_[i].most_blocks, kMostRowsPerLaunch, kMostRowsPerLaunch);
+        copies = std::max(copies, network_copies(plan_, stage, largest));
+    }
+    ledger_.network_stride = round_up(n_network_params(spec_), 32);
+    const std::int64_t network_floats = copies * ledger_.network_stride;
+    const std::int64_t bounds = std::int64_t{plan_.ledger_levels} * device::kBoundSlices;
+    const std::int64_t floats = network_floats + bounds + 2 * plan_.ledger_words;
+    ledger_memory_ = backend.allocate(static_cast<std::size_t>(floats) * sizeof(float));
+    ledger_.network = static_cast<float*>(ledger_memory_.get());
+    ledger_.bounds = ledger_.network + network_floats;
+    ledger_.tables = reinterpret_cast<unsigned long long*>(ledger_.bounds + bounds);
+    clear({ledger_.network, floats}, stream);
 }
 
 bool Program::wants_feature_gradient(const Call& call) const {
     return call.input_gradient.data != nullptr || (has_tables_ && call.common.gradients != nullptr);
 }
 
-bool Program::needs_workspace(const Call& call) const {
-    return ScratchLayout(plan_, wants_feature_gradient(call)).is_needed();
+bool Program::would_gather(std::int64_t rows) const {
+    return plan_.gathered_columns != 0 && rows >= plan_.least_gathered_rows;
+}
+
+const ScratchLayout& Program::scratch_for(const Call& call, bool gathering) const {
+    return scratch_[(wants_feature_gradient(call) ? 1 : 0) + (gathering ? 2 : 0)];
 }
 
 void Program::run(const Call& call, const Workspace* workspace) const {
-    const bool feature_gradient = wants_feature_gradient(call);
-    const ScratchLayout scratch(plan_, feature_gradient);
     const std::int64_t rows = call.input.rows;
+    const std::size_t bytes = workspace != nullptr ? workspace->bytes() : 0;
+    const ScratchLayout& roomy = scratch_for(call, true);
+    const bool gathers =
+        would_gather(rows) && bytes >= roomy.least_bytes() && would_gather(roomy.chunk_rows(bytes, rows, 1));
+    const ScratchLayout& scratch = scratch_for(call, gathers);
+    if (bytes < scratch.least_bytes()) {
+        fail(ErrorKind::argument, "the workspace has {} bytes; this call needs at least {}, and is fastest with {}",
+             bytes, scratch.least_bytes(), roomy.preferred_bytes());
+    }
+
     std::int64_t chunk = kMostRowsPerLaunch;
     device::TrainArgs args = call.common;
     if (scratch.is_needed()) {
-        if (workspace->bytes() < scratch.least_bytes()) {
-            fail(ErrorKind::argument, "the workspace has {} bytes; this call needs at least {}, and is fastest with {}",
-                 workspace->bytes(), scratch.least_bytes(), scratch.preferred_bytes());
-        }
-        chunk = scratch.chunk_rows(workspace->bytes(), std::min(rows, chunk), wave_);
-        args.tape = aligned_start(*workspace);
+        chunk = scratch.chunk_rows(bytes, std::min(rows, chunk), wave_);
+        char* const start = aligned_start(*workspace);
+        args.tape = start;
         args.tile_slots = plan_.tile_slots;
-    }
-    if (scratch.has_columns()) {
-        auto* columns = reinterpret_cast<float*>(aligned_start(*workspace) + scratch.columns_offset(chunk));
-        args.output = {.data = columns, .row_stride = 1, .col_stride = chunk};
-        args.input_sums = columns + plan_.float_columns * chunk;
+        args.gathered = gathers ? start + scratch.gathered_offset(chunk) : nullptr;
+        args.gathered_rows = chunk;
+        if (scratch.has_columns()) {
+            auto* columns = reinterpret_cast<float*>(start + scratch.columns_offset(chunk));
+            const std::int64_t stride = chunk * plan_.tile_stride();
+            args.output = {.data = columns, .row_stride = 1, .col_stride = stride};
+            args.input_sums = columns + plan_.float_columns * stride;
+            if (plan_.tile_stride() == 2 && !spec_.layers.empty())
+                args.tangent_units = args.input_sums + spec_.n_inputs * stride;
+        }
     }
 
-    if (device::ClearArgs clear = call.clear; clear.record != nullptr)
-        launch_helper(clear_, clear.count / 4, 1, &clear, call.stream);
+    if (call.clear.record != nullptr) clear(call.clear, call.stream);
+    args.ledger = ledger_;
     args.batch_rows = rows;
     for (args.first_row = 0; args.first_row < rows; args.first_row += chunk) {
         args.rows = std::min<std::int64_t>(chunk, rows - args.first_row);
-        args.covered_rows = plan_.is_training ? round_up(args.rows, scratch.granule()) : args.rows;
-        args.input = kernel_view(call.input, args.first_row);
-        if (call.common.row_max_level != nullptr) args.row_max_level = call.common.row_max_level + args.first_row;
-        if (plan_.is_training) {
-            args.signal = kernel_view(call.signal, args.first_row);
-            args.pdf = kernel_view(call.pdf, args.first_row);
-            args.input_gradient = kernel_view(call.input_gradient, args.first_row);
-        } else {
-            args.output = kernel_view(call.output, args.first_row);
-        }
-        for (std::size_t i = 0; i < stages_.size(); ++i) {
-            if (serves(plan_.stages[i].purpose, args, feature_gradient)) run_stage(i, args, call.stream);
-        }
+        args.covered_rows =
+            plan_.is_training() ? round_up(args.rows, scratch.granule()) * plan_.tile_stride() : args.rows;
+        run_chunk(call, args);
     }
 }
 
-void Program::run_stage(std::size_t index, device::TrainArgs args, Stream stream) const {
-    const Stage& stage = plan_.stages[index];
-    const std::int64_t most_blocks = stages_[index].most_blocks;
-    if (stage.weight_bytes != 0) {
-        args.weights =
-            static_cast<const char*>(args.weights) + plan_.matrices[stage.matrix].offset * plan_.element_bytes;
+void Program::run_chunk(const Call& call, device::TrainArgs args) const {
+    args.input = kernel_view(call.input, args.first_row);
+    if (args.row_max_level != nullptr) args.row_max_level += args.first_row;
+    (plan_.is_training() ? args.predictions : args.output) = kernel_view(call.output, args.first_row);
+    args.signal = kernel_view(call.signal, args.first_row);
+    args.pdf = kernel_view(call.pdf, args.first_row);
+    args.input_gradient = kernel_view(call.input_gradient, args.first_row);
+    args.direction = kernel_view(call.direction, args.first_row);
+    args.first_order = kernel_view(call.first_order, args.first_row);
+    for (std::size_t i = 0; i < stages_.size(); ++i) {
+        const Stage& stage = plan_.stages[i];
+        if (!serves(stage.purpose, args, wants_feature_gradient(call))) continue;
+        if (stage.weight_bytes != 0) {
+            args.weights = static_cast<const char*>(call.common.weights) +
+                           plan_.matrices[stage.matrix].offset * plan_.element_bytes;
+        }
+        run_stage(i, args, call.stream);
     }
+}
+
+void Program::run_stage(std::size_t index, device::TrainArgs& args, Stream stream) const {
+    const Stage& stage = plan_.stages[index];
     args.input_slot = stage.input_slot;
     args.output_slot = stage.output_slot;
     args.slope_slot = stage.slope_slot;
-
-    std::int64_t across = std::min<std::int64_t>(divide_up(args.covered_rows, stage.team), most_blocks);
-    std::int64_t down = 1;
-    if (stage.kind == StageKind::tape_gradients) {
-        // Each block ends by adding its whole square to the gradient, which a short run of rows would not repay.
-        constexpr std::int64_t kLeastRows = 256;
-        across = stage.parts;
-        down = std::max<std::int64_t>(1, std::min<std::int64_t>(most_blocks / across, args.covered_rows / kLeastRows));
-    } else if (stage.kind == StageKind::scatter) {
-        // Few enough blocks a level that summing a small one locally pays, yet several levels' worth to a wave.
-        constexpr std::int64_t kBlocksPerLevel = 64;
-        across = std::min<std::int64_t>(divide_up(args.rows, stage.threads),
-                                        std::max(kBlocksPerLevel, most_blocks / stage.parts));
-        down = stage.parts;
-    }
-    void* arguments = plan_.is_training ? static_cast<void*>(&args) : static_cast<device::InferArgs*>(&args);
+    const GridSize size = grid_size(spec_, stage, stages_[index].most_blocks, args.rows, args.covered_rows);
+    args.ledger.network_copies += static_cast<int>(network_copies(plan_, stage, size));
+    void* arguments = plan_.is_training() ? static_cast<void*>(&args) : static_cast<device::InferArgs*>(&args);
     processor_.launch(stages_[index].function,
-                      {.grid = {static_cast<unsigned>(across), static_cast<unsigned>(down), 1},
+                      {.grid = {static_cast<unsigned>(size.across), static_cast<unsigned>(size.down), 1},
                        .block = {static_cast<unsigned>(stage.threads), 1, 1},
                        .shared_bytes = static_cast<unsigned>(stage.shared_bytes),
                        .stream = stream},
                       &arguments);
 }
 
-void Program::launch_helper(cuda::Function function, std::int64_t elements, std::size_t jobs, void* arguments,
-                            Stream stream) const {
-    constexpr unsigned kThreads = 256;
-    const auto blocks = std::clamp<std::int64_t>(divide_up(elements, kThreads), 1, 8LL * processor_.sm_count());
-    processor_.launch(function,
-                      {.grid = {static_cast<unsigned>(blocks), static_cast<unsigned>(jobs), 1},
-                       .block = {kThreads, 1, 1},
-                       .stream = stream},
-                      &arguments);
+void Program::clear(device::ClearArgs args, Stream stream) const {
+    launch_helper(clear_, divide_up<std::int64_t>(args.count / 4, device::kPackThreads), &args, stream);
 }
 
-void Program::pack(const device::PackJob* jobs, std::size_t count, std::int64_t largest, Stream stream) const {
-    device::PackArgs args{jobs};
-    if (count != 0) launch_helper(pack_, largest, count, &args, stream);
+void Program::pack(device::PackArgs args, int pieces, Stream stream) const {
+    if (pieces != 0) launch_helper(pack_, pieces, &args, stream);
+}
+
+void Program::launch_helper(cuda::Function function, std::int64_t blocks, void* arguments, Stream stream) const {
+    const auto grid = static_cast<unsigned>(std::clamp<std::int64_t>(blocks, 1, 8LL * processor_.sm_count()));
+    processor_.launch(function, {.grid = {grid, 1, 1}, .block = {device::kPackThreads, 1, 1}, .stream = stream},
+                      &arguments);
 }
 
 }  // namespace kiln::detail

@@ -5,8 +5,9 @@
 #include "arguments.cuh"
 #include "model/engine_state.hpp"
 #include "plan/plan.hpp"
+#include "plan/scratch.hpp"
 
-#include <span>
+#include <memory>
 #include <vector>
 
 namespace kiln::detail {
@@ -14,10 +15,12 @@ namespace kiln::detail {
 /// One call of a plan. Views are checked, and those that a pass does not have are left null.
 struct Call {
     ConstView input = {};
-    ConstView output = {};
+    ConstView output = {};  ///< In a second-order pass, its tangent.
     ConstView signal = {};
     ConstView pdf = {};
     ConstView input_gradient = {};
+    ConstView direction = {};
+    ConstView first_order = {};
     device::TrainArgs common = {};  ///< What is the same for every chunk of rows.
     device::ClearArgs clear = {};   ///< Done first, unless its record is null.
     Stream stream = nullptr;
@@ -26,16 +29,20 @@ struct Call {
 /// A plan, loaded. Its calls only launch.
 class Program {
 public:
-    /// `plan` must outlive it.
-    Program(const EngineState& engine, const Spec& spec, const Plan& plan);
+    /// `spec` and `plan` must outlive it. It is ready once `stream` is done.
+    Program(const EngineState& engine, const Spec& spec, const Plan& plan, Stream stream);
 
-    [[nodiscard]] bool needs_workspace(const Call& call) const;
+    [[nodiscard]] bool needs_workspace(const Call& call) const { return scratch_for(call, false).is_needed(); }
+
+    /// Whether the call would use one, if only to be faster.
+    [[nodiscard]] bool wants_workspace(const Call& call) const {
+        return scratch_for(call, would_gather(call.input.rows)).is_needed();
+    }
 
     /// `workspace` may be null if the call needs none. A call that is refused has changed nothing.
     void run(const Call& call, const Workspace* workspace) const;
 
-    /// `jobs` is in device memory, and `largest` is the most elements that one of them writes.
-    void pack(const device::PackJob* jobs, std::size_t count, std::int64_t largest, Stream stream) const;
+    void pack(device::PackArgs args, int pieces, Stream stream) const;
 
 private:
     struct LoadedStage {
@@ -43,18 +50,26 @@ private:
         std::int64_t most_blocks;  ///< As many as run at once.
     };
 
+    void make_ledger(const Backend& backend, Stream stream);
     [[nodiscard]] bool wants_feature_gradient(const Call& call) const;
-    void run_stage(std::size_t index, device::TrainArgs args, Stream stream) const;
-    void launch_helper(cuda::Function function, std::int64_t elements, std::size_t jobs, void* arguments,
-                       Stream stream) const;
+    [[nodiscard]] bool would_gather(std::int64_t rows) const;
+    [[nodiscard]] const ScratchLayout& scratch_for(const Call& call, bool gathering) const;
+    void run_chunk(const Call& call, device::TrainArgs args) const;
+    void run_stage(std::size_t index, device::TrainArgs& args, Stream stream) const;
+    void clear(device::ClearArgs args, Stream stream) const;
+    void launch_helper(cuda::Function function, std::int64_t blocks, void* arguments, Stream stream) const;
 
+    const Spec& spec_;
     const Plan& plan_;
     const Processor& processor_;
     bool has_tables_;
+    std::vector<ScratchLayout> scratch_;  ///< For each choice of extras.
     std::vector<LoadedStage> stages_;
     std::int64_t wave_ = 1;  ///< The rows that the network's kernels take in one round.
     cuda::Function pack_ = nullptr;
     cuda::Function clear_ = nullptr;
+    std::shared_ptr<void> ledger_memory_;
+    device::Ledger ledger_;
 };
 
 }  // namespace kiln::detail

@@ -66,7 +66,7 @@ Json kernels_of(const Plan& plan, const detail::jit::Binary& binary) {
 Json plan_of(const Spec& spec, const Plan& plan) {
     return {{"kind", name_of(plan.kind)},
             {"instruction", name_of(plan.instruction)},
-            {"precision", spec.precision == detail::Precision::fp16 ? "fp16" : "fp32"},
+            {"precision", name_of(spec.precision)},
             {"accumulator", plan.half_sums ? "fp16" : "fp32"},
             {"workspace_bytes", detail::ScratchLayout(plan).preferred_bytes()}};
 }
@@ -101,8 +101,9 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
     for (const Plan& plan : state_->units().plans(spec, target)) {
         const detail::jit::Binary binary = state_->build(state_->units().request(spec, plan), target, false);
         report["arch"] = binary.arch;
-        report[plan.is_training ? "training_plan" : "plan"] = plan_of(spec, plan);
-        report[plan.is_training ? "training_kernels" : "kernels"] = kernels_of(plan, binary);
+        const std::string prefix = plan.is_training() ? fmt::format("{}_", name_of(plan.operation)) : "";
+        report[prefix + "plan"] = plan_of(spec, plan);
+        report[prefix + "kernels"] = kernels_of(plan, binary);
         report["compiler"] = binary.compiler;
     }
     return text_of(report);

@@ -4,7 +4,7 @@
 #include "base/fail.hpp"
 #include "config/reload.hpp"
 #include "io/checkpoint.hpp"
-#include "model/model_state.hpp"
+#include "model/calls.hpp"
 
 #include <array>
 
@@ -27,7 +27,12 @@ struct TrainerState {
           config(model.config()),
           record(shared.engine, std::array{device::StepRecord{}}) {
         trainable_spec(config);
+        ++shared.trainers;
     }
+
+    TrainerState(const TrainerState&) = delete;
+    TrainerState& operator=(const TrainerState&) = delete;
+    ~TrainerState() { --shared.trainers; }
 
     /// Loads the training kernels and allocates the optimizer's state, unless that has been done.
     Optimizer& prepared(Stream stream) {
@@ -35,13 +40,12 @@ struct TrainerState {
         shared.refuse_while_capturing(stream);
         shared.prepare({.passes = {.infer = false, .train = true}, .stream = stream, .own_workspace = true});
         const Spec& spec = *Access::state(config);
-        const OptimizerTargets targets{.params = shared.params.data<float>(),
-                                       .gradients = shared.gradients(stream).data<float>(),
-                                       .record = record.data<device::StepRecord>(),
-                                       .inference_params = averages_weights(spec.optimizer)
-                                                               ? shared.start_averaging(stream).data<float>()
-                                                               : nullptr,
-                                       .mirrors = shared.table_mirrors()};
+        const OptimizerTargets targets{
+            .params = shared.params.data(),
+            .gradients = shared.gradients(stream).data(),
+            .record = record.data<device::StepRecord>(),
+            .inference_params = averages_weights(spec.optimizer) ? shared.start_averaging(stream).data() : nullptr,
+            .mirrors = shared.table_mirrors()};
         const EngineState& engine = *Access::state(shared.engine);
         const jit::Request unit = shared.processor != nullptr
                                       ? engine.units().optimizer_request(spec, shared.processor->architecture())
@@ -98,17 +102,17 @@ void Trainer::step(const ConstView& input, const ConstView& target, const StepOp
         detail::fail(ErrorKind::argument, "a step that skips the gradients cannot optimize; set optimize to false");
     }
     if (options.optimize) state_->prepared(options.stream);
-    state_->shared.differentiate({.input = input,
-                                  .signal = target,
-                                  .pdf = options.pdf,
-                                  .record = state_->record.data<device::StepRecord>(),
-                                  .huber_delta = detail::Access::state(state_->config)->loss.delta,
-                                  .options = {.stream = options.stream,
-                                              .workspace = options.workspace,
-                                              .max_level = options.max_level,
-                                              .row_max_level = options.row_max_level,
-                                              .input_gradient = options.input_gradient,
-                                              .gradients = options.gradients}});
+    detail::differentiate(state_->shared, {.input = input,
+                                           .signal = target,
+                                           .pdf = options.pdf,
+                                           .record = state_->record.data<device::StepRecord>(),
+                                           .huber_delta = detail::Access::state(state_->config)->loss.delta,
+                                           .options = {.stream = options.stream,
+                                                       .workspace = options.workspace,
+                                                       .max_level = options.max_level,
+                                                       .row_max_level = options.row_max_level,
+                                                       .input_gradient = options.input_gradient,
+                                                       .gradients = options.gradients}});
     const bool overwrote = options.gradients == Gradients::overwrite;
     if (!options.optimize || (input.rows == 0 && overwrote)) return;
     state_->optimize(overwrote ? detail::Finiteness::recorded : detail::Finiteness::unknown, options.stream);
@@ -123,7 +127,7 @@ TrainerStatus Trainer::status(const StreamOptions& options) const {
     state_->record.download(&record, sizeof record, {.stream = options.stream});
     const detail::StepCounts counts =
         state_->optimizer ? state_->optimizer->counts(options.stream) : detail::StepCounts{};
-    return {record.loss, counts.applied, counts.skipped};
+    return {static_cast<float>(record.loss), counts.applied, counts.skipped};
 }
 
 void Trainer::set_hyperparameters(const std::vector<std::string>& overrides, const StreamOptions& options) {
@@ -148,11 +152,11 @@ void Trainer::save(const std::filesystem::path& file, const SaveOptions& options
     const detail::ModelState& shared = state_->shared;
     const TrainerStatus now = status({options.stream});
     detail::io::Checkpoint checkpoint{.config = state_->config,
-                                      .params = detail::download_floats(shared.params, options.stream),
+                                      .params = shared.params.download(options.stream),
                                       .steps = now.steps,
                                       .skipped_steps = now.skipped_steps};
     if (&shared.weights(true) != &shared.params) {
-        checkpoint.inference_params = detail::download_floats(shared.weights(true), options.stream);
+        checkpoint.inference_params = shared.weights(true).download(options.stream);
     }
     if (options.optimizer_state && state_->optimizer) checkpoint.optimizer = state_->optimizer->state(options.stream);
     detail::io::write_checkpoint(file, checkpoint);

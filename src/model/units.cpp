@@ -1,28 +1,60 @@
 #include "model/units.hpp"
 
+#include "base/access.hpp"
+#include "base/fail.hpp"
+#include "codegen/embedded_source.hpp"
 #include "codegen/unit.hpp"
 #include "model/engine_state.hpp"
 #include "optimizer/optimizer.hpp"
 
+#include <algorithm>
+#include <set>
+
 namespace kiln::detail {
+namespace {
+
+bool is_identifier(std::string_view name) {
+    constexpr std::string_view kLetters = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    return !name.empty() && kLetters.find(name.front()) >= 10 &&
+           name.find_first_not_of(kLetters) == std::string_view::npos;
+}
+
+/// Of `NAME`, `NAME=VALUE` or `NAME(X)=VALUE`.
+std::string macro_name(const std::string& define) {
+    std::string name = define.substr(0, define.find_first_of("=("));
+    if (!is_identifier(name))
+        fail(ErrorKind::argument, "the define \"{}\" does not begin with a macro's name; expected NAME or NAME=VALUE",
+             define);
+    return name;
+}
+
+}  // namespace
+
+std::vector<Operation> operations_of(const Passes& passes) {
+    std::vector<Operation> operations;
+    if (passes.infer) operations.push_back(Operation::inference);
+    if (passes.train || passes.backward) operations.push_back(Operation::training);
+    if (passes.second) operations.push_back(Operation::second_order);
+    return operations;
+}
 
 Units::Units(const EngineState& engine, const EngineOptions& options, const PlanChoices& choices)
     : engine_(engine), debug_(options.debug), line_info_(options.line_info), choices_(choices) {}
 
-Plan Units::plan(const Spec& spec, const Architecture& architecture, bool training) const {
-    return training ? plan_training(spec, architecture, choices_) : plan_inference(spec, architecture, choices_);
+Plan Units::plan(Operation operation, const Spec& spec, const Architecture& architecture) const {
+    return make_plan(operation, spec, architecture, choices_);
 }
 
 std::vector<Plan> Units::plans(const Spec& spec, const TargetOptions& target) const {
     const Architecture chosen = engine_.architecture(target);
     std::vector<Plan> needed;
-    if (target.passes.infer) needed.push_back(plan(spec, chosen, false));
-    if (target.passes.train || target.passes.backward) needed.push_back(plan(spec, chosen, true));
+    for (const Operation operation : operations_of(target.passes)) needed.push_back(plan(operation, spec, chosen));
     return needed;
 }
 
 jit::Request Units::request(const Spec& spec, const Plan& plan) const {
-    return generated(plan.is_training ? "train.cu" : "infer.cu", generate_source(spec, plan), spec, plan.architecture);
+    return generated(fmt::format("{}.cu", name_of(plan.operation)), generate_source(spec, plan), spec,
+                     plan.architecture);
 }
 
 jit::Request Units::optimizer_request(const Spec& spec, const Architecture& architecture) const {
@@ -31,13 +63,51 @@ jit::Request Units::optimizer_request(const Spec& spec, const Architecture& arch
 
 jit::Request Units::request(std::string_view source, const CompileOptions& options,
                             const Architecture& architecture) const {
-    jit::Request request = unit(options.name, std::string(source), Precision::fp16, architecture);
-    request.defines.insert(request.defines.end(), options.defines.begin(), options.defines.end());
+    const Precision precision =
+        options.models.empty() ? Precision::fp16 : Access::state(options.models.front().config)->precision;
+    jit::Request request = unit(options.name, std::string(source), precision, architecture);
+    for (const std::string& define : options.defines) {
+        const std::string name = macro_name(define);
+        std::erase_if(request.defines, [&](const std::string& earlier) { return macro_name(earlier) == name; });
+        request.defines.push_back(define);
+    }
+    if (!options.models.empty()) add_models(request, options, architecture);
     for (const SourceHeader& header : options.headers) request.headers.push_back({header.name, header.text});
     request.include_dirs = options.include_dirs;
     request.options = options.options;
     request.include_id = options.include_id;
     return request;
+}
+
+void Units::add_models(jit::Request& request, const CompileOptions& options, const Architecture& architecture) const {
+    std::vector<EmbeddedModel> models;
+    std::set<std::string_view> names;
+    std::set<Precision> precisions;
+    for (const NamedModel& model : options.models) {
+        const Spec& spec = *Access::state(model.config);
+        if (!is_identifier(model.name))
+            fail(ErrorKind::argument, "\"{}\" cannot name a model; expected letters, digits and _, and no digit first",
+                 model.name);
+        if (!names.insert(model.name).second) fail(ErrorKind::argument, "two models are named \"{}\"", model.name);
+        if (const std::string problem = embedding_problem(spec); !problem.empty()) {
+            fail(ErrorKind::argument, "model \"{}\" cannot be called from a kernel: {}", model.name, problem);
+        }
+        models.push_back({model.name, spec, plan(Operation::embedded, spec, architecture)});
+        precisions.insert(spec.precision);
+    }
+    std::vector<std::string> macros;
+    std::ranges::transform(request.defines, std::back_inserter(macros), macro_name);
+    request.headers.push_back({std::string(kModelsHeader), embedded_source(models, macros)});
+    for (const Precision precision : precisions) {
+        for (const DeviceHeader& header : device_headers()) {
+            request.headers.push_back(
+                {embedded_header_name(precision, header.name), embedded_header_text(precision, header.text)});
+        }
+    }
+    // A byte-order mark is allowed only at the very start.
+    constexpr std::string_view kMark = "\xEF\xBB\xBF";
+    request.source.replace(0, request.source.starts_with(kMark) ? kMark.size() : 0,
+                           fmt::format("#include \"{}\"\n#line 1\n", kModelsHeader));
 }
 
 std::vector<jit::Request> Units::requests(const Spec& spec, const TargetOptions& target) const {

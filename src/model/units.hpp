@@ -13,14 +13,16 @@
 
 namespace kiln::detail {
 
+/// Those that the passes need: inference first.
+std::vector<Operation> operations_of(const Passes& passes);
+
 class Units {
 public:
     /// `engine` is asked only for its architecture, when a target names none.
     Units(const EngineState& engine, const EngineOptions& options, const PlanChoices& choices);
 
-    [[nodiscard]] Plan plan(const Spec& spec, const Architecture& architecture, bool training) const;
+    [[nodiscard]] Plan plan(Operation operation, const Spec& spec, const Architecture& architecture) const;
 
-    /// Those that the passes need: inference first.
     [[nodiscard]] std::vector<Plan> plans(const Spec& spec, const TargetOptions& target) const;
 
     [[nodiscard]] jit::Request request(const Spec& spec, const Plan& plan) const;
@@ -32,6 +34,7 @@ public:
     [[nodiscard]] std::vector<jit::Request> requests(const Spec& spec, const TargetOptions& target) const;
 
 private:
+    void add_models(jit::Request& request, const CompileOptions& options, const Architecture& architecture) const;
     /// What all units share, the user's too.
     [[nodiscard]] jit::Request unit(std::string name, std::string source, Precision precision,
                                     const Architecture& architecture) const;

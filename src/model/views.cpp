@@ -9,12 +9,12 @@ namespace kiln::detail {
 namespace {
 
 int element_bytes(DType type) {
-    return type == DType::fp16 ? 2 : 4;
+    return type == DType::fp32 ? 4 : 2;
 }
 
 void check_view(const ConstView& view, std::string_view role, int columns) {
-    if (view.type != DType::fp32 && view.type != DType::fp16) {
-        fail(ErrorKind::argument, "the {} has element type {}; expected fp32 or fp16", role,
+    if (view.type != DType::fp32 && view.type != DType::fp16 && view.type != DType::bf16) {
+        fail(ErrorKind::argument, "the {} has element type {}; expected fp32, fp16 or bf16", role,
              static_cast<int>(view.type));
     }
     if (view.rows < 0 || view.cols != columns) {
@@ -36,9 +36,10 @@ void check_view(const ConstView& view, std::string_view role, int columns) {
     }
 }
 
-bool has_fixed_point_grid(const Spec& spec) {
-    return std::ranges::any_of(grids_of(spec.encoding),
-                               [](const Encoding* grid) { return std::get<Grid>(grid->kind).fixed_point_pos; });
+bool has_fixed_point_grid(const Encoding& encoding) {
+    if (const auto* grid = std::get_if<Grid>(&encoding.kind)) return grid->fixed_point_pos;
+    const auto* composite = std::get_if<Composite>(&encoding.kind);
+    return composite != nullptr && std::ranges::any_of(composite->parts, has_fixed_point_grid);
 }
 
 /// Whether rows lie apart, or columns do. Every slice of an ordinary array has one or the other.
@@ -55,7 +56,7 @@ bool has_distinct_elements(const ConstView& view) {
 
 void check_input(const Spec& spec, const ConstView& input) {
     check_view(input, "input", spec.n_inputs);
-    if (input.type != DType::fp32 && has_fixed_point_grid(spec)) {
+    if (input.type != DType::fp32 && has_fixed_point_grid(spec.encoding)) {
         fail(ErrorKind::argument, "fixed_point_pos reads 32 bits an input, so the input must be an fp32 view");
     }
 }
@@ -73,6 +74,11 @@ void check_written(const ConstView& view, std::string_view role, std::int64_t ro
     }
 }
 
+void check_flat(const float* vector, std::string_view role) {
+    if (reinterpret_cast<std::uintptr_t>(vector) % 16 != 0)
+        fail(ErrorKind::argument, "the memory for the {} is not aligned to 16 bytes", role);
+}
+
 device::MatrixView kernel_view(const ConstView& view, std::int64_t first_row) {
     if (view.data == nullptr) return {};
     const std::int64_t pitch = view.row_stride * element_bytes(view.type);
@@ -81,7 +87,8 @@ device::MatrixView kernel_view(const ConstView& view, std::int64_t first_row) {
     return {.data = const_cast<char*>(data),
             .row_stride = view.row_stride,
             .col_stride = view.col_stride,
-            .is_half = view.type == DType::fp16,
+            .is_short = view.type != DType::fp32,
+            .is_bfloat = view.type == DType::bf16,
             .row_alignment = view.col_stride == 1 ? static_cast<int>(low_bits & (~low_bits + 1)) : 0};
 }
 

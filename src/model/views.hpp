@@ -20,6 +20,9 @@ void check_input(const Spec& spec, const ConstView& input);
 void check_read(const ConstView& view, std::string_view role, std::int64_t rows, int columns);
 void check_written(const ConstView& view, std::string_view role, std::int64_t rows, int columns);
 
+/// The same for the caller's memory for a whole flat vector.
+void check_flat(const float* vector, std::string_view role);
+
 /// The part of a checked view from `first_row` on.
 device::MatrixView kernel_view(const ConstView& view, std::int64_t first_row);
 

@@ -1,104 +1,149 @@
 #include "model/working_copies.hpp"
 
-#include <algorithm>
+#include "base/integers.hpp"
 
 namespace kiln::detail {
 
-WorkingCopies::WorkingCopies(const Backend& backend, const Spec& spec, const Plan& inference, const float* params)
-    : backend_(&backend), spec_(&spec), inference_(&inference), params_(params) {
-    forward_ = {allocate(inference.matrix_elements), allocate(table_offsets(spec).back())};
-    list_jobs();
+using device::PackKind;
+
+WorkingCopies::WorkingCopies(const Backend& backend, const Spec& spec, const Plan& inference)
+    : backend_(&backend),
+      spec_(&spec),
+      element_bytes_(inference.element_bytes),
+      tables_{true, allocate(table_offsets(spec).back())},
+      device_lists_(backend.allocate(sizeof lists_)) {
+    add(inference);
 }
 
-void WorkingCopies::add_training(const Plan& training) {
-    training_ = {allocate(training.matrix_elements), forward_.tables};
-    training_plan_ = &training;
-    list_jobs();
+void WorkingCopies::add(const Plan& plan) {
+    const auto index = static_cast<std::size_t>(plan.operation);
+    if (matrices_[index].plan != nullptr) return;
+    WorkingCopies grown = *this;
+    grown.matrices_[index] = {&plan, {!plan.is_training(), allocate(plan.matrix_elements)}};
+    become(std::move(grown));
 }
 
 void WorkingCopies::add_averages(float* averages) {
-    // On a copy, so that running out of memory leaves no pointer to averages that the caller then frees.
     WorkingCopies grown = *this;
-    grown.averaged_ = {allocate(inference_->matrix_elements), allocate(table_offsets(*spec_).back())};
     grown.averages_ = averages;
-    grown.reset_averages_ = grown.upload(
-        {{.kind = device::PackKind::floats, .source = params_, .destination = averages, .count = spec_->n_params}});
-    grown.list_jobs();
-    *this = std::move(grown);
+    grown.tables_.second = allocate(table_offsets(*spec_).back());
+    become(std::move(grown));
+}
+
+WorkingCopies::Copy WorkingCopies::of(Operation operation, bool averaged) const {
+    return {matrices_[static_cast<std::size_t>(operation)].twins.get(averaged), tables_.get(averaged)};
 }
 
 std::vector<TableMirror> WorkingCopies::table_mirrors() const {
     Jobs jobs;
-    add_table_jobs(jobs, params_, forward_);
+    add_table_jobs(jobs, nullptr, tables_.get(false));
     std::vector<TableMirror> mirrors;
-    for (const device::PackJob& job : jobs) mirrors.push_back({job.source - params_, job.count, job.destination});
+    for (const device::PackJob& job : jobs) mirrors.push_back({job.first, job.count, job.destination});
     return mirrors;
 }
 
-void WorkingCopies::refresh_all(const Program& program, bool reset_averages, Stream stream) const {
-    if (reset_averages) reset_averages_.run(program, stream);
-    everything_.run(program, stream);
+void WorkingCopies::refresh_all(const Program& program, const float* params, bool reset_averages, Stream stream) const {
+    if (reset_averages) run(reset_averages_list, program, params, stream);
+    run(everything_list, program, params, stream);
+}
+
+void WorkingCopies::refresh_after_step(const Program& program, const float* params, Stream stream) const {
+    run(after_step_list, program, params, stream);
+}
+
+void WorkingCopies::run(List list, const Program& program, const float* params, Stream stream) const {
+    program.pack({static_cast<const device::PackList*>(device_lists_.get()) + list, params}, lists_[list].n_pieces,
+                 stream);
 }
 
 std::shared_ptr<void> WorkingCopies::allocate(std::int64_t elements) const {
-    return backend_->allocate(static_cast<std::size_t>(elements * inference_->element_bytes));
+    return backend_->allocate(static_cast<std::size_t>(elements * element_bytes_));
 }
 
-void WorkingCopies::add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* source, const Copy& copy) const {
+void WorkingCopies::add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* vector, void* copy) const {
+    const bool in_fragments = plan.operation == Operation::embedded && plan.instruction != Instruction::fma;
     for (const MatrixPlan& matrix : plan.matrices) {
         const Layer& layer = spec_->layers[matrix.layer];
-        device::PackJob job{.kind = device::PackKind::matrix,
-                            .source = source + layer.param_offset,
-                            .destination = static_cast<char*>(copy.matrices.get()) + matrix.offset * plan.element_bytes,
+        const MatrixShape shape = shape_of(layer, matrix.role);
+        const bool is_forward = matrix.role == MatrixRole::forward;
+        device::PackJob job{.kind = in_fragments ? PackKind::fragments : PackKind::matrix,
+                            .vector = vector,
+                            .first = layer.param_offset + shape.first_column,
+                            .destination = static_cast<char*>(copy) + matrix.offset * element_bytes_,
                             .count = matrix.elements(),
-                            .rows = layer.outputs,
-                            .cols = layer.inputs,
-                            .row_stride = layer.inputs,
-                            .col_stride = 1,
+                            .rows = shape.outputs,
+                            .cols = shape.inputs,
+                            .row_stride = is_forward ? layer.inputs : 1,
+                            .col_stride = is_forward ? 1 : layer.inputs,
                             .padded_cols = matrix.inputs,
                             .slab_rows = matrix.band_outputs,
                             .slab_cols = matrix.slab_depth,
                             .slab_stride = matrix.slab_stride};
-        if (matrix.transposed) {
-            std::swap(job.rows, job.cols);
-            std::swap(job.row_stride, job.col_stride);
-        }
+        jobs.push_back(job);
+        if (matrix.bias_stride == 0) continue;
+        job.kind = PackKind::biases;
+        job.first = layer.bias_offset;
+        job.destination = static_cast<char*>(copy) + matrix.bias_offset * element_bytes_;
+        job.count = std::int64_t{matrix.bands} * matrix.bias_stride;
+        job.slab_stride = matrix.bias_stride;
         jobs.push_back(job);
     }
 }
 
-void WorkingCopies::add_table_jobs(Jobs& jobs, const float* source, const Copy& copy) const {
+void WorkingCopies::add_table_jobs(Jobs& jobs, const float* vector, void* copy) const {
     const std::vector<const Encoding*> grids = grids_of(spec_->encoding);
     const std::vector<std::int64_t> offsets = table_offsets(*spec_);
     for (std::size_t i = 0; i < grids.size(); ++i) {
         const Grid& grid = std::get<Grid>(grids[i]->kind);
-        jobs.push_back({.kind = device::PackKind::table,
-                        .source = source + grid.param_offset,
-                        .destination = static_cast<char*>(copy.tables.get()) + offsets[i] * inference_->element_bytes,
+        jobs.push_back({.kind = PackKind::table,
+                        .vector = vector,
+                        .first = grid.param_offset,
+                        .destination = static_cast<char*>(copy) + offsets[i] * element_bytes_,
                         .count = grid.n_params});
     }
 }
 
-WorkingCopies::JobList WorkingCopies::upload(const Jobs& jobs) {
-    if (jobs.empty()) return {};
-    const std::size_t bytes = jobs.size() * sizeof(device::PackJob);
-    void* memory = job_memory_.emplace_back(backend_->allocate(bytes)).get();
-    backend_->upload(memory, jobs.data(), bytes, nullptr);
-    return {static_cast<const device::PackJob*>(memory), jobs.size(),
-            std::ranges::max(jobs, {}, &device::PackJob::count).count};
+device::PackList WorkingCopies::upload(const Jobs& jobs) {
+    std::vector<device::PackPiece> pieces;
+    for (int job = 0; job < std::ssize(jobs); ++job) {
+        const device::PackJob& one = jobs[static_cast<std::size_t>(job)];
+        const bool is_flat = one.kind == PackKind::table || one.kind == PackKind::floats;
+        const std::int64_t count =
+            divide_up<std::int64_t>(one.count, is_flat ? device::kTablePackPiece : device::kPackPiece);
+        for (int number = 0; number < count; ++number) pieces.push_back({job, number});
+    }
+    if (pieces.empty()) return {};
+    const std::size_t job_bytes = std::span(jobs).size_bytes();
+    const std::size_t piece_bytes = std::span(pieces).size_bytes();
+    auto* memory = static_cast<char*>(job_memory_.emplace_back(backend_->allocate(job_bytes + piece_bytes)).get());
+    backend_->upload(memory, jobs.data(), job_bytes, nullptr);
+    backend_->upload(memory + job_bytes, pieces.data(), piece_bytes, nullptr);
+    return {reinterpret_cast<const device::PackJob*>(memory),
+            reinterpret_cast<const device::PackPiece*>(memory + job_bytes), static_cast<int>(pieces.size())};
 }
 
-void WorkingCopies::list_jobs() {
+void WorkingCopies::become(WorkingCopies grown) {
+    float* const averages = grown.averages_;
     Jobs jobs;
-    add_matrix_jobs(jobs, *inference_, params_, forward_);
-    if (training_plan_ != nullptr) add_matrix_jobs(jobs, *training_plan_, params_, training_);
-    if (averages_ != nullptr) {
-        add_matrix_jobs(jobs, *inference_, averages_, averaged_);
-        add_table_jobs(jobs, averages_, averaged_);
+    for (auto& [plan, twins] : grown.matrices_) {
+        if (plan == nullptr) continue;
+        const bool needs_both = plan->operation == Operation::inference || plan->operation == Operation::training;
+        if (averages != nullptr && needs_both && !twins.second) twins.second = allocate(plan->matrix_elements);
+        add_matrix_jobs(jobs, *plan, twins.first_is_averaged ? averages : nullptr, twins.first.get());
+        if (twins.second)
+            add_matrix_jobs(jobs, *plan, twins.first_is_averaged ? nullptr : averages, twins.second.get());
     }
-    if (training_plan_ != nullptr) after_step_ = upload(jobs);
-    add_table_jobs(jobs, params_, forward_);
-    everything_ = upload(jobs);
+    if (averages != nullptr) {
+        add_table_jobs(jobs, averages, grown.tables_.get(true));
+        grown.lists_[reset_averages_list] =
+            grown.upload({{.kind = PackKind::floats, .destination = averages, .count = spec_->n_params}});
+    }
+    if (grown.matrices_[static_cast<std::size_t>(Operation::training)].plan != nullptr)
+        grown.lists_[after_step_list] = grown.upload(jobs);
+    add_table_jobs(jobs, nullptr, grown.tables_.get(false));
+    grown.lists_[everything_list] = grown.upload(jobs);
+    backend_->upload(device_lists_.get(), grown.lists_.data(), sizeof lists_, nullptr);
+    *this = std::move(grown);
 }
 
 }  // namespace kiln::detail

@@ -3,68 +3,77 @@
 #include "model/program.hpp"
 #include "optimizer/optimizer.hpp"
 
+#include <array>
 #include <memory>
 #include <vector>
 
 namespace kiln::detail {
 
 /// The private copies of the parameters that kernels read: padded, rearranged and in the model's precision.
+///
+/// What inference reads keeps its address for life, even once it holds an optimizer's averages.
 class WorkingCopies {
 public:
     struct Copy {
-        std::shared_ptr<void> matrices;
-        std::shared_ptr<void> tables;
+        const void* matrices;
+        const void* tables;
     };
 
     /// The arguments must outlive it.
-    WorkingCopies(const Backend& backend, const Spec& spec, const Plan& inference, const float* params);
+    WorkingCopies(const Backend& backend, const Spec& spec, const Plan& inference);
 
-    /// These allocate. The copies hold nothing until the next `refresh_all`.
-    void add_training(const Plan& training);
+    /// These allocate. The new copies hold nothing until the next `refresh_all`.
+    void add(const Plan& plan);
     void add_averages(float* averages);
 
-    [[nodiscard]] const Copy& for_infer() const { return averages_ != nullptr ? averaged_ : forward_; }
-    [[nodiscard]] const Copy& for_forward() const { return forward_; }
-    [[nodiscard]] const Copy& for_training() const { return training_; }
+    /// `averaged` asks for the weights that `infer` uses, rather than those being trained.
+    [[nodiscard]] Copy of(Operation operation, bool averaged) const;
 
     /// What an optimizer step refreshes by itself.
     [[nodiscard]] std::vector<TableMirror> table_mirrors() const;
 
     /// After the parameters were set. With `reset_averages`, the averages become the parameters too.
-    void refresh_all(const Program& program, bool reset_averages, Stream stream) const;
-    void refresh_after_step(const Program& program, Stream stream) const { after_step_.run(program, stream); }
+    void refresh_all(const Program& program, const float* params, bool reset_averages, Stream stream) const;
+    void refresh_after_step(const Program& program, const float* params, Stream stream) const;
 
 private:
-    /// All that one launch copies.
-    struct JobList {
-        const device::PackJob* jobs = nullptr;
-        std::size_t count = 0;
-        std::int64_t largest = 0;
+    /// One copy, or a second one if averages and parameters are both wanted.
+    struct Twins {
+        bool first_is_averaged = false;
+        std::shared_ptr<void> first = nullptr;
+        std::shared_ptr<void> second = nullptr;
 
-        void run(const Program& program, Stream stream) const { program.pack(jobs, count, largest, stream); }
+        [[nodiscard]] void* get(bool averaged) const {
+            return (second && averaged != first_is_averaged ? second : first).get();
+        }
     };
 
+    struct Matrices {
+        const Plan* plan = nullptr;
+        Twins twins = {};
+    };
+
+    enum List { reset_averages_list, after_step_list, everything_list, n_lists };
     using Jobs = std::vector<device::PackJob>;
 
     [[nodiscard]] std::shared_ptr<void> allocate(std::int64_t elements) const;
-    void add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* source, const Copy& copy) const;
-    void add_table_jobs(Jobs& jobs, const float* source, const Copy& copy) const;
-    JobList upload(const Jobs& jobs);
-    void list_jobs();
+    void add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* vector, void* copy) const;
+    void add_table_jobs(Jobs& jobs, const float* vector, void* copy) const;
+    void run(List list, const Program& program, const float* params, Stream stream) const;
+
+    /// Completes a changed copy of this object and takes it over, so that running out of memory changes nothing.
+    void become(WorkingCopies grown);
+    device::PackList upload(const Jobs& jobs);
 
     const Backend* backend_;
     const Spec* spec_;
-    const Plan* inference_;
-    const Plan* training_plan_ = nullptr;
-    const float* params_;
+    int element_bytes_;
     float* averages_ = nullptr;
-    Copy forward_;
-    Copy training_;
-    Copy averaged_;
-    JobList reset_averages_;
-    JobList everything_;
-    JobList after_step_;
-    std::vector<std::shared_ptr<void>> job_memory_;  ///< Old lists stay, because a captured graph may name them.
+    Twins tables_;
+    std::array<Matrices, kOperations> matrices_;
+    std::array<device::PackList, n_lists> lists_;
+    std::shared_ptr<void> device_lists_;
+    std::vector<std::shared_ptr<void>> job_memory_;  ///< Old jobs stay, because a launch may still be reading them.
 };
 
 }  // namespace kiln::detail

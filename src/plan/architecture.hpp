@@ -10,6 +10,7 @@ namespace kiln::detail {
 struct Architecture {
     int compute_capability = 0;  ///< 86 for 8.6.
     int shared_bytes = 0;        ///< The most that a block can have.
+    bool bfloat16 = true;
     bool wgmma = false;
     bool bulk_copies = false;
     bool half_rate_fp32_sums = false;  ///< As on this architecture's GeForce cards.

@@ -1,3 +1,4 @@
+#include "plan/level_stages.hpp"
 #include "plan/planner.hpp"
 
 #include <algorithm>
@@ -5,12 +6,12 @@
 namespace kiln::detail {
 namespace {
 
-class InferencePlanner : Planner {
+class InferencePlanner : public Planner {
 public:
-    InferencePlanner(const Spec& spec, const Architecture& architecture, const PlanChoices& choices)
-        : Planner(spec, architecture, choices, false) {}
+    using Planner::Planner;
 
     Plan make() && {
+        add_gather_stage(plan_, spec_, choices_);
         if (spec_.layers.empty()) {
             if (spec_.n_outputs > 0) add_encode_stage(Destination::output, 0);
         } else if (!can_fuse() || !plan_fused()) {
@@ -23,7 +24,7 @@ private:
     bool plan_fused() {
         std::vector<MatrixPlan> matrices;
         for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer)
-            matrices.push_back(fused_matrix(layer, false));
+            matrices.push_back(fused_matrix(layer, MatrixRole::forward));
         if (registers(matrices, 1, false) > kMostRegisters) return false;
         const bool encodes =
             plan_.unrolled_encoding && !choices_.encode_apart && registers(matrices, 1, true) <= kMostRegisters;
@@ -46,21 +47,23 @@ private:
             halves[layer % 2] = std::max(halves[layer % 2], slots(spec_.layers[layer].inputs));
         }
         plan_.tile_slots = halves[0] + halves[1];
-        add_encode_stage(Destination::tape, 0);
         for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) {
+            const int input_slot = layer % 2 == 0 ? 0 : halves[0];
+            const int skipped = is_last(layer) ? 0 : slots(spec_.layers[layer + 1].skip_inputs);
+            if (layer == 0 || spec_.layers[layer].skip_inputs != 0) add_encode_stage(Destination::tape, input_slot);
             add_layer_stage({.kernel = {},
                              .destination = is_last(layer) ? Destination::output : Destination::tape,
-                             .input_slot = layer % 2 == 0 ? 0 : halves[0],
-                             .output_slot = layer % 2 == 0 ? halves[0] : 0},
-                            layered_matrix(layer, false));
+                             .input_slot = input_slot,
+                             .output_slot = halves[0] - input_slot + skipped},
+                            layered_matrix(layer, MatrixRole::forward));
         }
     }
 };
 
 }  // namespace
 
-Plan plan_inference(const Spec& spec, const Architecture& architecture, const PlanChoices& choices) {
-    return InferencePlanner(spec, architecture, choices).make();
+Plan plan_inference(const Planner::Task& task) {
+    return InferencePlanner(task).make();
 }
 
 }  // namespace kiln::detail

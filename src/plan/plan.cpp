@@ -1,11 +1,41 @@
 #include "plan/plan.hpp"
 
+#include "base/fail.hpp"
 #include "base/integers.hpp"
+#include "plan/planner.hpp"
+
+#include <algorithm>
 
 namespace kiln::detail {
 
 int MatrixPlan::slabs() const {
     return bands * divide_up(inputs, slab_depth);
+}
+
+const MatrixPlan& Plan::matrix(std::size_t layer, MatrixRole role) const {
+    return *std::ranges::find_if(matrices,
+                                 [&](const MatrixPlan& one) { return one.layer == layer && one.role == role; });
+}
+
+bool Plan::has_stage(StageKind stage_kind) const {
+    return std::ranges::find(stages, stage_kind, &Stage::kind) != stages.end();
+}
+
+Plan make_plan(Operation operation, const Spec& spec, const Architecture& architecture, const PlanChoices& choices) {
+    if (spec.precision == Precision::bf16 && !architecture.bfloat16) {
+        fail(ErrorKind::unavailable, R"("precision": "bf16" needs sm_80 (Ampere) or later; {} offers fp16 and fp32)",
+             architecture.name());
+    }
+    const Planner::Task task{operation, spec, architecture, choices};
+    return operation == Operation::inference  ? plan_inference(task)
+           : operation == Operation::embedded ? plan_embedded(task)
+                                              : plan_training(task);
+}
+
+MatrixShape shape_of(const Layer& layer, MatrixRole role) {
+    if (role == MatrixRole::forward) return {layer.outputs, layer.inputs, 0};
+    if (role == MatrixRole::skip) return {layer.skip_inputs, layer.outputs, 0};
+    return {layer.inputs - layer.skip_inputs, layer.outputs, layer.skip_inputs};
 }
 
 std::vector<std::int64_t> table_offsets(const Spec& spec) {
@@ -15,6 +45,16 @@ std::vector<std::int64_t> table_offsets(const Spec& spec) {
         offsets.push_back(round_up(offsets.back() + std::get<Grid>(grid->kind).n_params, kCacheLineElements));
     }
     return offsets;
+}
+
+std::string_view name_of(Precision precision) {
+    constexpr std::string_view kNames[] = {"fp16", "fp32", "bf16"};
+    return kNames[static_cast<int>(precision)];
+}
+
+std::string_view name_of(Operation operation) {
+    constexpr std::string_view kNames[] = {"inference", "training", "second_order", "embedded"};
+    return kNames[static_cast<int>(operation)];
 }
 
 std::string_view name_of(PlanKind kind) {

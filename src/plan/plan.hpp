@@ -1,6 +1,7 @@
 // Which kernels run a model on an architecture, and how its parameters lie in their working copy.
 #pragma once
 
+#include "arguments.cuh"
 #include "config/spec.hpp"
 #include "plan/architecture.hpp"
 
@@ -12,6 +13,15 @@
 
 namespace kiln::detail {
 
+enum class Operation {
+    inference,
+    training,      ///< Both a step with a loss and a backward pass from the caller's gradient.
+    second_order,  ///< The backward pass of that.
+    embedded,      ///< A function in a user's kernel, which has no stages.
+};
+
+constexpr std::size_t kOperations = 4;
+
 enum class PlanKind {
     encoding,  ///< No network.
     resident,  ///< The network is one launch, with all weights in shared memory.
@@ -21,16 +31,24 @@ enum class PlanKind {
 
 enum class Instruction { none, mma_sync, wgmma, fma };
 
+enum class MatrixRole {
+    forward,
+    backward,  ///< Transposed, and leading to the layer before.
+    skip,      ///< Transposed, and leading to the features.
+};
+
 /// A layer as kernels see it: padded with zeros, cut into bands of outputs, and each band into slabs of inputs.
 struct MatrixPlan {
     std::size_t layer = 0;
-    bool transposed = false;  ///< For the backward pass.
+    MatrixRole role = MatrixRole::forward;
     int inputs = 0;
     int band_outputs = 0;
     int bands = 1;
     int slab_depth = 0;
-    int slab_stride = 0;      ///< Elements from one slab to the next.
-    std::int64_t offset = 0;  ///< In the working copy of the matrices.
+    int slab_stride = 0;           ///< Elements from one slab to the next.
+    std::int64_t offset = 0;       ///< In the working copy of the matrices.
+    std::int64_t bias_offset = 0;  ///< Also there. Biases follow all the matrices of their stage.
+    int bias_stride = 0;           ///< Elements from one band's biases to the next. 0 if there are none.
 
     [[nodiscard]] int slabs() const;
     [[nodiscard]] std::int64_t elements() const { return std::int64_t{slabs()} * slab_stride; }
@@ -52,11 +70,34 @@ struct TapedLayer {
     PatchPlan patch = {};  ///< Only if the tape is in shared memory.
 };
 
-enum class StageKind { encode, fused, layer, chain, seed, tape_gradients, scatter, input_gradient };
-enum class Destination { output, tape, tape_with_slopes, tape_through_slopes, feature_gradient };
+enum class StageKind {
+    gather,
+    encode,
+    encode_tangents,
+    fused,
+    layer,
+    chain,
+    seed,
+    tape_gradients,
+    settle_network,
+    bound_levels,
+    local_scatter,
+    scatter,
+    settle_levels,
+    input_gradient
+};
+enum class Destination {
+    output,
+    columns,
+    tape,
+    tape_with_slopes,
+    tape_through_slopes,
+    feature_gradient,
+    feature_gradient_sum
+};
 
 /// What a call must ask for, for a stage to run.
-enum class Purpose { always, loss, feature_gradient, param_gradients, input_gradient };
+enum class Purpose { always, gathering, predictions, feature_gradient, param_gradients, input_gradient };
 
 /// One launch.
 struct Stage {
@@ -67,7 +108,8 @@ struct Stage {
     int blocks = 1;   ///< That registers must leave room for on a multiprocessor.
     int team = 0;     ///< The rows that a block takes on together.
     int shared_bytes = 0;
-    int parts = 0;  ///< The squares of `tape_gradients`, or the levels of `scatter`.
+    int parts = 0;                              ///< The squares of `tape_gradients`.
+    std::vector<device::LevelJob> levels = {};  ///< Of a launch over grid levels.
 
     int tiles = 2;           ///< Of a warp's two, how many go through the network at once.
     std::size_t matrix = 0;  ///< The first that it multiplies by.
@@ -83,7 +125,7 @@ struct Stage {
 
 struct Plan {
     Architecture architecture;
-    bool is_training = false;
+    Operation operation = Operation::inference;
     PlanKind kind = PlanKind::encoding;
     Instruction instruction = Instruction::none;
     bool half_sums = false;
@@ -97,8 +139,23 @@ struct Plan {
     int shared_tile_slots = 0;  ///< Of the one in shared memory, if weight gradients stay in registers.
     int shared_tape_offset = 0;
     std::vector<TapedLayer> taped;
-    int float_columns = 0;  ///< Of fp32 scratch, for predictions and the gradient of the features.
-    int input_columns = 0;  ///< After those, for the gradient of the inputs.
+    int float_columns = 0;            ///< Of fp32 scratch, for predictions and the gradient of the features.
+    int input_columns = 0;            ///< After those, for the gradient of the inputs.
+    std::vector<int> first_gathered;  ///< For each grid, as in `GridShape`.
+    int gathered_columns = 0;
+    std::int64_t least_gathered_rows = 0;  ///< A smaller batch does not repay copying the tables.
+    int ledger_levels = 0;
+    std::int64_t ledger_words = 0;
+
+    [[nodiscard]] bool is_training() const {
+        return operation == Operation::training || operation == Operation::second_order;
+    }
+
+    /// Every this many tiles hold rows. Any between them hold tangents.
+    [[nodiscard]] int tile_stride() const { return operation == Operation::second_order ? 2 : 1; }
+
+    [[nodiscard]] const MatrixPlan& matrix(std::size_t layer, MatrixRole role) const;
+    [[nodiscard]] bool has_stage(StageKind stage_kind) const;
 };
 
 /// Overrules the planner, so that tests reach every path with small models. What cannot fit is ignored.
@@ -106,18 +163,32 @@ struct PlanChoices {
     PlanKind at_least = PlanKind::encoding;
     bool encode_apart = false;
     bool global_tape = false;
+    bool always_gather = false;  ///< However small the tables and the batch.
+    bool global_scatter = false;
     std::optional<int> tiles = {};
     std::optional<int> warpgroups = {};
 };
 
-Plan plan_inference(const Spec& spec, const Architecture& architecture, const PlanChoices& choices = {});
+Plan make_plan(Operation operation, const Spec& spec, const Architecture& architecture,
+               const PlanChoices& choices = {});
 
-/// Serves both a step with a loss and a backward pass from the caller's gradient.
-Plan plan_training(const Spec& spec, const Architecture& architecture, const PlanChoices& choices = {});
+/// Why a user's kernel cannot hold this model. Empty if it can.
+std::string embedding_problem(const Spec& spec);
+
+/// A matrix's true shape, and where it starts among its layer's columns.
+struct MatrixShape {
+    int outputs = 0;
+    int inputs = 0;
+    int first_column = 0;
+};
+
+MatrixShape shape_of(const Layer& layer, MatrixRole role);
 
 /// Where each grid starts in the working copy of the tables, in the order of `grids_of`, and then where they end.
 std::vector<std::int64_t> table_offsets(const Spec& spec);
 
+std::string_view name_of(Precision precision);
+std::string_view name_of(Operation operation);
 std::string_view name_of(PlanKind kind);
 std::string_view name_of(Instruction instruction);
 

@@ -9,17 +9,20 @@
 
 namespace kiln::detail {
 
-Planner::Planner(const Spec& spec, const Architecture& architecture, const PlanChoices& choices, bool is_training)
-    : spec_(spec), choices_(choices), half_(spec.precision == Precision::fp16) {
-    plan_.architecture = architecture;
-    plan_.is_training = is_training;
+Planner::Planner(const Task& task)
+    : spec_(task.spec), choices_(task.choices), half_(spec_.precision != Precision::fp32) {
+    plan_.architecture = task.architecture;
+    plan_.operation = task.operation;
     plan_.element_bytes = half_ ? 2 : 4;
-    plan_.unrolled_encoding = is_unrollable(spec.encoding);
-    if (spec.layers.empty()) return;
-    plan_.instruction = !half_ ? Instruction::fma : architecture.wgmma ? Instruction::wgmma : Instruction::mma_sync;
-    const bool faster_in_half = architecture.half_rate_fp32_sums && !is_training;
+    plan_.unrolled_encoding = is_unrollable(spec_.encoding);
+    plan_.first_gathered.assign(grids_of(spec_.encoding).size(), -1);
+    if (spec_.layers.empty()) return;
+    const bool by_warpgroup = task.architecture.wgmma && task.operation != Operation::embedded;
+    plan_.instruction = !half_ ? Instruction::fma : by_warpgroup ? Instruction::wgmma : Instruction::mma_sync;
+    const bool faster_in_half = task.architecture.half_rate_fp32_sums && !plan_.is_training();
     plan_.half_sums =
-        half_ && (spec.accumulate == Accumulate::automatic ? faster_in_half : spec.accumulate == Accumulate::fp16);
+        spec_.precision == Precision::fp16 &&
+        (spec_.accumulate == Accumulate::automatic ? faster_in_half : spec_.accumulate == Accumulate::fp16);
 }
 
 int Planner::padded(int columns) {
@@ -28,27 +31,45 @@ int Planner::padded(int columns) {
 
 /// Products come 8 columns at a time, but what feeds another product must fill whole steps.
 int Planner::column_multiple(std::size_t layer) const {
-    return is_last(layer) && !plan_.is_training ? 8 : kStepDepth;
+    return is_last(layer) && !plan_.is_training() ? 8 : kStepDepth;
 }
 
 bool Planner::can_fuse() const {
     // Without tensor cores each product is written out in full, and wide ones take long to compile.
     const int widest = half_ ? 2 * kWidestBand : 64;
     const auto fits = [&](const Layer& layer) {
-        return layer.outputs <= widest && layer.inputs <= (plan_.is_training ? widest : 2 * widest);
+        return layer.outputs <= widest &&
+               layer.inputs - layer.skip_inputs <= (plan_.is_training() ? widest : 2 * widest);
     };
     return choices_.at_least != PlanKind::layered && std::ranges::all_of(spec_.layers, fits);
 }
 
-MatrixPlan Planner::fused_matrix(std::size_t layer, bool transposed) const {
-    const Layer& shape = spec_.layers[layer];
-    const int outputs = transposed ? shape.inputs : shape.outputs;
-    const int bands = divide_up(outputs, kWidestBand);
-    return {.layer = layer,
-            .transposed = transposed,
-            .inputs = padded(transposed ? shape.outputs : shape.inputs),
-            .band_outputs = bands == 1 ? round_up(outputs, column_multiple(layer)) : padded(outputs) / bands,
-            .bands = bands};
+MatrixPlan Planner::fused_matrix(std::size_t layer, MatrixRole role) const {
+    const MatrixShape shape = shape_of(spec_.layers[layer], role);
+    const int bands = divide_up(shape.outputs, kWidestBand);
+    return {
+        .layer = layer,
+        .role = role,
+        .inputs = padded(shape.inputs),
+        .band_outputs = bands == 1 ? round_up(shape.outputs, column_multiple(layer)) : padded(shape.outputs) / bands,
+        .bands = bands};
+}
+
+std::vector<std::pair<std::size_t, MatrixRole>> Planner::round_trip() const {
+    std::vector<std::pair<std::size_t, MatrixRole>> order;
+    for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) order.emplace_back(layer, MatrixRole::forward);
+    for (std::size_t layer = spec_.layers.size(); layer-- > 0;) {
+        if (spec_.layers[layer].skip_inputs != 0) order.emplace_back(layer, MatrixRole::skip);
+        order.emplace_back(layer, MatrixRole::backward);
+    }
+    return order;
+}
+
+int Planner::slope_slots(std::size_t layer, int columns) const {
+    const Activation activation = spec_.layers[layer].activation;
+    if (is_last(layer) || activation == Activation::none) return 0;
+    const bool as_bits = half_ && activation == Activation::relu && plan_.operation != Operation::second_order;
+    return as_bits ? divide_up(slots(columns), 16) : slots(columns);
 }
 
 int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, bool encodes) const {
@@ -60,6 +81,10 @@ int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, bool enc
         return layer.activation == Activation::none || layer.activation == Activation::relu;
     };
     if (!std::all_of(spec_.layers.begin(), spec_.layers.end() - 1, is_cheap)) bookkeeping += 24;
+    if (spec_.layers.front().bias) bookkeeping += 8;
+    // The features, or their gradient, wait for the last layer that takes them.
+    if (std::ranges::any_of(spec_.layers, &Layer::skip_inputs))
+        bookkeeping += tiles * operand_registers(spec_.encoding.width);
     int network = 0;
     for (const MatrixPlan& matrix : matrices) {
         const int sums = matrix.band_outputs / (plan_.half_sums ? 4 : 2);
@@ -95,10 +120,19 @@ int Planner::ring_bytes(int slab_bytes) const {
     return plan_.architecture.bulk_copies ? 6 * slab_bytes + 128 : 4 * slab_bytes;
 }
 
-void Planner::add_matrix(MatrixPlan matrix) {
-    matrix.offset = plan_.matrix_elements;
-    plan_.matrix_elements += matrix.elements();
-    plan_.matrices.push_back(matrix);
+void Planner::add_matrices(std::span<const MatrixPlan> matrices) {
+    constexpr int kBiasRun = 32;
+    const std::size_t first = plan_.matrices.size();
+    for (const MatrixPlan& matrix : matrices) {
+        plan_.matrices.emplace_back(matrix).offset = plan_.matrix_elements;
+        plan_.matrix_elements += matrix.elements();
+    }
+    for (MatrixPlan& matrix : std::span(plan_.matrices).subspan(first)) {
+        if (matrix.role != MatrixRole::forward || !spec_.layers[matrix.layer].bias) continue;
+        matrix.bias_offset = plan_.matrix_elements;
+        matrix.bias_stride = round_up(matrix.band_outputs, kBiasRun);
+        plan_.matrix_elements += std::int64_t{matrix.bands} * matrix.bias_stride;
+    }
 }
 
 void Planner::add_fused_stage(Stage stage, std::vector<MatrixPlan> matrices, int other_bytes) {
@@ -120,16 +154,15 @@ void Planner::add_fused_stage(Stage stage, std::vector<MatrixPlan> matrices, int
         matrix.slab_stride = resident ? matrix.inputs * matrix.band_outputs : slab_elements;
         matrix.slab_depth = std::min(matrix.inputs, matrix.slab_stride / matrix.band_outputs / kStepDepth * kStepDepth);
         if (!resident) stage.slabs += matrix.slabs();
-        add_matrix(matrix);
     }
+    add_matrices(matrices);
     plan_.stages.push_back(std::move(stage));
 }
 
-MatrixPlan Planner::layered_matrix(std::size_t layer, bool transposed) const {
-    const Layer& shape = spec_.layers[layer];
-    const int outputs = transposed ? shape.inputs : shape.outputs;
-    MatrixPlan matrix{
-        .layer = layer, .transposed = transposed, .inputs = padded(transposed ? shape.outputs : shape.inputs)};
+MatrixPlan Planner::layered_matrix(std::size_t layer, MatrixRole role) const {
+    const MatrixShape shape = shape_of(spec_.layers[layer], role);
+    const int outputs = shape.outputs;
+    MatrixPlan matrix{.layer = layer, .role = role, .inputs = padded(shape.inputs)};
     matrix.bands = divide_up(outputs, half_ ? kWidestBand : 64);
     matrix.band_outputs = round_up(divide_up(outputs, matrix.bands), column_multiple(layer));
     matrix.slab_depth = std::min(matrix.inputs, half_ ? 64 : 16);
@@ -138,14 +171,15 @@ MatrixPlan Planner::layered_matrix(std::size_t layer, bool transposed) const {
 }
 
 void Planner::add_layer_stage(Stage stage, const MatrixPlan& matrix) {
-    const Layer& layer = spec_.layers[matrix.layer];
-    const Layer& activated = spec_.layers[matrix.transposed && matrix.layer > 0 ? matrix.layer - 1 : matrix.layer];
+    const MatrixShape shape = shape_of(spec_.layers[matrix.layer], matrix.role);
+    const bool is_forward = matrix.role == MatrixRole::forward;
+    const Layer& activated = spec_.layers[!is_forward && matrix.layer > 0 ? matrix.layer - 1 : matrix.layer];
     const std::int64_t weight_bytes = matrix.elements() * plan_.element_bytes;
     const bool resident = weight_bytes <= plan_.architecture.shared_bytes && matrix.inputs % matrix.slab_depth == 0;
     plan_.kind = PlanKind::layered;
     stage.kind = StageKind::layer;
     stage.kernel =
-        fmt::format("{}_{}_by_{}_form_{}_{}", matrix.transposed ? "backward" : "forward", layer.outputs, layer.inputs,
+        fmt::format("{}_{}_by_{}_form_{}_{}", is_forward ? "forward" : "backward", shape.outputs, shape.inputs,
                     static_cast<int>(stage.destination), static_cast<int>(activated.activation));
     stage.threads = 2 * kWarpgroup;
     stage.team = resident ? kWarpgroup : stage.threads;
@@ -153,9 +187,9 @@ void Planner::add_layer_stage(Stage stage, const MatrixPlan& matrix) {
     stage.weight_bytes = resident ? static_cast<int>(weight_bytes) : matrix.slab_stride * plan_.element_bytes;
     stage.slabs = resident ? 0 : matrix.slabs();
     stage.shared_bytes = resident ? stage.weight_bytes : ring_bytes(stage.weight_bytes);
-    const int outputs = matrix.transposed ? layer.inputs : layer.outputs;
-    stage.columns = stage.destination == Destination::output ? outputs : padded(outputs);
-    add_matrix(matrix);
+    const bool ends_network = stage.destination == Destination::output || stage.destination == Destination::columns;
+    stage.columns = ends_network ? shape.outputs : padded(shape.outputs);
+    add_matrices({&matrix, 1});
     plan_.stages.push_back(std::move(stage));
 }
 

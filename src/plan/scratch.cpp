@@ -7,20 +7,24 @@
 
 namespace kiln::detail {
 
-ScratchLayout::ScratchLayout(const Plan& plan, bool feature_gradient)
-    : tape_bytes_(std::int64_t{plan.tile_slots} * 4 * plan.element_bytes) {
+ScratchLayout::ScratchLayout(const Plan& plan, Extras extras)
+    : tape_bytes_(std::int64_t{plan.tile_slots} * 4 * plan.element_bytes * plan.tile_stride()) {
     const bool is_one_launch = plan.kind == PlanKind::resident || plan.kind == PlanKind::streamed;
-    if (feature_gradient || !is_one_launch) column_bytes_ = std::int64_t{plan.float_columns + plan.input_columns} * 4;
+    if (extras.feature_gradient || !is_one_launch || plan.operation == Operation::second_order) {
+        column_bytes_ = std::int64_t{plan.float_columns + plan.input_columns} * 4 * plan.tile_stride();
+    }
+    if (extras.gathering) gathered_bytes_ = std::int64_t{plan.gathered_columns} * plan.element_bytes;
     for (const Stage& stage : plan.stages) granule_ = std::lcm(granule_, stage.team);
 }
 
 std::size_t ScratchLayout::preferred_bytes() const {
     // Enough rows to fill a large GPU and to hide the gaps between launches, within a fixed bound.
-    constexpr std::int64_t kWantedRows = std::int64_t{1} << 18;
+    // Gathering copies the tables for each chunk, so it takes more.
+    const std::int64_t wanted_rows = std::int64_t{1} << (gathered_bytes_ == row_bytes() ? 20 : 18);
     constexpr std::int64_t kMostBytes = (std::int64_t{256} << 20) - kAlignment;
     if (!is_needed()) return 0;
     const std::int64_t most_rows = kMostBytes / row_bytes() / granule_ * granule_;
-    return bytes_for(std::clamp(most_rows, granule_, round_up(kWantedRows, granule_)));
+    return bytes_for(std::clamp(most_rows, granule_, round_up(wanted_rows, granule_)));
 }
 
 std::int64_t ScratchLayout::chunk_rows(std::size_t bytes, std::int64_t rows, std::int64_t wave) const {

@@ -7,13 +7,18 @@
 
 namespace kiln::detail {
 
-/// How a plan's stages share a workspace, a chunk of rows at a time: the tape, then the fp32 columns.
+/// How a plan's stages share a workspace, a chunk of rows at a time: the tape, the fp32 columns, gathered features.
 class ScratchLayout {
 public:
     static constexpr std::size_t kAlignment = 256;
 
-    /// A call that needs no gradient of the features can do without the columns, if the network is one launch.
-    explicit ScratchLayout(const Plan& plan, bool feature_gradient = true);
+    /// What a call may do without.
+    struct Extras {
+        bool feature_gradient;  ///< Else it needs no columns, if the network is one launch of the first order.
+        bool gathering;
+    };
+
+    explicit ScratchLayout(const Plan& plan, Extras extras = {true, true});
 
     [[nodiscard]] bool is_needed() const { return row_bytes() != 0; }
     [[nodiscard]] bool has_columns() const { return column_bytes_ != 0; }
@@ -31,12 +36,17 @@ public:
     /// From the aligned start of the workspace.
     [[nodiscard]] std::int64_t columns_offset(std::int64_t chunk_rows) const { return tape_bytes_ * chunk_rows; }
 
+    [[nodiscard]] std::int64_t gathered_offset(std::int64_t chunk_rows) const {
+        return (tape_bytes_ + column_bytes_) * chunk_rows;
+    }
+
 private:
-    [[nodiscard]] std::int64_t row_bytes() const { return tape_bytes_ + column_bytes_; }
+    [[nodiscard]] std::int64_t row_bytes() const { return tape_bytes_ + column_bytes_ + gathered_bytes_; }
     [[nodiscard]] std::size_t bytes_for(std::int64_t rows) const;
 
-    std::int64_t tape_bytes_;  ///< These two are for one row.
+    std::int64_t tape_bytes_;  ///< These three are for one row.
     std::int64_t column_bytes_ = 0;
+    std::int64_t gathered_bytes_ = 0;
     std::int64_t granule_ = 1;
 };
 

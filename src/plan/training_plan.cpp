@@ -1,4 +1,5 @@
 #include "base/integers.hpp"
+#include "plan/level_stages.hpp"
 #include "plan/planner.hpp"
 
 #include <algorithm>
@@ -25,29 +26,42 @@ PatchPlan smallest_patch(const Layer& layer, int warps) {
     return best;
 }
 
-class TrainingPlanner : Planner {
+class TrainingPlanner : public Planner {
 public:
-    TrainingPlanner(const Spec& spec, const Architecture& architecture, const PlanChoices& choices)
-        : Planner(spec, architecture, choices, true) {}
+    using Planner::Planner;
 
     Plan make() && {
         plan_.float_columns = spec_.encoding.width;
-        plan_.input_columns = spec_.n_inputs;
+        plan_.input_columns = spec_.n_inputs + (is_second_order() ? 1 : 0);  // One more for the tangents' units.
+        add_gather_stage(plan_, spec_, choices_);
         if (spec_.layers.empty()) {
-            if (spec_.n_outputs > 0) add_encode_stage(Destination::output, 0, Purpose::loss);
+            if (spec_.n_outputs > 0) add_encoding(Destination::output, 0, Purpose::predictions);
             add_seed_stage(Destination::output, 0);
         } else if (!can_fuse() || spec_.n_outputs > kWidestBand || !plan_chain()) {
             plan_layered();
         }
-        add_encoding_stages();
+        if (spec_.deterministic && !spec_.layers.empty()) {
+            plan_.stages.push_back({.kind = StageKind::settle_network,
+                                    .kernel = "settle_network",
+                                    .purpose = Purpose::param_gradients,
+                                    .threads = kWarpgroup,
+                                    .team = 1});
+        }
+        add_scatter_stages(plan_, spec_, choices_);
+        plan_.stages.push_back(row_stage(StageKind::input_gradient, "input_gradient"));
+        plan_.stages.back().purpose = Purpose::input_gradient;
         return std::move(plan_);
     }
 
 private:
-    [[nodiscard]] int slope_slots(std::size_t layer, int columns) const {
-        const Activation activation = spec_.layers[layer].activation;
-        if (is_last(layer) || activation == Activation::none) return 0;
-        return half_ && activation == Activation::relu ? divide_up(slots(columns), 16) : slots(columns);
+    [[nodiscard]] bool is_second_order() const { return plan_.operation == Operation::second_order; }
+
+    void add_encoding(Destination destination, int output_slot, Purpose purpose = Purpose::always) {
+        add_encode_stage(destination, output_slot, purpose);
+        if (is_second_order()) {
+            plan_.stages.back().kind = StageKind::encode_tangents;
+            plan_.stages.back().shared_bytes = 0;
+        }
     }
 
     [[nodiscard]] int chain_registers(const std::vector<MatrixPlan>& matrices, int tiles, bool encodes,
@@ -57,7 +71,7 @@ private:
             slopes =
                 std::max(slopes, operand_registers(kColumnsPerSlot * slope_slots(layer, spec_.layers[layer].outputs)));
         }
-        const int seed = padded(spec_.n_outputs) / 2;
+        const int seed = tiles * padded(spec_.n_outputs) / 2;
         const int addresses = shared ? 0 : 32;  // Of the tape in global memory.
         return registers(matrices, tiles, encodes) + addresses + std::max(tiles * slopes, seed);
     }
@@ -69,7 +83,7 @@ private:
         int widest = 0;
         for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) {
             const Layer& shape = spec_.layers[layer];
-            const MatrixPlan banded = layered_matrix(layer, false);
+            const MatrixPlan banded = layered_matrix(layer, MatrixRole::forward);
             TapedLayer taped{.input_slot = next};
             taped.slope_slot = taped.input_slot + slots(shape.inputs);
             taped.gradient_slot = taped.slope_slot + (layered ? banded.bands * slope_slots(layer, banded.band_outputs)
@@ -87,25 +101,26 @@ private:
 
     bool plan_chain() {
         std::vector<MatrixPlan> matrices;
-        for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer)
-            matrices.push_back(fused_matrix(layer, false));
-        for (std::size_t layer = spec_.layers.size(); layer-- > 0;) matrices.push_back(fused_matrix(layer, true));
-        const bool may_encode = plan_.unrolled_encoding && !choices_.encode_apart;
+        for (const auto& [layer, role] : round_trip()) matrices.push_back(fused_matrix(layer, role));
+        const bool may_encode = plan_.unrolled_encoding && !choices_.encode_apart && !is_second_order();
+        // A tile and its tangents go together.
+        const std::optional<int> wanted_tiles = is_second_order() ? 2 : choices_.tiles;
 
         if (!choices_.global_tape && choices_.at_least != PlanKind::streamed) {
-            for (const auto& [warpgroups, tiles] : {std::pair(4, 2), {4, 1}, {2, 2}, {2, 1}, {1, 1}}) {
+            for (const auto& [warpgroups, tiles] :
+                 {std::pair(4, 2), {4, 1}, {2, 2}, {2, 1}, {1, plan_.tile_stride()}}) {
                 const bool wanted =
-                    choices_.warpgroups.value_or(warpgroups) == warpgroups && choices_.tiles.value_or(tiles) == tiles;
+                    choices_.warpgroups.value_or(warpgroups) == warpgroups && wanted_tiles.value_or(tiles) == tiles;
                 if (wanted && plan_shared_tape(matrices, warpgroups * kWarpgroup, tiles, may_encode)) return true;
             }
         }
-        if (chain_registers(matrices, 1, false) > kMostRegisters) return false;
+        if (chain_registers(matrices, plan_.tile_stride(), false) > kMostRegisters) return false;
         const bool encodes = may_encode && chain_registers(matrices, 1, true) <= kMostRegisters;
         plan_.tile_slots = lay_out_tape(false, false);
-        if (!encodes) add_encode_stage(Destination::tape, plan_.taped[0].input_slot);
+        if (!encodes) add_encoding(Destination::tape, plan_.taped[0].input_slot);
 
         Stage stage{.kind = StageKind::chain, .kernel = "train", .input_slot = plan_.taped[0].input_slot};
-        stage.tiles = chain_registers(matrices, 2, encodes) <= kMostRegisters ? choices_.tiles.value_or(2) : 1;
+        stage.tiles = chain_registers(matrices, 2, encodes) <= kMostRegisters ? wanted_tiles.value_or(2) : 1;
         stage.threads = kWarpgroup * warpgroups_for(chain_registers(matrices, stage.tiles, encodes));
         add_fused_stage(stage, matrices, encodes ? row_stage_bytes(stage.threads) : 0);
         add_tape_gradients_stage();
@@ -120,7 +135,7 @@ private:
         int pool_bytes = 0;
         for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) {
             const PatchPlan patch = plan_.taped[layer].patch = smallest_patch(spec_.layers[layer], warps);
-            const int patch_sums = 8 * patch.down * patch.across;
+            const int patch_sums = patch.down * (8 * patch.across + (spec_.layers[layer].bias ? 4 : 0));
             sums += patch_sums + 1;
             if (patch.crew_down * patch.crew_across < warps)
                 pool_bytes = std::max(pool_bytes, patch_sums * 4 * threads);
@@ -132,7 +147,7 @@ private:
             return false;
         }
         if (!encodes) {
-            add_encode_stage(Destination::tape, 0);
+            add_encoding(Destination::tape, 0);
             plan_.tile_slots = slots(spec_.encoding.width);
         }
         plan_.shared_tile_slots = record_slots;
@@ -147,14 +162,17 @@ private:
         const std::vector<TapedLayer>& taped = plan_.taped;
         plan_.tile_slots = lay_out_tape(false, true);
         plan_.float_columns = std::max(plan_.float_columns, spec_.n_outputs);
-        add_encode_stage(Destination::tape, taped[0].input_slot);
         for (std::size_t layer = 0; layer <= last; ++layer) {
-            add_layer_stage({.kernel = {},
-                             .destination = layer == last ? Destination::output : Destination::tape_with_slopes,
-                             .input_slot = taped[layer].input_slot,
-                             .output_slot = layer == last ? 0 : taped[layer + 1].input_slot,
-                             .slope_slot = taped[layer].slope_slot},
-                            layered_matrix(layer, false));
+            if (layer == 0 || spec_.layers[layer].skip_inputs != 0)
+                add_encoding(Destination::tape, taped[layer].input_slot);
+            add_layer_stage(
+                {.kernel = {},
+                 .destination = layer == last ? Destination::columns : Destination::tape_with_slopes,
+                 .input_slot = taped[layer].input_slot,
+                 .output_slot =
+                     layer == last ? 0 : taped[layer + 1].input_slot + slots(spec_.layers[layer + 1].skip_inputs),
+                 .slope_slot = taped[layer].slope_slot},
+                layered_matrix(layer, MatrixRole::forward));
         }
         add_seed_stage(Destination::tape, taped[last].gradient_slot);
         for (std::size_t layer = last; layer > 0; --layer) {
@@ -163,13 +181,17 @@ private:
                              .input_slot = taped[layer].gradient_slot,
                              .output_slot = taped[layer - 1].gradient_slot,
                              .slope_slot = taped[layer - 1].slope_slot},
-                            layered_matrix(layer, true));
+                            layered_matrix(layer, MatrixRole::backward));
         }
-        add_layer_stage({.kernel = {},
-                         .purpose = Purpose::feature_gradient,
-                         .destination = Destination::feature_gradient,
-                         .input_slot = taped[0].gradient_slot},
-                        layered_matrix(0, true));
+        for (std::size_t layer = 0; layer <= last; ++layer) {
+            if (layer > 0 && spec_.layers[layer].skip_inputs == 0) continue;
+            add_layer_stage(
+                {.kernel = {},
+                 .purpose = Purpose::feature_gradient,
+                 .destination = layer == 0 ? Destination::feature_gradient : Destination::feature_gradient_sum,
+                 .input_slot = taped[layer].gradient_slot},
+                layered_matrix(layer, layer == 0 ? MatrixRole::backward : MatrixRole::skip));
+        }
         add_tape_gradients_stage();
     }
 
@@ -196,27 +218,12 @@ private:
             stage.parts += divide_up(layer.outputs, kSide) * divide_up(layer.inputs, kSide);
         plan_.stages.push_back(stage);
     }
-
-    void add_encoding_stages() {
-        Stage scatter{.kind = StageKind::scatter,
-                      .kernel = "table_gradients",
-                      .purpose = Purpose::param_gradients,
-                      .threads = 4 * kWarpgroup,
-                      .team = 1,
-                      .shared_bytes = 48 * 1024};
-        for (const Encoding* grid : grids_of(spec_.encoding)) {
-            scatter.parts += static_cast<int>(std::get<Grid>(grid->kind).levels.size());
-        }
-        if (scatter.parts > 0) plan_.stages.push_back(scatter);
-        plan_.stages.push_back(row_stage(StageKind::input_gradient, "input_gradient"));
-        plan_.stages.back().purpose = Purpose::input_gradient;
-    }
 };
 
 }  // namespace
 
-Plan plan_training(const Spec& spec, const Architecture& architecture, const PlanChoices& choices) {
-    return TrainingPlanner(spec, architecture, choices).make();
+Plan plan_training(const Planner::Task& task) {
+    return TrainingPlanner(task).make();
 }
 
 }  // namespace kiln::detail

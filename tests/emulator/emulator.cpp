@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/os.hpp"
+#include "codegen/embedded_source.hpp"
 #include "emulator/block.hpp"
 #include "emulator/guarded_memory.hpp"
 #include "jit/files.hpp"
@@ -28,6 +29,18 @@ constexpr std::string_view kCommand =
     " -fno-strict-aliasing -fsanitize=alignment,bounds,signed-integer-overflow,shift"
     " -fsanitize-undefined-trap-on-error -I. unit.cpp -o unit.so";
 
+detail::jit::Header with_stand_in(detail::jit::Header header) {
+    const std::size_t place = header.name.find("ptx/");
+    if (place == std::string::npos) return header;
+    const std::string name = header.name.substr(place);
+    header.text = detail::jit::read_file(fs::path(kStandIns) / name).value();
+    for (const auto precision : {detail::Precision::fp16, detail::Precision::fp32, detail::Precision::bf16}) {
+        if (header.name == detail::embedded_header_name(precision, name))
+            header.text = detail::embedded_header_text(precision, header.text);
+    }
+    return header;
+}
+
 /// The request as the host compiler gets it: stand-ins for ptx/, and an export for each entry.
 Request for_host(const Request& request, std::span<const std::string> entries, const std::optional<Fault>& fault) {
     Request unit{.name = "unit.cpp", .source = fmt::format("// {}\n", kCommand), .arch = request.arch};
@@ -50,12 +63,10 @@ Request for_host(const Request& request, std::span<const std::string> entries, c
             if (place == std::string::npos) throw std::logic_error(header.name + " does not hold " + fault->right);
             header.text.replace(place, fault->right.size(), fault->wrong);
         }
-        if (!header.name.starts_with("ptx/")) unit.headers.push_back(header);
+        unit.headers.push_back(with_stand_in(header));
     }
-    for (const std::string_view pattern : {"*.hpp", "ptx/*.cuh"}) {
-        for (const fs::path& file : detail::os::glob(kStandIns, pattern)) {
-            unit.headers.push_back({file.lexically_relative(kStandIns).string(), detail::jit::read_file(file).value()});
-        }
+    for (const fs::path& file : detail::os::glob(kStandIns, "*.hpp")) {
+        unit.headers.push_back({file.filename().string(), detail::jit::read_file(file).value()});
     }
     return unit;
 }

@@ -14,7 +14,8 @@ namespace {
 
 using Bits = std::uint16_t;
 
-float from_bits(Bits half) {
+float from_bits(Bits half, bool is_bfloat = false) {
+    if (is_bfloat) return detail::reference::from_bfloat(half);
     static const std::vector<float> kTable = [] {
         std::vector<float> table(65536);
         for (std::size_t i = 0; i < table.size(); ++i) table[i] = detail::reference::from_half(static_cast<Bits>(i));
@@ -68,8 +69,18 @@ public:
         return read<unsigned>(exchange(&value, sizeof value)[source_lane].data(), 0);
     }
 
-    [[nodiscard]] float widen(Bits half) const override { return from_bits(half); }
-    [[nodiscard]] Bits narrow(float value) const override { return detail::reference::to_half(value); }
+    unsigned ballot(bool vote) override {
+        const Offers& votes = exchange(&vote, sizeof vote);
+        unsigned mask = 0;
+        for (unsigned i = 0; i < 32; ++i) mask |= (read<bool>(votes[i].data(), 0) ? 1U : 0U) << i;
+        return mask;
+    }
+
+    [[nodiscard]] float widen(Bits bits, bool is_bfloat) const override { return from_bits(bits, is_bfloat); }
+
+    [[nodiscard]] Bits narrow(float value, bool is_bfloat) const override {
+        return is_bfloat ? detail::reference::to_bfloat(value) : detail::reference::to_half(value);
+    }
 
     void ldmatrix(void* registers, int count, const void* row) override {
         require_shared(row, 16);
@@ -94,7 +105,7 @@ public:
         std::memcpy(offer.data(), a, depth);
         std::memcpy(offer.data() + 16, b, depth / 2);
         const Offers& offers = exchange(offer.data(), offer.size());
-        const Rows rows = gather_rows(offers);
+        const Rows rows = gather_rows(offers, sums.of_bfloats);
         add_block(sums, 0, true, rows, depth, [&](int column, int k) {
             return read<Bits>(offers[4 * column + k % 8 / 2].data() + 16, k / 8 * 2 + k % 2);
         });
@@ -135,7 +146,8 @@ public:
         require(fenced_, "wgmma without wgmma.fence");
         require(!unpublished_writes_, "wgmma without fence.proxy.async after writing shared memory");
         require(descriptor >> 46 == 0, "a wgmma descriptor with a swizzle, which is not emulated");
-        products_.add({sums, columns, add, descriptor, gather_rows(exchange(a, 16)), a, read<Operand>(a, 0)});
+        products_.add(
+            {sums, columns, add, descriptor, gather_rows(exchange(a, 16), sums.of_bfloats), a, read<Operand>(a, 0)});
     }
 
     void wgmma_commit() override { products_.commit(); }
@@ -174,12 +186,12 @@ private:
     }
 
     /// Rows `group` and `group + 8` of operand A.
-    [[nodiscard]] Rows gather_rows(const Offers& offers) const {
+    [[nodiscard]] Rows gather_rows(const Offers& offers, bool is_bfloat) const {
         Rows rows;
         for (int half = 0; half < 2; ++half) {
             for (int k = 0; k < 16; ++k) {
-                rows[half][k] =
-                    from_bits(read<Bits>(offers[4 * group() + k % 8 / 2].data(), k / 8 * 4 + half * 2 + k % 2));
+                rows[half][k] = from_bits(
+                    read<Bits>(offers[4 * group() + k % 8 / 2].data(), k / 8 * 4 + half * 2 + k % 2), is_bfloat);
             }
         }
         return rows;
@@ -191,7 +203,7 @@ private:
             float upper = add ? read_sum(sums, 4 * block + side) : 0;
             float lower = add ? read_sum(sums, 4 * block + 2 + side) : 0;
             for (int k = 0; k < depth; ++k) {
-                const float value = from_bits(weight(2 * quarter() + side, k));
+                const float value = from_bits(weight(2 * quarter() + side, k), sums.of_bfloats);
                 upper += rows[0][k] * value;
                 lower += rows[1][k] * value;
             }

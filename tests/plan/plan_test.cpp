@@ -19,7 +19,10 @@ Spec network(int width, int layers, const std::vector<std::string>& overrides = 
 
 void check_limits(const Spec& spec) {
     for (const Architecture& architecture : known_architectures()) {
-        for (const Plan& plan : {plan_inference(spec, architecture), plan_training(spec, architecture)}) {
+        if (spec.precision == Precision::bf16 && !architecture.bfloat16) continue;
+        for (const Plan& plan :
+             {make_plan(Operation::inference, spec, architecture), make_plan(Operation::training, spec, architecture),
+              make_plan(Operation::second_order, spec, architecture)}) {
             for (const Stage& stage : plan.stages) {
                 CHECK(stage.shared_bytes <= architecture.shared_bytes);
                 CHECK(stage.threads <= 1024);
@@ -45,19 +48,21 @@ TEST_CASE("every plan fits its architecture") {
 }
 
 TEST_CASE("the plan follows from the shape and the architecture") {
-    const auto kind = [](const Spec& spec, int arch) { return plan_inference(spec, architecture_of(arch)).kind; };
+    const auto kind = [](const Spec& spec, int arch) {
+        return make_plan(Operation::inference, spec, architecture_of(arch)).kind;
+    };
     CHECK(kind(network(128, 5), 90) == PlanKind::resident);
     CHECK(kind(network(128, 5), 86) == PlanKind::streamed);
     CHECK(kind(network(256, 8), 90) == PlanKind::streamed);
     CHECK(kind(network(512, 2), 90) == PlanKind::layered);
     for (const Architecture& architecture : known_architectures()) {
         const int arch = architecture.compute_capability;
-        const Plan plan = plan_inference(network(64, 2), architecture);
+        const Plan plan = make_plan(Operation::inference, network(64, 2), architecture);
         CHECK((plan.instruction == Instruction::wgmma) == (arch == 90));
         CHECK(plan.half_sums == (arch == 75 || arch == 86 || arch == 89 || arch == 120));
-        CHECK_FALSE(plan_training(network(64, 2), architecture).half_sums);
-        CHECK_FALSE(plan_inference(network(64, 2, {"accumulate=fp32"}), architecture).half_sums);
-        CHECK(plan_inference(network(64, 2, {"accumulate=fp16"}), architecture).half_sums);
+        CHECK_FALSE(make_plan(Operation::training, network(64, 2), architecture).half_sums);
+        CHECK_FALSE(make_plan(Operation::inference, network(64, 2, {"accumulate=fp32"}), architecture).half_sums);
+        CHECK(make_plan(Operation::inference, network(64, 2, {"accumulate=fp16"}), architecture).half_sums);
     }
 }
 
@@ -73,7 +78,7 @@ TEST_CASE("architectures are named as users and NVRTC name them") {
 
 TEST_CASE("the source holds no hyperparameter and none of a config's text") {
     const auto source = [](const Spec& spec) {
-        return generate_source(spec, plan_training(spec, architecture_of(90)));
+        return generate_source(spec, make_plan(Operation::training, spec, architecture_of(90)));
     };
     CHECK(source(network(64, 2)) == source(network(64, 2, {"optimizer.learning_rate=0.5", "network.note=*/ oops"})));
     CHECK(source(network(64, 2)) != source(network(64, 3)));

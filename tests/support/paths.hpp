@@ -6,6 +6,7 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,12 @@ namespace kiln::test {
 struct Path {
     int compute_capability = 90;
     detail::PlanChoices choices = {};
+
+    /// The oldest architecture has no bf16.
+    [[nodiscard]] Path suited_to(const Config& config) const {
+        const bool is_bfloat = detail::Access::state(config)->precision == detail::Precision::bf16;
+        return {is_bfloat ? std::max(compute_capability, 80) : compute_capability, choices};
+    }
 
     [[nodiscard]] std::string name() const {
         return fmt::format("sm_{}, at least {}{}{}", compute_capability, name_of(choices.at_least),
@@ -37,10 +44,10 @@ inline Path path_number(std::size_t number) {
     const detail::PlanChoices choices[] = {{},
                                            {.at_least = detail::PlanKind::streamed},
                                            {.at_least = detail::PlanKind::layered},
-                                           {.encode_apart = true},
-                                           {.global_tape = true, .tiles = 1},
+                                           {.encode_apart = true, .always_gather = true, .global_scatter = true},
+                                           {.global_tape = true, .global_scatter = true, .tiles = 1},
                                            {.at_least = detail::PlanKind::streamed, .encode_apart = true},
-                                           {}};
+                                           {.always_gather = true, .global_scatter = true}};
     return {kArchitectures[number % std::size(kArchitectures)], choices[number % std::size(choices)]};
 }
 

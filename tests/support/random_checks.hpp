@@ -17,7 +17,10 @@ inline void note_features(const detail::Plan& plan, std::set<std::string>& drawn
     const std::string instruction(name_of(plan.instruction));
     drawn.insert({kind + " " + instruction, instruction + (plan.half_sums ? " fp16 sums" : " fp32 sums"),
                   instruction + " " + plan.architecture.name(), plan.unrolled_encoding ? "unrolled" : "rolled"});
-    if (plan.is_training && !plan.taped.empty())
+    for (const detail::Stage& stage : plan.stages) {
+        if (!stage.levels.empty()) drawn.insert(stage.kernel);
+    }
+    if (plan.is_training() && !plan.taped.empty())
         drawn.insert(plan.shared_tile_slots != 0 ? "shared tape" : "global tape");
 }
 
@@ -37,9 +40,10 @@ std::set<std::string> check_random_configs(std::uint32_t count, const Passes& pa
     for (std::uint32_t seed = 0; seed < kSeeds; ++seed) {
         const std::size_t known = drawn.size();
         const RandomConfig random = random_config(seed);
-        const Path path = path_number(seed);
-        const Case& added = cases.emplace_back(Case{seed, random, path, Config::parse(random.json, random.options),
-                                                    On::engine(path.compute_capability, path.choices)});
+        const Config config = Config::parse(random.json, random.options);
+        const Path path = path_number(seed).suited_to(config);
+        const Case& added =
+            cases.emplace_back(Case{seed, random, path, config, On::engine(path.compute_capability, path.choices)});
         for (const auto& plan :
              detail::Access::state(added.engine)->units().plans(spec_of(added.config), {.passes = passes})) {
             note_features(plan, drawn);

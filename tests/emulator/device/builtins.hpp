@@ -67,9 +67,11 @@ T __shfl_sync(unsigned /*mask*/, T value, int lane, int width = 32) {
     return same_bits<T>(current->shuffle(same_bits<unsigned>(value), current->lane() / width * width + lane % width));
 }
 
-template <class T>
-T __shfl_xor_sync(unsigned mask, T value, int bits) {
-    return __shfl_sync(mask, value, kiln::emulator::current->lane() ^ bits);
+inline unsigned __ballot_sync(unsigned /*mask*/, bool vote) {
+    return kiln::emulator::current->ballot(vote);
+}
+inline int __any_sync(unsigned mask, bool vote) {
+    return __ballot_sync(mask, vote) != 0 ? 1 : 0;
 }
 
 inline float __uint_as_float(unsigned bits) {
@@ -85,6 +87,14 @@ inline float __fmul_rn(float a, float b) {
 // The GPU's conversions saturate, and take NaN to 0.
 inline int __float2int_rd(float value) {
     return isnan(value) ? 0 : static_cast<int>(fmin(fmax(floor(double{value}), -0x1p31), 0x1p31 - 1));
+}
+
+inline int __float2int_rn(float value) {
+    return __float2int_rd(rintf(value));
+}
+
+inline long long __float2ll_rn(float value) {
+    return isnan(value) ? 0 : llrintf(fminf(fmaxf(value, -0x1p63F), 0x1.fffffep62F));
 }
 
 inline unsigned __float2uint_rz(float value) {
@@ -104,8 +114,6 @@ inline unsigned atomicMax(unsigned* address, unsigned value) {
     *address = old > value ? old : value;
     return old;
 }
-
-inline void __threadfence() {}
 
 struct alignas(8) uint2 {
     unsigned x, y;

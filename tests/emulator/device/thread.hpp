@@ -13,6 +13,7 @@ struct Index {
 struct Sums {
     void* data;
     bool is_half;
+    bool of_bfloats;  ///< The format of the operands.
 };
 
 class Thread {
@@ -29,9 +30,10 @@ public:
     virtual void sync_warp() = 0;
     [[nodiscard]] virtual int lane() const = 0;
     virtual unsigned shuffle(unsigned value, int source_lane) = 0;
+    virtual unsigned ballot(bool vote) = 0;
 
-    [[nodiscard]] virtual float widen(unsigned short half) const = 0;
-    [[nodiscard]] virtual unsigned short narrow(float value) const = 0;
+    [[nodiscard]] virtual float widen(unsigned short bits, bool is_bfloat) const = 0;
+    [[nodiscard]] virtual unsigned short narrow(float value, bool is_bfloat) const = 0;
 
     virtual void ldmatrix(void* registers, int count, const void* row) = 0;
     virtual void ldmatrix_transposed(void* registers, const void* row) = 0;

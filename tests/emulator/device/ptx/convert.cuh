@@ -4,24 +4,27 @@
 
 namespace kiln::device::ptx {
 
-inline float widen(Half value) {
-    return emulator::current->widen(value.bits);
+template <bool Bfloat>
+float widen_bits(unsigned short bits) {
+    return emulator::current->widen(bits, Bfloat);
+}
+
+template <bool Bfloat>
+unsigned short narrow_bits(float value) {
+    return emulator::current->narrow(value, Bfloat);
 }
 
 inline FloatPair widen(HalfPair pair) {
-    return {widen(Half{static_cast<unsigned short>(pair.bits)}),
-            widen(Half{static_cast<unsigned short>(pair.bits >> 16)})};
+    return {widen_bits<KILN_BFLOAT16>(static_cast<unsigned short>(pair.bits)),
+            widen_bits<KILN_BFLOAT16>(static_cast<unsigned short>(pair.bits >> 16))};
 }
 
-inline Half narrow(float value) {
-    return {emulator::current->narrow(value)};
-}
 inline HalfPair narrow(FloatPair wide) {
-    return {narrow(wide.low).bits | u32{narrow(wide.high).bits} << 16};
+    return {narrow_bits<KILN_BFLOAT16>(wide.low) | u32{narrow_bits<KILN_BFLOAT16>(wide.high)} << 16};
 }
 
-inline HalfPair multiply(HalfPair a, HalfPair b) {
-    return narrow(FloatPair{widen(a).low * widen(b).low, widen(a).high * widen(b).high});
+inline HalfPair multiply_add(HalfPair a, HalfPair b, HalfPair c) {
+    return narrow(FloatPair{widen(a).low * widen(b).low + widen(c).low, widen(a).high * widen(b).high + widen(c).high});
 }
 
 inline u32 positive_mask(HalfPair pair) {
@@ -33,6 +36,10 @@ inline HalfPair narrow_relu(FloatPair wide) {
 }
 inline HalfPair narrow_relu(HalfPair pair) {
     return narrow_relu(widen(pair));
+}
+
+inline HalfPair multiply_add_relu(HalfPair a, HalfPair b, HalfPair c) {
+    return narrow_relu(multiply_add(a, b, c));
 }
 
 }  // namespace kiln::device::ptx

@@ -17,6 +17,11 @@ inline u32 base_address(const void* pointer) {
 }
 
 template <class T>
+const T* unknown(const T* pointer) {
+    return pointer;
+}
+
+template <class T>
 T load_constant(const T* pointer) {
     if (reinterpret_cast<u64>(pointer) % alignof(T) != 0) __builtin_trap();
     return *pointer;

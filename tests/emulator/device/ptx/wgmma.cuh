@@ -24,7 +24,7 @@ void pin(Pair& /*pair*/) {}
 
 template <int N, bool Add, class Sum>
 void wgmma(Sum* sums, const HalfPair* a, u64 weights) {
-    emulator::current->wgmma({sums, kSame<Sum, HalfPair>}, N, Add, a, weights);
+    emulator::current->wgmma({sums, kSame<Sum, HalfPair>, KILN_BFLOAT16}, N, Add, a, weights);
 }
 
 }  // namespace kiln::device::ptx

@@ -1,0 +1,119 @@
+// A model as a function inside a user's kernel. It needs only the warp: weights come from global memory.
+#pragma once
+
+#include "arguments.cuh"
+#include "embedded/rows.cuh"
+#include "mlp.cuh"
+
+namespace kiln::device {
+
+class GlobalWeights {
+public:
+    KILN_DEVICE explicit GlobalWeights(const Stored* weights) : first_(weights) {}
+
+    KILN_DEVICE void rewind() { position_ = 0; }
+
+    KILN_DEVICE const Stored* next(int elements) {
+        position_ += elements;
+        return first_ + (position_ - elements);
+    }
+
+private:
+    const Stored* first_;
+    int position_ = 0;
+};
+
+/// A row that the caller holds. An inactive lane encodes zeros, whatever it was given.
+template <int Inputs, bool Unrolled>
+struct GivenRow {
+    using Scalar = float;
+    static constexpr bool kUnrolled = Unrolled;
+
+    const Stored* tables;
+    float max_level;
+    float values[Inputs];
+
+    KILN_DEVICE GivenRow(const EmbeddedArgs& args, const float (&given)[Inputs], bool active)
+        : tables(static_cast<const Stored*>(args.tables)), max_level(args.max_level) {
+#pragma unroll
+        for (int i = 0; i < Inputs; ++i) values[i] = active ? given[i] : 0.0F;
+    }
+
+    [[nodiscard]] KILN_DEVICE float input(int column) const {
+        return values[column];
+    }
+};
+
+struct FloatSink {
+    float* values;
+
+    KILN_DEVICE void put(int column, float value) const { values[column] = value; }
+};
+
+/// A destination for the last layer.
+template <int Columns>
+struct ToQueue {
+    TileQueue<Tile<FloatPair, Columns>>& queue;
+
+    template <class Kind, class Sum, int Tiles>
+    KILN_DEVICE void store(const Tile<Sum, Columns> (&sums)[Tiles], i64 /*first_row*/, int /*first_column*/) const {
+        Tile<FloatPair, Columns> values[Tiles];
+        activate_tiles<Kind>(sums, values);
+        queue.push(values);
+    }
+};
+
+template <int Count>
+KILN_DEVICE void fill_if(bool condition, float (&values)[Count], float value) {
+#pragma unroll
+    for (float& element : values) element = condition ? value : element;
+}
+
+/// Opens a call. If there is nothing to do, `idle` is the result: 0, or NaN for the parameters of another config.
+template <class Model, class Params>
+KILN_DEVICE bool open_call(const Params& params, bool active, EmbeddedArgs& args, float& idle) {
+    static_assert(sizeof(Params) == sizeof(EmbeddedArgs));
+    memcpy(static_cast<void*>(&args), &params, sizeof args);
+    const bool fits = args.layout == Model::kLayout;
+    idle = fits || !active ? 0.0F : __uint_as_float(0x7FC00000U);
+    return __any_sync(kAllLanes, active) != 0 && fits;
+}
+
+template <class Model, class Row>
+KILN_DEVICE void encode_tiles(const Row& row, Operand<Model::Encoding::kWidth> (&tiles)[2]) {
+    PairedSink<Model::Encoding::kWidth> sink;
+    Model::Encoding::encode(row, 0, sink);
+    row_to_tiles(sink.pairs, tiles);
+}
+
+/// `Model` has `Encoding`, `kLayout`, `kUnrolled` and `kTiles`. Unless that is 0, also `Product`, `Weights`, `Network`.
+template <class Model, class Params, int Inputs, int Outputs>
+KILN_DEVICE void evaluate(const Params& params, const float (&input)[Inputs], float (&output)[Outputs], bool active) {
+    EmbeddedArgs args;
+    float idle;
+    const bool runs = open_call<Model>(params, active, args, idle);
+    if (runs) {
+        const GivenRow<Inputs, Model::kUnrolled> row(args, input, active);
+        if constexpr (Model::kTiles == 0) {
+            FloatSink sink{output};
+            Model::Encoding::encode(row, 0, sink);
+        } else {
+            constexpr int kPadded = (Outputs + 15) / 16 * 16;
+            TileQueue<Operand<Model::Encoding::kWidth>> features;
+            TileQueue<Tile<FloatPair, kPadded>> results;
+            encode_tiles<Model>(row, features.tiles);
+#pragma unroll 1
+            for (int done = 0; done < 2; done += Model::kTiles) {
+                typename Model::Weights weights(ptx::unknown(static_cast<const Stored*>(args.weights)));
+                Operand<Model::Encoding::kWidth> taken[Model::kTiles];
+                features.pop(taken);
+                Model::Network::template run<typename Model::Product>(weights, taken, taken, ToQueue<kPadded>{results},
+                                                                      0);
+            }
+            tiles_to_row(results.tiles, output);
+        }
+    }
+    fill_if(!runs || !active, output, idle);
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,19 @@
+// What a user's kernel sees of kiln, beside the functions of its models.
+#pragma once
+
+namespace kiln {
+
+template <int N>
+struct vec {  // NOLINT(readability-identifier-naming): named like CUDA's own vectors.
+    float values[N > 0 ? N : 1];
+
+    __device__ __forceinline__ float& operator[](int index) { return values[index]; }
+    __device__ __forceinline__ const float& operator[](int index) const { return values[index]; }
+};
+
+/// From `Model::device_params`.
+struct Params {
+    unsigned long long opaque[4];
+};
+
+}  // namespace kiln

@@ -1,0 +1,31 @@
+// Launches in which a block takes one level of a grid (`blockIdx.y`) and a run of rows (`blockIdx.x`).
+#pragma once
+
+#include "arguments.cuh"
+#include "encodings/grid.cuh"
+
+namespace kiln::device {
+
+/// Calls `Work::run<Table>(args, job)` for the job's grid.
+template <class Work, class Table, class... Later, class Args>
+KILN_DEVICE void run_level_job(const Args& args, LevelJob job, int grid = 0) {
+    if constexpr (sizeof...(Later) > 0) {
+        if (grid != job.grid) return run_level_job<Work, Later...>(args, job, grid + 1);
+    }
+    Work::template run<Table>(args, job);
+}
+
+/// This block's rows, in whole rounds. A launch has few enough rows for 32 bits.
+template <int RowsAtOnce>
+struct RowRun {
+    int first;
+    int last;
+
+    KILN_DEVICE explicit RowRun(i64 rows) {
+        const i64 rounds = (rows + RowsAtOnce - 1) / RowsAtOnce;
+        first = static_cast<int>(rounds * blockIdx.x / gridDim.x) * RowsAtOnce;
+        last = static_cast<int>(rounds * (blockIdx.x + 1) / gridDim.x) * RowsAtOnce;
+    }
+};
+
+}  // namespace kiln::device

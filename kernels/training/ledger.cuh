@@ -1,0 +1,80 @@
+// The launches around a deterministic model's sums: bounding them before, and moving them to the gradient after.
+#pragma once
+
+#include "training/level_rows.cuh"
+#include "training/table_sums.cuh"
+
+namespace kiln::device {
+
+template <int Threads, class Order, class Encoding>
+struct BoundLevel {
+    template <class Table>
+    static KILN_DEVICE void run(const TrainArgs& args, const LevelJob& job) {
+        using Row = LevelRow<Order, Encoding, Table, Table::kShape.features>;
+        const float bound = bound_of_run<Threads, Row>(args, Table::level(job.level), job, RowRun<Threads>(args.rows));
+        if (threadIdx.x == 0) args.ledger.bounds[job.number * kBoundSlices + blockIdx.x] = bound;
+    }
+};
+
+template <int Threads>
+struct SettleLevel {
+    template <class Table>
+    static KILN_DEVICE void run(const TrainArgs& args, const LevelJob& job) {
+        constexpr int kRun = LedgerSums<Table>::kRun;
+        constexpr int kAtOnce = 4;
+        const LedgerSums<Table> ledger(args, job);
+        float* gradient = FloatSums<Table>(args, job).at(0, 0);
+        const i64 count = i64{Table::level(job.level).size} * Table::kShape.features / kRun;
+        if (!ledger.is_sound() && threadIdx.x == 0) note_non_finite(args);
+        for (i64 first = i64{blockIdx.x} * Threads * kAtOnce + threadIdx.x; first < count;
+             first += i64{gridDim.x} * Threads * kAtOnce) {
+            u64 words[kAtOnce];
+#pragma unroll
+            for (int i = 0; i < kAtOnce; ++i)
+                words[i] = first + i * Threads < count ? ledger.word(first + i * Threads) : 0;
+#pragma unroll
+            for (int i = 0; i < kAtOnce; ++i) {
+                const i64 index = first + i * Threads;
+                if (index >= count || (words[i] == 0 && ledger.is_sound())) continue;
+                ledger.word(index) = 0;
+                float values[kRun];
+#pragma unroll
+                for (int f = 0; f < kRun; ++f) values[f] = ledger.value_in(words[i], f);
+                // Nothing else adds here, but an atomic need not wait for a load.
+                constexpr int kWidest = kRun < FloatSums<Table>::kRun ? kRun : FloatSums<Table>::kRun;
+#pragma unroll
+                for (int f = 0; f < kRun; f += kWidest)
+                    ptx::add_to_global<kWidest>(gradient + index * kRun + f, values + f);
+            }
+        }
+    }
+};
+
+/// Sums the blocks' copies of the network's gradient. Four lanes share a parameter, and eight parameters a sector.
+template <i64 Params>
+KILN_DEVICE void run_settle_network(const TrainArgs& args) {
+    constexpr int kAtOnce = 16;
+    const Ledger& ledger = args.ledger;
+    const i64 stride = i64{gridDim.x} * blockDim.x / 4;
+    for (i64 first = (i64{blockIdx.x} * blockDim.x + threadIdx.x) / kWarpSize * 8; first < Params; first += stride) {
+        const i64 param = first + lane_index() % 8;
+        float sum = 0;
+        for (int copy = lane_index() / 8; param < Params && copy < ledger.network_copies; copy += 4 * kAtOnce) {
+            float* parts = ledger.network + copy * ledger.network_stride + param;
+            float values[kAtOnce];
+#pragma unroll
+            for (int i = 0; i < kAtOnce; ++i)
+                values[i] = copy + 4 * i < ledger.network_copies ? parts[4 * i * ledger.network_stride] : 0.0F;
+#pragma unroll
+            for (int i = 0; i < kAtOnce; ++i) {
+                sum += values[i];
+                if (values[i] != 0) parts[4 * i * ledger.network_stride] = 0;
+            }
+        }
+        sum += from_lane(sum, lane_index() ^ 8);
+        sum += from_lane(sum, lane_index() ^ 16);
+        if (lane_index() < 8 && param < Params) atomicAdd(args.gradients + param, sum);
+    }
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,108 @@
+// One row's share of the gradient of one grid level.
+#pragma once
+
+#include "level_jobs.cuh"
+#include "training/encoding_parts.cuh"
+#include "training/orders.cuh"
+#include "training/record.cuh"
+
+namespace kiln::device {
+
+/// Holds `Count` of the level's features. The whole warp must make these together.
+template <class Order, class Encoding, class Table, int Count>
+class LevelRow {
+public:
+    using Part = Grid<Table>;
+    using T = typename Order::Row::Scalar;
+    static constexpr bool kIsNearest = Table::kShape.interpolation == Interpolation::nearest;
+    static constexpr bool kIsStochastic = Table::kShape.stochastic && !kIsNearest && kSame<T, float>;
+
+    /// How many edges along x get a share.
+    static constexpr int kEdges = kIsNearest || kIsStochastic ? 1 : Part::kEdges;
+
+    struct Vertex {
+        u32 entry;
+        float shares[Count];
+    };
+
+    Cell<T, Part::kDims> cell;
+
+    KILN_DEVICE LevelRow(const TrainArgs& args, const GridLevel& level, int level_index, int first_feature, int index)
+        : first_column_(level_index * Part::kFeatures + first_feature) {
+        const typename Order::Row row(args, index);
+        T position[Part::kDims];
+#pragma unroll
+        for (int d = 0; d < Part::kDims; ++d) position[d] = row.input(Part::kFirstInput + d);
+        cell = Part::cell_at(level, position);
+        visit_parts(Encoding{}, row, 0, typename Order::Gradient{args, index}, *this);
+#pragma unroll
+        for (T& value : values_) value = Part::is_active(level_index, row.max_level) ? value : T{};
+        if constexpr (kIsStochastic) {
+            const auto draw = static_cast<u64>(args.first_row + index + level_index * args.batch_rows);
+            chance_ = static_cast<float>(random_at(draw) >> 9) * 0x1p-23F;
+        }
+    }
+
+    template <class Gradient>
+    KILN_DEVICE void visit(Part /*part*/, int column, const Gradient& gradient) {
+#pragma unroll
+        for (int f = 0; f < Count; ++f) values_[f] = gradient(column + first_column_ + f);
+    }
+
+    template <class Other, class Gradient>
+    KILN_DEVICE void visit(Other /*part*/, int /*column*/, const Gradient& /*gradient*/) {}
+
+    [[nodiscard]] KILN_DEVICE Vertex vertex(const GridLevel& level, int edge, int end) const {
+        T weight{end == 0 ? 1.0F : 0.0F};
+        if constexpr (kIsStochastic) {
+#pragma unroll
+            for (int d = 1; d < Part::kDims; ++d) edge |= (chance_ < cell.weight[d] ? 1 : 0) << (d - 1);
+            weight = end == (chance_ < cell.weight[0] ? 1 : 0) ? 1.0F : 0.0F;
+        } else if constexpr (!kIsNearest) {
+            weight = Part::weight_at(cell, edge, end);
+        }
+        Vertex result{Part::template entry_at<true>(level, cell, edge, end), {}};
+#pragma unroll
+        for (int f = 0; f < Count; ++f) result.shares[f] = objective_of(weight * values_[f]);
+        return result;
+    }
+
+    /// At least the sum of the magnitudes of any one feature's shares.
+    [[nodiscard]] KILN_DEVICE float bound() const {
+        float sum = 0;
+#pragma unroll
+        for (const T& value : values_) {
+            sum += fabsf(objective_of(value));
+            if constexpr (!kSame<T, float>) {
+#pragma unroll
+                for (const T& weight : cell.weight) sum += 2 * fabsf(value.value * weight.slope[0]);
+            }
+        }
+        return sum;
+    }
+
+private:
+    T values_[Count] = {};
+    int first_column_;
+    float chance_ = 0;
+};
+
+/// The bytes of shared memory that `bound_of_run` uses.
+constexpr int kBoundBytes = kWarpSize * sizeof(float);
+
+/// The sum of the bounds of a block's rows, always in the same order.
+template <int Threads, class Row, class Run>
+KILN_DEVICE float bound_of_run(const TrainArgs& args, const GridLevel& level, const LevelJob& job, const Run& rows) {
+    float sum = 0;
+#pragma unroll 8
+    for (int row = rows.first + static_cast<int>(threadIdx.x); row < rows.last; row += Threads) {
+        sum += Row(args, level, job.level, job.feature, row).bound();
+    }
+    auto* of_warps = reinterpret_cast<float*>(ptx::shared_memory());
+    sum = sum_over_warp(sum);
+    if (lane_index() == 0) of_warps[threadIdx.x / kWarpSize] = sum;
+    __syncthreads();
+    return sum_over_warp(lane_index() < Threads / kWarpSize ? of_warps[lane_index()] : 0.0F);
+}
+
+}  // namespace kiln::device

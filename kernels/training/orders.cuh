@@ -1,0 +1,46 @@
+// What differs between a backward pass and the backward pass of that. This is the first; second_order.cuh has the
+// other.
+#pragma once
+
+#include "input.cuh"
+#include "training/columns.cuh"
+#include "training/slopes.cuh"
+
+namespace kiln::device {
+
+struct FirstOrder {
+    /// Every this many tiles hold values. Any between them hold tangents.
+    static constexpr int kTileStride = 1;
+
+    using Row = InputRow<false>;
+
+    template <class Kind, int Columns, int Tiles>
+    using Keeper = TileSlopes<Kind, Columns, Tiles>;
+
+    /// One row's gradient of the features, by column.
+    struct Gradient {
+        const TrainArgs& args;
+        i64 row;
+
+        KILN_DEVICE float operator()(int column) const {
+            return row < args.rows ? ptx::load_constant(column_element(args, row, column)) : 0.0F;
+        }
+    };
+
+    /// Turns each tile's largest gradient in this lane into the tile's unit.
+    template <int Tiles>
+    static KILN_DEVICE void choose_units(float (&largest)[Tiles]) {
+#pragma unroll
+        for (float& value : largest) value = unit_for(value);
+    }
+};
+
+/// The part of a product of a gradient and a feature that counts: in a second-order pass, its tangent.
+KILN_DEVICE float objective_of(float product) {
+    return product;
+}
+KILN_DEVICE float objective_of(Dual<1> product) {
+    return product.slope[0];
+}
+
+}  // namespace kiln::device

@@ -1,0 +1,54 @@
+#include "plan/launch_shapes.hpp"
+
+#include "base/integers.hpp"
+
+#include <algorithm>
+
+namespace kiln::detail {
+namespace {
+
+/// For blocks that fill or empty a table in shared memory, which takes as long as `overhead` rows.
+std::int64_t quickest_slices(std::int64_t jobs, std::int64_t most_blocks, std::int64_t rows, std::int64_t overhead) {
+    const auto time = [&](std::int64_t slices) {
+        return divide_up(jobs * slices, most_blocks) * (rows / slices + overhead);
+    };
+    std::int64_t best = 1;
+    for (std::int64_t waves = 1; waves <= 4; ++waves) {
+        const std::int64_t slices = std::min(waves * most_blocks / jobs, 2 * rows / overhead);
+        if (slices > 1 && time(slices) < time(best)) best = slices;
+    }
+    return best;
+}
+
+}  // namespace
+
+GridSize grid_size(const Spec& spec, const Stage& stage, std::int64_t most_blocks, std::int64_t rows,
+                   std::int64_t covered_rows) {
+    const std::int64_t jobs = std::ssize(stage.levels);
+    switch (stage.kind) {
+        case StageKind::tape_gradients: {
+            // Each block ends by adding its whole square to the gradient, which a short run of rows would not repay.
+            constexpr std::int64_t kLeastRows = 256;
+            return {stage.parts,
+                    std::max<std::int64_t>(1, std::min(most_blocks / stage.parts, covered_rows / kLeastRows))};
+        }
+        case StageKind::gather:
+        case StageKind::local_scatter: return {quickest_slices(jobs, most_blocks, rows, 8192), jobs};
+        // A level fills the GPU, so that few tables are in the cache at once.
+        case StageKind::scatter:
+            return {std::min(divide_up<std::int64_t>(rows, stage.threads), most_blocks / 2 + 1), jobs};
+        case StageKind::bound_levels: return {device::kBoundSlices, jobs};
+        case StageKind::settle_levels:
+            return {std::max<std::int64_t>(1, std::min(2 * most_blocks / jobs, spec.n_params / jobs / 2048)), jobs};
+        case StageKind::settle_network:
+            return {std::min(divide_up<std::int64_t>(4 * n_network_params(spec), stage.threads), most_blocks)};
+        default: return {std::min(divide_up<std::int64_t>(covered_rows, stage.team), most_blocks)};
+    }
+}
+
+std::int64_t network_copies(const Plan& plan, const Stage& stage, GridSize size) {
+    if (stage.kind == StageKind::tape_gradients) return size.down;
+    return stage.kind == StageKind::chain && plan.shared_tile_slots != 0 ? size.across : 0;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "plan/plan.hpp"
+
+#include <cstdint>
+
+namespace kiln::detail {
+
+struct GridSize {
+    std::int64_t across = 1;
+    std::int64_t down = 1;
+};
+
+/// How many blocks a stage gets for a chunk of rows, if `most_blocks` of them run at once.
+GridSize grid_size(const Spec& spec, const Stage& stage, std::int64_t most_blocks, std::int64_t rows,
+                   std::int64_t covered_rows);
+
+/// Of those blocks, how many add to the same elements of the network's gradient. 0 for stages that add to none.
+std::int64_t network_copies(const Plan& plan, const Stage& stage, GridSize size);
+
+}  // namespace kiln::detail
