@@ -23,6 +23,21 @@ def test_figures_stand_under_each_name(kiln: Kiln, device: str) -> None:
         assert result["skipped_steps_6"] == 0
 
 
+def test_start_up_is_timed_in_a_cache_of_its_own_unless_rows_are_named(kiln: Kiln, device: str) -> None:
+    (kiln.folder / "tmp").mkdir()
+    kiln.env["TMPDIR"] = str(kiln.folder / "tmp")
+    baseline = kiln.write("b.json", {"mlp.json": {"cold_start_ms": {"inference": 1234.5}}})
+    command = ("bench", kiln.write("mlp.json", MLP), "--baseline", baseline, "--device", device)
+    run = kiln.run(*command, "--json")
+    result = json.loads(run.stdout)["mlp.json"]
+    assert list(result["cold_start_ms"]) == list(result["warm_start_ms"]) == ["inference", "training"]
+    assert "1234.5" in run.stderr
+    assert result["scratch_mib"] == 0 <= result["train_scratch_mib"]
+    assert 0 < result["worst_gradient"]["error"] <= result["worst_gradient"]["tolerance"]
+    assert not list((kiln.folder / "tmp").glob("kiln-bench-*"))
+    assert "cold_start_ms" not in kiln.report(*command, "--rows", 8)["mlp.json"]
+
+
 def test_compares_with_the_faster_mode_and_not_the_target(kiln: Kiln) -> None:
     baseline = {
         "a": {"offline": {"infer_6_us": 9000}, "jit": {"infer_6_us": 7000}, "target": {"infer_6_us": 1}},
@@ -86,6 +101,8 @@ def test_default_row_counts_and_the_floor(kiln: Kiln) -> None:
     moving_the_rows_us = 2**20 * (16 + 3) * 4 / 3e6
     known_card = result["device"] == "NVIDIA H100 80GB HBM3"
     assert result.get("floor_20_us") == (pytest.approx(moving_the_rows_us) if known_card else None)
+    step_us = (2**18 * (16 + 3) + MLP_PARAMS) * 4 / 3e6
+    assert result.get("train_floor_18_us") == (pytest.approx(step_us) if known_card else None)
 
 
 def test_the_workloads_are_the_models_that_the_peer_timed(kiln: Kiln) -> None:

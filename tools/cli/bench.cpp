@@ -1,15 +1,15 @@
 // kiln bench: times, beside the hardware's floor and a baseline's figures.
+#include "bench_tables.hpp"
 #include "commands.hpp"
 #include "console.hpp"
 #include "engines.hpp"
 #include "measure.hpp"
+#include "measure_start.hpp"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cmath>
 #include <optional>
 
 namespace kiln::cli {
@@ -24,30 +24,24 @@ struct Card {
 
 constexpr std::array<Card, 1> cards = {{{"NVIDIA H100 80GB HBM3", 800e12, 3.0e12}}};
 
-/// What a pass's figures are called.
-struct Pass {
-    std::string_view title;
-    std::string_view time;
-    std::string_view baseline;
-    std::string_view speedup;
-    std::vector<std::string_view> evidence;  ///< That the timed calls did their work.
-};
+constexpr double mib = 1 << 20;
 
-const Pass inference = {"Inference", "infer", "baseline", "speedup", {"error"}};
-const Pass training = {"A training step", "train", "train_baseline", "train_speedup", {"first_loss", "last_loss"}};
-
-// The name of a figure at some row count, as in `infer_20_us` for 2^20 rows.
-std::string key(std::string_view name, std::int64_t rows, std::string_view unit = "") {
-    const auto count = static_cast<std::uint64_t>(rows);
-    if (std::has_single_bit(count)) return fmt::format("{}_{}{}", name, std::countr_zero(count), unit);
-    return fmt::format("{}_{}_rows{}", name, rows, unit);
-}
-
-// The matrix products at the card's full rate, or moving the inputs and outputs if that takes longer.
-double floor_microseconds(const Card& card, const Config& config, double flops_per_row, std::int64_t rows) {
-    const double bytes_per_row = 4.0 * (config.n_input_dims() + config.n_output_dims());
-    return static_cast<double>(rows) * 1e6 *
-           std::max(flops_per_row / card.fp16_flops, bytes_per_row / card.bytes_a_second);
+// The matrix products at the card's full rate, or moving the data if that takes longer.
+void add_floor(Json& result, const Pass& pass, const Config& config, std::int64_t rows) {
+    const auto card = std::ranges::find(cards, cell(result, "device"), &Card::name);
+    if (card == cards.end()) return;
+    const Json inspection = Json::parse(Engine({.device = "cpu"}).inspect(config));
+    auto flops_per_row = inspection.at("flops_per_row").get<double>();
+    double bytes = 4.0 * static_cast<double>(rows) * (config.n_input_dims() + config.n_output_dims());
+    if (&pass == &training) {
+        // Three products a matrix, of which the first matrix may need only two. The optimizer reads every gradient.
+        const Json& first = inspection.at("layout").at(0).at("shape");
+        flops_per_row =
+            3 * flops_per_row - std::min(flops_per_row, 2 * first.at(0).get<double>() * first.at(1).get<double>());
+        bytes += 4.0 * static_cast<double>(config.n_params());
+    }
+    result[key(pass.floor, rows, "_us")] =
+        1e6 * std::max(static_cast<double>(rows) * flops_per_row / card->fp16_flops, bytes / card->bytes_a_second);
 }
 
 Json read_baseline(const std::string& file) {
@@ -75,7 +69,11 @@ Json comparable_figures(const Json& baseline, const std::string& name, const Jso
 // A baseline gives a time once, as bench itself does, or once for each mode. Its targets are no mode.
 std::optional<double> fastest(const Json& figures, const std::string& name) {
     std::optional<double> best;
-    for (const Json& mode : {figures, figures.value("jit", Json()), figures.value("offline", Json())}) {
+    std::vector<Json> modes(1, figures);
+    for (const auto& member : figures.items()) {
+        if (member.key() != "target") modes.push_back(member.value());
+    }
+    for (const Json& mode : modes) {
         if (!mode.contains(name) || !mode[name].is_number()) continue;
         const auto time = mode[name].get<double>();
         if (time > 0) best = std::min(best.value_or(time), time);
@@ -99,7 +97,7 @@ void record(Json& result, const Pass& pass, std::int64_t rows, double microsecon
 
 void add_inference(Json& result, const Workload& workload, const Measurement& measurement, const Json& figures) {
     result["tolerance"] = measurement.tolerance;
-    const auto card = std::ranges::find(cards, cell(result, "device"), &Card::name);
+    result[inference.scratch] = static_cast<double>(measurement.scratch_bytes) / mib;
     for (const auto& [rows, microseconds, error] : measurement.timings) {
         std::string problem;
         if (!(error <= measurement.tolerance)) {
@@ -108,16 +106,18 @@ void add_inference(Json& result, const Workload& workload, const Measurement& me
         }
         record(result, inference, rows, microseconds, problem, figures);
         result[key("error", rows)] = error;
-        if (card != cards.end()) {
-            result[key("floor", rows, "_us")] =
-                floor_microseconds(*card, workload.config, measurement.flops_per_row, rows);
-        }
+        add_floor(result, inference, workload.config, rows);
     }
 }
 
 void add_training(Json& result, const Workload& workload, std::int64_t rows, const StepTiming& timing,
                   const Json& figures) {
     std::string problem;
+    const Json gradient = result.at("worst_gradient");
+    if (!gradient.is_null() && (gradient.at("error").is_null() || gradient.at("error") > gradient.at("tolerance"))) {
+        problem = fmt::format("{} is wrong: {} is {} from the reference, tolerance {}", workload.name,
+                              cell(gradient, "name"), cell(gradient, "error"), cell(gradient, "tolerance"));
+    }
     if (timing.skipped_steps > 0 || !(timing.last_loss < timing.first_loss)) {
         problem =
             fmt::format("{} at {} rows did not train: the loss went from {:.3g} to {:.3g}, and {} steps were skipped",
@@ -127,35 +127,23 @@ void add_training(Json& result, const Workload& workload, std::int64_t rows, con
     result[key("first_loss", rows)] = timing.first_loss;
     result[key("last_loss", rows)] = timing.last_loss;
     result[key("skipped_steps", rows)] = timing.skipped_steps;
+    result[training.scratch] = static_cast<double>(timing.scratch_bytes) / mib;
+    add_floor(result, training, workload.config, rows);
 }
 
-std::string format_results(const Json& results, const Pass& pass, std::int64_t rows, const std::string& device) {
-    Table table = {{"workload", "kiln", "baseline", "speed-up"}};
-    table.front().insert(table.front().end(), pass.evidence.begin(), pass.evidence.end());
-    const bool has_floor = &pass == &inference;
-    if (has_floor) table.front().emplace_back("floor");
-    const std::string speedup = key(pass.speedup, rows);
-    double log_speedups = 0;
-    int compared = 0;
-    for (const auto& item : results.items()) {
-        const Json& result = item.value();
-        table.push_back({item.key(), figure(result, key(pass.time, rows, "_us"), "{:.1f}"),
-                         figure(result, key(pass.baseline, rows, "_us"), "{:.1f}"),
-                         figure(result, speedup, "{:.2f}x")});
-        for (const std::string_view name : pass.evidence)
-            table.back().push_back(figure(result, key(name, rows), "{:.1e}"));
-        if (has_floor) table.back().push_back(figure(result, key("floor", rows, "_us"), "{:.1f}"));
-        if (result.contains(speedup)) {
-            log_speedups += std::log(result[speedup].get<double>());
-            ++compared;
-        }
-    }
-    std::string text =
-        fmt::format("\n{} of {} rows on {}, in microseconds a call\n{}", pass.title, rows, device, format_table(table));
-    if (compared > 0) {
-        text += fmt::format("Geometric mean of {} speed-ups: {:.2f}x\n", compared, std::exp(log_speedups / compared));
-    }
-    return text;
+void add_start_up(Json& result, const Passes& passes, const StartUps& times, const Json& figures) {
+    const auto add = [&](const std::string& name, const StartUp& time) {
+        if (passes.infer) result[name][inference.start_up] = time.inference;
+        if (passes.train) result[name][training.start_up] = time.training;
+        if (figures.contains(name) && figures[name].is_object()) result["baseline_" + name] = figures[name];
+    };
+    add("cold_start_ms", times.cold);
+    add("warm_start_ms", times.warm);
+}
+
+EngineOptions options_like(const Flags& flags, const Device& device) {
+    if (device.is_cpu) return {.device = "cpu"};
+    return {.device = flags.device == "auto" ? "cuda" : flags.device, .debug = flags.debug};
 }
 
 std::vector<std::int64_t> row_counts(bool wanted, const BenchArguments& arguments, bool on_cpu, std::int64_t large) {
@@ -182,12 +170,20 @@ ExitStatus bench(const Flags& flags, const BenchArguments& arguments) {
                  fmt::format("timing {} ({} of {})", workload.name, results.size() + 1, workloads.size()));
         Json result = {{"device", device_name}, {"n_params", workload.config.n_params()}, {"passed", true}};
         const Json figures = comparable_figures(baseline, workload.name, result);
+        const bool trains = arguments.passes.train && workload.config.n_params() > 0;
+        if (arguments.rows.empty()) {
+            const Passes passes = {.infer = arguments.passes.infer, .train = trains};
+            const std::int64_t rows = row_counts(true, arguments, device.is_cpu, 0).back();
+            add_start_up(result, passes,
+                         measure_start_up(device.engine, options_like(flags, device), workload, passes, rows), figures);
+        }
         if (!infer_rows.empty()) {
             add_inference(result, workload, measure_inference(device.engine, workload, infer_rows, flags.seed),
                           figures);
         }
+        if (trains) result["worst_gradient"] = worst_gradient(device.engine, workload.config, flags.seed);
         for (const std::int64_t rows : train_rows) {
-            if (workload.config.n_params() == 0) break;  // There is nothing to train.
+            if (!trains) break;
             add_training(result, workload, rows, measure_training(device.engine, workload, rows, flags.seed), figures);
         }
         passed = passed && result.at("passed").get<bool>();
@@ -196,8 +192,10 @@ ExitStatus bench(const Flags& flags, const BenchArguments& arguments) {
 
     // With --json the tables go with the progress, so that one run serves both a script and its reader.
     std::string tables;
-    for (const std::int64_t rows : infer_rows) tables += format_results(results, inference, rows, device_name);
-    for (const std::int64_t rows : train_rows) tables += format_results(results, training, rows, device_name);
+    for (const std::int64_t rows : infer_rows) tables += format_times(results, inference, rows, device_name);
+    for (const std::int64_t rows : train_rows) tables += format_times(results, training, rows, device_name);
+    if (arguments.passes.infer) tables += format_costs(results, inference);
+    if (arguments.passes.train) tables += format_costs(results, training);
     fmt::print(flags.json ? stderr : stdout, "{}", tables);
     if (flags.json) print_json(results);
     return passed ? ExitStatus::done : ExitStatus::failed;

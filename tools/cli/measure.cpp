@@ -69,7 +69,7 @@ Measurement measure_inference(const Engine& engine, const Workload& workload, st
     const Json inspection = Json::parse(cpu.inspect(config));
     // The same bound as `kiln check` sets for this config.
     const Json check = Json::parse(cpu.check(config, {.rows = 1}));
-    Measurement measurement = {inspection.at("flops_per_row").get<double>(), check.at("tolerance").get<double>(), {}};
+    Measurement measurement = {check.at("tolerance").get<double>(), 0, {}};
 
     std::mt19937 random(seed);
     const std::vector<float> params = make_params(inspection, random);
@@ -78,6 +78,7 @@ Measurement measure_inference(const Engine& engine, const Workload& workload, st
     model.set_params(params);
     cpu_model.set_params(params);
     model.prepare();
+    measurement.scratch_bytes = model.workspace_bytes();
 
     std::vector<Buffer> inputs;
     while (inputs.size() < input_sets) {
@@ -96,6 +97,20 @@ Measurement measure_inference(const Engine& engine, const Workload& workload, st
     return measurement;
 }
 
+Json worst_gradient(const Engine& engine, const Config& config, std::uint32_t seed) {
+    const CheckOptions options = {.seed = seed, .rows = max_sample_rows, .passes = {.infer = false, .train = true}};
+    const Json gradients = Json::parse(engine.check(config, options)).value("gradients", Json::array());
+    const auto share_of_tolerance = [](const Json& gradient) {
+        const Json& error = gradient.at("error");
+        return error.is_null() ? std::numeric_limits<double>::infinity()
+                               : error.get<double>() / gradient.at("tolerance").get<double>();
+    };
+    const auto worst = std::max_element(gradients.begin(), gradients.end(), [&](const Json& a, const Json& b) {
+        return share_of_tolerance(a) < share_of_tolerance(b);
+    });
+    return worst == gradients.end() ? Json() : *worst;
+}
+
 StepTiming measure_training(const Engine& engine, const Workload& workload, std::int64_t rows, std::uint32_t seed) {
     const Config& config = workload.config;
     std::mt19937 random(seed);
@@ -108,16 +123,22 @@ StepTiming measure_training(const Engine& engine, const Workload& workload, std:
     }
     Trainer trainer(Model(engine, config, {.seed = seed, .seeding = Seeding::trainer}));
     trainer.prepare();
-    const auto step = [&](std::size_t set, const StepOptions& options) {
-        trainer.step({inputs[set].data<float>(), rows, config.n_input_dims()},
-                     {targets[set].data<float>(), rows, config.n_output_dims()}, options);
-    };
+    const std::vector<float> x = sample_rows(inputs.front(), rows, config.n_input_dims());
+    const std::vector<float> y = sample_rows(targets.front(), rows, config.n_output_dims());
+    const std::int64_t sampled = std::ssize(x) / config.n_input_dims();
+    Trainer judge(Model(Engine({.device = "cpu"}), config));
     const auto loss = [&] {
-        step(0, {.optimize = false});
-        return trainer.loss();
+        judge.model().set_params(trainer.model().params());
+        judge.step({x.data(), sampled, config.n_input_dims()}, {y.data(), sampled, config.n_output_dims()},
+                   {.optimize = false});
+        return judge.loss();
     };
-    StepTiming timing = {.first_loss = loss()};
-    timing.microseconds = median_microseconds(engine, [&](std::size_t set) { step(set, {}); });
+    StepTiming timing = {.first_loss = loss(),
+                         .scratch_bytes = trainer.model().workspace_bytes({.infer = false, .train = true})};
+    timing.microseconds = median_microseconds(engine, [&](std::size_t set) {
+        trainer.step({inputs[set].data<float>(), rows, config.n_input_dims()},
+                     {targets[set].data<float>(), rows, config.n_output_dims()});
+    });
     timing.last_loss = loss();
     timing.skipped_steps = trainer.status().skipped_steps;
     return timing;

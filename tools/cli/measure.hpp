@@ -16,8 +16,8 @@ struct Timing {
 };
 
 struct Measurement {
-    double flops_per_row = 0;
     double tolerance = 0;  ///< For each timing's error.
+    std::size_t scratch_bytes = 0;
     std::vector<Timing> timings;
 };
 
@@ -26,10 +26,15 @@ Measurement measure_inference(const Engine& engine, const Workload& workload, st
 
 struct StepTiming {
     double microseconds = 0;  ///< A whole step.
-    double first_loss = 0;    ///< On one batch, before and after the steps.
+    double first_loss = 0;    ///< As the cpu device finds it on a sample of one batch, before and after the steps.
     double last_loss = 0;
     std::int64_t skipped_steps = 0;
+    std::size_t scratch_bytes = 0;
 };
+
+/// The comparison of `kiln check` for a step that comes nearest to its tolerance, with its `name`, `error` and
+/// `tolerance`. Null if the config has no such check.
+Json worst_gradient(const Engine& engine, const Config& config, std::uint32_t seed);
 
 StepTiming measure_training(const Engine& engine, const Workload& workload, std::int64_t rows, std::uint32_t seed);
 

@@ -131,12 +131,15 @@ std::vector<float> make_targets(const Config& config, const std::vector<float>& 
 
 std::vector<float> make_params(const Json& inspection, std::mt19937& random) {
     std::vector<float> params(inspection.at("n_params").get<std::size_t>());
+    const float frequency = inspection.value(Json::json_pointer("/config/network/frequency"), 1.0F);
     for (const Json& block : inspection.at("layout")) {
-        const auto rows = block.at("shape").at(0).get<std::size_t>();
-        const auto cols = block.at("shape").at(1).get<std::size_t>();
+        const Json& shape = block.at("shape");
+        const auto cols = shape.back().get<std::size_t>();
+        const std::size_t count = shape.size() > 1 ? shape.front().get<std::size_t>() * cols : cols;
         // Gives each row a length near 1. A matrix then keeps its input's size, and a grid entry is of order one.
-        const float bound = std::sqrt(3.0F / static_cast<float>(cols));
-        for (float& value : std::span(params).subspan(block.at("offset").get<std::size_t>(), rows * cols)) {
+        const bool is_grid = cell(block, "name").starts_with("grid");
+        const float bound = std::sqrt(3.0F / static_cast<float>(cols)) / (is_grid ? 1 : frequency);
+        for (float& value : std::span(params).subspan(block.at("offset").get<std::size_t>(), count)) {
             value = bound * (2 * uniform(random) - 1);
         }
     }
