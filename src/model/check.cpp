@@ -59,8 +59,47 @@ public:
         const Buffer of_input = poisoned(spec_.n_inputs);
         model_.backward(view(input, spec_.n_inputs), view(signal, spec_.n_outputs),
                         {.input_gradient = view(of_input, spec_.n_inputs)});
-        compare_params("backward", data.expected, data.tolerance);
-        compare("backward: input", detail::download_floats(of_input, nullptr), data.expected.input, data.tolerance);
+        compare_params("backward", data.expected.params, data.tolerance);
+        compare("backward: input", of_input, data.expected.input, data.tolerance);
+    }
+
+    void check_normals() {
+        if (spec_.n_outputs == 0) return;
+        const auto column = static_cast<int>(seed_ % static_cast<std::uint32_t>(spec_.n_outputs));
+        const auto data = reference::make_normal_case(spec_, rows_, seed_, column);
+        model_.set_params(data.params);
+        const Buffer input(engine_, data.input);
+        const Buffer output = poisoned(spec_.n_outputs);
+        const Buffer of_input = poisoned(spec_.n_inputs);
+        model_.infer_with_gradient(view(input, spec_.n_inputs), view(output, spec_.n_outputs),
+                                   view(of_input, spec_.n_inputs), {.output_column = column});
+        compare("with gradient: output", output, data.output, reference::output_tolerance(spec_));
+        compare("with gradient: input", of_input, data.input_gradient, data.tolerance);
+    }
+
+    /// First without the first-order term, which could hide an error in the other.
+    void check_second() {
+        const auto data = reference::make_second_case(spec_, rows_, seed_);
+        model_.set_params(data.params);
+        const Buffer input(engine_, data.input);
+        const Buffer signal(engine_, data.output_gradient);
+        const Buffer direction(engine_, data.direction);
+        const auto run = [&](const std::string& pass, const View& first_order,
+                             const reference::ExactSecondGradients& expected) {
+            const Buffer of_input = poisoned(spec_.n_inputs);
+            const Buffer tangent = poisoned(spec_.n_outputs);
+            model_.backward_backward(view(input, spec_.n_inputs), view(signal, spec_.n_outputs),
+                                     view(direction, spec_.n_inputs),
+                                     {.input_gradient = view(of_input, spec_.n_inputs),
+                                      .output_tangent = view(tangent, spec_.n_outputs),
+                                      .first_order = first_order});
+            compare_params(pass, expected.params, data.tolerance);
+            compare(pass + ": input", of_input, expected.input, data.tolerance);
+            compare(pass + ": output tangent", tangent, expected.output_tangent, data.tolerance);
+        };
+        run("second", {}, data.expected);
+        const Buffer first_order(engine_, data.first_order);
+        run("second and first", view(first_order, spec_.n_outputs), data.expected_with_first_order);
     }
 
     void check_step() {
@@ -73,7 +112,7 @@ public:
         trainer.step(view(input, spec_.n_inputs), view(target, spec_.n_outputs), {.optimize = false});
         compare("step: loss", std::vector{static_cast<float>(trainer.loss())}, std::vector{data->expected.loss},
                 data->tolerance);
-        compare_params("step", data->expected, data->tolerance);
+        compare_params("step", data->expected.params, data->tolerance);
     }
 
 private:
@@ -98,11 +137,15 @@ private:
         report_["gradients"].push_back(entry);
     }
 
-    void compare_params(const std::string& pass, const reference::ExactGradients& expected, double tolerance) {
+    void compare(const std::string& name, const Buffer& got, std::span<const double> want, double tolerance) {
+        compare(name, detail::download_floats(got, nullptr), want, tolerance);
+    }
+
+    void compare_params(const std::string& pass, std::span<const double> want, double tolerance) {
         const std::vector<float> got = model_.gradients();
-        const auto split = static_cast<std::size_t>(detail::n_matrix_params(spec_));
-        compare(pass + ": matrices", std::span(got).first(split), std::span(expected.params).first(split), tolerance);
-        compare(pass + ": tables", std::span(got).subspan(split), std::span(expected.params).subspan(split), tolerance);
+        for (const reference::ParamPart& part : reference::param_parts(spec_)) {
+            compare(pass + ": " + part.name, part.of<float>(got), part.of(want), tolerance);
+        }
     }
 
     const Engine& engine_;
@@ -124,7 +167,7 @@ std::string Engine::check(const Config& config, const CheckOptions& options) con
         detail::fail(ErrorKind::argument, "cannot check {} rows; expected 0 (automatic) to {}", options.rows,
                      most_rows);
     }
-    if (!passes.infer && !passes.train && !passes.backward)
+    if (!passes.infer && !passes.train && !passes.backward && !passes.second)
         detail::fail(ErrorKind::argument, "no pass was named to check");
 
     Json report = {{"device", device_name()}, {"plan", "reference"}};
@@ -140,7 +183,11 @@ std::string Engine::check(const Config& config, const CheckOptions& options) con
 
     Checker checker(*this, config, rows, options.seed, report);
     if (passes.infer) checker.check_outputs();
-    if (passes.backward) checker.check_backward();
+    if (passes.backward) {
+        checker.check_backward();
+        checker.check_normals();
+    }
+    if (passes.second) checker.check_second();
     if (passes.train) checker.check_step();
     return report.dump(2);
 }
