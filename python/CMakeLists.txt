@@ -1,0 +1,22 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(kiln_python STABLE_ABI NB_SUPPRESS_WARNINGS binding/arrays.cpp binding/engine.cpp binding/model.cpp)
+set_target_properties(kiln_python PROPERTIES OUTPUT_NAME _core)
+target_link_libraries(kiln_python PRIVATE kiln::static)
+kiln_compile_options(kiln_python)
+# Another extension in the process may hold another kiln, so this one exports none of it.
+target_link_options(kiln_python PRIVATE LINKER:--exclude-libs,ALL)
+# The first libstdc++ to be loaded serves the whole process, and the system's may be too old for a conda's PyTorch.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -static-libstdc++ KILN_HAS_STATIC_LIBSTDCXX)
+if(KILN_HAS_STATIC_LIBSTDCXX)
+    target_link_options(kiln_python PRIVATE -static-libstdc++)
+endif()
+
+install(TARGETS kiln_python LIBRARY DESTINATION kiln COMPONENT python EXCLUDE_FROM_ALL)
+if(TARGET kiln_cli)
+    install(TARGETS kiln_cli RUNTIME DESTINATION kiln/bin COMPONENT python EXCLUDE_FROM_ALL)
+endif()

@@ -1,0 +1,148 @@
+"""Other libraries' arrays as views in a device's memory."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from ._engine import Device
+
+Array: TypeAlias = Any
+"""A NumPy array, anything that NumPy converts to one, or an array with `__dlpack__`."""
+
+View: TypeAlias = tuple[int, int, int, int, int, int]
+"""Address, element type, rows, columns, and two strides counted in elements."""
+
+FP32, FP16, BF16 = range(3)
+
+# DLPack's device types.
+_HOST = (1, 3)
+_CUDA = (2, 13)
+_LEGACY_DEFAULT_STREAM = 1
+
+
+def _is_foreign(array: Array) -> bool:
+    return hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray)
+
+
+def host_array(array: Array) -> NDArray[Any]:
+    return np.from_dlpack(array) if _is_foreign(array) else np.asarray(array)
+
+
+def _floats(array: NDArray[Any]) -> NDArray[Any]:
+    # Integers are refused, as converting them would spoil the bits that fixed_point_pos reads.
+    if array.dtype.kind != "f":
+        raise TypeError(f"expected an array of floats, got {array.dtype}")
+    return np.require(array, np.float16 if array.itemsize == 2 else np.float32, "A")
+
+
+def _like(example: Array, array: Array) -> Array:
+    """`array` as a type of the library that `example` comes from, if that can take it."""
+    if not _is_foreign(example):
+        return array
+    if hasattr(example, "__array_namespace__"):
+        library = example.__array_namespace__()
+    else:
+        library = sys.modules[type(example).__module__.partition(".")[0]]
+    return library.from_dlpack(array) if hasattr(library, "from_dlpack") else array
+
+
+class Exchange:
+    """The arrays of one call. Those on the model's device are used in place; host arrays are copied to a GPU."""
+
+    def __init__(self, device: Device, stream: int, max_level: float) -> None:
+        self.launch = (stream, 0, 0, max_level)
+        self._device = device
+        self._stream = stream
+        self._held: list[object] = []
+        self._must_wait = False
+        self._results: list[Callable[[], Array]] = []
+
+    def read(self, array: Array) -> View:
+        if self._is_on_gpu(array):
+            return self._hold(_core.Imported.readable(self._capsule(array)))
+        if self._device.gpu is None:
+            return self._hold(_core.Imported.readable(array if _is_foreign(array) else _floats(np.asarray(array))))
+        dense = np.asarray(_floats(host_array(array)), order="C")
+        buffer, view = self._stage(dense)
+        buffer.upload(dense.ctypes.data, dense.nbytes, self._stream)
+        return view
+
+    def write(self, array: Array) -> View:
+        """Makes the caller's array the next result."""
+        if self._is_on_gpu(array):
+            self._results.append(lambda: array)
+            return self._hold(_core.Imported.writable(self._capsule(array)))
+        if not _is_foreign(array) and not (isinstance(array, np.ndarray) and array.flags.writeable):
+            raise TypeError("out must be a writable array")
+        return self._write_host(array, lambda: array)
+
+    def create(self, example: Array, rows: int, cols: int) -> View:
+        """Makes a new float32 array, of `example`'s library and in its memory, the next result."""
+        gpu = self._device.gpu
+        if gpu is None or not self._is_on_gpu(example):
+            array = np.empty((rows, cols), np.float32)
+            return self._write_host(array, lambda: _like(example, array))
+        buffer = self._allocate(4 * rows * cols)
+        self._results.append(lambda: _like(example, buffer.export_floats(rows, cols, gpu)))
+        return buffer.address, FP32, rows, cols, cols, 1
+
+    def finish(self) -> list[Array]:
+        """The results. It waits for the stream only if the call needed memory of kiln's own."""
+        if self._must_wait:
+            self._device.engine.synchronize(self._stream)
+        results, self._results = self._results, []
+        return [result() for result in results]
+
+    def _write_host(self, array: Array, result: Callable[[], Array]) -> View:
+        in_place = self._hold(_core.Imported.writable(array))
+        if self._device.gpu is None:
+            self._results.append(result)
+            return in_place
+        destination = host_array(array)
+        dense = np.asarray(destination, order="C")
+        buffer, view = self._stage(dense)
+        stream = self._stream
+
+        def download() -> Array:
+            buffer.download(dense.ctypes.data, dense.nbytes, stream)
+            if dense is not destination:
+                destination[...] = dense
+            return result()
+
+        self._results.append(download)
+        return view
+
+    def _is_on_gpu(self, array: Array) -> bool:
+        if not _is_foreign(array):
+            return False
+        kind, number = array.__dlpack_device__()
+        if kind in _HOST:
+            return False
+        if kind not in _CUDA or number != self._device.gpu:
+            place = f"cuda:{number}" if kind in _CUDA else f"a DLPack device of type {int(kind)}"
+            raise ValueError(f"the array is on {place}, but the model is on {self._device.name}")
+        return True
+
+    def _capsule(self, array: Array) -> object:
+        """Told our stream, the array's library makes it wait for whatever is still writing the array."""
+        return array.__dlpack__(stream=self._stream or _LEGACY_DEFAULT_STREAM)
+
+    def _hold(self, imported: _core.Imported) -> View:
+        self._held.append(imported)
+        return imported.view
+
+    def _allocate(self, size: int) -> _core.Buffer:
+        # Even an array with no rows gets an address, which its library may ask the driver about.
+        buffer = _core.Buffer(self._device.engine, max(size, 1))
+        self._held.append(buffer)
+        self._must_wait = True
+        return buffer
+
+    def _stage(self, dense: NDArray[Any]) -> tuple[_core.Buffer, View]:
+        _, element, rows, cols, _, _ = _core.Imported.readable(dense).view
+        buffer = self._allocate(dense.nbytes)
+        return buffer, (buffer.address, element, rows, cols, cols, 1)

@@ -1,0 +1,102 @@
+"""Configs, from files and from the dicts that programs build."""
+
+import enum
+import json
+import math
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+from . import _core
+from ._errors import warn
+
+File: TypeAlias = str | os.PathLike[str]
+Overrides: TypeAlias = Mapping[str, Any]
+
+
+def _plain(value: Any) -> Any:
+    """The value as JSON can hold it. Anything else becomes text, which is an error only under a key that kiln reads."""
+    if isinstance(value, enum.Enum):
+        return _plain(value.value)
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, Sequence):
+        return [_plain(item) for item in value]
+    # NumPy's and PyTorch's scalars and arrays. Their classes have the method too, and a long double stays itself.
+    if hasattr(type(value), "tolist") and type(converted := value.tolist()) is not type(value):
+        return _plain(converted)
+    return str(value)
+
+
+def edits(overrides: Overrides | None) -> list[str]:
+    return [f"{path}={json.dumps(_plain(value))}" for path, value in (overrides or {}).items()]
+
+
+def _dims(name: str, value: int | None) -> int:
+    if value is None:
+        return 0
+    if not 0 < operator.index(value) < 2**31:
+        raise ValueError(f"{name} must be a positive 32-bit integer, got {value}")
+    return operator.index(value)
+
+
+class Config:
+    """A validated network description in tiny-cuda-nn's format, from a dict or from the path of a JSON file.
+
+    The numbers of inputs and outputs default to its top-level keys. `only` takes one part alone, and `overrides`
+    edits it, as in `{"network.n_neurons": 64}`.
+    """
+
+    def __init__(
+        self,
+        source: Mapping[str, Any] | File,
+        n_input_dims: int | None = None,
+        n_output_dims: int | None = None,
+        *,
+        only: Literal["encoding", "network"] | None = None,
+        overrides: Overrides | None = None,
+    ) -> None:
+        if only not in (None, "encoding", "network"):
+            raise ValueError(f'only must be "encoding", "network" or None, got {only!r}')
+        dims = _dims("n_input_dims", n_input_dims), _dims("n_output_dims", n_output_dims)
+        options = *dims, _core.Parts[only or "both"], edits(overrides), warn
+        if isinstance(source, Mapping):
+            self._native = _core.Config.parse(json.dumps(_plain(source)), *options)
+        else:
+            self._native = _core.Config.load(os.fspath(source), *options)
+
+    @classmethod
+    def _wrap(cls, native: _core.Config) -> "Config":
+        config = cls.__new__(cls)
+        config._native = native
+        return config
+
+    @property
+    def n_input_dims(self) -> int:
+        return self._native.n_input_dims
+
+    @property
+    def n_output_dims(self) -> int:
+        return self._native.n_output_dims
+
+    @property
+    def n_params(self) -> int:
+        """The length of the flat parameter vector."""
+        return self._native.n_params
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that kiln understood, with every default filled in."""
+        resolved: dict[str, Any] = json.loads(self._native.json())
+        return resolved
+
+
+ConfigLike: TypeAlias = Config | Mapping[str, Any] | File
+
+
+def as_config(config: ConfigLike) -> Config:
+    return config if isinstance(config, Config) else Config(config)

@@ -1,0 +1,69 @@
+"""Devices, the compiler and the cache."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from . import _core
+from ._config import ConfigLike, File, as_config
+from ._errors import warn
+
+_PASSES = ("infer", "train", "backward", "second")
+
+
+def installed_nvrtc() -> Path | None:
+    """The NVRTC of this Python environment, such as PyTorch's. None leaves the choice to the library."""
+    # Naming a compiler would also make the cache refuse what any other one built.
+    if os.environ.get("KILN_NVRTC") or os.environ.get("KILN_CACHE_ONLY") == "1":
+        return None
+    library = "lib/libnvrtc.so.[1-9][0-9]"
+    found = [file for folder in sys.path for file in Path(folder).glob(f"nvidia/*/{library}")]
+    found += Path(sys.prefix).glob(library)
+    usable = [file.absolute() for file in found if file.suffix >= ".12"]
+    # A driver loads what an older major version built, but not what a newer one did.
+    return min(usable, key=lambda file: file.suffix, default=None)
+
+
+class Device:
+    """An engine, and the number of its GPU, which arrays are checked against."""
+
+    def __init__(self, name: object, cache_dir: File | None = None, allocator: _core.Allocator | None = None) -> None:
+        self.name = "cuda:0" if str(name) == "cuda" else str(name)
+        self.engine = _core.Engine(self.name, cache_dir, installed_nvrtc(), warn, allocator)
+        self.gpu = None if self.name == "cpu" else int(self.name.removeprefix("cuda:"))
+
+
+class WarmResult(NamedTuple):
+    compiled: int
+    cached: int
+
+
+def warm(
+    config: ConfigLike,
+    *,
+    arch: str | Iterable[str] | None = None,
+    passes: str | Iterable[str] = "infer",
+    device: str = "cuda",
+    cache_dir: File | None = None,
+) -> WarmResult:
+    """Compiles a config into the cache, and counts the units that were compiled and those that were there.
+
+    `arch` is one or several of `architectures()`, or "all"; it then needs no GPU. Without it, `device` is the target.
+    `passes` is one or several of "infer", "train", "backward" and "second", or "all".
+    """
+    names = _listed(passes, _PASSES)
+    if not names or not set(names) <= set(_PASSES):
+        raise ValueError(f"passes must be some of {', '.join(_PASSES)}, or all; got {names}")
+    wanted = _core.Passes(**dict.fromkeys(names, True))
+    engine, native = Device(device, cache_dir).engine, as_config(config)._native
+    targets = [""] if arch is None else _listed(arch, _core.architectures())
+    counts = [WarmResult(*engine.warm(native, target, wanted)) for target in targets]
+    return WarmResult(sum(count.compiled for count in counts), sum(count.cached for count in counts))
+
+
+def _listed(names: str | Iterable[str], everything: Iterable[str]) -> list[str]:
+    if isinstance(names, str):
+        return list(everything) if names == "all" else [names]
+    return list(names)

@@ -1,0 +1,98 @@
+"""The passes as autograd functions, for eager mode, where a registered operator would cost more than a small model."""
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+
+from ._native import NativeModule
+from ._runner import Runner, dense_floats
+
+
+def refuse_parameter_cotangent() -> NoReturn:
+    raise NotImplementedError(
+        "kiln cannot differentiate a parameter gradient; only the gradient by the input can be differentiated again"
+    )
+
+
+def refuse_third_derivative(*_: object) -> NoReturn:
+    raise NotImplementedError("kiln has first and second derivatives, but no third")
+
+
+def _is_used(node: torch.autograd.graph.Node) -> bool:
+    try:
+        return bool(torch._C._will_engine_execute_node(node))
+    except RuntimeError:  # It refuses to answer for a leaf that autograd.grad was asked for.
+        return True
+
+
+def _wanted(ctx: Any, count: int) -> Sequence[bool]:
+    """Which of the first `count` inputs this backward pass needs gradients for.
+
+    `needs_input_grad` says only which could, and `autograd.grad(y, x)` should not pay for the parameters'.
+    """
+    wanted: list[bool] = list(ctx.needs_input_grad[:count])
+    for index in reversed(range(count)):
+        if wanted[index] and sum(wanted) > 1:
+            wanted[index] = _is_used(ctx.next_functions[index][0])
+    return wanted
+
+
+class _Forward(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, params: Tensor, runner: Runner) -> Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(x, params)
+        ctx.runner = runner
+        ctx.ticket = ticket = object()
+        return runner.forward(x, params, ticket)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, ...]:
+        if dy is None:
+            return None, None, None
+        arguments = *ctx.saved_tensors, dy, _wanted(ctx, 2), ctx.ticket
+        if torch.is_grad_enabled():
+            return *_Backward.apply(*arguments, ctx.runner), None  # type: ignore[no-untyped-call]
+        return *ctx.runner.backward(*arguments), None
+
+
+class _Backward(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, params: Tensor, dy: Tensor, wanted: Sequence[bool], ticket: object, runner: Runner
+    ) -> tuple[Tensor | None, ...]:
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(x, params, dy)
+        ctx.runner, ctx.ticket = runner, ticket
+        return runner.backward(x, params, dy, wanted, ticket)
+
+    @staticmethod
+    def backward(ctx: Any, direction: Tensor | None, by_dparams: Tensor | None) -> tuple[Tensor | None, ...]:
+        if by_dparams is not None:
+            refuse_parameter_cotangent()
+        if direction is None:
+            return (None,) * 6
+        arguments = *ctx.saved_tensors, direction, _wanted(ctx, 3), ctx.ticket
+        return *_BackwardBackward.apply(ctx.runner, *arguments), None, None, None  # type: ignore[no-untyped-call]
+
+
+class _BackwardBackward(torch.autograd.Function):
+    """A function only so that its results stay in the graph, where differentiating them fails instead of giving 0."""
+
+    @staticmethod
+    def forward(ctx: Any, runner: Runner, *arguments: Any) -> tuple[Tensor | None, ...]:
+        return runner.backward_backward(*arguments)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> NoReturn:
+        refuse_third_derivative()
+
+
+def evaluate(x: Tensor, params: Tensor, native: NativeModule) -> Tensor:
+    # Edits through `params.data` leave no trace, so only a copy lets backward see what its own forward saw.
+    is_recorded = torch.is_grad_enabled() and (params.requires_grad or x.requires_grad)
+    params = dense_floats(params, copy=is_recorded)
+    y: Tensor = _Forward.apply(x, params, native.runner(params))  # type: ignore[no-untyped-call]
+    return y

@@ -1,0 +1,23 @@
+"""Modules to and from the checkpoints that C++, the command and `kiln.Model` use."""
+
+import torch
+from torch.types import Device
+
+from .._config import File
+from .._model import Model
+from .modules import Module
+
+
+def save(module: Module, file: File) -> None:
+    """Writes a checkpoint of the module's config and parameters, whole or not at all."""
+    model = Model(module.config, device="cpu")
+    model.set_params(module.params.detach().to("cpu", torch.float32))
+    model.save(file)
+
+
+def load(file: File, *, device: Device = None) -> Module:
+    """A module with the config and the parameters of a checkpoint."""
+    model = Model.load(file, device="cpu")
+    module = Module(model.config, device=device)
+    module.load_state_dict({"params": torch.from_numpy(model.params())})
+    return module

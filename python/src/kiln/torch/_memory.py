@@ -1,0 +1,43 @@
+"""The GPU memory that a model keeps between calls, from PyTorch's allocator."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from .. import _core
+
+
+class Memory:
+    """One model's blocks, and the stream that used them last."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._blocks: dict[int, torch.Tensor] = {}
+        self._stream = torch.cuda.default_stream(device)
+        self.stream_address: int | None = None
+
+    def allocator(self) -> _core.Allocator:
+        return _core.Allocator(self._allocate, self._blocks.pop)
+
+    def move_to_current_stream(self) -> None:
+        """Every call rewrites the blocks, so it must follow what another stream is still doing with them."""
+        stream = torch.cuda.current_stream(self._device)
+        if self.stream_address is not None:
+            stream.wait_stream(self._stream)
+        for block in list(self._blocks.values()):
+            block.record_stream(stream)
+        self._stream, self.stream_address = stream, stream.cuda_stream
+
+    def _allocate(self, size: int) -> int:
+        # torch.compile warms up for CUDA graphs with the calling thread in a private pool, where nothing may remain.
+        with ThreadPoolExecutor(1) as other_thread:
+            block = other_thread.submit(self._idle_block, size).result()
+        block.record_stream(self._stream)
+        self._blocks[block.data_ptr()] = block
+        return block.data_ptr()
+
+    def _idle_block(self, size: int) -> torch.Tensor:
+        block = torch.empty(size, dtype=torch.uint8, device=self._device)
+        # Work on this stream may still be using the block for its last owner.
+        torch.cuda.current_stream(self._device).synchronize()
+        return block

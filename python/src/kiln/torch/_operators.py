@@ -1,0 +1,107 @@
+"""The passes as registered operators, for torch.compile, torch.export and tracing.
+
+Each takes the resolved config as text, so a graph that holds one runs in any process that has imported `kiln.torch`.
+An operator cannot return None, so a gradient that is not wanted comes back empty.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._autograd import refuse_parameter_cotangent, refuse_third_derivative
+from ._native import NativeModule
+from ._runner import Runner, dense_floats
+
+_native = functools.cache(NativeModule)
+
+
+def _prepare(config: str, params: Tensor, *matrices: Tensor) -> tuple[Runner, Tensor]:
+    for matrix in matrices:
+        if matrix.device != params.device:
+            raise RuntimeError(f"a tensor is on {matrix.device}, but the parameters are on {params.device}")
+    params = dense_floats(params)
+    return _native(config).runner(params), params
+
+
+def _filled(like: Tensor, gradients: Sequence[Tensor | None]) -> list[Tensor]:
+    return [like.new_empty(0, dtype=torch.float32) if gradient is None else gradient for gradient in gradients]
+
+
+def _kept(gradients: Sequence[Tensor], wanted: Sequence[bool]) -> list[Tensor | None]:
+    return [gradient if keep else None for gradient, keep in zip(gradients, wanted, strict=True)]
+
+
+def _shaped(inputs: Sequence[Tensor], wanted: Sequence[bool]) -> list[Tensor]:
+    return _filled(inputs[0], _kept([tensor.new_empty(tensor.shape) for tensor in inputs], wanted))
+
+
+@torch.library.custom_op("kiln::forward", mutates_args=())
+def forward(x: Tensor, params: Tensor, config: str) -> Tensor:
+    runner, params = _prepare(config, params, x)
+    return runner.forward(x, params)
+
+
+@torch.library.custom_op("kiln::backward", mutates_args=())
+def _backward(x: Tensor, params: Tensor, dy: Tensor, wanted: Sequence[bool], config: str) -> tuple[Tensor, Tensor]:
+    runner, params = _prepare(config, params, x, dy)
+    dx, dparams = _filled(x, runner.backward(x, params, dy, wanted))
+    return dx, dparams
+
+
+@torch.library.custom_op("kiln::backward_backward", mutates_args=())
+def _backward_backward(
+    x: Tensor, params: Tensor, dy: Tensor, direction: Tensor, wanted: Sequence[bool], config: str
+) -> tuple[Tensor, Tensor, Tensor]:
+    runner, params = _prepare(config, params, x, dy, direction)
+    dx, dparams, tangent = _filled(x, runner.backward_backward(x, params, dy, direction, wanted))
+    return dx, dparams, tangent
+
+
+@forward.register_fake
+def _forward_shape(x: Tensor, params: Tensor, config: str) -> Tensor:
+    native = _native(config)
+    return x.new_empty((x.shape[0], native.n_output_dims()), dtype=native.dtype)
+
+
+@_backward.register_fake
+def _backward_shapes(x: Tensor, params: Tensor, dy: Tensor, wanted: Sequence[bool], config: str) -> tuple[Tensor, ...]:
+    return tuple(_shaped((x, params), wanted))
+
+
+@_backward_backward.register_fake
+def _backward_backward_shapes(
+    x: Tensor, params: Tensor, dy: Tensor, direction: Tensor, wanted: Sequence[bool], config: str
+) -> tuple[Tensor, ...]:
+    return tuple(_shaped((x, params, dy), wanted))
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(*(given for given in inputs if isinstance(given, Tensor)))
+    ctx.config = inputs[-1]
+
+
+def _differentiate_forward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, ...]:
+    if dy is None:
+        return None, None, None
+    wanted = ctx.needs_input_grad[:2]
+    x, params = ctx.saved_tensors
+    return *_kept(_backward(x, params, dy, wanted, ctx.config), wanted), None
+
+
+def _differentiate_backward(ctx: Any, direction: Tensor | None, by_dparams: Tensor | None) -> tuple[Tensor | None, ...]:
+    if by_dparams is not None:
+        refuse_parameter_cotangent()
+    if direction is None:
+        return (None,) * 5
+    wanted = ctx.needs_input_grad[:3]
+    x, params, dy = ctx.saved_tensors
+    return *_kept(_backward_backward(x, params, dy, direction, wanted, ctx.config), wanted), None, None
+
+
+forward.register_autograd(_differentiate_forward, setup_context=_save)
+_backward.register_autograd(_differentiate_backward, setup_context=_save)
+_backward_backward.register_autograd(refuse_third_derivative)

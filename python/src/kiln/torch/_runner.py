@@ -1,0 +1,117 @@
+"""The three passes on tensors, with no autograd. Every call comes through here, so it does as little as it can."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from .._arrays import BF16, FP16, FP32, View
+from .._config import Config
+from .._engine import Device
+from ._memory import Memory
+
+ELEMENT_TYPES = {torch.float32: FP32, torch.float16: FP16, torch.bfloat16: BF16}
+
+
+def view(matrix: Tensor) -> View:
+    rows, cols = matrix.shape
+    row_stride, col_stride = matrix.stride()
+    return matrix.data_ptr(), ELEMENT_TYPES[matrix.dtype], rows, cols, row_stride, col_stride
+
+
+def _new_if(wanted: bool, like: Tensor) -> Tensor | None:
+    return torch.empty_like(like, memory_format=torch.contiguous_format) if wanted else None
+
+
+def _view_if(matrix: Tensor | None) -> View | None:
+    return None if matrix is None else view(matrix)
+
+
+def _address_if(vector: Tensor | None) -> int | None:
+    return None if vector is None else vector.data_ptr() or None
+
+
+class Runner:
+    """A config on one device. It owns only the working copy that kernels read, which calls refresh from `params`.
+
+    Calls with the same `ticket` promise that `params` has not changed between them, and may share one refresh.
+    """
+
+    def __init__(self, config: Config, dtype: torch.dtype, params: Tensor) -> None:
+        device = params.device
+        if device.type not in ("cpu", "cuda"):
+            raise RuntimeError(f"kiln runs on cpu and cuda tensors, not on {device}")
+        self._device, self._dtype, self._n_outputs = device, dtype, config.n_output_dims
+        self._memory = Memory(device) if device.type == "cuda" else None
+        engine = Device(device, allocator=self._memory.allocator() if self._memory else None).engine
+        self._model = _core.Model.over(engine, config._native, params.data_ptr())
+        self._lock = threading.Lock()
+        self._workspace_bytes: dict[str, int] = {}
+        self._refreshed: tuple[object, int] | None = None
+        self._is_in_graph = False
+
+    def forward(self, x: Tensor, params: Tensor, ticket: object = None) -> Tensor:
+        y = torch.empty((x.shape[0], self._n_outputs), dtype=self._dtype, device=self._device)
+        self._run("infer", self._model.infer, params, ticket, view(x), view(y))
+        return y
+
+    def backward(
+        self, x: Tensor, params: Tensor, dy: Tensor, wanted: Sequence[bool], ticket: object = None
+    ) -> tuple[Tensor | None, Tensor | None]:
+        """The wanted gradients of sum(dy * y), by `x` and by `params`."""
+        dx, dparams = _new_if(wanted[0], x), _new_if(wanted[1], params)
+        results = _view_if(dx), _address_if(dparams)
+        if results != (None, None):
+            self._run("backward", self._model.backward, params, ticket, view(x), view(dy), *results)
+        return dx, dparams
+
+    def backward_backward(
+        self, x: Tensor, params: Tensor, dy: Tensor, direction: Tensor, wanted: Sequence[bool], ticket: object = None
+    ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+        """The wanted gradients of sum(direction * dx), by `x`, by `params` and by `dy`."""
+        dx, dparams, tangent = _new_if(wanted[0], x), _new_if(wanted[1], params), _new_if(wanted[2], dy)
+        results = _view_if(dx), _address_if(dparams), _view_if(tangent)
+        if results != (None, None, None):
+            given = view(x), view(dy), view(direction)
+            self._run("second", self._model.backward_backward, params, ticket, *given, *results)
+        return dx, dparams, tangent
+
+    def _run(self, name: str, call: Callable[..., None], params: Tensor, ticket: object, *arguments: object) -> None:
+        with self._lock:
+            stream = 0 if self._memory is None else self._current_stream(self._memory, name)
+            address = params.data_ptr()
+            # A graph's replay rewrites the working copy unseen, so from then on no call can rely on an earlier one.
+            if address and (ticket is None or self._is_in_graph or self._refreshed != (ticket, address)):
+                self._refreshed = None
+                self._model.bind_params(address, stream)
+                self._refreshed = ticket, address
+            size = self._workspace_bytes.get(name)
+            if size is None:
+                size = self._workspace_bytes[name] = self._model.workspace_bytes(_core.Passes(**{name: True}))
+            workspace = torch.empty(size, dtype=torch.uint8, device=self._device) if size else None
+            call((stream, 0 if workspace is None else workspace.data_ptr(), size, math.inf), *arguments)
+
+    def _current_stream(self, memory: Memory, name: str) -> int:
+        # torch.cuda.current_stream takes as long as a launch. This is what PyTorch's own generated code calls.
+        stream: int = torch._C._cuda_getCurrentRawStream(self._device.index)
+        if torch.cuda.is_current_stream_capturing():
+            if name not in self._workspace_bytes:
+                raise RuntimeError(
+                    f"kiln cannot load its {name} pass while a CUDA graph is being captured; run the step once before"
+                )
+            self._is_in_graph = True
+        elif stream != memory.stream_address:
+            memory.move_to_current_stream()
+        return stream
+
+
+def dense_floats(params: Tensor, copy: bool = False) -> Tensor:
+    """`params` as kiln reads them: float32, contiguous and aligned."""
+    if params.dtype is not torch.float32:
+        return params.float().contiguous()
+    if copy or not params.is_contiguous() or params.data_ptr() % 16:
+        return params.clone(memory_format=torch.contiguous_format)
+    return params

@@ -1,0 +1,171 @@
+"""First and second derivatives, against plain PyTorch and against finite differences."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch.autograd import grad, gradcheck, gradgradcheck
+from torch.func import functional_call
+from torch.utils.checkpoint import checkpoint
+
+import kiln.torch as tcnn
+import plain
+from kiln.torch._runner import Runner
+from plain import TOLERANCE
+from support import GRID, MLP, error
+
+# kiln computes in float32. These allow for its rounding, and test_the_checks_can_fail shows what they still catch.
+CHECK = {"eps": 1e-3, "atol": 1e-3, "rtol": 3e-3, "nondet_tol": 1e-5}
+
+
+def eikonal(function, x):
+    """A loss on the output and on its gradient, whose own output gradient depends on the output."""
+    y = function(x).double()
+    (dx,) = grad(y.sin().sum(), x, create_graph=True)
+    return y.square().sum() + (dx.norm(dim=1) - 1).square().sum()
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
+def test_both_orders_match_plain_pytorch(device, dtype):
+    if device == "cuda" and dtype is torch.bfloat16 and torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("needs sm_80")
+    module, x = plain.model(device, dtype), plain.points(device).requires_grad_()
+    dy = torch.randn(len(x), 2, device=device)
+    assert module(x).dtype == dtype
+    got, want = (
+        [*plain.gradients(function, x, module.params, dy), *grad(eikonal(function, x), (x, module.params))]
+        for function in (module, plain.twin(module))
+    )
+    errors = [error(result, expected) for result, expected in zip(got, want, strict=True)]
+    assert max(errors) < TOLERANCE[dtype], errors
+
+
+def test_an_encoding_before_a_pytorch_mlp(device):
+    encoding = plain.randomized(tcnn.Encoding(3, GRID, dtype=torch.float32, device=device))
+    mlp = torch.nn.Sequential(torch.nn.Linear(6, 16), torch.nn.Softplus(), torch.nn.Linear(16, 1)).to(device)
+    x = plain.points(device).requires_grad_()
+    inputs = x, encoding.params, mlp[0].weight
+    got = grad(eikonal(lambda x: mlp(encoding(x)), x), inputs)
+    want = grad(eikonal(lambda x: mlp(plain.grid(x.double(), encoding.params.double()).float()), x), inputs)
+    for result, expected in zip(got, want, strict=True):
+        assert error(result, expected) < 1e-4
+
+
+@pytest.fixture
+def smooth(device):
+    """A function of float64 inputs and parameters with no kinks, and arguments for it."""
+    encoding = {"otype": "Frequency", "n_frequencies": 1}
+    network = {**MLP, "n_neurons": 8, "n_hidden_layers": 1, "activation": "SiLU"}
+    module = plain.randomized(tcnn.NetworkWithInputEncoding(2, 2, encoding, network, dtype=torch.float32))
+    x, params = torch.rand(3, 2).to(device, torch.double), module.params.detach().to(device, torch.double)
+    return lambda x, p: functional_call(module, {"params": p}, x).double(), x.requires_grad_(), params.requires_grad_()
+
+
+def test_gradcheck(smooth):
+    function, x, params = smooth
+    assert gradcheck(function, (x, params), **CHECK)
+
+
+def test_gradgradcheck(smooth):
+    function, x, params = smooth
+    assert gradgradcheck(lambda x: function(x, params), x, **CHECK)
+    dy = torch.randn_like(x, requires_grad=True)
+    assert gradcheck(lambda x, p, dy: grad(function(x, p), x, dy, create_graph=True), (x, params, dy), **CHECK)
+
+
+@pytest.mark.parametrize(("method", "check"), [("backward", gradcheck), ("backward_backward", gradgradcheck)])
+def test_the_checks_can_fail(smooth, monkeypatch, method, check):
+    function, x, params = smooth
+    right = getattr(Runner, method)
+    monkeypatch.setattr(Runner, method, lambda *given: tuple(g if g is None else 1.02 * g for g in right(*given)))
+    assert not check(lambda x: function(x, params), x, **CHECK, raise_exception=False)
+
+
+def test_what_is_not_offered_is_an_error(device):
+    module, x = plain.model(device), plain.points(device).requires_grad_()
+    dx, dparams = grad(module(x).sum(), (x, module.params), create_graph=True)
+    with pytest.raises(NotImplementedError, match="parameter gradient"):
+        dparams.square().sum().backward(retain_graph=True)
+    (second,) = grad(dx.square().sum(), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="no third"):
+        second.sum().backward()
+
+
+def test_only_wanted_gradients_are_computed(device, monkeypatch):
+    computed = []
+    right = Runner.backward
+
+    def recording(*given):
+        results = right(*given)
+        computed.append([result is not None for result in results])
+        return results
+
+    monkeypatch.setattr(Runner, "backward", recording)
+    module, x = plain.model(device), plain.points(device)
+    module(x).sum().backward()
+    (dx,) = grad(module(x.requires_grad_()).sum(), x)
+    module(x).sum().backward(inputs=[module.params])
+    module.zero_grad()
+    module.requires_grad_(False)(x).sum().backward()
+    assert computed == [[False, True], [True, False], [False, True], [True, False]]
+    assert module.params.grad is None
+    assert error(x.grad, dx) < 1e-6
+
+
+def test_each_backward_sees_its_own_forward(device):
+    module = plain.model(device)
+    inputs, outputs, want = [], [], []
+    for _ in range(3):
+        x = plain.points(device).requires_grad_()
+        inputs.append(x)
+        outputs.append(module(x))
+        want.append(plain.gradients(plain.twin(module), x, module.params, torch.ones_like(outputs[-1])))
+        module.params.data.uniform_(-0.5, 0.5)
+    with torch.no_grad():
+        module(inputs[0])
+    sum(outputs).sum().backward()
+    assert error(module.params.grad, sum(dparams for _, _, dparams in want)) < 1e-4
+    for x, (_, dx, _) in zip(inputs, want, strict=True):
+        assert error(x.grad, dx) < 1e-4
+
+
+def test_recomputed_activations(device):
+    module, x, dy = plain.model(device), plain.points(device), torch.randn(300, 2, device=device)
+    got = plain.gradients(lambda x: checkpoint(module, x, use_reentrant=False), x, module.params, dy)
+    assert error(got[2], plain.gradients(plain.twin(module), x, module.params, dy)[2]) < 1e-4
+
+
+def test_threads_share_a_module(device):
+    module, x, dy = plain.model(device), plain.points(device), torch.randn(300, 2, device=device)
+    native = module.native_tcnn_module
+    jobs = [(module.params.detach() * scale).requires_grad_() for scale in torch.linspace(0.5, 1.5, 24).tolist()]
+
+    def work(params):
+        other = tcnn.Module(module.config, device=device)
+        other.native_tcnn_module = native
+        return plain.gradients(lambda x: functional_call(other, {"params": params}, x), x, params, dy)[2]
+
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(work, jobs))
+    assert error(torch.stack(together), torch.stack([work(params) for params in jobs])) < 1e-5
+
+
+def test_autocast_and_grad_scaler(device):
+    encoding = tcnn.Encoding(3, GRID, device=device)
+    model = torch.nn.Sequential(encoding, torch.nn.Linear(6, 5), tcnn.Network(5, 2, MLP)).to(device)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
+    scaler = torch.amp.GradScaler(device, init_scale=2.0**32, backoff_factor=2.0**-20)
+    x, initial, losses = plain.points(device), encoding.params.detach().clone(), []
+    for step in range(60):
+        with torch.autocast(device, torch.float16):
+            loss = (model(x) - x[:, :2]).square().mean()
+        optimizer.zero_grad()
+        scaler.scale(loss).backward()
+        if step == 0:
+            assert not encoding.params.grad.isfinite().all()
+            assert not model[2].params.grad.isfinite().all()
+        scaler.step(optimizer)
+        scaler.update()
+        assert torch.equal(encoding.params, initial) == (step == 0)
+        losses.append(loss.item())
+    assert losses[-1] < losses[0] / 20

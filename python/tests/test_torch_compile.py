@@ -1,0 +1,75 @@
+"""The registered operators, under everything that records a graph."""
+
+import io
+import os
+
+import pytest
+import torch
+from torch.autograd import grad
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import plain
+from support import error
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_fullgraph(device, backend):
+    if backend == "inductor" and device == "cpu" and not os.environ.get("KILN_TEST_FULL"):
+        pytest.skip("Inductor's C++ takes long to compile; set KILN_TEST_FULL=1")
+    module = plain.model(device)
+    compiled = torch.compile(lambda x: module(x).sin(), fullgraph=True, backend=backend, dynamic=True)
+    for rows in 300, 70:
+        x, dy = plain.points(device, rows), torch.randn(rows, 2, device=device)
+        got = plain.gradients(lambda x: compiled(x.view(10, -1, 3)).view(-1, 2), x, module.params, dy)
+        want = plain.gradients(lambda x: plain.twin(module)(x).sin(), x, module.params, dy)
+        assert max(map(error, got, want)) < 1e-4
+        module.params.data.mul_(-1)
+
+
+def test_the_operators_keep_pytorchs_rules(device):
+    module, x = plain.model(device), plain.points(device, 5).requires_grad_()
+    config, dy = module._config_text, torch.randn(5, 2, device=device)
+    torch.library.opcheck(torch.ops.kiln.forward, (x, module.params, config))
+    given = x.detach(), module.params.detach(), dy
+    for operator, arguments in [
+        (torch.ops.kiln.backward, (*given, [False, True])),
+        (torch.ops.kiln.backward_backward, (*given, torch.randn_like(x), [True, False, True])),
+    ]:
+        torch.library.opcheck(operator, (*arguments, config), test_utils=("test_schema", "test_faketensor"))
+
+
+def test_a_traced_second_derivative(device):
+    module = plain.model(device)
+
+    def second(x):
+        (dx,) = grad(module(x).sin().sum(), x, create_graph=True)
+        return grad(dx.square().sum(), (x, module.params))
+
+    traced = make_fx(second)(plain.points(device).requires_grad_())
+    assert "kiln.backward_backward" in traced.code
+    x = plain.points(device).requires_grad_()
+    assert max(map(error, traced(x), second(x))) < 1e-5
+
+
+def test_the_operators_refuse_what_is_not_offered():
+    module, x = plain.model("cpu"), plain.points("cpu").requires_grad_()
+    y = torch.ops.kiln.forward(x, module.params, module._config_text)
+    dx, dparams = grad(y.sum(), (x, module.params), create_graph=True)
+    with pytest.raises(NotImplementedError, match="parameter gradient"):
+        dparams.sum().backward(retain_graph=True)
+    with pytest.raises(NotImplementedError, match="no third"):
+        grad(dx.square().sum(), x, create_graph=True)[0].sum().backward()
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.*deprecated")
+def test_export_and_trace(device):
+    module, example, x = plain.model(device), plain.points(device), plain.points(device)
+    file = io.BytesIO()
+    torch.export.save(torch.export.export(module, (example,)), file)
+    assert torch.equal(torch.export.load(io.BytesIO(file.getvalue())).module()(x), module(x))
+    assert torch.equal(torch.jit.trace(module, example)(x), module(x))
