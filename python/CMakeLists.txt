@@ -16,6 +16,9 @@ if(KILN_HAS_STATIC_LIBSTDCXX)
     target_link_options(kiln_python PRIVATE -static-libstdc++)
 endif()
 
+# The cpu device's loops need vectorising, whatever the rest of a wheel is built with.
+target_compile_options(kiln_reference PRIVATE -O3)
+
 install(TARGETS kiln_python LIBRARY DESTINATION kiln COMPONENT python EXCLUDE_FROM_ALL)
 if(TARGET kiln_cli)
     install(TARGETS kiln_cli RUNTIME DESTINATION kiln/bin COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the wheel, installs it in a new environment outside the checkout, and runs pytest and mypy on that.
-# With --full or KILN_TEST_FULL=1, it tests the optimised build that `pip install git+URL` makes of the last commit.
+# With --full or KILN_TEST_FULL=1, it installs the last commit by `pip install git+URL` instead, and runs more tests.
 set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname "$0")/../tools/setup.sh"
@@ -48,7 +48,7 @@ options=(--config-settings "build-dir=$work/build" --config-settings cmake.defin
 if [[ ${KILN_TEST_FULL-} ]]; then
     pip_in_new_environment install "${options[@]}" "git+file://$root"
 else
-    pip_in_new_environment wheel "${options[@]}" --config-settings cmake.build-type=None --no-deps -w "$work" .
+    pip_in_new_environment wheel "${options[@]}" --no-deps -w "$work" .
     pip_in_new_environment install --no-compile "$work"/kiln-*.whl
 fi
 
