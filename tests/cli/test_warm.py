@@ -64,6 +64,18 @@ def test_own_kernel_with_options_headers_and_an_include_id(kiln: Kiln) -> None:
     assert "no linker" in kiln.run(*command, "--nvrtc-option", "-rdc=true", status=2).stderr
 
 
+def test_own_kernel_with_a_model(kiln: Kiln) -> None:
+    source = 'extern "C" __global__ void shade(kiln::Params params, float* y) { *y = colour(params, {})[2]; }'
+    command = ("warm", "--kernel", kiln.write("k.cu", source), "--entry", "shade", "--arch", "sm_80")
+    config = kiln.write("mlp.json", MLP)
+    assert kiln.report(*command, "--model", f"colour={config}")["compiled"] == 2
+    assert kiln.report("warm", config, "--arch", "sm_80", "--cache-only")["cached"] == 1
+    assert "not in the cache" in kiln.refuse(
+        *command, f"--model=colour={config}", "--passes=train", "--cache-only", "-j1", status=1
+    )
+    assert "NAME=FILE" in kiln.refuse(*command, "--model", config)
+
+
 def test_cache_dir_flag_wins_over_the_environment(kiln: Kiln) -> None:
     kiln.run("warm", kiln.write("mlp.json", MLP), "--arch", "sm_80", "--cache-dir", "other")
     assert any(file.is_file() for file in (kiln.folder / "other").rglob("*"))

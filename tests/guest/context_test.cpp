@@ -1,5 +1,7 @@
 // Contexts, threads, streams and the process as a whole.
+#include "base/access.hpp"
 #include "hosts.hpp"
+#include "model/engine_state.hpp"
 #include "support/temp_dir.hpp"
 
 #include <fmt/core.h>
@@ -12,24 +14,39 @@ using namespace kiln::test;
 
 namespace {
 
+constexpr std::string_view own_kernel =
+    R"(extern "C" __global__ void own(kiln::Params params, float* y) { y[threadIdx.x] = field(params, {})[0]; })";
+
+CompileOptions own_options() {
+    return {.models = {{"field", guest_config()}}};
+}
+
 /// One of each kind of call, some of which fail, with `after_each` between them.
 void make_every_call(const EngineOptions& options, const std::function<void()>& after_each) {
     const TempDir folder;
     const Engine engine(options);
     Model model = lively_model(engine);
     const Rows rows(engine);
+    const Rows more(engine, 1);
     Trainer trainer(model);
     const std::vector<std::function<void()>> calls = {
         [] {},
         [&] { model.prepare(); },
         [&] { rows.infer(model); },
         [&] { model.backward(rows.in(), rows.in(), {.input_gradient = rows.out()}); },
+        [&] { model.infer_with_gradient(rows.in(), rows.out(), more.out()); },
+        [&] { model.backward_backward(rows.in(), rows.in(), more.in(), {.output_tangent = rows.out()}); },
         [&] { (void)model.gradients(); },
+        [&] { model.set_layer(0, model.layer(0)); },
+        [&] { trainer.set_hyperparameters({"optimizer.learning_rate=0.002"}); },
         [&] { trainer.step(rows.in(), rows.in()); },
         [&] { (void)trainer.status(); },
         [&] { trainer.save(folder.path() / "saved"); },
         [&] { (void)Trainer::load(engine, folder.path() / "saved"); },
-        [&] { engine.compile(R"(extern "C" __global__ void idle() {})", "idle").launch({}); },
+        [&] {
+            engine.compile(own_kernel, "own", own_options())
+                .launch({.block = 32}, model.device_params(), rows.output.data());
+        },
         [&] { engine.time([&] { model.forward(rows.in(), rows.out()); }); },
         [&] { CHECK_THROWS_AS(engine.time([] { throw std::logic_error("the caller's"); }), std::logic_error); },
         [&] { CHECK_THROWS_AS(Buffer(engine, std::size_t{1} << 50), Error); },
@@ -70,6 +87,24 @@ TEST_CASE_TEMPLATE_DEFINE("every call leaves the caller's context, or the lack o
     }
 }
 KILN_ON_MOCK_AND_GPU(contexts);
+
+TEST_CASE_TEMPLATE_DEFINE("after warming every pass, every call works with no compiler", On, warmed) {
+    const TempDir folder;
+    EngineOptions options = On::options();
+    const std::string arch = detail::Access::state(Engine(options))->architecture({}).name();
+    // The tests' own cache saves compiling. What warming does not ask for stays behind in it.
+    const Engine builder({.device = "cpu", .cache_dir = folder.path() / "built", .cache_read_dirs = {cache_folder()}});
+    builder.warm(guest_config(), {.arch = arch, .passes = {.train = true, .backward = true, .second = true}});
+    builder.warm(own_kernel, "own", own_options(), {.arch = arch});
+
+    options.cache_dir = folder.path() / "出荷 copy";
+    options.cache_only = true;
+    std::filesystem::rename(folder.path() / "built", options.cache_dir);
+    CHECK_NOTHROW(make_every_call(options, [] {}));
+    check_failure(ErrorKind::unavailable, {"differs in source"},
+                  [&] { Model(Engine(options), guest_config(32)).prepare(); });
+}
+KILN_ON_MOCK_AND_GPU(warmed);
 
 TEST_CASE_TEMPLATE_DEFINE("two engines in two contexts live side by side, and one outlives the other", On, engines) {
     EngineOptions options = On::options();

@@ -161,3 +161,29 @@ TEST_CASE("an allocator that breaks its contract is refused") {
     check_failure(ErrorKind::argument, {"aligned"}, [&] { Buffer(Engine(options), 8); });
     CHECK(returned == static_cast<void*>(memory + 16));
 }
+
+TEST_CASE_TEMPLATE_DEFINE("the caller may own the parameters", On, own_params) {
+    const Engine engine(On::options());
+    const Model source = lively_model(engine);
+    const std::vector<float> params = source.params();
+    const Rows rows(engine);
+    const Buffer owned(engine, params);
+    std::vector<float> trained;
+    {
+        Model model(engine, guest_config(), {.params = owned.data<float>(), .initialize = false});
+        CHECK(model.params_data() == owned.data<float>());
+        CHECK((rows.infer(model) == rows.infer(source)));
+        Trainer(model).step(rows.in(), rows.in());
+        trained = model.params();
+    }
+    std::vector<float> kept(params.size());
+    owned.download(kept);
+    CHECK((kept == trained));
+    if (On::is_real) CHECK((kept != params));
+
+    const Model fresh(engine, guest_config(), {.params = owned.data<float>()});
+    owned.download(kept);
+    CHECK((kept == Model(engine, guest_config()).params()));
+}
+TEST_CASE_TEMPLATE_INVOKE(own_params, HostMemory);
+KILN_ON_MOCK_AND_GPU(own_params);

@@ -37,6 +37,7 @@ struct WarmArguments {
     std::vector<std::string> include_dirs;
     std::string include_id;
     std::vector<std::string> nvrtc_options;
+    std::vector<std::string> models;   ///< `NAME=CONFIG`.
     std::vector<std::string> headers;  ///< `NAME=FILE`.
 };
 

@@ -136,6 +136,9 @@ private:
             ->check(CLI::ExistingDirectory);
         command.add_option("--include-id", arguments.include_id, "Stands for those folders in the cache key")
             ->needs(kernel);
+        add_list(command, "--model", arguments.models, "Declare a model as a device function in it")
+            ->type_name("NAME=CONFIG")
+            ->needs(kernel);
         add_list(command, "--header", arguments.headers, "A header that the program passes as text")
             ->type_name("NAME=FILE")
             ->needs(kernel);

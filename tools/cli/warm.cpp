@@ -116,12 +116,25 @@ std::pair<std::string, std::string> name_and_file(std::string_view flag, const s
     return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-Job kernel_job(const WarmArguments& arguments) {
+// Warming a kernel covers its models' inference, and no other pass.
+std::vector<std::string> config_paths(const WarmArguments& arguments) {
+    std::vector<std::string> paths = arguments.paths;
+    if (arguments.passes.train || arguments.passes.backward || arguments.passes.second) {
+        for (const std::string& model : arguments.models) paths.push_back(name_and_file("--model", model).second);
+    }
+    return paths;
+}
+
+Job kernel_job(const Flags& flags, const WarmArguments& arguments) {
     CompileOptions options = {.name = fs::path(arguments.kernel).filename().string(),
                               .defines = arguments.defines,
                               .include_dirs = {arguments.include_dirs.begin(), arguments.include_dirs.end()},
                               .options = arguments.nvrtc_options,
                               .include_id = arguments.include_id};
+    for (const std::string& model : arguments.models) {
+        const auto [name, file] = name_and_file("--model", model);
+        options.models.emplace_back(name, load_config(file, only_variant(flags)));
+    }
     for (const std::string& header : arguments.headers) {
         const auto [name, file] = name_and_file("--header", header);
         options.headers.push_back({name, read_text(file)});
@@ -163,9 +176,9 @@ ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
     if (arguments.paths.empty() && arguments.kernel.empty()) reject("warm needs a config, a folder or --kernel");
     const Engine engine = engine_with_target(flags, !arguments.archs.empty());
     Tally tally;
-    std::vector<Job> jobs = config_jobs(flags, arguments.paths, tally);
+    std::vector<Job> jobs = config_jobs(flags, config_paths(arguments), tally);
     if (arguments.passes.train && !jobs.empty()) jobs.push_back({"the samplers of fit", warm_samplers});
-    if (!arguments.kernel.empty()) jobs.push_back(kernel_job(arguments));
+    if (!arguments.kernel.empty()) jobs.push_back(kernel_job(flags, arguments));
     const unsigned threads = arguments.jobs > 0 ? arguments.jobs : std::max(1U, std::thread::hardware_concurrency());
     run_jobs(engine, jobs, targets_of(arguments), threads, tally);
     return tally.report(flags.json);
