@@ -30,16 +30,8 @@ foreach(part base config reference plan codegen jit cuda io optimizer model)
     list(APPEND objects $<TARGET_OBJECTS:kiln_${part}>)
 endforeach()
 target_compile_definitions(kiln_model PRIVATE KILN_VERSION="${PROJECT_VERSION}")
-
-file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS kernels/*.cuh)
-set(embedded ${PROJECT_BINARY_DIR}/generated/device_headers.inc)
-add_custom_command(OUTPUT ${embedded}
-    COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/kernels -DOUTPUT=${embedded}
-            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
-    DEPENDS ${device_headers} cmake/embed.cmake
-    VERBATIM)
-target_sources(kiln_codegen PRIVATE ${embedded})
-target_include_directories(kiln_codegen PRIVATE ${PROJECT_BINARY_DIR}/generated)
+kiln_embed(device_headers ${PROJECT_SOURCE_DIR}/kernels)
+target_link_libraries(kiln_codegen PRIVATE kiln_embed_device_headers)
 
 function(kiln_library target kind)
     string(TOUPPER ${kind} type)

@@ -11,6 +11,9 @@ function(kiln_test_program name sources)
     target_link_libraries(test_${name} PRIVATE kiln_test_main ${ARGN})
     kiln_compile_options(test_${name})
     kiln_test_run(${name} test_${name} --test-suite-exclude=gpu)
+    if(kiln_emulator IN_LIST ARGN)
+        set_tests_properties(${name} PROPERTIES LABELS slow COST 100)
+    endif()
 endfunction()
 
 # Builds test_NAME from the sources in the calling folder. Tests find their data from the repository's root.
@@ -23,6 +26,26 @@ endfunction()
 function(kiln_test_run name)
     add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
+execute_process(COMMAND "${Python3_EXECUTABLE}" -c "import numpy, pytest, safetensors, PIL, msgpack"
+                RESULT_VARIABLE python_is_missing ERROR_QUIET)
+if(python_is_missing)
+    message(STATUS "The tests in Python are disabled: they need 3.10 with the packages of tools/requirements.txt")
+endif()
+
+# Registers NAME and NAME_gpu over the calling folder's tests in Python, which find the command through KILN_CLI.
+function(kiln_pytest name)
+    set(pytest ${CMAKE_COMMAND} -E env KILN_CLI=$<TARGET_FILE:kiln_cli>
+               "${Python3_EXECUTABLE}" -B -m pytest -p no:cacheprovider -q -rsfE ${CMAKE_CURRENT_SOURCE_DIR})
+    kiln_test_run(${name} ${pytest} -m "not gpu")
+    kiln_test_run(${name}_gpu ${pytest} -m gpu)
+    set_tests_properties(${name} ${name}_gpu PROPERTIES LABELS slow)
+    set_tests_properties(${name}_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED.*this machine has no GPU")
+    if(python_is_missing)
+        set_tests_properties(${name} ${name}_gpu PROPERTIES DISABLED ON)
+    endif()
 endfunction()
 
 # A folder of tests needs no CMakeLists.txt if it is one program over the library and the emulator.

@@ -1,0 +1,59 @@
+// Fits a signed distance field, renders it in one kernel, and times that against calling `infer` once a step.
+// Usage: example_sphere_tracer OUT.png
+#include "shape.hpp"
+#include "tracer.hpp"
+
+#include <stb_image_write.h>
+
+#include <functional>
+#include <iostream>
+#include <stdexcept>
+
+// Of the file. Each of its pixels is the mean of 2 by 2 rays.
+constexpr int columns = 640;
+constexpr int lines = 360;
+
+void write_png(const char* file, const std::vector<std::uint8_t>& rays) {
+    std::vector<std::uint8_t> pixels;
+    for (int pixel = 0; pixel < columns * lines; ++pixel) {
+        const int corner = 16 * columns * (pixel / columns) + 8 * (pixel % columns);
+        for (int at = corner; at < corner + 3; ++at) {
+            pixels.push_back((rays[at] + rays[at + 4] + rays[at + 8 * columns] + rays[at + 8 * columns + 4] + 2) / 4);
+        }
+    }
+    if (!stbi_write_png(file, columns, lines, 3, pixels.data(), 0)) {
+        throw std::runtime_error(std::string("cannot write ") + file);
+    }
+}
+
+/// The median of several frames.
+double milliseconds(const kiln::Engine& engine, const std::function<void()>& render) {
+    std::vector<double> seconds(11);
+    for (double& frame : seconds) frame = engine.time(render);
+    std::ranges::sort(seconds);
+    return 1e3 * seconds[seconds.size() / 2];
+}
+
+int main(int argc, char** argv) try {
+    if (argc != 2) {
+        std::cerr << "usage: example_sphere_tracer OUT.png\n";
+        return 2;
+    }
+    const kiln::Engine engine;
+    const kiln::Model model(engine, kiln::Config::parse(tracer::description));
+    std::cout << "mean error of the fit: " << tracer::fit_shape(engine, model, 1 << 17, 1000) << '\n';
+
+    tracer::Tracer scene(engine, model, 2 * columns, 2 * lines);
+    const double fused = milliseconds(engine, [&] { scene.render_fused(); });
+    const auto image = scene.take_image();
+    write_png(argv[1], image);
+    const double stepwise = milliseconds(engine, [&] { scene.render_stepwise(); });
+    const double difference = tracer::mean_difference(image, scene.take_image());
+
+    std::cout << "ms a frame, fused: " << fused << "\nms a frame, infer once a step: " << stepwise
+              << "\nspeed-up: " << stepwise / fused << "\nmean difference in levels of 255: " << difference << '\n';
+    if (difference > 0.5) throw std::runtime_error("the two tracers disagree");
+} catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+}
