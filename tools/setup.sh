@@ -33,8 +33,13 @@ install_packages() {
         return 0
     fi
     step "Installing ${missing[*]}"
-    as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+    # apt fails if it is already running, so scripts that run side by side take turns.
+    mkdir -p "$build"
+    {
+        flock 9
+        as_root apt-get update -qq
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+    } 9>"$build/apt.lock"
 }
 
 install_build_packages() {
@@ -50,12 +55,12 @@ pip_install() {
     "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
-# Unpacks a wheel into a folder, which appears only once it is complete.
+# Unpacks wheels into a folder, which appears only once it is complete.
 install_wheel() {
-    local folder=$1 requirement=$2
+    local folder=$1
     [[ -d $folder ]] && return 0
-    step "Installing $requirement into $folder"
-    pip_install --no-deps --upgrade --target "$folder.partial" "$requirement"
+    step "Installing ${*:2} into $folder"
+    pip_install --no-deps --upgrade --target "$folder.partial" "${@:2}"
     mv "$folder.partial" "$folder"
 }
 

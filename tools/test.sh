@@ -6,120 +6,222 @@ source "$(dirname "$0")/setup.sh"
 
 usage() {
     cat <<'END'
-usage: tools/test.sh [--full] [--lint-only | --no-lint]
+usage: tools/test.sh [--full] [--lint-only | --no-lint | STAGE...]
 
-By default GCC runs every test, with NVRTC 12.0 and 13.0. Clang builds everything and runs the host code's tests.
-  --full       Run every test with both compilers, NVRTC 12.0, 12.9 and 13.0, and more configs.
-  --lint-only  Only run clang-format, clang-tidy, ruff, mypy and shellcheck.
-  --no-lint    Only build and test.
+Without a STAGE, all of these run, two at a time:
+  gcc      Build everything with GCC, and run every test.
+  nvrtc    Compile the kernels with NVRTC 12.0 and 13.0.
+  python   Build and install the wheel, and run its tests.
+  windows  Cross-compile the library with mingw-w64.
+  package  Install and pack the library, and use it from an outside project.
+  clang    Build everything with Clang as C++23, and run the host code's tests.
+  style    clang-format, shellcheck, ruff and mypy.
+  tidy     clang-tidy.
+
+  --full       Run every test with both compilers, NVRTC 12.9 too, and more configs. Clang compiles file by file.
+  --lint-only  Only style and tidy.
+  --no-lint    All but those two.
 KILN_BUILD_DIR names the build folder (default: build).
 END
 }
 
-wheels=$build/wheels
-jobs=$CMAKE_BUILD_PARALLEL_LEVEL
-export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
-full=false run_tests=true run_lint=true
+first_lane=(gcc nvrtc python)
+second_lane=(package clang)
+lint=(style tidy)
+full=false stages=() mode=
 for argument in "$@"; do
     case $argument in
         --full) full=true ;;
-        --lint-only) run_tests=false ;;
-        --no-lint) run_lint=false ;;
+        --lint-only | --no-lint) mode+=$argument ;;
+        gcc | nvrtc | python | windows | package | clang | style | tidy) stages+=("$argument") ;;
         -h | --help) usage; exit 0 ;;
         *) usage >&2; exit 2 ;;
     esac
 done
-if ! $run_tests && ! $run_lint; then usage >&2; exit 2; fi
+case $mode:${#stages[@]} in
+    --lint-only:0) stages=("${lint[@]}") ;;
+    --no-lint:0) lint=() ;;
+    :*) ;;
+    *) usage >&2; exit 2 ;;
+esac
 
+wheels=$build/wheels
+jobs=$CMAKE_BUILD_PARALLEL_LEVEL
+export CMAKE_GENERATOR=Ninja
 # Kernels do not depend on which compiler built kiln, so the builds share what they compile.
 export KILN_TEST_CACHE=$build/test-cache
 
 nvrtc_versions=(12.0.76 13.0.88)
-# GCC's build runs the long tests, which need some optimisation. Clang's is there for its diagnostics.
-declare -A optimisation=([g++]=-O1 [clang++]=-O0)
-# These spend their time in the emulator or in NVRTC, where a second host compiler shows nothing new.
-left_to_gcc='|model|training|optimizer|io|cli|.*_gpu'
+gcc_options=(-DCMAKE_CXX_FLAGS=-O1 -DKILN_SYSTEM_FMT=ON)
+clang_build=clang++
+# Slow tests spend their time in the emulator or in NVRTC, where a second host compiler shows nothing new.
+left_to_gcc=(--label-exclude slow)
 if $full; then
-    optimisation=([g++]=-O3 [clang++]=-O1)
-    left_to_gcc=
     nvrtc_versions=(12.0.76 12.9.86 13.0.88)
+    gcc_options=(-DCMAKE_CXX_FLAGS=-O3 -DKILN_SYSTEM_FMT=OFF)
+    clang_build=clang++-full
+    left_to_gcc=()
     export KILN_TEST_FULL=1
 fi
 
-# Each compiler builds in a folder of its own, named after it.
+install_tools() {
+    pip_install --requirement tools/requirements.txt
+    local version package
+    for version in "${nvrtc_versions[@]}"; do
+        package=nvidia-cuda-nvrtc
+        [[ $version == 12.* ]] && package+=-cu12
+        install_wheel "$wheels/$version" "$package==$version"
+    done
+    # The tests compare kiln's tables of driver and NVRTC functions with NVIDIA's own headers.
+    install_wheel "$wheels/runtime" nvidia-cuda-runtime-cu12==12.9.79
+    # For the examples that are CUDA-runtime applications.
+    install_wheel "$wheels/cudart" nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88
+}
+
+# Each build has a folder of its own. GCC's runs the long tests, which need some optimisation. Clang's is there for
+# its diagnostics, and to be installed. That of clang-tidy is only configured.
 configure() {
-    step "Configuring for $1"
-    cmake -S . -B "$build/$1" -DCMAKE_CXX_COMPILER="$1" -DKILN_WERROR=ON -DPython3_EXECUTABLE="$venv/bin/python" \
-        -DCMAKE_INCLUDE_PATH="$headers" -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="${optimisation[$1]}"
+    local options
+    case $1 in
+        g++) options=("${gcc_options[@]}" -DKILN_UNITY_BUILD=ON) ;;
+        clang++) options=(-DCMAKE_CXX_FLAGS=-O0 -DKILN_UNITY_BUILD=ON -DKILN_SYSTEM_FMT=OFF -DCMAKE_CXX_STANDARD=23
+                          -DKILN_LIBRARY_TYPE=both -DCMAKE_{EXE,SHARED}_LINKER_FLAGS=-fuse-ld=lld) ;;
+        clang++-full) options=(-DCMAKE_CXX_FLAGS=-O1) ;;
+        clang++-tidy) options=(-DKILN_UNITY_BUILD=ON -DKILN_BUILD_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python") ;;
+    esac
+    if [[ $1 == clang* ]]; then install_packages clang:clang++ lld:ld.lld; fi
+    cmake -S . -B "$build/$1" -DCMAKE_CXX_COMPILER="${1%-*}" -DCMAKE_BUILD_TYPE=None -DKILN_WERROR=ON \
+        -DPython3_EXECUTABLE="$venv/bin/python" -DKILN_CUDART_ROOT="$wheels/cudart/nvidia/cu13" "${options[@]}" \
+        -DCMAKE_INCLUDE_PATH="$wheels/runtime/nvidia/cuda_runtime/include;$wheels/12.0.76/nvidia/cuda_nvrtc/include"
+}
+
+build_all() {
+    configure "$1"
+    cmake --build "$build/$1"
+    install_nvrtc_if_missing "$build/$1"
 }
 
 run_ctest() {
     ctest --test-dir "$build/$1" --parallel "$jobs" --output-on-failure --no-tests=error "${@:2}"
 }
 
-# Leaves out the test that builds cubins for every architecture, which test_each_nvrtc runs, and any that $2 adds.
-build_and_test() {
-    configure "$1"
-    step "Building with $1"
-    cmake --build "$build/$1"
-    install_nvrtc_if_missing "$build/$1"
-    step "Testing the $1 build"
-    run_ctest "$1" --exclude-regex "^(compile${2-})\$"
+# Here and for Clang, the test that builds cubins for every architecture is left to the nvrtc stage.
+stage_gcc() {
+    build_all g++
+    run_ctest g++ --exclude-regex '^compile$'
 }
 
-test_each_nvrtc() {
+stage_clang() {
+    build_all $clang_build
+    run_ctest $clang_build --exclude-regex '^compile$' "${left_to_gcc[@]}"
+}
+
+stage_nvrtc() {
+    build_all g++
     local version library
     for version in "${nvrtc_versions[@]}"; do
         library=("$wheels/$version"/nvidia/*/lib/libnvrtc.so."${version%%.*}")
-        step "Testing the $1 build with NVRTC $version"
-        KILN_NVRTC=${library[0]} run_ctest "$1" --tests-regex '^(compile|jit)$'
+        step "NVRTC $version"
+        KILN_NVRTC=${library[0]} run_ctest g++ --tests-regex '^(compile|jit)$'
     done
+}
+
+stage_python() {
+    KILN_BUILD_DIR=$build bash python/test.sh
+}
+
+stage_windows() {
+    install_packages g++-mingw-w64-x86-64-posix:x86_64-w64-mingw32-g++-posix
+    # The cross-compiler may see these three libraries, but not the Linux headers that lie beside them.
+    local headers=$build/windows/headers
+    mkdir -p "$headers"
+    ln -sft "$headers" /usr/include/{fmt,nlohmann,xxhash.h}
+    cmake -S . -B "$build/windows" -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix \
+        -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 -DKILN_WERROR=ON -DKILN_LIBRARY_TYPE=both \
+        -DKILN_BUILD_{CLI,TESTS}=OFF -DKILN_{FMT,JSON,XXHASH}_INCLUDE_DIR="$headers"
+    cmake --build "$build/windows"
+}
+
+stage_package() {
+    install_packages git:git pkgconf:pkg-config dpkg-dev:dpkg-shlibdeps file:file
+    local other=$wheels/other-libraries
+    if [[ ! -d $other/include ]]; then
+        if command -v micromamba >/dev/null; then
+            micromamba create --quiet --yes --no-deps --prefix "$other" --channel conda-forge fmt=12 nlohmann_json=3.12
+        else
+            other=/usr
+        fi
+    fi
+    configure clang++
+    KILN_PACKAGE_BUILD=$build/clang++ KILN_OTHER_LIBRARIES=$other \
+        "$venv/bin/python" -B -m pytest -p no:cacheprovider -q -rsfE --tb=short tests/package
 }
 
 # Runs a command on the project's files with the given endings.
 on_files() {
-    find .ci examples include kernels src tests tools -type f -regextype posix-extended -regex ".*($1)" -print0 |
+    find .ci examples include kernels python src tests tools -type f -regextype posix-extended -regex ".*($1)" -print0 |
         xargs -0 "${@:2}"
 }
 
-lint() {
-    install_packages clang-tidy:clang-tidy shellcheck:shellcheck
+stage_style() {
+    install_packages shellcheck:shellcheck
     # Each release of clang-format lays code out a little differently.
-    local clang_format=clang-format-14
+    local clang_format=clang-format-14 folder
     if ! command -v $clang_format >/dev/null; then
-        pip_install clang-format==14.0.6
-        clang_format=$venv/bin/clang-format
+        install_wheel "$wheels/clang-format" clang-format==14.0.6
+        clang_format=$wheels/clang-format/clang_format/data/bin/clang-format
     fi
-    step "clang-format, shellcheck, ruff and mypy"
     on_files '\.(cpp|hpp|cu|cuh)' "$clang_format" --dry-run --Werror
     on_files '\.sh|\.ci/run' shellcheck --external-sources
-    on_files '\.py' "$venv/bin/ruff" check --no-cache
-    on_files '\.py' "$venv/bin/ruff" format --no-cache --check
-    on_files '\.py' "$venv/bin/mypy" --strict --cache-dir "$build/mypy"
+    on_files '\.pyi?' "$venv/bin/ruff" check --no-cache
+    on_files '\.pyi?' "$venv/bin/ruff" format --no-cache --check
+    # Each folder has its own top-level modules. The python stage checks python/, as that needs PyTorch's types.
+    for folder in $(find tests tools -name '*.py' -printf '%h\n' | sort -u); do
+        "$venv/bin/mypy" --strict --cache-dir "$build/mypy" "$folder"
+    done
+}
 
-    # The sources include generated files.
-    $run_tests || { configure clang++ && cmake --build "$build/clang++" --target kiln_codegen kiln_sampling; }
-    step "clang-tidy"
-    "$venv/bin/python" tools/tidy.py "$build/clang++" --jobs "$jobs"
+stage_tidy() {
+    install_packages clang-tidy:clang-tidy
+    [[ -f $("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
+        install_packages python3-dev
+    configure clang++-tidy
+    cmake --build "$build/clang++-tidy" --target kiln_embedded
+    "$venv/bin/python" tools/tidy.py "$build/clang++-tidy" --jobs "$jobs"
+}
+
+run_stages() {
+    local stage TIMEFORMAT
+    for stage in "$@"; do
+        step "Stage $stage"
+        TIMEFORMAT="Stage $stage took %0R s, with %0U + %0S s of CPU"
+        time "stage_$stage"
+        step "Stage $stage passed"
+    done
 }
 
 install_build_packages
-install_packages clang:clang++ ninja-build:ninja
-pip_install --requirement tools/requirements.txt
-for version in "${nvrtc_versions[@]}"; do
-    package=nvidia-cuda-nvrtc
-    [[ $version == 12.* ]] && package+=-cu12
-    install_wheel "$wheels/$version" "$package==$version"
-done
-# The tests compare kiln's tables of driver and NVRTC functions with NVIDIA's own headers.
-install_wheel "$wheels/runtime" nvidia-cuda-runtime-cu12==12.9.79
-headers="$wheels/runtime/nvidia/cuda_runtime/include;$wheels/12.0.76/nvidia/cuda_nvrtc/include"
-
-if $run_tests; then
-    build_and_test g++
-    test_each_nvrtc g++
-    build_and_test clang++ "$left_to_gcc"
-    if $full; then test_each_nvrtc clang++; fi
+install_packages ninja-build:ninja
+if ((${#stages[@]})); then
+    install_tools
+    run_stages "${stages[@]}"
+else
+    # The Windows build needs none of the downloads, so it runs beside them.
+    install_tools &
+    tools=$!
+    run_stages windows
+    wait $tools
+    # One lane's serial steps leave the cores to the other. The second one's output comes at the end.
+    run_stages "${second_lane[@]}" "${lint[@]}" >"$build/second-lane.log" 2>&1 &
+    second=$!
+    run_stages "${first_lane[@]}" &
+    status=0
+    wait $! || status=$?
+    wait $second || status=$?
+    cat "$build/second-lane.log"
+    if ((status)); then
+        step "Failed: look for the stage that began and did not pass"
+        exit $status
+    fi
 fi
-if $run_lint; then lint; fi
 step "All passed in $((SECONDS / 60)) min $((SECONDS % 60)) s"

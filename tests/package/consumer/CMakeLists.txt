@@ -1,0 +1,22 @@
+# An outside project, with fmt and nlohmann_json of its own.
+cmake_minimum_required(VERSION 3.22)
+project(consumer CXX)
+
+if(KILN_URL)
+    include(FetchContent)
+    FetchContent_Declare(kiln GIT_REPOSITORY ${KILN_URL} GIT_TAG main)
+    FetchContent_MakeAvailable(kiln)
+else()
+    find_package(kiln 0.1 REQUIRED)
+endif()
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_library(main OBJECT main.cpp)
+target_link_libraries(main PRIVATE kiln::kiln fmt::fmt nlohmann_json::nlohmann_json)
+foreach(kind kiln static shared)
+    if(TARGET kiln::${kind})
+        add_executable(with_${kind} $<TARGET_OBJECTS:main>)
+        target_link_libraries(with_${kind} PRIVATE kiln::${kind} fmt::fmt)
+    endif()
+endforeach()

@@ -1,0 +1,163 @@
+"""One build, linked and installed in three ways."""
+
+import re
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from outside import (
+    BUILD,
+    CONSUMER,
+    OTHER,
+    ROOT,
+    check_command,
+    check_consumer,
+    check_no_cuda_header_was_read,
+    configure,
+    run,
+)
+
+
+@dataclass
+class Install:
+    kind: str
+    linker: str
+    prefix: Path
+    lib: Path
+
+
+def build(kind: str, linker: str, prefix: str, lib: str, include: str) -> None:
+    configure(
+        ROOT,
+        BUILD,
+        KILN_LIBRARY_TYPE=kind,
+        CMAKE_EXE_LINKER_FLAGS=f"-fuse-ld={linker}",
+        CMAKE_SHARED_LINKER_FLAGS=f"-fuse-ld={linker}",
+        CMAKE_INSTALL_PREFIX=prefix,
+        CMAKE_INSTALL_LIBDIR=lib,
+        CMAKE_INSTALL_INCLUDEDIR=include,
+    )
+    run("cmake", "--build", BUILD, "--target", "kiln", "kiln_cli")
+
+
+@pytest.fixture(scope="module")
+def installs(tmp_path_factory: pytest.TempPathFactory) -> dict[str, Install]:
+    made = {}
+    # As Nix does it: absolute folders, and here a slash too many.
+    prefix = tmp_path_factory.mktemp("static")
+    build("static", "bfd", f"{prefix}/", f"{prefix}/lib", f"{prefix}/include")
+    run("cmake", "--install", BUILD)
+    made["static"] = Install("static", "bfd", prefix, prefix / "lib")
+
+    multiarch = "lib/" + run("g++", "-print-multiarch").strip()
+    for kind, linker, lib in (("shared", "bfd", multiarch), ("both", "lld", "lib")):
+        first = tmp_path_factory.mktemp(kind) / "first"
+        build(kind, linker, "/usr/local", lib, "include")
+        run("cmake", "--install", BUILD, "--prefix", first)
+        moved = first.rename(first.with_name("moved here"))
+        made[kind] = Install(kind, linker, moved, moved / lib)
+    return made
+
+
+@pytest.fixture(params=["static", "shared", "both"])
+def install(installs: dict[str, Install], request: pytest.FixtureRequest) -> Install:
+    return installs[request.param]
+
+
+def symbols(library: Path, *flags: str) -> list[tuple[str, str]]:
+    """Each one's type and demangled name."""
+    return re.findall(r"^[0-9a-f]+ (\w) (.*)$", run("nm", "--demangle", "--defined-only", *flags, library), re.M)
+
+
+def loads_kiln(program: Path) -> bool:
+    return "libkiln.so" in run("readelf", "--dynamic", program)
+
+
+def test_the_prefix_holds_what_was_asked_for(install: Install) -> None:
+    assert (install.lib / "libkiln.a").exists() == (install.kind != "shared")
+    assert (install.lib / "libkiln.so").exists() == (install.kind != "static")
+    headers = install.prefix / "include"
+    assert sorted(path.relative_to(headers) for path in headers.rglob("*")) == sorted(
+        path.relative_to(ROOT / "include") for path in (ROOT / "include").rglob("*")
+    )
+    for file in [*install.lib.rglob("*.cmake"), install.lib / "pkgconfig" / "kiln.pc"]:
+        assert not re.findall(rf"//|include/include|{re.escape(str(ROOT))}|/usr/local", file.read_text()), file
+
+
+def test_the_command_finds_its_library(install: Install) -> None:
+    command = install.prefix / "bin" / "kiln"
+    check_command(command)
+    assert ("LLD" in run("readelf", "--string-dump=.comment", command)) == (install.linker == "lld")
+    run_paths = re.findall(r"\(R(?:UN)?PATH\).*\[(.*)]", run("readelf", "--dynamic", command))
+    assert run_paths == ([] if install.kind == "static" else [f"$ORIGIN/../{install.lib.relative_to(install.prefix)}"])
+    assert loads_kiln(command) == (install.kind != "static")
+
+
+def test_find_package(install: Install, tmp_path: Path) -> None:
+    standard = 23 if install.kind == "both" else 11  # kiln::kiln raises an older one to 20.
+    configure(CONSUMER, tmp_path, CMAKE_PREFIX_PATH=f"{install.prefix};{OTHER}", CMAKE_CXX_STANDARD=standard)
+    run("cmake", "--build", tmp_path)
+    kinds = ["static", "shared"] if install.kind == "both" else [install.kind]
+    assert {program.name for program in tmp_path.glob("with_*")} == {f"with_{kind}" for kind in ["kiln", *kinds]}
+    for name, kind in [("kiln", kinds[-1]), *zip(kinds, kinds, strict=True)]:
+        seen = check_consumer(tmp_path / f"with_{name}", OTHER)
+        assert (seen["standard"] > 202002) == (standard == 23)
+        assert loads_kiln(tmp_path / f"with_{name}") == (kind == "shared")
+
+
+@pytest.mark.parametrize("kind", ["static", "shared"])
+def test_pkg_config(installs: dict[str, Install], kind: str, tmp_path: Path) -> None:
+    lib = installs[kind].lib
+    search = f"{lib}/pkgconfig:{OTHER}/lib/pkgconfig:{OTHER}/share/pkgconfig"
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "kiln", "fmt", "nlohmann_json", PKG_CONFIG_PATH=search))
+    run(
+        "clang++", "-std=c++20", CONSUMER / "main.cpp", "-o", tmp_path / "main", *flags, f"-Wl,-rpath,{lib}:{OTHER}/lib"
+    )
+    check_consumer(tmp_path / "main", OTHER)
+
+
+@pytest.mark.parametrize("kind", ["shared", "both"])
+def test_the_shared_library_exports_the_api_and_no_more(installs: dict[str, Install], kind: str) -> None:
+    library = installs[kind].lib / "libkiln.so"
+    exported = {name for _, name in symbols(library, "--dynamic")}
+    declared = set(re.findall(r"\w+", "".join(header.read_text() for header in (ROOT / "include/kiln").iterdir())))
+    for name in exported:
+        path = re.split(r"[(<[]|::operator", name)[0].split()[-1]
+        assert path.startswith("kiln::"), name
+        assert set(re.findall(r"\w+", path)) <= declared - {"detail"}, name
+
+    defined = {name for type_, name in symbols(installs["both"].lib / "libkiln.a") if type_ == "T"}
+    api = {name for name in defined if name.startswith("kiln::") and not name.startswith("kiln::detail::")}
+    assert "kiln::version()" in api
+    assert api | {"typeinfo for kiln::Error"} <= exported
+    assert "fmt" not in run("readelf", "--dynamic", library)
+
+
+def test_the_static_library_shares_no_symbol_with_fmt_json_or_xxhash(installs: dict[str, Install]) -> None:
+    names = run("nm", "--demangle", "--extern-only", installs["static"].lib / "libkiln.a")
+    assert "kiln_fmt::" in names
+    assert not re.findall(r"\b(?:fmt::|nlohmann::|XXH).*", names)
+
+
+@pytest.mark.usefixtures("installs")
+def test_clang_read_no_cuda_header() -> None:
+    check_no_cuda_header_was_read(BUILD)
+
+
+@pytest.mark.usefixtures("installs")
+def test_the_tarball_and_the_deb_run_where_they_are_unpacked(tmp_path: Path) -> None:
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
+    (tarball,) = tmp_path.glob("*.tar.gz")
+    (deb,) = tmp_path.glob("*.deb")
+    shutil.unpack_archive(tarball, tmp_path / "tarball")
+    run("dpkg-deb", "--extract", deb, tmp_path / "deb")
+    for prefix in (*(tmp_path / "tarball").iterdir(), tmp_path / "deb" / "usr"):
+        check_command(prefix / "bin" / "kiln")
+        assert str(prefix) in run("ldd", prefix / "bin" / "kiln")
+        assert (prefix / "lib/cmake/kiln/kiln-config.cmake").exists()
+    needs = run("dpkg-deb", "--field", deb, "Depends")
+    assert "libstdc++" in needs
+    assert not re.findall("cuda|nvidia|fmt|kiln", needs)
