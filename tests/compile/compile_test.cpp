@@ -2,6 +2,7 @@
 #include "support/failure.hpp"
 #include "support/parallel.hpp"
 #include "support/paths.hpp"
+#include "support/user_kernels.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -12,15 +13,18 @@ namespace {
 
 using detail::jit::Binary;
 
+enum class Build { release, debug, line_info };
+
 /// These tests are about the compiler at hand, so each has a cache of its own.
-std::shared_ptr<detail::EngineState> engine_state(const detail::PlanChoices& choices = {}, bool debug = false) {
+std::shared_ptr<detail::EngineState> engine_state(const detail::PlanChoices& choices = {}, Build kind = Build::release) {
     static const EngineOptions kOptions = [] {
         EngineOptions options = test_options();
         options.cache_dir /= detail::jit::Compiler({.cache_dir = options.cache_dir}).status({}).nvrtc_version;
         return options;
     }();
     EngineOptions options = kOptions;
-    options.debug = debug;
+    options.debug = kind == Build::debug;
+    options.line_info = kind == Build::line_info;
     return std::make_shared<detail::EngineState>(options, nullptr, choices);
 }
 
@@ -62,26 +66,82 @@ TEST_CASE("the benchmark workloads compile for every architecture without spills
     });
 }
 
-TEST_CASE("every plan compiles for inference and training, in both precisions") {
+TEST_CASE("every plan compiles for every pass, in each precision") {
     const std::vector<std::string> names = compilable_architectures();
     in_parallel(names.size(), [&](std::size_t i) {
+        constexpr const char* kPrecisions[] = {"fp16", "fp32", "bf16"};
         for (std::size_t plan = 0; plan < every_plan.size(); ++plan) {
             if (names[i] != "sm_90" && plan != i % every_plan.size()) continue;
-            const std::string precision = names[i] != "sm_90" && i % 2 == 1 ? "precision=fp32" : "precision=fp16";
+            const bool has_extras = (i + plan) % 4 >= 2;
+            const std::string precision = kPrecisions[names[i] == "sm_90" ? plan % 2 * 2 : i % 3];
             INFO(names[i], ", ", every_plan[plan].name(), ", ", precision);
-            const TargetOptions target{.arch = names[i], .passes = {.train = true}};
-            CHECK(build(*engine_state(every_plan[plan].choices), small_config({precision}), target).size() == 3);
+            const TargetOptions target{.arch = names[i], .passes = {.train = true, .second = has_extras || full_run()}};
+            std::vector<std::string> edits = has_extras ? extras : std::vector<std::string>();
+            edits.push_back("precision=" + precision);
+            const auto binaries = build(*engine_state(every_plan[plan].choices), small_config(edits), target);
+            CHECK(binaries.size() == (target.passes.second ? 4 : 3));
         }
     });
 }
 
-TEST_CASE("a debug build compiles") {
-    CHECK(build(*engine_state({}, true), small_config(), {.arch = "sm_90"}).size() == 1);
+TEST_CASE("debug and line-info builds compile for every workload") {
+    const auto workloads = nlohmann::json::parse(std::ifstream("bench/workloads.json"));
+    const bool is_newest = !engine_state()->compiler().status({}).nvrtc_version.starts_with("12.");
+    in_parallel(2 * workloads.size(), [&](std::size_t number) {
+        if (!is_newest && !full_run() && number > 1) return;
+        INFO(workloads[number / 2].at("name").get<std::string>());
+        const Config config = Config::parse(workloads[number / 2].at("config").dump());
+        const auto engine = engine_state({}, number % 2 == 0 ? Build::debug : Build::line_info);
+        const TargetOptions target{.arch = "sm_90", .passes = {.train = number < 2 || (full_run() && is_newest)}};
+        for (const Binary& binary : build(*engine, config, target)) CHECK(binary.image.find(".debug_line") != std::string::npos);
+    });
+}
+
+TEST_CASE("a user's kernel compiles with models for every architecture, and needs no shared memory") {
+    const std::vector<std::string> names = compilable_architectures();
+    in_parallel(names.size(), [&](std::size_t i) {
+        INFO(names[i]);
+        const auto engine = engine_state();
+        const Config config = small_config({i % 3 == 0 ? "precision=fp16" : i % 3 == 1 ? "precision=bf16" : "precision=fp32"});
+        const TargetOptions target{.arch = names[i]};
+        const auto request = engine->units().request(kCallEachRow, call_options(config, i % 2 == 0), engine->architecture(target));
+        const Binary binary = engine->build(request, target, true);
+        CHECK(binary.kernels.at(0).static_shared_bytes == 0);
+        CHECK_MESSAGE(binary.log.find("warning") == std::string::npos, binary.log);
+    });
+}
+
+TEST_CASE("a user's kernel gets the defines, mixes precisions, and has errors on its own lines") {
+    const auto engine = detail::Access::wrap<Engine>(engine_state());
+    constexpr std::string_view kSource = "\xEF\xBB\xBF" R"(#include "tile.cuh"
+static_assert(TCNN_HALF_PRECISION == WANTED && TCNN_MIN_GPU_ARCH == 86 && kMine == 5);
+extern "C" __global__ void both(kiln::Params p, kiln::Params q, float* y) {
+    *y = first(p, kiln::vec<4>{*y})[0] + second(q, kiln::vec<4>{*y})[0];
+})";
+    const auto warm = [&](const char* first, const char* second, std::vector<std::string> defines) {
+        return engine.warm(kSource, "both",
+                           {.name = "mine.cu",
+                            .defines = std::move(defines),
+                            .models = {{"first", small_config({first})}, {"second", small_config({second})}},
+                            .headers = {{"tile.cuh", "constexpr int kMine = 5;"}}},
+                           {.arch = "sm_86"});
+    };
+    const WarmResult result = warm("precision=fp16", "precision=fp32", {"WANTED=1"});
+    CHECK(result.compiled + result.cached == 3);
+    CHECK_NOTHROW(warm("precision=fp32", "precision=fp16", {"WANTED=0"}));
+    CHECK_NOTHROW(warm("precision=fp16", "precision=fp16", {"WANTED=0", "TCNN_HALF_PRECISION=0"}));
+    check_failure(ErrorKind::compile, {"mine.cu(2)"}, [&] { warm("precision=fp16", "precision=fp16", {"WANTED=0"}); });
+}
+
+TEST_CASE("bf16 is refused on sm_75") {
+    check_failure(ErrorKind::unavailable, {"bf16", "sm_80", "sm_75"}, [] {
+        build(*engine_state(), small_config({"precision=bf16"}), {.arch = "sm_75"});
+    });
 }
 
 TEST_CASE("the headers refuse to compile without their defines") {
     const auto engine = engine_state();
-    for (const std::string name : {"TCNN_HALF_PRECISION", "TCNN_MIN_GPU_ARCH"}) {
+    for (const std::string name : {"TCNN_HALF_PRECISION", "TCNN_MIN_GPU_ARCH", "KILN_BFLOAT16"}) {
         auto request = engine->units().requests(spec_of(small_config()), {.arch = "sm_80"}).front();
         std::erase_if(request.defines, [&](const std::string& define) { return define.starts_with(name); });
         check_failure(ErrorKind::compile, {name + " must be defined"},

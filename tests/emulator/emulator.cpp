@@ -73,7 +73,7 @@ Request for_host(const Request& request, std::span<const std::string> entries, c
 
 /// Libraries are kept, named by their contents, so that a second run compiles nothing.
 fs::path build(const Request& unit) {
-    fs::path library = test::cache_folder() / "emulated" / (detail::jit::request_key(unit, {}) + ".so");
+    fs::path library = test::cache_folder() / "emulated" / (detail::jit::recipe_of(unit, {}).key() + ".so");
     if (fs::exists(library)) return library;
 
     const test::TempDir folder;

@@ -35,7 +35,7 @@ class DeviceMatrix {
 public:
     DeviceMatrix(const Engine& engine, std::int64_t rows, int cols, Layout layout = {},
                  std::span<const float> values = {})
-        : view_(nullptr, layout.type, rows, cols), size_(layout.type == DType::fp16 ? 2 : 4), buffer_(engine, 0) {
+        : view_(nullptr, layout.type, rows, cols), size_(layout.type == DType::fp32 ? 4 : 2), buffer_(engine, 0) {
         std::int64_t elements = rows * cols;
         if (layout.order == Order::padded_rows) {
             first_ = 1;
@@ -52,7 +52,7 @@ public:
         }
         std::vector<unsigned char> bytes(static_cast<std::size_t>(elements) * size_, kUntouched);
         for (std::size_t i = 0; i < values.size(); ++i) {
-            const std::uint16_t half = detail::reference::to_half(values[i]);
+            const std::uint16_t half = (is_bfloat() ? detail::reference::to_bfloat : detail::reference::to_half)(values[i]);
             std::memcpy(&bytes[offset_of(i)], size_ == 2 ? static_cast<const void*>(&half) : &values[i], size_);
         }
         buffer_ = Buffer(engine, bytes);
@@ -79,7 +79,7 @@ public:
         for (std::size_t i = 0; i < values.size(); ++i) {
             std::uint16_t half = 0;
             std::memcpy(size_ == 2 ? static_cast<void*>(&half) : &values[i], &bytes[offset_of(i)], size_);
-            if (size_ == 2) values[i] = detail::reference::from_half(half);
+            if (size_ == 2) values[i] = (is_bfloat() ? detail::reference::from_bfloat : detail::reference::from_half)(half);
             std::memset(&bytes[offset_of(i)], kUntouched, size_);
         }
         CHECK(std::ranges::all_of(bytes, [](unsigned char byte) { return byte == kUntouched; }));
@@ -88,6 +88,8 @@ public:
 
 private:
     static constexpr unsigned char kUntouched = 0xFF;
+
+    [[nodiscard]] bool is_bfloat() const { return view_.type == DType::bf16; }
 
     [[nodiscard]] std::size_t offset_of(std::size_t element) const {
         const auto index = static_cast<std::int64_t>(element);

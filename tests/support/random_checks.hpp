@@ -24,9 +24,10 @@ inline void note_features(const detail::Plan& plan, std::set<std::string>& drawn
         drawn.insert(plan.shared_tile_slots != 0 ? "shared tape" : "global tape");
 }
 
-/// Checks the configs of seeds 0 to `count`, and those of later seeds that add a feature. Returns the features drawn.
+/// Checks the configs of seeds 0 to `count`, and if it `goes_on`, those of later seeds that add a feature.
+/// Returns the features drawn.
 template <class On>
-std::set<std::string> check_random_configs(std::uint32_t count, const Passes& passes) {
+std::set<std::string> check_random_configs(std::uint32_t count, const Passes& passes, bool goes_on = true) {
     constexpr std::uint32_t kSeeds = 400;
     struct Case {
         std::uint32_t seed;
@@ -37,7 +38,7 @@ std::set<std::string> check_random_configs(std::uint32_t count, const Passes& pa
     };
     std::vector<Case> cases;
     std::set<std::string> drawn;
-    for (std::uint32_t seed = 0; seed < kSeeds; ++seed) {
+    for (std::uint32_t seed = 0; seed < (goes_on ? kSeeds : count); ++seed) {
         const std::size_t known = drawn.size();
         const RandomConfig random = random_config(seed);
         const Config config = Config::parse(random.json, random.options);

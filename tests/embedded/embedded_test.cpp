@@ -1,0 +1,155 @@
+// Models as device functions in a user's kernel.
+#include "support/failure.hpp"
+#include "support/matrices.hpp"
+#include "support/parallel.hpp"
+#include "support/paths.hpp"
+#include "support/random_config.hpp"
+#include "support/user_kernels.hpp"
+
+#include <cmath>
+
+namespace kiln::test {
+namespace {
+
+namespace reference = detail::reference;
+
+struct Results {
+    std::vector<float> output;
+    std::vector<float> input_gradient;
+};
+
+Results call_each_row(const Engine& engine, const Config& config, DeviceParams params, std::span<const float> input,
+                      std::span<const float> output_gradient = {}) {
+    const bool with_gradient = !output_gradient.empty();
+    const Kernel kernel = engine.compile(kCallEachRow, "call", call_options(config, with_gradient));
+    const DeviceMatrix x(engine, input, config.n_input_dims());
+    const auto rows = static_cast<int>(x.view().rows);
+    const DeviceMatrix dy(engine, output_gradient, config.n_output_dims());
+    const DeviceMatrix y(engine, rows, config.n_output_dims());
+    const DeviceMatrix dx(engine, rows, config.n_input_dims());
+    std::vector<int> strays = {0};
+    const Buffer stray_count(engine, strays);
+    kernel.launch({.grid = rows / 54 + 2, .block = {4, 8, 2}}, params, x.view().data, dy.view().data, y.view().data,
+                  dx.view().data, stray_count.data(), rows);
+    stray_count.download(strays);
+    CHECK(strays[0] == 0);
+    return {y.read(), dx.read()};
+}
+
+void check_against_reference(const Engine& engine, const Config& config, std::int64_t rows, bool with_gradient) {
+    const detail::Spec& spec = spec_of(config);
+    const auto data = reference::make_gradient_case(spec, rows, 5);
+    Model model(engine, config);
+    model.set_params(data.params);
+    const Results got = call_each_row(engine, config, model.device_params(), data.input,
+                                      with_gradient ? std::span(data.output_gradient) : std::span<const float>());
+    const Engine cpu = OnCpu::engine();
+    Model oracle(cpu, config);
+    oracle.set_params(data.params);
+    CHECK(distance(got.output, infer_rows(cpu, oracle, data.input)) <= reference::output_tolerance(spec));
+    if (with_gradient) CHECK(relative_error(got.input_gradient, data.expected.input) <= data.tolerance);
+}
+
+TEST_CASE_TEMPLATE_DEFINE("random configs agree with the reference inside a kernel", On, random) {
+    in_parallel(On::kIsGpu ? 64 : full_run() ? 32 : 8, [](std::size_t seed) {
+        const RandomConfig random = random_config(static_cast<std::uint32_t>(seed));
+        const Config config = Config::parse(random.json, random.options);
+        if (!detail::embedding_problem(spec_of(config)).empty()) return;
+        const Path path = path_number(seed).suited_to(config);
+        INFO("seed ", seed, " on ", path.name(), ": ", random.json);
+        check_against_reference(On::engine(path.compute_capability, path.choices), config, On::kIsGpu ? 3001 : 150, seed % 4 != 3);
+    });
+}
+TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
+KILN_ALSO_ON_GPU(random);
+
+TEST_CASE_TEMPLATE_DEFINE("the widest network fits in a kernel, with a skip and biases", On, widest) {
+    const Config config = small_config({"network.n_neurons=256", "network.n_hidden_layers=4", "network.bias=true", "network.skip_connections=[3]"});
+    check_against_reference(On::engine(), config, On::kIsGpu ? 3001 : 40, On::kIsGpu);
+}
+TEST_CASE_TEMPLATE_INVOKE(widest, OnEmulator);
+KILN_ALSO_ON_GPU(widest);
+
+TEST_CASE_TEMPLATE_DEFINE("a kernel sees the latest weights through parameters taken before training", On, training) {
+    const Engine engine = On::engine();
+    const Config config = small_config({R"(optimizer={"otype": "EMA", "decay": 0.8, "nested": {"otype": "Adam", "learning_rate": 0.03}})"});
+    const auto data = reference::make_loss_case(spec_of(config), 100, 3).value();
+    Model model(engine, config);
+    const DeviceParams params = model.device_params({.max_level = 0.5F});
+    model.set_params(data.params);
+    const auto in_kernel = [&] { return call_each_row(engine, config, params, data.input).output; };
+    const std::vector<float> before = in_kernel();
+
+    Trainer trainer(model);
+    const DeviceMatrix x(engine, data.input, 4);
+    const DeviceMatrix target(engine, data.target, 6);
+    for (int step = 0; step < 4; ++step) trainer.step(x.view(), target.view());
+    CHECK(distance(in_kernel(), infer_rows(engine, model, data.input, {.max_level = 0.5F})) < 2e-3);
+    CHECK(distance(in_kernel(), before) > 0.1);
+
+    const Model other(engine, small_config({"network.n_neurons=8"}));
+    CHECK(std::isnan(call_each_row(engine, config, other.device_params(), data.input).output.front()));
+}
+TEST_CASE_TEMPLATE_INVOKE(training, OnEmulator);
+KILN_ALSO_ON_GPU(training);
+
+/// Each lane feeds one model's outputs back into it, for a number of rounds of its own, then calls a second model.
+constexpr std::string_view kChained = R"(
+extern "C" __global__ void chain(kiln::Params inner, kiln::Params outer, const float* x, float* y) {
+    const int row = threadIdx.y * blockDim.x + threadIdx.x;
+#ifdef __CUDACC_RTC__
+    __shared__ volatile int rounds_of[64];
+#else
+    static int rounds_of[64];
+#endif
+    rounds_of[63 - row] = (63 - row) % 3;
+    __syncthreads();
+    kiln::vec<4> point{x[4 * row], x[4 * row + 1], x[4 * row + 2], x[4 * row + 3]};
+    for (int round = 0; __any_sync(0xFFFFFFFF, round < rounds_of[row]); ++round) {
+        const bool active = round < rounds_of[row];
+        const kiln::vec<4> moved = density(inner, point, active);
+        if (active) point = moved;
+    }
+    const kiln::vec<6> result = colour(outer, point);
+    for (int i = 0; i < 6; ++i) y[6 * row + i] = result[i];
+})";
+
+TEST_CASE_TEMPLATE_DEFINE("models of two precisions chain, in a loop that lanes leave at different times", On, chained) {
+    const Engine engine = On::engine();
+    Model density(engine, small_config({"n_output_dims=4", "network.output_activation=Sigmoid", "precision=fp32"}));
+    Model colour(engine, small_config());
+    const auto data = reference::make_check_case(spec_of(density.config()), 64, 2);
+    density.set_params(data.params);
+    colour.set_params(reference::make_check_case(spec_of(colour.config()), 64, 3).params);
+
+    std::vector<float> points = data.input;
+    for (std::size_t round = 0; round < 2; ++round) {
+        const std::vector<float> moved = infer_rows(engine, density, points);
+        for (std::size_t i = 0; i < points.size(); ++i) points[i] = round < i / 4 % 3 ? moved[i] : points[i];
+    }
+    const DeviceMatrix x(engine, data.input, 4);
+    const DeviceMatrix y(engine, 64, 6);
+    engine.compile(kChained, "chain", {.models = {{"density", density}, {"colour", colour}}})
+        .launch({.block = {16, 4}}, density.device_params(), colour.device_params(), x.view().data, y.view().data);
+    CHECK(distance(y.read(), infer_rows(engine, colour, points)) < 2e-3);
+}
+TEST_CASE_TEMPLATE_INVOKE(chained, OnEmulator);
+KILN_ALSO_ON_GPU(chained);
+
+TEST_CASE("names that are no identifiers, and models too wide, are refused before any compile") {
+    const Engine engine = OnEmulator::engine();
+    const auto compile = [&](const CompileOptions& options) { (void)engine.compile("", "none", options); };
+    const Config config = small_config();
+    const Config wide = small_config({"network.n_neurons=257"});
+    for (const char* name : {"", "1st", "a b", "a(){} int b"}) {
+        check_failure(ErrorKind::argument, {"cannot name a model"}, [&] { compile({.models = {{name, config}}}); });
+    }
+    check_failure(ErrorKind::argument, {"two models", "net"}, [&] { compile({.models = {{"net", config}, {"net", config}}}); });
+    check_failure(ErrorKind::argument, {"macro's name"}, [&] { compile({.defines = {"A\nB=1"}}); });
+    check_failure(ErrorKind::argument, {"257 wide", "256"}, [&] { compile({.models = {{"net", wide}}}); });
+    check_failure(ErrorKind::argument, {"257 wide"}, [&] { (void)Model(engine, wide).device_params(); });
+    check_failure(ErrorKind::argument, {"needs a GPU"}, [&] { (void)Model(OnCpu::engine(), config).device_params(); });
+}
+
+}  // namespace
+}  // namespace kiln::test
