@@ -8,7 +8,7 @@ namespace kiln::device {
 
 template <class Kind>
 KILN_DEVICE Dual<1> activate_with_slope(float z) {
-    return activate<Kind>(Dual<1>{z, {1}});
+    return Kind::of(Dual<1>{z, {1}});
 }
 
 template <class Kind, int Columns>

@@ -43,13 +43,13 @@ detail::jit::Header with_stand_in(detail::jit::Header header) {
 
 /// The request as the host compiler gets it: stand-ins for ptx/, and an export for each entry.
 Request for_host(const Request& request, std::span<const std::string> entries, const std::optional<Fault>& fault) {
-    Request unit{.name = "unit.cpp", .source = fmt::format("// {}\n", kCommand), .arch = request.arch};
+    Request unit{.name = "unit.cpp", .source = fmt::format("// {}\n#include \"builtins.hpp\"\n", kCommand), .arch = request.arch};
     for (std::string define : request.defines) {
         const std::size_t equals = define.find('=');
         unit.source +=
             "#define " + (equals == std::string::npos ? define + " 1" : define.replace(equals, 1, " ")) + "\n";
     }
-    unit.source += "#include \"builtins.hpp\"\n" + request.source;
+    unit.source += request.source;
     for (const std::string& entry : std::set(entries.begin(), entries.end())) {
         unit.source += fmt::format(
             "\nextern \"C\" [[gnu::visibility(\"default\")]] const auto emulated_{0} = "
