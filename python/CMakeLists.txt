@@ -16,8 +16,15 @@ if(KILN_HAS_STATIC_LIBSTDCXX)
     target_link_options(kiln_python PRIVATE -static-libstdc++)
 endif()
 
-# The cpu device's loops need vectorising, whatever the rest of a wheel is built with.
-target_compile_options(kiln_reference PRIVATE -O3)
+# A wheel optimises only what runs for every call, row or parameter.
+if(SKBUILD)
+    target_compile_options(kiln_reference PRIVATE -O2 -ftree-vectorize)
+    foreach(target kiln_model kiln_plan kiln_cuda kiln_pictures)
+        target_compile_options(${target} PRIVATE -O1)
+    endforeach()
+    set_source_files_properties(${PROJECT_SOURCE_DIR}/src/config/initial_params.cpp TARGET_DIRECTORY kiln_config
+                                PROPERTIES COMPILE_OPTIONS -O1)
+endif()
 
 install(TARGETS kiln_python LIBRARY DESTINATION kiln COMPONENT python EXCLUDE_FROM_ALL)
 if(TARGET kiln_cli)
