@@ -52,10 +52,13 @@ public:
 
     template <class Kind, class Sum>
     [[nodiscard]] KILN_DEVICE StoredPair activated(Sum sums, int pair) const {
+#if KILN_16_BITS
         if constexpr (Exists && kIsFreeRelu<Kind>) {
             // One instruction for both sums, where fp32 takes two and the bias's widening.
             return ptx::multiply_add_relu(activate_and_store<activations::None>(sums), {kOnes.bits}, at(pair));
-        } else {
+        } else
+#endif
+        {
             return activate_and_store<Kind>(added(sums, pair));
         }
     }

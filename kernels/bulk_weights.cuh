@@ -1,6 +1,7 @@
 // The streamed weights of weights.cuh, moved by sm_90's copy engine.
 #pragma once
 
+#include "arguments.cuh"
 #include "ptx/bulk.cuh"
 
 namespace kiln::device {
@@ -9,8 +10,8 @@ namespace kiln::device {
 template <int Threads, int SlabBytes, int Slabs>
 class BulkStreamedWeights {
 public:
-    static constexpr int kBuffers = 6;
-    static constexpr int kSharedBytes = kBuffers * SlabBytes + 128;
+    static constexpr int kBuffers = kBulkStreamBuffers;
+    static constexpr int kSharedBytes = kBuffers * SlabBytes + kBulkBarrierBytes;
     static constexpr int kTeam = Threads;
 
     KILN_DEVICE explicit BulkStreamedWeights(const Stored* weights) : weights_(weights) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arguments.cuh"
+#include "ptx/launch.cuh"
 #include "ptx/memory.cuh"
 #include "scalar.cuh"
 

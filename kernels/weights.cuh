@@ -1,6 +1,7 @@
 // Where a block finds its weights. Layers ask for them in order, a slab at a time, and start over with each tile.
 #pragma once
 
+#include "arguments.cuh"
 #include "ptx/memory.cuh"
 
 namespace kiln::device {
@@ -52,7 +53,7 @@ private:
 template <class Product, int Threads, int SlabBytes, int Slabs>
 class StreamedWeights {
 public:
-    static constexpr int kBuffers = 4;
+    static constexpr int kBuffers = kStreamBuffers;
     static constexpr int kSharedBytes = kBuffers * SlabBytes;
     static constexpr int kTeam = Threads;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "optimizers/arguments.cuh"
-#include "prelude.cuh"
+#include "ptx/launch.cuh"
 
 namespace kiln::device::optimizers {
 

@@ -11,10 +11,9 @@ struct Wgmma {
     using Sum = SumPair;
 
     template <int First, int Steps, bool Add, int Tiles, int Outputs, int Inputs>
-    static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Operand<Inputs> (&inputs)[Tiles],
+    static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Tile<HalfPair, Inputs> (&inputs)[Tiles],
                                   const Half* slab) {
-        // In units of 16 bytes: the slab's address, then the distance between 8 x 8 blocks along k, and along n.
-        const u64 descriptor = ((ptx::shared_address(slab) >> 4) & 0x3FFF) | u64{8} << 16 | u64{16} << 32;
+        const u64 descriptor = descriptor_of(slab);
         if constexpr (First == 0) pin(inputs);
         if constexpr (First == 0 && Add) pin(sums);
         ptx::wgmma_fence();
@@ -42,17 +41,20 @@ struct Wgmma {
         ptx::fence_proxy_async();
     }
 
-private:
-    static constexpr u64 kUnitsPerColumn = kStepDepth * sizeof(Half) / 16;
+    /// In units of 16 bytes: the address, then the distance between 8 x 8 blocks along k, and along n.
+    static KILN_DEVICE u64 descriptor_of(const void* shared) {
+        return ((ptx::shared_address(shared) >> 4) & 0x3FFF) | u64{8} << 16 | u64{16} << 32;
+    }
 
     /// Covers any multiple of 8 columns with the power-of-two shapes, widest first.
-    template <int Columns, bool Add, int Shape = 128>
+    template <int Columns, bool Add, bool Transposed = false, int Shape = 128>
     static KILN_DEVICE void add_step(Sum* sums, const HalfPair* operand, u64 descriptor) {
         if constexpr (Columns >= Shape) {
-            ptx::wgmma<Shape, Add>(sums, operand, descriptor);
-            add_step<Columns - Shape, Add, Shape>(sums + Shape / 4, operand, descriptor + Shape * kUnitsPerColumn);
+            ptx::wgmma<Shape, Add, Transposed>(sums, operand, descriptor);
+            add_step<Columns - Shape, Add, Transposed, Shape>(sums + Shape / 4, operand,
+                                                              descriptor + Shape * kUnitsPerColumn);
         } else if constexpr (Columns > 0) {
-            add_step<Columns, Add, Shape / 2>(sums, operand, descriptor);
+            add_step<Columns, Add, Transposed, Shape / 2>(sums, operand, descriptor);
         }
     }
 
@@ -61,6 +63,9 @@ private:
 #pragma unroll
         for (int i = 0; i < Tiles * (Columns / 4); ++i) ptx::pin(tiles[i / (Columns / 4)].pairs[i % (Columns / 4)]);
     }
+
+private:
+    static constexpr u64 kUnitsPerColumn = kStepDepth * sizeof(Half) / 16;
 };
 
 }  // namespace kiln::device

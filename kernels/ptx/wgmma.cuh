@@ -43,12 +43,12 @@ KILN_DEVICE void pin(HalfPair& pair) {
     KILN_REGISTERS_32                                                  \
     ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
     ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-#define KILN_INPUTS_AFTER_2 "{%2,%3,%4,%5}, %6, %7"
-#define KILN_INPUTS_AFTER_4 "{%4,%5,%6,%7}, %8, %9"
-#define KILN_INPUTS_AFTER_8 "{%8,%9,%10,%11}, %12, %13"
-#define KILN_INPUTS_AFTER_16 "{%16,%17,%18,%19}, %20, %21"
-#define KILN_INPUTS_AFTER_32 "{%32,%33,%34,%35}, %36, %37"
-#define KILN_INPUTS_AFTER_64 "{%64,%65,%66,%67}, %68, %69"
+#define KILN_INPUTS_AFTER_2 "{%2,%3,%4,%5}, %6, %7, 1, 1, %8"
+#define KILN_INPUTS_AFTER_4 "{%4,%5,%6,%7}, %8, %9, 1, 1, %10"
+#define KILN_INPUTS_AFTER_8 "{%8,%9,%10,%11}, %12, %13, 1, 1, %14"
+#define KILN_INPUTS_AFTER_16 "{%16,%17,%18,%19}, %20, %21, 1, 1, %22"
+#define KILN_INPUTS_AFTER_32 "{%32,%33,%34,%35}, %36, %37, 1, 1, %38"
+#define KILN_INPUTS_AFTER_64 "{%64,%65,%66,%67}, %68, %69, 1, 1, %70"
 #define KILN_UPDATE_f32(i) "+f"(sums[i].low), "+f"(sums[i].high)
 #define KILN_UPDATE_f16(i) "+r"(sums[i].bits)
 #define KILN_WRITE_f32(i) "=f"(sums[i].low), "=f"(sums[i].high)
@@ -58,11 +58,12 @@ KILN_DEVICE void pin(HalfPair& pair) {
 #define KILN_COLUMNS_32(pair, i) KILN_COLUMNS_16(pair, i), KILN_COLUMNS_16(pair, (i) + 4)
 #define KILN_COLUMNS_64(pair, i) KILN_COLUMNS_32(pair, i), KILN_COLUMNS_32(pair, (i) + 8)
 #define KILN_COLUMNS_128(pair, i) KILN_COLUMNS_64(pair, i), KILN_COLUMNS_64(pair, (i) + 16)
-#define KILN_WGMMA_ASM(columns, type, registers, pair, add)                                            \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16." #type "." KILN_HALF "." KILN_HALF \
-                 " {" KILN_REGISTERS_##registers "}, " KILN_INPUTS_AFTER_##registers ", 1, 1, 0;"      \
-                 : KILN_COLUMNS_##columns(pair, 0)                                                     \
-                 : "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits), "r"(a[3].bits), "l"(weights), "n"(add))
+#define KILN_WGMMA_ASM(columns, type, registers, pair, add)                                                \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16." #type "." KILN_HALF "." KILN_HALF     \
+                 " {" KILN_REGISTERS_##registers "}, " KILN_INPUTS_AFTER_##registers ";"                   \
+                 : KILN_COLUMNS_##columns(pair, 0)                                                         \
+                 : "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits), "r"(a[3].bits), "l"(weights), "n"(add), \
+                   "n"(Transposed ? 1 : 0))
 // Sums that are overwritten must not be named as inputs too. They hold no value yet, and ptxas then takes the sums of
 // different products for the same registers.
 #define KILN_WGMMA(columns, type, registers)                                                              \
@@ -70,7 +71,8 @@ KILN_DEVICE void pin(HalfPair& pair) {
     if constexpr (N == (columns) && !Add) KILN_WGMMA_ASM(columns, type, registers, KILN_WRITE_##type, 0)
 
 /// `weights` is a matrix descriptor. Without `Add`, the sums are overwritten.
-template <int N, bool Add, class Sum>
+/// Each 8 x 8 block of weights is [n][k], or if `Transposed`, [k][n].
+template <int N, bool Add, bool Transposed, class Sum>
 KILN_DEVICE void wgmma(Sum* sums, const HalfPair* a, u64 weights) {
     static_assert(N == 8 || N == 16 || N == 32 || N == 64 || N == 128);
     if constexpr (kSame<Sum, FloatPair>) {

@@ -15,19 +15,21 @@ struct NoGradient {
 };
 
 /// A crew of `CrewDown` by `CrewAcross` warps covers the matrix, and sums over the rows of its own members.
-template <int Down, int Across, int CrewDown, int CrewAcross, int BiasStride>
+template <int Down, int Across, int CrewDown, int CrewAcross, int BiasStride, bool ByWarpgroup>
 class BlockGradient {
 public:
     template <class Pass>
     KILN_DEVICE void add(const Pass& pass, const TapedMatrix& matrix) {
+        if constexpr (ByWarpgroup) ptx::fence_proxy_async();
         __syncthreads();
         const int down = (matrix.outputs + 15) / 16 - first_down(pass.warp);
         const int across = (matrix.inputs + 15) / 16 - first_across(pass.warp);
-        if (pass.args.gradients == nullptr || down <= 0 || across <= 0) return;
+        if (pass.args.gradients == nullptr || (down <= 0 && !ByWarpgroup) || across <= 0) return;
         constexpr int kRecordPairs = Pass::kTileSlots * kWarpSize;
         StoredPair* first = Pass::shared_tape() + pass.warp / kCrew * kCrew * Pass::kTiles * kRecordPairs;
         patch_.template add<kCrew * Pass::kTiles>(
-            first + kUnitSlot * kWarpSize, first + (matrix.gradient_slot + 4 * first_down(pass.warp)) * kWarpSize,
+            first + kUnitSlot * kWarpSize,
+            first + (matrix.gradient_slot + (down > 0 ? 4 * first_down(pass.warp) : 0)) * kWarpSize,
             first + (matrix.input_slot + 4 * first_across(pass.warp)) * kWarpSize, kRecordPairs, down, across);
     }
 
@@ -59,7 +61,7 @@ public:
     }
 
 private:
-    using Patch = GradientPatch<Down, Across, BiasStride>;
+    using Patch = GradientPatch<Down, Across, BiasStride, ByWarpgroup>;
     static constexpr int kCrew = CrewDown * CrewAcross;
 
     static KILN_DEVICE int first_down(int warp) {

@@ -87,9 +87,6 @@ private:
     float chance_ = 0;
 };
 
-/// The bytes of shared memory that `bound_of_run` uses.
-constexpr int kBoundBytes = kWarpSize * sizeof(float);
-
 /// The sum of the bounds of a block's rows, always in the same order.
 template <int Threads, class Row, class Run>
 KILN_DEVICE float bound_of_run(const TrainArgs& args, const GridLevel& level, const LevelJob& job, const Run& rows) {

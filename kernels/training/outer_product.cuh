@@ -2,6 +2,7 @@
 #pragma once
 
 #include "products/mma_sync.cuh"
+#include "products/wgmma.cuh"
 #include "ptx/atomic.cuh"
 #include "tape.cuh"
 #include "training/record.cuh"
@@ -22,7 +23,8 @@ struct TapedMatrix {
 /// One warp's patch of the gradient, `Down` by `Across` blocks of 16 x 16, summed over tiles in shared memory.
 ///
 /// Unless `BiasStride` is 0, eight more columns sum the gradient of every `BiasStride`-th tile, for the biases.
-template <int Down, int Across, int BiasStride>
+/// `ByWarpgroup` means that four warps add together, each with other outputs but all with the same inputs.
+template <int Down, int Across, int BiasStride, bool ByWarpgroup>
 class GradientPatch {
 public:
     using Sums = Tile<FloatPair, 16 * Across + (BiasStride != 0 ? 8 : 0)>;
@@ -38,11 +40,19 @@ public:
         for (int i = 0; i < Count; ++i) largest = fmaxf(largest, unit_in(units + i * record_pairs));
         if (largest != unit_) change_unit(largest);
         const float inverse = inverse_of_unit(unit_);
-#pragma unroll(KILN_16_BITS ? (Count < 4 ? Count : 4) : 1)
-        for (int i = 0; i < Count; ++i) {
-            const int record = i * record_pairs;
-            add_tile(gradient + record, input + record, unit_in(units + record) * inverse, down, across,
-                     BiasStride == 1 || (BiasStride == 2 && (first_tile + i) % 2 == 0));
+        constexpr int kBatch = !ByWarpgroup || Down > 2 ? 1 : Count < 4 / Down ? Count : 4 / Down;
+#pragma unroll(KILN_16_BITS ? (Count / kBatch < 4 ? Count / kBatch : 4) : 1)
+        for (int first = 0; first < Count; first += kBatch) {
+            Left left[kBatch];
+#pragma unroll
+            for (int i = 0; i < kBatch; ++i) {
+                const int record = (first + i) * record_pairs;
+                left[i].load(gradient + record, unit_in(units + record) * inverse, down);
+                if constexpr (BiasStride != 0) {
+                    if ((first_tile + first + i) % BiasStride == 0) add_biases(left[i]);
+                }
+            }
+            add_tiles(left, input + first * record_pairs, record_pairs, across);
         }
     }
 
@@ -99,54 +109,97 @@ private:
     }
 
 #if KILN_16_BITS
-    KILN_DEVICE void add_tile(const HalfPair* gradient, const HalfPair* input, float factor, int down, int across,
-                              bool for_biases) {
-        const HalfPair factors = ptx::narrow(FloatPair{factor, factor});
-        const u32 gradient_rows = ptx::base_address(gradient + 4 * lane_index());
-        const u32 input_rows = ptx::base_address(input + 4 * lane_index());
-        HalfPair left[Down][4];
-#pragma unroll
-        for (int block = 0; block < Down; ++block) {
-            // A block that does not exist repeats the first. Its sums are never flushed.
-            HalfPair loaded[4];
-            ptx::ldmatrix_transposed(loaded, gradient_rows + (block < down ? block : 0) * kBlockBytes);
-#pragma unroll
-            for (int i = 0; i < 4; ++i) left[block][i] = times(loaded[i % 2 * 2 + i / 2], factors);
-        }
-#pragma unroll
-        for (int column = 0; column < Across; ++column) {
-            HalfPair right[4];
-            ptx::ldmatrix_transposed(right, input_rows + (column < across ? column : 0) * kBlockBytes);
+    /// A tile of the gradient, transposed and in this patch's unit.
+    struct Left {
+        Operand<kStepDepth> blocks[Down];
+
+        KILN_DEVICE void load(const HalfPair* gradient, float factor, int down) {
+            const HalfPair factors = narrow(FloatPair{factor, factor});
+            const u32 rows = ptx::base_address(gradient + 4 * lane_index());
 #pragma unroll
             for (int block = 0; block < Down; ++block) {
-                MmaSync<FloatPair>::add_step(sums[block].pairs + 4 * column, left[block], right);
-                MmaSync<FloatPair>::add_step(sums[block].pairs + 4 * column + 2, left[block], right + 2);
+                // A block that does not exist repeats the first. Its sums are never flushed.
+                HalfPair loaded[4];
+                ptx::ldmatrix_transposed(loaded, rows + (block < down ? block : 0) * kBlockBytes);
+#pragma unroll
+                for (int i = 0; i < 4; ++i) blocks[block].pairs[i] = times(loaded[i % 2 * 2 + i / 2], factors);
             }
         }
-        if constexpr (BiasStride != 0) {
-            const HalfPair ones[2] = {{kOnes.bits}, {kOnes.bits}};
+    };
+
+    KILN_DEVICE void add_biases(const Left& left) {
+        const HalfPair ones[2] = {{kOnes.bits}, {kOnes.bits}};
 #pragma unroll
-            for (int block = 0; block < Down; ++block) {
-                if (for_biases) MmaSync<FloatPair>::add_step(sums[block].pairs + 4 * Across, left[block], ones);
+        for (int block = 0; block < Down; ++block) {
+            MmaSync<FloatPair>::add_step(sums[block].pairs + 4 * Across, left.blocks[block].pairs, ones);
+        }
+    }
+
+    template <int Batch>
+    KILN_DEVICE void add_tiles(Left (&left)[Batch], const HalfPair* input, int record_pairs, int across) {
+        if constexpr (ByWarpgroup) {
+            using Product = Wgmma<FloatPair>;
+#pragma unroll
+            for (Left& tile : left) Product::pin(tile.blocks);
+            Product::pin(sums);
+            ptx::wgmma_fence();
+#pragma unroll
+            for (int i = 0; i < Batch * Down; ++i) {
+                Product::add_step<16 * Across, true, true>(sums[i % Down].pairs, left[i / Down].blocks[i % Down].pairs,
+                                                           Product::descriptor_of(input + i / Down * record_pairs));
+            }
+            ptx::wgmma_commit();
+            Product::finish(sums);
+        } else {
+            const u32 rows = ptx::base_address(input + 4 * lane_index());
+#pragma unroll
+            for (int column = 0; column < Across; ++column) {
+                HalfPair right[4];
+                ptx::ldmatrix_transposed(right, rows + (column < across ? column : 0) * kBlockBytes);
+#pragma unroll
+                for (int block = 0; block < Down; ++block) {
+                    MmaSync<FloatPair>::add_step(sums[block].pairs + 4 * column, left[0].blocks[block].pairs, right);
+                    MmaSync<FloatPair>::add_step(sums[block].pairs + 4 * column + 2, left[0].blocks[block].pairs,
+                                                 right + 2);
+                }
             }
         }
     }
 #else
-    KILN_DEVICE void add_tile(const FloatPair* gradient, const FloatPair* input, float factor, int down, int across,
-                              bool for_biases) {
+    /// A tile of the gradient, in this patch's unit.
+    struct Left {
+        const float* values;
+        float scale;
+        int blocks;
+
+        KILN_DEVICE void load(const FloatPair* gradient, float factor, int down) {
+            *this = {reinterpret_cast<const float*>(gradient), factor, down};
+        }
+
+        [[nodiscard]] KILN_DEVICE float at(int row, int block, int pair) const {
+            return values[Tape::element_at(row, (block < blocks ? 16 * block : 0) + Sums::row_of(pair))] * scale;
+        }
+    };
+
+    KILN_DEVICE void add_biases(const Left& left) {
+#pragma unroll 2
+        for (int row = 0; row < kTileRows; ++row) {
+#pragma unroll
+            for (int i = 0; i < 2 * Down; ++i) sums[i / 2].pairs[4 * Across + i % 2].low += left.at(row, i / 2, i % 2);
+        }
+    }
+
+    KILN_DEVICE void add_tiles(const Left (&left)[1], const FloatPair* input, int /*record_pairs*/, int across) {
 #pragma unroll 2
         for (int row = 0; row < kTileRows; ++row) {
 #pragma unroll
             for (int block = 0; block < Down; ++block) {
 #pragma unroll
-                for (int i = 0; i < Sums::kPairs; ++i) {
-                    const int output = (block < down ? 16 * block : 0) + sums[block].row_of(i);
-                    const int column = sums[block].column_of(i / 4 < across ? i : 0);
-                    const float left = reinterpret_cast<const float*>(gradient)[Tape::element_at(row, output)] * factor;
-                    const FloatPair right = i < 4 * Across ? input[Tape::element_at(row, column) / 2]
-                                                           : FloatPair{for_biases ? 1.0F : 0.0F, 0};
+                for (int i = 0; i < 4 * Across; ++i) {
+                    const float value = left[0].at(row, block, i);
+                    const FloatPair right = input[Tape::element_at(row, Sums::column_of(i / 4 < across ? i : 0)) / 2];
                     FloatPair& sum = sums[block].pairs[i];
-                    sum = {fmaf(left, right.low, sum.low), fmaf(left, right.high, sum.high)};
+                    sum = {fmaf(value, right.low, sum.low), fmaf(value, right.high, sum.high)};
                 }
             }
         }

@@ -90,10 +90,11 @@ int NetworkWriter::bias_stride() const {
 std::string NetworkWriter::trained_run(std::size_t layer, std::size_t count) const {
     const TapedLayer& taped = plan_.taped[layer];
     const PatchPlan& patch = taped.patch;
-    const std::string gradient = plan_.shared_tile_slots == 0
-                                     ? "NoGradient"
-                                     : fmt::format("BlockGradient<{}, {}, {}, {}, {}>", patch.down, patch.across,
-                                                   patch.crew_down, patch.crew_across, bias_stride());
+    const std::string gradient =
+        plan_.shared_tile_slots == 0
+            ? "NoGradient"
+            : fmt::format("BlockGradient<{}, {}, {}, {}, {}, {}>", patch.down, patch.across, patch.crew_down,
+                          patch.crew_across, bias_stride(), patch.by_warpgroup);
     const std::string skip =
         spec_.layers[layer].skip_inputs == 0 ? "NoSkip" : dense(plan_.matrix(layer, MatrixRole::skip), true);
     // The output activation belongs to whatever turns the pass round.

@@ -143,7 +143,8 @@ private:
         }
         source_.declarations += "};\n";
         source_.includes.emplace_back("training/tape_gradients.cuh");
-        source_.body = fmt::format("    run_tape_gradients<{}>(args, kMatrices);\n", network_.bias_stride());
+        source_.body = fmt::format("    run_tape_gradients<{}, {}>(args, kMatrices);\n", network_.bias_stride(),
+                                   plan_.instruction == Instruction::wgmma);
     }
 
     void write_scatter(std::string_view work) {

@@ -12,8 +12,10 @@ namespace kiln::detail {
 namespace {
 
 std::string kernel(std::string_view name, std::string_view bounds, std::string_view arguments, std::string_view body) {
-    return fmt::format("\nextern \"C\" __global__ void {}{}(const __grid_constant__ {} args) {{\n{}}}\n", bounds, name,
-                       arguments, body);
+    return fmt::format(
+        "\nextern \"C\" __global__ void {}{}(const __grid_constant__ {} args) {{\n    if (!ptx::await_turn()) "
+        "return;\n{}}}\n",
+        bounds, name, arguments, body);
 }
 
 }  // namespace

@@ -206,10 +206,14 @@ int Device::blocks_per_sm(Function function, int threads, int shared_bytes) cons
 }
 
 void Device::launch(Function function, const Launch& launch, void** arguments) const {
-    const auto& [grid, block, shared_bytes, stream] = launch;
+    // Before this driver, a graph cannot capture launches that overlap.
+    constexpr int kOverlapsInGraphs = 12030;
+    const auto& [grid, block, shared_bytes, stream, awaits_turn] = launch;
+    const LaunchAttribute overlap{cu::launch_may_overlap, {1}};
+    const bool overlaps = awaits_turn && properties().driver_version >= kOverlapsInGraphs;
+    LaunchConfig config{grid, block, shared_bytes, stream, &overlap, overlaps ? 1U : 0U};
     const ContextGuard guard = state_->enter();
-    const int result = state_->driver.cuLaunchKernel(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                                                     shared_bytes, stream, arguments, nullptr);
+    const int result = state_->driver.cuLaunchKernelEx(&config, function, arguments, nullptr);
     if (result == 0) return;
     state_->driver.raise(
         result, fmt::format("launch {}x{}x{} blocks of {}x{}x{} threads with {} bytes of shared memory", grid[0],

@@ -1,6 +1,7 @@
 // The CUDA driver, opened at run time.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -9,40 +10,39 @@
 
 // The calls that kiln makes: name, the CUDA version of the signature, parameters. Each returns a `CUresult`.
 // Handles are `void*` and enumerations `int`. A test compares them with cudaTypedefs.h.
-#define KILN_DRIVER_CALLS(X)                                                                                    \
-    X(cuGetErrorName, 6000, int, const char**)                                                                  \
-    X(cuGetErrorString, 6000, int, const char**)                                                                \
-    X(cuInit, 2000, unsigned)                                                                                   \
-    X(cuDriverGetVersion, 2020, int*)                                                                           \
-    X(cuDeviceGetCount, 2000, int*)                                                                             \
-    X(cuDeviceGet, 2000, int*, int)                                                                             \
-    X(cuDeviceGetName, 2000, char*, int, int)                                                                   \
-    X(cuDeviceGetAttribute, 2000, int*, int, int)                                                               \
-    X(cuDeviceTotalMem, 3020, std::size_t*, int)                                                                \
-    X(cuDevicePrimaryCtxRetain, 7000, void**, int)                                                              \
-    X(cuCtxGetCurrent, 4000, void**)                                                                            \
-    X(cuCtxPushCurrent, 4000, void*)                                                                            \
-    X(cuCtxPopCurrent, 4000, void**)                                                                            \
-    X(cuCtxGetDevice, 2000, int*)                                                                               \
-    X(cuCtxGetId, 12000, void*, unsigned long long*)                                                            \
-    X(cuMemAlloc, 3020, unsigned long long*, std::size_t)                                                       \
-    X(cuMemFree, 3020, unsigned long long)                                                                      \
-    X(cuMemcpyHtoDAsync, 3020, unsigned long long, const void*, std::size_t, void*)                             \
-    X(cuMemcpyDtoHAsync, 3020, void*, unsigned long long, std::size_t, void*)                                   \
-    X(cuModuleLoadData, 2000, void**, const void*)                                                              \
-    X(cuModuleGetFunction, 2000, void**, void*, const char*)                                                    \
-    X(cuFuncGetAttribute, 2020, int*, int, void*)                                                               \
-    X(cuFuncSetAttribute, 9000, void*, int, int)                                                                \
-    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050, int*, void*, int, std::size_t)                         \
-    X(cuLaunchKernel, 4000, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, \
-      void**, void**)                                                                                           \
-    X(cuStreamIsCapturing, 10000, void*, int*)                                                                  \
-    X(cuStreamSynchronize, 2000, void*)                                                                         \
-    X(cuThreadExchangeStreamCaptureMode, 10010, int*)                                                           \
-    X(cuEventCreate, 2000, void**, unsigned)                                                                    \
-    X(cuEventDestroy, 4000, void*)                                                                              \
-    X(cuEventRecord, 2000, void*, void*)                                                                        \
-    X(cuEventSynchronize, 2000, void*)                                                                          \
+#define KILN_DRIVER_CALLS(X)                                                            \
+    X(cuGetErrorName, 6000, int, const char**)                                          \
+    X(cuGetErrorString, 6000, int, const char**)                                        \
+    X(cuInit, 2000, unsigned)                                                           \
+    X(cuDriverGetVersion, 2020, int*)                                                   \
+    X(cuDeviceGetCount, 2000, int*)                                                     \
+    X(cuDeviceGet, 2000, int*, int)                                                     \
+    X(cuDeviceGetName, 2000, char*, int, int)                                           \
+    X(cuDeviceGetAttribute, 2000, int*, int, int)                                       \
+    X(cuDeviceTotalMem, 3020, std::size_t*, int)                                        \
+    X(cuDevicePrimaryCtxRetain, 7000, void**, int)                                      \
+    X(cuCtxGetCurrent, 4000, void**)                                                    \
+    X(cuCtxPushCurrent, 4000, void*)                                                    \
+    X(cuCtxPopCurrent, 4000, void**)                                                    \
+    X(cuCtxGetDevice, 2000, int*)                                                       \
+    X(cuCtxGetId, 12000, void*, unsigned long long*)                                    \
+    X(cuMemAlloc, 3020, unsigned long long*, std::size_t)                               \
+    X(cuMemFree, 3020, unsigned long long)                                              \
+    X(cuMemcpyHtoDAsync, 3020, unsigned long long, const void*, std::size_t, void*)     \
+    X(cuMemcpyDtoHAsync, 3020, void*, unsigned long long, std::size_t, void*)           \
+    X(cuModuleLoadData, 2000, void**, const void*)                                      \
+    X(cuModuleGetFunction, 2000, void**, void*, const char*)                            \
+    X(cuFuncGetAttribute, 2020, int*, int, void*)                                       \
+    X(cuFuncSetAttribute, 9000, void*, int, int)                                        \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050, int*, void*, int, std::size_t) \
+    X(cuLaunchKernelEx, 11060, void*, void*, void**, void**)                            \
+    X(cuStreamIsCapturing, 10000, void*, int*)                                          \
+    X(cuStreamSynchronize, 2000, void*)                                                 \
+    X(cuThreadExchangeStreamCaptureMode, 10010, int*)                                   \
+    X(cuEventCreate, 2000, void**, unsigned)                                            \
+    X(cuEventDestroy, 4000, void*)                                                      \
+    X(cuEventRecord, 2000, void*, void*)                                                \
+    X(cuEventSynchronize, 2000, void*)                                                  \
     X(cuEventElapsedTime, 2000, float*, void*, void*)
 
 namespace kiln::detail::cuda {
@@ -62,7 +62,24 @@ constexpr int function_static_shared = 1;
 constexpr int function_max_dynamic_shared = 8;
 constexpr int capture_status_none = 0;
 constexpr int capture_mode_relaxed = 2;
+constexpr int launch_may_overlap = 6;
 }  // namespace cu
+
+/// `CUlaunchAttribute`.
+struct LaunchAttribute {
+    int id = 0;
+    alignas(8) std::array<int, 16> value = {};
+};
+
+/// `CUlaunchConfig`.
+struct LaunchConfig {
+    std::array<unsigned, 3> grid;
+    std::array<unsigned, 3> block;
+    unsigned shared_bytes;
+    void* stream;
+    const LaunchAttribute* attributes;
+    unsigned n_attributes;
+};
 
 using GetProcAddress = int (*)(const char* name, void** function, int version, std::uint64_t flags, int* status);
 

@@ -163,7 +163,8 @@ void Program::run_stage(std::size_t index, device::TrainArgs& args, Stream strea
                       {.grid = {static_cast<unsigned>(size.across), static_cast<unsigned>(size.down), 1},
                        .block = {static_cast<unsigned>(stage.threads), 1, 1},
                        .shared_bytes = static_cast<unsigned>(stage.shared_bytes),
-                       .stream = stream},
+                       .stream = stream,
+                       .awaits_turn = processor_.architecture().overlapped_launches},
                       &arguments);
 }
 
@@ -177,7 +178,11 @@ void Program::pack(device::PackArgs args, int pieces, Stream stream) const {
 
 void Program::launch_helper(cuda::Function function, std::int64_t blocks, void* arguments, Stream stream) const {
     const auto grid = static_cast<unsigned>(std::clamp<std::int64_t>(blocks, 1, 8LL * processor_.sm_count()));
-    processor_.launch(function, {.grid = {grid, 1, 1}, .block = {device::kPackThreads, 1, 1}, .stream = stream},
+    processor_.launch(function,
+                      {.grid = {grid, 1, 1},
+                       .block = {device::kPackThreads, 1, 1},
+                       .stream = stream,
+                       .awaits_turn = processor_.architecture().overlapped_launches},
                       &arguments);
 }
 

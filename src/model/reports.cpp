@@ -3,6 +3,7 @@
 
 #include "base/access.hpp"
 #include "base/fail.hpp"
+#include "base/report_text.hpp"
 #include "model/engine_state.hpp"
 #include "plan/scratch.hpp"
 
@@ -17,17 +18,17 @@ using Json = nlohmann::ordered_json;
 using detail::Plan;
 using detail::Spec;
 
-/// Paths and messages from the system need not be UTF-8.
-std::string text_of(const Json& report) {
-    return report.dump(2, ' ', false, Json::error_handler_t::replace);
-}
-
 Json layout_of(const Spec& spec) {
     Json layout = Json::array();
     for (const detail::Layer& layer : spec.layers) {
         layout.push_back({{"name", fmt::format("layer {}", layout.size())},
                           {"offset", layer.param_offset},
                           {"shape", {layer.stored_outputs, layer.inputs}}});
+    }
+    for (std::size_t l = 0; l < spec.layers.size() && spec.layers[l].bias; ++l) {
+        layout.push_back({{"name", fmt::format("layer {} bias", l)},
+                          {"offset", spec.layers[l].bias_offset},
+                          {"shape", {1, spec.layers[l].stored_outputs}}});
     }
     const auto grids = detail::grids_of(spec.encoding);
     for (std::size_t g = 0; g < grids.size(); ++g) {
@@ -96,7 +97,7 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
                    {"n_params", spec.n_params},
                    {"layout", layout_of(spec)},
                    {"flops_per_row", flops_per_row(spec)}};
-    if (state_->is_cpu() && target.arch.empty()) return text_of(report);
+    if (state_->is_cpu() && target.arch.empty()) return detail::report_text(report);
 
     for (const Plan& plan : state_->units().plans(spec, target)) {
         const detail::jit::Binary binary = state_->build(state_->units().request(spec, plan), target, false);
@@ -106,7 +107,7 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
         report[prefix + "kernels"] = kernels_of(plan, binary);
         report["compiler"] = binary.compiler;
     }
-    return text_of(report);
+    return detail::report_text(report);
 }
 
 std::string Engine::diagnose() const {
@@ -118,7 +119,7 @@ std::string Engine::diagnose() const {
                           : Json{{"problem", status.nvrtc_problem}};
     report["cache"] = {{"path", status.cache_dir.string()}};
     if (!status.cache_problem.empty()) report["cache"]["problem"] = status.cache_problem;
-    return text_of(report);
+    return detail::report_text(report);
 }
 
 }  // namespace kiln

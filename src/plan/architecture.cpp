@@ -15,7 +15,11 @@ constexpr std::array<Architecture, 7> kArchitectures = {{
     {.compute_capability = 80, .shared_bytes = 163 * kKiB},
     {.compute_capability = 86, .shared_bytes = 99 * kKiB, .half_rate_fp32_sums = true},
     {.compute_capability = 89, .shared_bytes = 99 * kKiB, .half_rate_fp32_sums = true},
-    {.compute_capability = 90, .shared_bytes = 227 * kKiB, .wgmma = true, .bulk_copies = true},
+    {.compute_capability = 90,
+     .shared_bytes = 227 * kKiB,
+     .wgmma = true,
+     .bulk_copies = true,
+     .overlapped_launches = true},
     {.compute_capability = 100, .shared_bytes = 227 * kKiB},
     {.compute_capability = 120, .shared_bytes = 99 * kKiB, .half_rate_fp32_sums = true},
 }};

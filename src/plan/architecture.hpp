@@ -13,6 +13,7 @@ struct Architecture {
     bool bfloat16 = true;
     bool wgmma = false;
     bool bulk_copies = false;
+    bool overlapped_launches = false;  ///< As kernels/ptx/launch.cuh has them.
     bool half_rate_fp32_sums = false;  ///< As on this architecture's GeForce cards.
 
     /// `sm_90`, as users name it.

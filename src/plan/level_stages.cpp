@@ -6,7 +6,6 @@ namespace kiln::detail {
 namespace {
 
 constexpr int kWholeBlock = 1024;
-constexpr int kBoundBytes = 128;
 
 /// Whether a part's columns reach the network as they are, and not as a term of a sum or a product.
 bool stands_alone(const Encoding& whole, const Encoding& part) {
@@ -60,7 +59,7 @@ void add_gather_stage(Plan& plan, const Spec& spec, const PlanChoices& choices) 
 
 void add_scatter_stages(Plan& plan, const Spec& spec, const PlanChoices& choices) {
     const int sum_bytes = 2 * plan.element_bytes;
-    Stage bound = level_stage(StageKind::bound_levels, "bound_levels", 512, kBoundBytes);
+    Stage bound = level_stage(StageKind::bound_levels, "bound_levels", 512, device::kBoundBytes);
     Stage local = level_stage(StageKind::local_scatter, "small_table_gradients", kWholeBlock);
     Stage global = level_stage(StageKind::scatter, "table_gradients", 256);
     Stage settle = level_stage(StageKind::settle_levels, "settle_levels", 256);
@@ -71,7 +70,7 @@ void add_scatter_stages(Plan& plan, const Spec& spec, const PlanChoices& choices
         job.level = 0;
         for (const GridLevel& level : grid.levels) {
             bound.levels.push_back(job);
-            const std::int64_t local_bytes = kBoundBytes + std::int64_t{level.size} * sum_bytes;
+            const std::int64_t local_bytes = device::kBoundBytes + std::int64_t{level.size} * sum_bytes;
             if (local_bytes <= plan.architecture.shared_bytes && !choices.global_scatter) {
                 local.shared_bytes = std::max(local.shared_bytes, static_cast<int>(local_bytes));
                 for (int feature = 0; feature < grid.n_features; ++feature)

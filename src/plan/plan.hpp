@@ -60,6 +60,7 @@ struct PatchPlan {
     int across = 0;
     int crew_down = 0;
     int crew_across = 0;
+    bool by_warpgroup = false;
 };
 
 /// Where training keeps a layer's values in each record of the tape.

@@ -117,7 +117,8 @@ std::int64_t Planner::bytes_of(std::span<const MatrixPlan> matrices) const {
 }
 
 int Planner::ring_bytes(int slab_bytes) const {
-    return plan_.architecture.bulk_copies ? 6 * slab_bytes + 128 : 4 * slab_bytes;
+    return plan_.architecture.bulk_copies ? device::kBulkStreamBuffers * slab_bytes + device::kBulkBarrierBytes
+                                          : device::kStreamBuffers * slab_bytes;
 }
 
 void Planner::add_matrices(std::span<const MatrixPlan> matrices) {

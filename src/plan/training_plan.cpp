@@ -9,17 +9,20 @@ namespace kiln::detail {
 namespace {
 
 /// The patch with the fewest blocks, then the fewest loads, that lets at most `warps` cover a matrix.
-PatchPlan smallest_patch(const Layer& layer, int warps) {
+PatchPlan smallest_patch(const Layer& layer, int warps, Instruction instruction) {
+    // A warpgroup's product has 64 outputs, of which a narrow layer would waste most.
+    const bool by_warpgroup = instruction == Instruction::wgmma && layer.outputs > 32;
     PatchPlan best;
     int least_cost = std::numeric_limits<int>::max();
     for (int crew = 1; warps % crew == 0; crew *= 2) {
         for (int crew_down = 1; crew_down <= crew; crew_down *= 2) {
+            if (by_warpgroup && crew_down % 4 != 0) continue;
             const int crew_across = crew / crew_down;
             const int down = divide_up(layer.outputs, 16 * crew_down);
             const int across = divide_up(layer.inputs, 16 * crew_across);
             // Each block down is also multiplied by its tile's unit.
             const int cost = 1000 * down * across + 3 * down + 2 * across;
-            if (cost < least_cost) best = {down, across, crew_down, crew_across};
+            if (cost < least_cost) best = {down, across, crew_down, crew_across, by_warpgroup};
             least_cost = std::min(least_cost, cost);
         }
     }
@@ -134,7 +137,8 @@ private:
         int sums = 0;
         int pool_bytes = 0;
         for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) {
-            const PatchPlan patch = plan_.taped[layer].patch = smallest_patch(spec_.layers[layer], warps);
+            const PatchPlan patch = plan_.taped[layer].patch =
+                smallest_patch(spec_.layers[layer], warps, plan_.instruction);
             const int patch_sums = patch.down * (8 * patch.across + (spec_.layers[layer].bias ? 4 : 0));
             sums += patch_sums + 1;
             if (patch.crew_down * patch.crew_across < warps)
@@ -205,15 +209,16 @@ private:
     }
 
     void add_tape_gradients_stage() {
-        constexpr int kSide = 128;
-        constexpr int kRingBytes = 3 * (2 * kSide * 2 * kStepDepth * 2 + 2 * 16);
+        constexpr int kSide = device::kGradientSquare;
         Stage stage{.kind = StageKind::tape_gradients,
                     .kernel = "weight_gradients",
                     .purpose = Purpose::param_gradients,
                     .threads = 2 * kWarpgroup,
                     .blocks = 2,
                     .team = 2 * kStepDepth,
-                    .shared_bytes = kRingBytes};
+                    .shared_bytes = (plan_.instruction == Instruction::wgmma ? device::kLongTapeRingBuffers
+                                                                             : device::kTapeRingBuffers) *
+                                    device::kTapeRingBufferBytes};
         for (const Layer& layer : spec_.layers)
             stage.parts += divide_up(layer.outputs, kSide) * divide_up(layer.inputs, kSide);
         plan_.stages.push_back(stage);

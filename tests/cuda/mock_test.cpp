@@ -74,8 +74,7 @@ int get_proc_address(const char* name, void** function, int version, std::uint64
              return bytes > 1000 ? cu::error_out_of_memory : give(address, 256);
          })},
         {"cuMemFree", call([](unsigned long long) { return give(&mock.freed_in, mock.current()); })},
-        {"cuLaunchKernel",
-         call([](void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**) {
+        {"cuLaunchKernelEx", call([](void*, void*, void**, void**) {
              mock.launched_in = mock.current();
              return mock.launch_result;
          })},

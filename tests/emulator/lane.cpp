@@ -142,12 +142,13 @@ public:
         fenced_ = true;
     }
 
-    void wgmma(Sums sums, int columns, bool add, const void* a, unsigned long long descriptor) override {
+    void wgmma(Sums sums, int columns, bool add, bool transposed, const void* a,
+               unsigned long long descriptor) override {
         require(fenced_, "wgmma without wgmma.fence");
         require(!unpublished_writes_, "wgmma without fence.proxy.async after writing shared memory");
         require(descriptor >> 46 == 0, "a wgmma descriptor with a swizzle, which is not emulated");
-        products_.add(
-            {sums, columns, add, descriptor, gather_rows(exchange(a, 16), sums.of_bfloats), a, read<Operand>(a, 0)});
+        products_.add({sums, columns, add, transposed, descriptor, gather_rows(exchange(a, 16), sums.of_bfloats), a,
+                       read<Operand>(a, 0)});
     }
 
     void wgmma_commit() override { products_.commit(); }
@@ -170,6 +171,7 @@ private:
         Sums sums;
         int columns;
         bool add;
+        bool transposed;
         unsigned long long descriptor;
         Rows rows;
         const void* registers;
@@ -218,8 +220,10 @@ private:
         for (int block = 0; block < product.columns / 8; ++block) {
             const char* first = shared + field(0) + block * field(32);
             require_shared(first, field(16) + 128);
-            add_block(product.sums, block, product.add, product.rows, 16,
-                      [&](int column, int k) { return read<Bits>(first + k / 8 * field(16), 8 * column + k % 8); });
+            add_block(product.sums, block, product.add, product.rows, 16, [&](int column, int k) {
+                return read<Bits>(first + k / 8 * field(16),
+                                  product.transposed ? k % 8 * 8 + column : 8 * column + k % 8);
+            });
         }
     }
 

@@ -36,6 +36,12 @@ TEST_CASE("the constants match cuda.h") {
     CHECK(cu::device_max_shared_optin == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
     CHECK(cu::function_static_shared == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
     CHECK(cu::function_max_dynamic_shared == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+    CHECK(cu::launch_may_overlap == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+    CHECK(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
+    CHECK(offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+    CHECK(sizeof(LaunchConfig) == sizeof(CUlaunchConfig));
+    CHECK(offsetof(LaunchConfig, stream) == offsetof(CUlaunchConfig, hStream));
+    CHECK(offsetof(LaunchConfig, n_attributes) == offsetof(CUlaunchConfig, numAttrs));
     CHECK(cu::capture_status_none == CU_STREAM_CAPTURE_STATUS_NONE);
     CHECK(cu::capture_mode_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
 }

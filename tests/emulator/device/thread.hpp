@@ -50,7 +50,8 @@ public:
 
     virtual void fence_proxy_async() = 0;
     virtual void wgmma_fence() = 0;
-    virtual void wgmma(Sums sums, int columns, bool add, const void* a, unsigned long long descriptor) = 0;
+    virtual void wgmma(Sums sums, int columns, bool add, bool transposed, const void* a,
+                       unsigned long long descriptor) = 0;
     virtual void wgmma_commit() = 0;
     virtual void wgmma_wait(int pending) = 0;
 };

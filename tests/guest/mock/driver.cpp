@@ -119,9 +119,7 @@ int load_module(void** module, const void* image) {
     return give(module, current());
 }
 
-int launch(void* function, unsigned /*grid_x*/, unsigned /*grid_y*/, unsigned /*grid_z*/, unsigned /*block_x*/,
-           unsigned /*block_y*/, unsigned /*block_z*/, unsigned /*shared*/, void* /*stream*/, void** /*arguments*/,
-           void** /*extra*/) {
+int launch(void* /*config*/, void* function, void** /*arguments*/, void** /*extra*/) {
     if (in_context() != 0) return in_context();
     return function == current() ? 0 : error_invalid_handle;
 }
@@ -165,7 +163,7 @@ std::map<std::string_view, void*> make_calls() {
          call([](void** function, void* module, const char*) { return give(function, module); })},
         {"cuOccupancyMaxActiveBlocksPerMultiprocessor",
          call([](int* blocks, void*, int, std::size_t) { return give(blocks, 1); })},
-        {"cuLaunchKernel", call(launch)},
+        {"cuLaunchKernelEx", call(launch)},
         {"cuStreamCreate", call([](void** stream, unsigned) { return give(stream, new char); })},
         {"cuStreamDestroy", call([](void* stream) {
              delete static_cast<char*>(stream);

@@ -22,9 +22,9 @@ void wgmma_wait() {
 template <class Pair>
 void pin(Pair& /*pair*/) {}
 
-template <int N, bool Add, class Sum>
+template <int N, bool Add, bool Transposed, class Sum>
 void wgmma(Sum* sums, const HalfPair* a, u64 weights) {
-    emulator::current->wgmma({sums, kSame<Sum, HalfPair>, KILN_BFLOAT16}, N, Add, a, weights);
+    emulator::current->wgmma({sums, kSame<Sum, HalfPair>, KILN_BFLOAT16}, N, Add, Transposed, a, weights);
 }
 
 }  // namespace kiln::device::ptx
