@@ -7,8 +7,6 @@
 
 #include <fmt/format.h>
 
-#include <set>
-
 namespace kiln::detail {
 namespace {
 
@@ -19,6 +17,18 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
         text.remove_prefix(place + from.size());
     }
     return result.append(text);
+}
+
+/// Does what `-D` would.
+std::string redefined(std::span<const std::string> defines) {
+    std::string source;
+    for (const std::string_view define : defines) {
+        const std::size_t equals = define.find('=');
+        source +=
+            fmt::format("#undef {}\n#define {} {}\n", define.substr(0, define.find_first_of("=(")),
+                        define.substr(0, equals), equals == std::string_view::npos ? "1" : define.substr(equals + 1));
+    }
+    return source;
 }
 
 std::string model_members(const Spec& spec, const Plan& plan) {
@@ -65,11 +75,7 @@ __device__ __forceinline__ kiln::vec<{outputs}> {name}_with_gradient(kiln::Param
 
 std::string model_source(const EmbeddedModel& model, std::size_t number) {
     const Spec& spec = model.spec;
-    std::string source;
-    for (const std::string& define : unit_defines(spec.precision, model.plan.architecture)) {
-        source +=
-            fmt::format("#undef {}\n#define {}\n", define.substr(0, define.find('=')), replaced(define, "=", " "));
-    }
+    std::string source = redefined(unit_defines(spec.precision, model.plan.architecture));
     std::vector<std::string> includes(kEncodingHeaders.begin(), kEncodingHeaders.end());
     includes.emplace_back("embedded/gradient.cuh");
     includes.push_back(NetworkWriter(spec, model.plan).product_header());
@@ -84,17 +90,11 @@ std::string model_source(const EmbeddedModel& model, std::size_t number) {
 
 }  // namespace
 
-std::string embedded_source(std::span<const EmbeddedModel> models, std::span<const std::string> hidden) {
-    std::string source;
-    const std::set<std::string_view> macros(hidden.begin(), hidden.end());
-    for (const std::string_view macro : macros)
-        source += fmt::format("#pragma push_macro(\"{0}\")\n#undef {0}\n", macro);
-    source += fmt::format("#define KILN_IN_USER_KERNEL\n#include \"{}\"\n",
-                          embedded_header_name(models.front().spec.precision, "embedded/types.cuh"));
+std::string embedded_source(std::span<const EmbeddedModel> models, std::span<const std::string> defines) {
+    std::string source = fmt::format("#define KILN_IN_USER_KERNEL\n#include \"{}\"\n",
+                                     embedded_header_name(models.front().spec.precision, "embedded/types.cuh"));
     for (std::size_t number = 0; number < models.size(); ++number) source += model_source(models[number], number);
-    for (const std::string_view macro : macros)
-        source += fmt::format("#undef {0}\n#pragma pop_macro(\"{0}\")\n", macro);
-    return source;
+    return source + redefined(defines);
 }
 
 std::uint64_t embedded_layout(const Spec& spec, const Plan& plan) {

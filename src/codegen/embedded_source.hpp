@@ -21,8 +21,8 @@ struct EmbeddedModel {
 /// The header that `embedded_source` is to be included as.
 constexpr std::string_view kModelsHeader = "kiln/models.cuh";
 
-/// Declares the functions. It is compiled as if the macros in `hidden` were not defined.
-std::string embedded_source(std::span<const EmbeddedModel> models, std::span<const std::string> hidden);
+/// Declares the functions. Only then does it define the macros, so that no name of the user's can disturb kiln's code.
+std::string embedded_source(std::span<const EmbeddedModel> models, std::span<const std::string> defines);
 
 /// Equal for models whose functions can read each other's parameters.
 std::uint64_t embedded_layout(const Spec& spec, const Plan& plan);

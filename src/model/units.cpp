@@ -25,6 +25,9 @@ std::string macro_name(const std::string& define) {
     if (!is_identifier(name))
         fail(ErrorKind::argument, "the define \"{}\" does not begin with a macro's name; expected NAME or NAME=VALUE",
              define);
+    if (define.find_first_of("\r\n") != std::string::npos || define.ends_with('\\')) {
+        fail(ErrorKind::argument, "the define of {} does not end on its own line", name);
+    }
     return name;
 }
 
@@ -95,9 +98,8 @@ void Units::add_models(jit::Request& request, const CompileOptions& options, con
         models.push_back({model.name, spec, plan(Operation::embedded, spec, architecture)});
         precisions.insert(spec.precision);
     }
-    std::vector<std::string> macros;
-    std::ranges::transform(request.defines, std::back_inserter(macros), macro_name);
-    request.headers.push_back({std::string(kModelsHeader), embedded_source(models, macros)});
+    request.headers.push_back({std::string(kModelsHeader), embedded_source(models, request.defines)});
+    request.defines = unit_defines(models.front().spec.precision, architecture);
     for (const Precision precision : precisions) {
         for (const DeviceHeader& header : device_headers()) {
             request.headers.push_back(
