@@ -10,14 +10,15 @@ template <int Step, int Rows, int Columns>
 KILN_DEVICE void read_rows(const MatrixView& view, i64 rows, int first_row, int first_column,
                            float (&values)[Rows][Columns]) {
     const auto last = static_cast<int>(rows) - 1;
-    if (!view.is_short && view.col_stride == 1 && view.row_stride == Columns) {
+    if (!view.is_short && view.col_stride == 1 && view.row_stride >= 0 && view.row_stride <= 64) {
         // The usual case, with far less arithmetic.
         const float* first = static_cast<const float*>(view.data) + first_column;
 #pragma unroll
         for (int i = 0; i < Rows; ++i) {
             const int row = first_row + i * Step < last ? first_row + i * Step : last;
 #pragma unroll
-            for (int j = 0; j < Columns; ++j) values[i][j] = ptx::load_constant(first + row * Columns + j);
+            for (int j = 0; j < Columns; ++j)
+                values[i][j] = ptx::load_constant(first + row * static_cast<int>(view.row_stride) + j);
         }
     } else {
 #pragma unroll

@@ -25,18 +25,17 @@ public:
         float shares[Count];
     };
 
-    Cell<T, Part::kDims> cell;
-
-    KILN_DEVICE LevelRow(const TrainArgs& args, const GridLevel& level, int level_index, int first_feature, int index)
+    KILN_DEVICE LevelRow(const TrainArgs& args, int level_index, int first_feature, int index)
         : first_column_(level_index * Part::kFeatures + first_feature) {
         const typename Order::Row row(args, index);
-        T position[Part::kDims];
+        if constexpr (kSame<T, float>) {
+            read_rows<0>(args.input, args.rows, index, Part::kFirstInput, position_);
+        } else {
 #pragma unroll
-        for (int d = 0; d < Part::kDims; ++d) position[d] = row.input(Part::kFirstInput + d);
-        cell = Part::cell_at(level, position);
+            for (int d = 0; d < Part::kDims; ++d) position_[0][d] = row.input(Part::kFirstInput + d);
+        }
         visit_parts(Encoding{}, row, 0, typename Order::Gradient{args, index}, *this);
-#pragma unroll
-        for (T& value : values_) value = Part::is_active(level_index, row.max_level) ? value : T{};
+        is_active_ = Part::is_active(level_index, row.max_level);
         if constexpr (kIsStochastic) {
             const auto draw = static_cast<u64>(args.first_row + index + level_index * args.batch_rows);
             chance_ = static_cast<float>(random_at(draw) >> 9) * 0x1p-23F;
@@ -52,7 +51,13 @@ public:
     template <class Other, class Gradient>
     KILN_DEVICE void visit(Other /*part*/, int /*column*/, const Gradient& /*gradient*/) {}
 
+    /// Worked out on use, so that a row that is read ahead does not wait for its loads.
+    [[nodiscard]] KILN_DEVICE Cell<T, Part::kDims> cell_in(const GridLevel& level) const {
+        return Part::cell_at(level, position_[0]);
+    }
+
     [[nodiscard]] KILN_DEVICE Vertex vertex(const GridLevel& level, int edge, int end) const {
+        const auto cell = cell_in(level);
         T weight{end == 0 ? 1.0F : 0.0F};
         if constexpr (kIsStochastic) {
 #pragma unroll
@@ -63,28 +68,30 @@ public:
         }
         Vertex result{Part::template entry_at<true>(level, cell, edge, end), {}};
 #pragma unroll
-        for (int f = 0; f < Count; ++f) result.shares[f] = objective_of(weight * values_[f]);
+        for (int f = 0; f < Count; ++f) result.shares[f] = objective_of(weight * (is_active_ ? values_[f] : T{}));
         return result;
     }
 
     /// At least the sum of the magnitudes of any one feature's shares.
-    [[nodiscard]] KILN_DEVICE float bound() const {
+    [[nodiscard]] KILN_DEVICE float bound(const GridLevel& level) const {
         float sum = 0;
 #pragma unroll
         for (const T& value : values_) {
             sum += fabsf(objective_of(value));
             if constexpr (!kSame<T, float>) {
 #pragma unroll
-                for (const T& weight : cell.weight) sum += 2 * fabsf(value.value * weight.slope[0]);
+                for (const T& weight : cell_in(level).weight) sum += 2 * fabsf(value.value * weight.slope[0]);
             }
         }
-        return sum;
+        return is_active_ ? sum : 0.0F;
     }
 
 private:
+    T position_[1][Part::kDims];
     T values_[Count] = {};
     int first_column_;
     float chance_ = 0;
+    bool is_active_;
 };
 
 /// The sum of the bounds of a block's rows, always in the same order.
@@ -93,7 +100,7 @@ KILN_DEVICE float bound_of_run(const TrainArgs& args, const GridLevel& level, co
     float sum = 0;
 #pragma unroll 8
     for (int row = rows.first + static_cast<int>(threadIdx.x); row < rows.last; row += Threads) {
-        sum += Row(args, level, job.level, job.feature, row).bound();
+        sum += Row(args, job.level, job.feature, row).bound(level);
     }
     auto* of_warps = reinterpret_cast<float*>(ptx::shared_memory());
     sum = sum_over_warp(sum);

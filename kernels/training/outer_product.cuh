@@ -48,11 +48,16 @@ public:
             for (int i = 0; i < kBatch; ++i) {
                 const int record = (first + i) * record_pairs;
                 left[i].load(gradient + record, unit_in(units + record) * inverse, down);
-                if constexpr (BiasStride != 0) {
+            }
+            add_tiles(left, input + first * record_pairs, record_pairs, across);
+            if constexpr (BiasStride != 0) {
+                // Beside a warpgroup's products, which are still under way.
+#pragma unroll
+                for (int i = 0; i < kBatch; ++i) {
                     if ((first_tile + first + i) % BiasStride == 0) add_biases(left[i]);
                 }
             }
-            add_tiles(left, input + first * record_pairs, record_pairs, across);
+            if constexpr (ByWarpgroup) Wgmma<FloatPair>::finish(sums);
         }
     }
 
@@ -149,7 +154,6 @@ private:
                                                            Product::descriptor_of(input + i / Down * record_pairs));
             }
             ptx::wgmma_commit();
-            Product::finish(sums);
         } else {
             const u32 rows = ptx::base_address(input + 4 * lane_index());
 #pragma unroll

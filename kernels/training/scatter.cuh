@@ -21,9 +21,9 @@ struct LocalScatter {
         const FixedPoint format(bound);
 
         int index = rows.first + static_cast<int>(threadIdx.x);
-        for (Row next(args, level, job.level, job.feature, index); index < rows.last; index += Threads) {
+        for (Row next(args, job.level, job.feature, index); index < rows.last; index += Threads) {
             const Row row = next;
-            next = Row(args, level, job.level, job.feature, index + Threads);
+            next = Row(args, job.level, job.feature, index + Threads);
 #pragma unroll(Row::kEdges <= 8 ? 2 * Row::kEdges : 1)
             for (int corner = 0; corner < 2 * Row::kEdges; ++corner) {
                 const auto vertex = row.vertex(level, corner / 2, corner % 2);
@@ -60,8 +60,8 @@ struct Scatter {
         Sums<Table> sums(args, job);
         for (int index = rows.first + static_cast<int>(threadIdx.x) / kLanes; index < rows.last;
              index += Threads / kLanes) {
-            const Row row(args, level, job.level, feature, index);
-            const u32 leaders = Row::kIsStochastic ? kAllLanes : leaders_of<kLanes>(row.cell.origin);
+            const Row row(args, job.level, feature, index);
+            const u32 leaders = Row::kIsStochastic ? kAllLanes : leaders_of<kLanes>(row.cell_in(level).origin);
 #pragma unroll(Row::kEdges <= 8 ? Row::kEdges : 1)
             for (int edge = 0; edge < Row::kEdges; ++edge) {
                 auto vertex = row.vertex(level, edge, end);

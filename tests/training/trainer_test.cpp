@@ -277,11 +277,11 @@ TEST_SUITE("gpu") {
         const Engine engine = gpu_engine();
         const Config config = Config::parse(
             R"({"encoding": {"otype": "HashGrid", "n_levels": 16, "n_features_per_level": 8, "log2_hashmap_size": 22,
-                             "per_level_scale": 1.5},
+                             "per_level_scale": 1.55},
                 "network": {"n_neurons": 64, "n_hidden_layers": 2},
                 "loss": {"otype": "L2"}, "optimizer": {"learning_rate": 0.01, "epsilon": 1e-15}})",
             {.n_input_dims = 3, .n_output_dims = 1});
-        REQUIRE(config.n_params() > 350'000'000);
+        REQUIRE(config.n_params() > 365'000'000);
         // Noise, which only the finest levels, at the far end of the table, can learn.
         std::vector<float> noise(kRows);
         for (std::size_t i = 0; i < noise.size(); ++i) noise[i] = reference::Recipe{1}.signed_value(2, i);
