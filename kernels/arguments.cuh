@@ -40,7 +40,6 @@ constexpr int kBulkBarrierBytes = 128;
 constexpr int kBoundBytes = 128;  ///< A float for each warp.
 constexpr int kGradientSquare = 128;
 constexpr int kTapeRingBuffers = 3;
-constexpr int kLongTapeRingBuffers = 6;  ///< Beside wgmma.
 /// Each holds 32 rows of 16 bits, or 16 of 32, from both sides of a square, and their units.
 constexpr int kTapeRingBufferBytes = 2 * kGradientSquare * 64 + 32;
 

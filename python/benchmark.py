@@ -67,6 +67,29 @@ def passes(workload: dict[str, Any], rows: int, device: str) -> tuple[float, flo
     return microseconds(direct, device), microseconds(through_pytorch, device)
 
 
+class Idle(torch.autograd.Function):
+    """Launches nothing: what PyTorch itself takes for any Python function in a graph."""
+
+    @staticmethod
+    def forward(ctx: Any, params: Tensor) -> Tensor:
+        return torch.empty_like(params)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Tensor:
+        return torch.empty_like(dy)
+
+
+def framework_floor(device: str) -> float:
+    params = torch.zeros(16, device=device, requires_grad=True)
+    dy = torch.zeros_like(params)
+
+    def call() -> None:
+        params.grad = None
+        Idle.apply(params).backward(dy)  # type: ignore[no-untyped-call]
+
+    return microseconds(call, device)
+
+
 def eikonal_step(model: nn.Module, x: Tensor, autocast: bool = False) -> Callable[[], None]:
     """Distances, normals, a loss on both, its gradients and Adam."""
     parameters = list(model.parameters())
@@ -116,6 +139,7 @@ def main() -> None:
     for workload in workloads:
         direct, framework = passes(workload, options.rows, options.device)
         print(f"| {workload['name']} | {direct:.0f} | {framework:.0f} | {framework - direct:.0f} |", flush=True)
+    print(f"| An autograd function that does nothing | | {framework_floor(options.device):.0f} | |")
 
     for workload in workloads:
         if workload["name"] == "sdf":

@@ -49,15 +49,8 @@ public:
                 const int record = (first + i) * record_pairs;
                 left[i].load(gradient + record, unit_in(units + record) * inverse, down);
             }
+            if constexpr (BiasStride != 0) add_biases(left, first_tile + first);
             add_tiles(left, input + first * record_pairs, record_pairs, across);
-            if constexpr (BiasStride != 0) {
-                // Beside a warpgroup's products, which are still under way.
-#pragma unroll
-                for (int i = 0; i < kBatch; ++i) {
-                    if ((first_tile + first + i) % BiasStride == 0) add_biases(left[i]);
-                }
-            }
-            if constexpr (ByWarpgroup) Wgmma<FloatPair>::finish(sums);
         }
     }
 
@@ -132,11 +125,21 @@ private:
         }
     };
 
-    KILN_DEVICE void add_biases(const Left& left) {
-        const HalfPair ones[2] = {{kOnes.bits}, {kOnes.bits}};
+    /// Takes the mean of the tiles first, as products that wait for each other are slow.
+    template <int Batch>
+    KILN_DEVICE void add_biases(const Left (&left)[Batch], int first_tile) {
+        const HalfPair share = narrow(FloatPair{1.0F / Batch, 1.0F / Batch});
+        const HalfPair counts[2] = {narrow(FloatPair{Batch, Batch}), narrow(FloatPair{Batch, Batch})};
 #pragma unroll
         for (int block = 0; block < Down; ++block) {
-            MmaSync<FloatPair>::add_step(sums[block].pairs + 4 * Across, left.blocks[block].pairs, ones);
+            HalfPair mean[4] = {};
+#pragma unroll
+            for (int i = 0; i < 4 * Batch; ++i) {
+                if ((first_tile + i / 4) % BiasStride != 0) continue;
+                const HalfPair pair = left[i / 4].blocks[block].pairs[i % 4];
+                mean[i % 4] = Batch == 1 ? pair : ptx::multiply_add(pair, share, mean[i % 4]);
+            }
+            MmaSync<FloatPair>::add_step(sums[block].pairs + 4 * Across, mean, counts);
         }
     }
 
@@ -154,6 +157,7 @@ private:
                                                            Product::descriptor_of(input + i / Down * record_pairs));
             }
             ptx::wgmma_commit();
+            Product::finish(sums);
         } else {
             const u32 rows = ptx::base_address(input + 4 * lane_index());
 #pragma unroll
@@ -185,11 +189,13 @@ private:
         }
     };
 
-    KILN_DEVICE void add_biases(const Left& left) {
+    KILN_DEVICE void add_biases(const Left (&left)[1], int tile) {
+        if (tile % (BiasStride > 1 ? BiasStride : 1) != 0) return;
 #pragma unroll 2
         for (int row = 0; row < kTileRows; ++row) {
 #pragma unroll
-            for (int i = 0; i < 2 * Down; ++i) sums[i / 2].pairs[4 * Across + i % 2].low += left.at(row, i / 2, i % 2);
+            for (int i = 0; i < 2 * Down; ++i)
+                sums[i / 2].pairs[4 * Across + i % 2].low += left[0].at(row, i / 2, i % 2);
         }
     }
 

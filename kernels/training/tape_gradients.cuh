@@ -6,7 +6,7 @@
 namespace kiln::device {
 
 /// A block sums a square of one matrix over a run of rows, which pass through a ring in shared memory.
-template <int BiasStride, bool ByWarpgroup>
+template <int BiasStride>
 class TapeGradient {
 public:
     static constexpr int kThreads = 256;
@@ -25,18 +25,17 @@ public:
         const auto first = static_cast<int>(i64{rounds} * blockIdx.y / gridDim.y);
         const auto last = static_cast<int>(i64{rounds} * (blockIdx.y + 1) / gridDim.y);
         const int warp = warp_index();
-        const int down = ByWarpgroup ? warp : warp % 4 * 2;
-        const int across = ByWarpgroup ? 0 : warp / 4 * 4;
-        const bool is_idle = (ByWarpgroup ? down / 4 * 4 : down) >= blocks_down_ || across >= blocks_across_;
+        const int down = warp % 4 * 2;
+        const int across = warp / 4 * 4;
 
-        GradientPatch<ByWarpgroup ? 1 : 2, ByWarpgroup ? 8 : 4, BiasStride, ByWarpgroup> patch;
+        // Memory bounds this kernel, and wgmma only measured slower.
+        GradientPatch<2, 4, BiasStride, false> patch;
         for (int round = first; round < first + kBuffers - 1; ++round) fill(round, last);
         for (int round = first; round < last; ++round) {
             ptx::wait_for_copies<kBuffers - 2>();
-            if constexpr (ByWarpgroup) ptx::fence_proxy_async();
             __syncthreads();
             fill(round + kBuffers - 1, last);
-            if (is_idle) continue;
+            if (down >= blocks_down_ || across >= blocks_across_) continue;
             StoredPair* record = buffer(round);
             patch.template add<kTilesPerRound>(record + 2 * kSidePairs, record + 4 * down * kWarpSize,
                                                record + kSidePairs + 4 * across * kWarpSize, kRecordPairs,
@@ -48,7 +47,7 @@ public:
     }
 
 private:
-    static constexpr int kBuffers = ByWarpgroup ? kLongTapeRingBuffers : kTapeRingBuffers;
+    static constexpr int kBuffers = kTapeRingBuffers;
     static constexpr int kTilesPerRound = 4 / sizeof(Stored);
     static constexpr int kSidePairs = kSide / kColumnsPerSlot * kWarpSize;
     static constexpr int kPiecePairs = 16 / sizeof(StoredPair);
@@ -91,9 +90,9 @@ private:
 };
 
 /// Neighbouring blocks take the squares of the same rows, so that they share what they read through the cache.
-template <int BiasStride, bool ByWarpgroup, int Count>
+template <int BiasStride, int Count>
 KILN_DEVICE void run_tape_gradients(const TrainArgs& args, const TapedMatrix (&matrices)[Count]) {
-    constexpr int kSide = TapeGradient<BiasStride, ByWarpgroup>::kSide;
+    constexpr int kSide = TapeGradient<BiasStride>::kSide;
     auto square = static_cast<int>(blockIdx.x);
 #pragma unroll 1
     for (int layer = 0; layer < Count; ++layer) {
@@ -101,7 +100,7 @@ KILN_DEVICE void run_tape_gradients(const TrainArgs& args, const TapedMatrix (&m
         const int down = (matrix.outputs + kSide - 1) / kSide;
         const int squares = down * ((matrix.inputs + kSide - 1) / kSide);
         if (square < squares) {
-            TapeGradient<BiasStride, ByWarpgroup>(args, matrix, square % down * kSide, square / down * kSide).run();
+            TapeGradient<BiasStride>(args, matrix, square % down * kSide, square / down * kSide).run();
             return;
         }
         square -= squares;

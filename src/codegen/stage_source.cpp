@@ -143,8 +143,7 @@ private:
         }
         source_.declarations += "};\n";
         source_.includes.emplace_back("training/tape_gradients.cuh");
-        source_.body = fmt::format("    run_tape_gradients<{}, {}>(args, kMatrices);\n", network_.bias_stride(),
-                                   plan_.instruction == Instruction::wgmma);
+        source_.body = fmt::format("    run_tape_gradients<{}>(args, kMatrices);\n", network_.bias_stride());
     }
 
     void write_scatter(std::string_view work) {

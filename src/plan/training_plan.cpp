@@ -216,9 +216,7 @@ private:
                     .threads = 2 * kWarpgroup,
                     .blocks = 2,
                     .team = 2 * kStepDepth,
-                    .shared_bytes = (plan_.instruction == Instruction::wgmma ? device::kLongTapeRingBuffers
-                                                                             : device::kTapeRingBuffers) *
-                                    device::kTapeRingBufferBytes};
+                    .shared_bytes = device::kTapeRingBuffers * device::kTapeRingBufferBytes};
         for (const Layer& layer : spec_.layers)
             stage.parts += divide_up(layer.outputs, kSide) * divide_up(layer.inputs, kSide);
         plan_.stages.push_back(stage);

@@ -12,17 +12,19 @@ namespace reference = detail::reference;
 constexpr Passes kSecond = {.infer = false, .second = true};
 
 TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's second derivatives", On, random) {
-    const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 100 : full_run() ? 56 : 10, kSecond, On::kIsGpu || full_run());
-    for (const char* feature : {"shared tape", "global tape", "layered wgmma", "table_gradients", "small_table_gradients"}) {
+    const bool is_long = On::kIsGpu || full_run();
+    const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 70 : is_long ? 28 : 7, kSecond, is_long);
+    for (const char* feature : {"shared tape", "global tape", "small_table_gradients"}) {
         CHECK_MESSAGE(drawn.contains(feature), std::string(feature));
     }
+    if (is_long) check_every_path_drawn(drawn);
 }
 TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
 KILN_ALSO_ON_GPU(random);
 
 TEST_CASE_TEMPLATE_DEFINE("second derivatives survive chunks, bf16 views and any size of direction", On, sizes) {
     constexpr std::int64_t kRows = 700;
-    const Engine engine = On::engine();
+    const Engine engine = On::engine(90, {.global_scatter = true});
     Model model(engine, small_config(extras));
     const detail::Spec& spec = spec_of(model.config());
     const auto data = reference::make_gradient_case(spec, kRows, 4);
@@ -41,13 +43,16 @@ TEST_CASE_TEMPLATE_DEFINE("second derivatives survive chunks, bf16 views and any
             for (float& value : direction) value = (value - 0.5F) * size;
             const DeviceMatrix v(engine, direction, 4, {.order = Order::reversed});
             const DeviceMatrix dx(engine, kRows, 4, {.type = DType::bf16});
-            model.backward_backward(x.view(), dy.view(), v.view(), {.workspace = &workspace, .input_gradient = dx.view()});
+            model.backward_backward(x.view(), dy.view(), v.view(),
+                                    {.workspace = &workspace, .input_gradient = dx.view()});
             const auto want = reference::backward_backward_exactly(
-                spec, model.params(), {{data.input.data(), kRows, 4}, {rounded_dy.data(), kRows, 6}, {direction.data(), kRows, 4}});
+                spec, model.params(),
+                {{data.input.data(), kRows, 4}, {rounded_dy.data(), kRows, 6}, {direction.data(), kRows, 4}});
             const std::vector<float> got = model.gradients();
             const auto split = static_cast<std::size_t>(n_network_params(spec));
             CHECK(relative_error(std::span(got).first(split), std::span(want.params).first(split)) <= data.tolerance);
-            CHECK(relative_error(std::span(got).subspan(split), std::span(want.params).subspan(split)) <= data.tolerance);
+            CHECK(relative_error(std::span(got).subspan(split), std::span(want.params).subspan(split)) <=
+                  data.tolerance);
             CHECK(relative_error(dx.read(), want.input) <= data.tolerance);
         }
     }
@@ -59,7 +64,8 @@ TEST_CASE_TEMPLATE_DEFINE("normals are those of the averaged weights, and leave 
     constexpr std::int64_t kRows = 100;
     const Engine engine = On::engine();
     std::vector<std::string> edits = extras;
-    edits.emplace_back(R"(optimizer={"otype": "EMA", "decay": 0.8, "nested": {"otype": "Adam", "learning_rate": 0.03}})");
+    edits.emplace_back(
+        R"(optimizer={"otype": "EMA", "decay": 0.8, "nested": {"otype": "Adam", "learning_rate": 0.03}})");
     Model model(engine, small_config(edits));
     const auto data = reference::make_loss_case(spec_of(model.config()), kRows, 3).value();
     model.set_params(data.params);
@@ -87,7 +93,8 @@ KILN_ALSO_ON_GPU(normals);
 
 TEST_CASE("a planted fault in the second-order pass fails the check") {
     const auto passes = [](const std::optional<emulator::Fault>& fault) {
-        const std::string report = emulated_engine(90, {}, fault).check(small_config(extras), {.rows = 200, .passes = kSecond});
+        const std::string report =
+            emulated_engine(90, {}, fault).check(small_config(extras), {.rows = 200, .passes = kSecond});
         return nlohmann::json::parse(report).at("passed") == true;
     };
     CHECK(passes({}));

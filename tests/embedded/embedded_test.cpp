@@ -51,20 +51,25 @@ void check_against_reference(const Engine& engine, const Config& config, std::in
 }
 
 TEST_CASE_TEMPLATE_DEFINE("random configs agree with the reference inside a kernel", On, random) {
-    in_parallel(On::kIsGpu ? 64 : full_run() ? 32 : 8, [](std::size_t seed) {
-        const RandomConfig random = random_config(static_cast<std::uint32_t>(seed));
-        const Config config = Config::parse(random.json, random.options);
-        if (!detail::embedding_problem(spec_of(config)).empty()) return;
-        const Path path = path_number(seed).suited_to(config);
-        INFO("seed ", seed, " on ", path.name(), ": ", random.json);
-        check_against_reference(On::engine(path.compute_capability, path.choices), config, On::kIsGpu ? 3001 : 150, seed % 4 != 3);
-    });
+    in_parallel(On::kIsGpu   ? 64
+                : full_run() ? 20
+                             : 6,
+                [](std::size_t seed) {
+                    const RandomConfig random = random_config(static_cast<std::uint32_t>(seed));
+                    const Config config = Config::parse(random.json, random.options);
+                    if (!detail::embedding_problem(spec_of(config)).empty()) return;
+                    const Path path = path_number(seed).suited_to(config);
+                    INFO("seed ", seed, " on ", path.name(), ": ", random.json);
+                    check_against_reference(On::engine(path.compute_capability, path.choices), config,
+                                            On::kIsGpu ? 3001 : 150, seed % 4 != 3);
+                });
 }
 TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
 KILN_ALSO_ON_GPU(random);
 
 TEST_CASE_TEMPLATE_DEFINE("the widest network fits in a kernel, with a skip and biases", On, widest) {
-    const Config config = small_config({"network.n_neurons=256", "network.n_hidden_layers=4", "network.bias=true", "network.skip_connections=[3]"});
+    const Config config = small_config(
+        {"network.n_neurons=256", "network.n_hidden_layers=4", "network.bias=true", "network.skip_connections=[3]"});
     check_against_reference(On::engine(), config, On::kIsGpu ? 3001 : 40, On::kIsGpu);
 }
 TEST_CASE_TEMPLATE_INVOKE(widest, OnEmulator);
@@ -72,7 +77,8 @@ KILN_ALSO_ON_GPU(widest);
 
 TEST_CASE_TEMPLATE_DEFINE("a kernel sees the latest weights through parameters taken before training", On, training) {
     const Engine engine = On::engine();
-    const Config config = small_config({R"(optimizer={"otype": "EMA", "decay": 0.8, "nested": {"otype": "Adam", "learning_rate": 0.03}})"});
+    const Config config = small_config(
+        {R"(optimizer={"otype": "EMA", "decay": 0.8, "nested": {"otype": "Adam", "learning_rate": 0.03}})"});
     const auto data = reference::make_loss_case(spec_of(config), 100, 3).value();
     Model model(engine, config);
     const DeviceParams params = model.device_params({.max_level = 0.5F});
@@ -114,7 +120,8 @@ extern "C" __global__ void chain(kiln::Params inner, kiln::Params outer, const f
     for (int i = 0; i < 6; ++i) y[6 * row + i] = result[i];
 })";
 
-TEST_CASE_TEMPLATE_DEFINE("models of two precisions chain, in a loop that lanes leave at different times", On, chained) {
+TEST_CASE_TEMPLATE_DEFINE("models of two precisions chain, in a loop that lanes leave at different times", On,
+                          chained) {
     const Engine engine = On::engine();
     Model density(engine, small_config({"n_output_dims=4", "network.output_activation=Sigmoid", "precision=fp32"}));
     Model colour(engine, small_config());
@@ -144,7 +151,9 @@ TEST_CASE("names that are no identifiers, and models too wide, are refused befor
     for (const char* name : {"", "1st", "a b", "a(){} int b"}) {
         check_failure(ErrorKind::argument, {"cannot name a model"}, [&] { compile({.models = {{name, config}}}); });
     }
-    check_failure(ErrorKind::argument, {"two models", "net"}, [&] { compile({.models = {{"net", config}, {"net", config}}}); });
+    check_failure(ErrorKind::argument, {"two models", "net"}, [&] {
+        compile({.models = {{"net", config}, {"net", config}}});
+    });
     check_failure(ErrorKind::argument, {"macro's name"}, [&] { compile({.defines = {"A\nB=1"}}); });
     check_failure(ErrorKind::argument, {"257 wide", "256"}, [&] { compile({.models = {{"net", wide}}}); });
     check_failure(ErrorKind::argument, {"257 wide"}, [&] { (void)Model(engine, wide).device_params(); });

@@ -28,7 +28,11 @@ void check_limits(const Spec& spec) {
                 CHECK(stage.threads <= 1024);
             }
             for (const MatrixPlan& matrix : plan.matrices) CHECK(matrix.slab_depth >= 16);
-            CHECK(ScratchLayout(plan).preferred_bytes() <= std::size_t{256} << 20);
+            // With their tangents, one block of rows of the very widest networks needs more.
+            const ScratchLayout scratch(plan);
+            const bool is_least =
+                plan.operation == Operation::second_order && scratch.preferred_bytes() == scratch.least_bytes();
+            CHECK((scratch.preferred_bytes() <= std::size_t{256} << 20 || is_least));
         }
     }
 }

@@ -43,8 +43,10 @@ KILN_ALSO_ON_GPU(losses);
 TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's gradients", On, random) {
     const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 140 : full_run() ? 70 : 21, kTraining);
     check_every_path_drawn(drawn);
-    CHECK(drawn.contains("shared tape"));
-    CHECK(drawn.contains("global tape"));
+    for (const char* feature :
+         {"shared tape", "global tape", "gather", "small_table_gradients", "table_gradients", "settle_levels"}) {
+        CHECK_MESSAGE(drawn.contains(feature), std::string(feature));
+    }
 }
 TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
 KILN_ALSO_ON_GPU(random);

@@ -40,49 +40,62 @@ def _wanted(ctx: Any, count: int) -> Sequence[bool]:
 
 
 class _Forward(torch.autograd.Function):
+    """`params` only ties the results to the graph. The passes read `values`, a copy of it as the forward pass saw it."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, params: Tensor, runner: Runner) -> Tensor:
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(x, params)
-        ctx.runner = runner
-        ctx.ticket = ticket = object()
-        return runner.forward(x, params, ticket)
+        # Edits through `params.data` leave no trace, so only a copy will do. Made here, it costs no node.
+        values = params.clone()
+        ctx.save_for_backward(x, values)
+        ticket = object()
+        ctx.rest = params, ticket, runner
+        return runner.forward(x, values, ticket)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, ...]:
         if dy is None:
             return None, None, None
-        arguments = *ctx.saved_tensors, dy, _wanted(ctx, 2), ctx.ticket
+        x, values = ctx.saved_tensors
+        params, ticket, runner = ctx.rest
         if torch.is_grad_enabled():
-            return *_Backward.apply(*arguments, ctx.runner), None  # type: ignore[no-untyped-call]
-        return *ctx.runner.backward(*arguments), None
+            return *_Backward.apply(x, params, dy, values, _wanted(ctx, 2), ticket, runner), None  # type: ignore[no-untyped-call]
+        return *runner.backward(x, values, dy, _wanted(ctx, 2), ticket), None
 
 
 class _Backward(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, params: Tensor, dy: Tensor, wanted: Sequence[bool], ticket: object, runner: Runner
+        ctx: Any,
+        x: Tensor,
+        params: Tensor,
+        dy: Tensor,
+        values: Tensor,
+        wanted: Sequence[bool],
+        ticket: object,
+        runner: Runner,
     ) -> tuple[Tensor | None, ...]:
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(x, params, dy)
-        ctx.runner, ctx.ticket = runner, ticket
-        return runner.backward(x, params, dy, wanted, ticket)
+        ctx.save_for_backward(x, values, dy)
+        ctx.rest = params, ticket, runner
+        return runner.backward(x, values, dy, wanted, ticket)
 
     @staticmethod
     def backward(ctx: Any, direction: Tensor | None, by_dparams: Tensor | None) -> tuple[Tensor | None, ...]:
         if by_dparams is not None:
             refuse_parameter_cotangent()
         if direction is None:
-            return (None,) * 6
-        arguments = *ctx.saved_tensors, direction, _wanted(ctx, 3), ctx.ticket
-        return *_BackwardBackward.apply(ctx.runner, *arguments), None, None, None  # type: ignore[no-untyped-call]
+            return (None,) * 7
+        params, ticket, runner = ctx.rest
+        arguments = *ctx.saved_tensors, direction, _wanted(ctx, 3), ticket
+        return *_BackwardBackward.apply(runner, params, *arguments), *(None,) * 4  # type: ignore[no-untyped-call]
 
 
 class _BackwardBackward(torch.autograd.Function):
     """A function only so that its results stay in the graph, where differentiating them fails instead of giving 0."""
 
     @staticmethod
-    def forward(ctx: Any, runner: Runner, *arguments: Any) -> tuple[Tensor | None, ...]:
+    def forward(ctx: Any, runner: Runner, params: Tensor, *arguments: Any) -> tuple[Tensor | None, ...]:
         return runner.backward_backward(*arguments)
 
     @staticmethod
@@ -91,8 +104,9 @@ class _BackwardBackward(torch.autograd.Function):
 
 
 def evaluate(x: Tensor, params: Tensor, native: NativeModule) -> Tensor:
-    # Edits through `params.data` leave no trace, so only a copy lets backward see what its own forward saw.
-    is_recorded = torch.is_grad_enabled() and (params.requires_grad or x.requires_grad)
-    params = dense_floats(params, copy=is_recorded)
-    y: Tensor = _Forward.apply(x, params, native.runner(params))  # type: ignore[no-untyped-call]
+    params = dense_floats(params)
+    runner = native.runner(params)
+    if not (torch.is_grad_enabled() and (params.requires_grad or x.requires_grad)):
+        return runner.forward(x, params)
+    y: Tensor = _Forward.apply(x, params, runner)  # type: ignore[no-untyped-call]
     return y

@@ -108,10 +108,10 @@ class Runner:
         return stream
 
 
-def dense_floats(params: Tensor, copy: bool = False) -> Tensor:
+def dense_floats(params: Tensor) -> Tensor:
     """`params` as kiln reads them: float32, contiguous and aligned."""
     if params.dtype is not torch.float32:
         return params.float().contiguous()
-    if copy or not params.is_contiguous() or params.data_ptr() % 16:
+    if not params.is_contiguous() or params.data_ptr() % 16:
         return params.clone(memory_format=torch.contiguous_format)
     return params

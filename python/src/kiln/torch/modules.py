@@ -1,5 +1,6 @@
 """The modules, with the arguments and attributes of tiny-cuda-nn's."""
 
+import json
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -42,7 +43,8 @@ class Module(torch.nn.Module):
 
     def __init__(self, config: Config, seed: int = 1337, *, device: Device = None) -> None:
         super().__init__()
-        self._config_text = config._native.json()
+        # On one line, as Inductor copies an operator's arguments into a comment.
+        self._config_text = json.dumps(config.to_dict())
         self.native_tcnn_module = NativeModule(self._config_text)
         if self.config.n_output_dims != config.n_output_dims:
             raise ValueError("a module cannot hold an encoding that was padded with an alignment; use kiln.Model")
