@@ -33,7 +33,8 @@ GridSize grid_size(const Spec& spec, const Stage& stage, std::int64_t most_block
                     std::max<std::int64_t>(1, std::min(most_blocks / stage.parts, covered_rows / kLeastRows))};
         }
         case StageKind::gather:
-        case StageKind::local_scatter: return {quickest_slices(jobs, most_blocks, rows, 8192), jobs};
+        case StageKind::local_scatter:
+            return {quickest_slices(jobs, most_blocks, rows, std::int64_t{8} * stage.threads), jobs};
         // A level fills the GPU, so that few tables are in the cache at once.
         case StageKind::scatter:
             return {std::min(divide_up<std::int64_t>(rows, stage.threads), most_blocks / 2 + 1), jobs};

@@ -84,6 +84,8 @@ void add_scatter_stages(Plan& plan, const Spec& spec, const PlanChoices& choices
         }
         ++job.grid;
     }
+    // Several small blocks can share a multiprocessor, and have less to clear and to add up.
+    if (local.shared_bytes <= 24 * 1024) local.threads = kWholeBlock / 4;
     if (spec.deterministic) {
         plan.ledger_levels = job.number;
         plan.ledger_words = job.first_word;

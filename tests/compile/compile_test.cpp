@@ -16,7 +16,8 @@ using detail::jit::Binary;
 enum class Build { release, debug, line_info };
 
 /// These tests are about the compiler at hand, so each has a cache of its own.
-std::shared_ptr<detail::EngineState> engine_state(const detail::PlanChoices& choices = {}, Build kind = Build::release) {
+std::shared_ptr<detail::EngineState> engine_state(const detail::PlanChoices& choices = {},
+                                                  Build kind = Build::release) {
     static const EngineOptions kOptions = [] {
         EngineOptions options = test_options();
         options.cache_dir /= detail::jit::Compiler({.cache_dir = options.cache_dir}).status({}).nvrtc_version;
@@ -93,7 +94,8 @@ TEST_CASE("debug and line-info builds compile for every workload") {
         const Config config = Config::parse(workloads[number / 2].at("config").dump());
         const auto engine = engine_state({}, number % 2 == 0 ? Build::debug : Build::line_info);
         const TargetOptions target{.arch = "sm_90", .passes = {.train = number < 2 || (full_run() && is_newest)}};
-        for (const Binary& binary : build(*engine, config, target)) CHECK(binary.image.find(".debug_line") != std::string::npos);
+        for (const Binary& binary : build(*engine, config, target))
+            CHECK(binary.image.find(".debug_line") != std::string::npos);
     });
 }
 
@@ -102,9 +104,12 @@ TEST_CASE("a user's kernel compiles with models for every architecture, and need
     in_parallel(names.size(), [&](std::size_t i) {
         INFO(names[i]);
         const auto engine = engine_state();
-        const Config config = small_config({i % 3 == 0 ? "precision=fp16" : i % 3 == 1 ? "precision=bf16" : "precision=fp32"});
+        const Config config = small_config({i % 3 == 0   ? "precision=fp16"
+                                            : i % 3 == 1 ? "precision=bf16"
+                                                         : "precision=fp32"});
         const TargetOptions target{.arch = names[i]};
-        const auto request = engine->units().request(kCallEachRow, call_options(config, i % 2 == 0), engine->architecture(target));
+        const auto request =
+            engine->units().request(kCallEachRow, call_options(config, i % 2 == 0), engine->architecture(target));
         const Binary binary = engine->build(request, target, true);
         CHECK(binary.kernels.at(0).static_shared_bytes == 0);
         CHECK_MESSAGE(binary.log.find("warning") == std::string::npos, binary.log);
@@ -113,7 +118,9 @@ TEST_CASE("a user's kernel compiles with models for every architecture, and need
 
 TEST_CASE("a user's kernel gets the defines, mixes precisions, and has errors on its own lines") {
     const auto engine = detail::Access::wrap<Engine>(engine_state());
-    constexpr std::string_view kSource = "\xEF\xBB\xBF" R"(#include "tile.cuh"
+    constexpr std::string_view kSource =
+        "\xEF\xBB\xBF"
+        R"(#include "tile.cuh"
 static_assert(TCNN_HALF_PRECISION == WANTED && TCNN_MIN_GPU_ARCH == 86 && kMine == 5);
 extern "C" __global__ void both(kiln::Params p, kiln::Params q, float* y) {
     *y = first(p, kiln::vec<4>{*y})[0] + second(q, kiln::vec<4>{*y})[0];
@@ -134,9 +141,8 @@ extern "C" __global__ void both(kiln::Params p, kiln::Params q, float* y) {
 }
 
 TEST_CASE("bf16 is refused on sm_75") {
-    check_failure(ErrorKind::unavailable, {"bf16", "sm_80", "sm_75"}, [] {
-        build(*engine_state(), small_config({"precision=bf16"}), {.arch = "sm_75"});
-    });
+    check_failure(ErrorKind::unavailable, {"bf16", "sm_80", "sm_75"},
+                  [] { build(*engine_state(), small_config({"precision=bf16"}), {.arch = "sm_75"}); });
 }
 
 TEST_CASE("the headers refuse to compile without their defines") {

@@ -30,9 +30,11 @@ TEST_CASE("a deterministic model has the same bits after 1000 steps" * doctest::
     constexpr std::int64_t kRows = 50000;
     (void)gpu_engine();
     const auto workloads = nlohmann::json::parse(std::ifstream("bench/workloads.json"));
-    std::vector<Config> configs = {small_config(extras), small_config({"deterministic=true", "precision=fp32"}),
-                                   small_config({"deterministic=true", "network.n_neurons=300", "optimizer.otype=Novograd"})};
-    for (const auto& workload : workloads) configs.push_back(Config::parse(workload.at("config").dump(), {.overrides = {"deterministic=true"}}));
+    std::vector<Config> configs = {
+        small_config(extras), small_config({"deterministic=true", "precision=fp32"}),
+        small_config({"deterministic=true", "network.n_neurons=300", "optimizer.otype=Novograd"})};
+    for (const auto& workload : workloads)
+        configs.push_back(Config::parse(workload.at("config").dump(), {.overrides = {"deterministic=true"}}));
     in_parallel(configs.size(), [&](std::size_t i) {
         INFO(configs[i].json());
         CHECK((trained_params(configs[i], kRows, 1000) == trained_params(configs[i], kRows, 1000)));
@@ -46,14 +48,20 @@ TEST_CASE_TEMPLATE_DEFINE("rows in one cell, and a row that is not finite, reach
     for (int way = 0; way < 4; ++way) {
         CAPTURE(way);
         const Engine engine = On::engine(90, {.global_scatter = way % 2 == 1});
-        Model model(engine, Config::parse(R"({"encoding": {"otype": "HashGrid", "n_levels": 5, "log2_hashmap_size": 9, "base_resolution": 3}})",
-                                          {.n_input_dims = 3, .parts = Parts::encoding, .overrides = {way < 2 ? "deterministic=false" : "deterministic=true"}}));
+        Model model(
+            engine,
+            Config::parse(
+                R"({"encoding": {"otype": "HashGrid", "n_levels": 5, "log2_hashmap_size": 9, "base_resolution": 3}})",
+                {.n_input_dims = 3,
+                 .parts = Parts::encoding,
+                 .overrides = {way < 2 ? "deterministic=false" : "deterministic=true"}}));
         const detail::Spec& spec = spec_of(model.config());
         auto data = detail::reference::make_gradient_case(spec, kRows, 8);
         for (std::size_t i = 3; i < data.input.size(); ++i) {
             if (i / 3 % 21 != 0) data.input[i] = data.input[i - 3] + 0.004F;
         }
-        const auto want = detail::reference::backward_exactly(spec, data.params, {{data.input.data(), kRows, 3}, {data.output_gradient.data(), kRows, 10}});
+        const auto want = detail::reference::backward_exactly(
+            spec, data.params, {{data.input.data(), kRows, 3}, {data.output_gradient.data(), kRows, 10}});
         const DeviceMatrix x(engine, data.input, 3);
         for (const Gradients mode : {Gradients::overwrite, Gradients::accumulate}) {
             model.backward(x.view(), DeviceMatrix(engine, data.output_gradient, 10).view(), {.gradients = mode});

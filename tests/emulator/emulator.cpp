@@ -43,7 +43,9 @@ detail::jit::Header with_stand_in(detail::jit::Header header) {
 
 /// The request as the host compiler gets it: stand-ins for ptx/, and an export for each entry.
 Request for_host(const Request& request, std::span<const std::string> entries, const std::optional<Fault>& fault) {
-    Request unit{.name = "unit.cpp", .source = fmt::format("// {}\n#include \"builtins.hpp\"\n", kCommand), .arch = request.arch};
+    Request unit{.name = "unit.cpp",
+                 .source = fmt::format("// {}\n#include \"builtins.hpp\"\n", kCommand),
+                 .arch = request.arch};
     for (std::string define : request.defines) {
         const std::size_t equals = define.find('=');
         unit.source +=

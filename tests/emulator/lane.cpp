@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <cstring>
-#include <deque>
 #include <limits>
 
 namespace kiln::emulator {
@@ -51,7 +50,7 @@ public:
     void commit() { committed_.push_back(std::exchange(open_, {})); }
 
     void wait(int pending, const auto& perform) {
-        for (; std::ssize(committed_) > pending; committed_.pop_front()) {
+        for (; std::ssize(committed_) > pending; committed_.erase(committed_.begin())) {
             for (const Work& work : committed_.front()) perform(work);
         }
     }
@@ -60,7 +59,7 @@ public:
 
 private:
     std::vector<Work> open_;
-    std::deque<std::vector<Work>> committed_;
+    std::vector<std::vector<Work>> committed_;
 };
 
 class Lane final : public Fiber {

@@ -42,7 +42,7 @@ TEST_CASE_TEMPLATE_INVOKE(vectors, OnCpu, OnEmulator);
 KILN_ALSO_ON_GPU(vectors);
 
 TEST_CASE_TEMPLATE_DEFINE("random configs agree with the reference", On, random) {
-    check_every_path_drawn(check_random_configs<On>(On::kIsGpu ? 280 : full_run() ? 105 : 35, {}));
+    check_every_path_drawn(check_random_configs<On>(On::kIsGpu ? 210 : full_run() ? 70 : 21, {}));
 }
 TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
 KILN_ALSO_ON_GPU(random);

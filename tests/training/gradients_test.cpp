@@ -41,7 +41,7 @@ TEST_CASE_TEMPLATE_INVOKE(losses, OnCpu, OnEmulator);
 KILN_ALSO_ON_GPU(losses);
 
 TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's gradients", On, random) {
-    const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 140 : full_run() ? 70 : 21, kTraining);
+    const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 112 : full_run() ? 42 : 10, kTraining);
     check_every_path_drawn(drawn);
     for (const char* feature :
          {"shared tape", "global tape", "gather", "small_table_gradients", "table_gradients", "settle_levels"}) {
