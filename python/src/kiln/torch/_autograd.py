@@ -40,7 +40,7 @@ def _wanted(ctx: Any, count: int) -> Sequence[bool]:
 
 
 class _Forward(torch.autograd.Function):
-    """`params` only ties the results to the graph. The passes read `values`, a copy of it as the forward pass saw it."""
+    """`params` only ties the results to the graph. The passes read `values`, its copy from the forward pass."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, params: Tensor, runner: Runner) -> Tensor:
