@@ -22,12 +22,12 @@ struct TapedMatrix {
 
 /// One warp's patch of the gradient, `Down` by `Across` blocks of 16 x 16, summed over tiles in shared memory.
 ///
-/// Unless `BiasStride` is 0, eight more columns sum the gradient of every `BiasStride`-th tile, for the biases.
+/// Unless `BiasStride` is 0, one more pair holds this lane's share of two biases, from every `BiasStride`-th tile.
 /// `ByWarpgroup` means that four warps add together, each with other outputs but all with the same inputs.
 template <int Down, int Across, int BiasStride, bool ByWarpgroup>
 class GradientPatch {
 public:
-    using Sums = Tile<FloatPair, 16 * Across + (BiasStride != 0 ? 8 : 0)>;
+    using Sums = Tile<FloatPair, 16 * Across + (BiasStride != 0 ? 4 : 0)>;
 
     Sums sums[Down] = {};
 
@@ -84,13 +84,18 @@ public:
                     if (input + 1 < matrix.inputs) atomicAdd(target + 1, pair.high);
                 }
             }
+            if constexpr (BiasStride != 0) {
 #pragma unroll
-            for (int i = 4 * Across; i < Sums::kPairs; ++i) {
-                const int output = first_output + 16 * block + sums[block].row_of(i);
-                if (output >= matrix.outputs || first_input != 0 || lane_index() % 4 != 0) continue;
-                const float sum = sums[block].pairs[i].low * args.weight;
-                tame = tame && is_tame(sum);
-                atomicAdd(gradients + matrix.first_bias + output, sum);
+                for (int half = 0; half < 2; ++half) {
+                    const FloatPair shares = sums[block].pairs[4 * Across];
+                    float sum = (half == 0 ? shares.low : shares.high) * args.weight;
+                    sum += from_lane(sum, lane_index() ^ 1);
+                    sum += from_lane(sum, lane_index() ^ 2);
+                    const int output = first_output + 16 * block + Sums::row_of(half);
+                    if (output >= matrix.outputs || first_input != 0 || lane_index() % 4 != 0) continue;
+                    tame = tame && is_tame(sum);
+                    atomicAdd(gradients + matrix.first_bias + output, sum);
+                }
             }
         }
         if (!tame) note_non_finite(args);
@@ -125,21 +130,22 @@ private:
         }
     };
 
-    /// Takes the mean of the tiles first, as products that wait for each other are slow.
+    /// A mean of a few values cannot overflow 16 bits, and spares most of the widening.
     template <int Batch>
     KILN_DEVICE void add_biases(const Left (&left)[Batch], int first_tile) {
-        const HalfPair share = narrow(FloatPair{1.0F / Batch, 1.0F / Batch});
-        const HalfPair counts[2] = {narrow(FloatPair{Batch, Batch}), narrow(FloatPair{Batch, Batch})};
+        constexpr float kTerms = 2 * Batch;
+        const HalfPair share = narrow(FloatPair{1 / kTerms, 1 / kTerms});
 #pragma unroll
         for (int block = 0; block < Down; ++block) {
-            HalfPair mean[4] = {};
+            HalfPair means[2] = {};
 #pragma unroll
             for (int i = 0; i < 4 * Batch; ++i) {
                 if ((first_tile + i / 4) % BiasStride != 0) continue;
-                const HalfPair pair = left[i / 4].blocks[block].pairs[i % 4];
-                mean[i % 4] = Batch == 1 ? pair : ptx::multiply_add(pair, share, mean[i % 4]);
+                means[i % 2] = ptx::multiply_add(left[i / 4].blocks[block].pairs[i % 4], share, means[i % 2]);
             }
-            MmaSync<FloatPair>::add_step(sums[block].pairs + 4 * Across, mean, counts);
+            FloatPair& sum = sums[block].pairs[4 * Across];
+            sum = {fmaf(widen(means[0]).low + widen(means[0]).high, kTerms, sum.low),
+                   fmaf(widen(means[1]).low + widen(means[1]).high, kTerms, sum.high)};
         }
     }
 
@@ -192,10 +198,12 @@ private:
     KILN_DEVICE void add_biases(const Left (&left)[1], int tile) {
         if (tile % (BiasStride > 1 ? BiasStride : 1) != 0) return;
 #pragma unroll 2
-        for (int row = 0; row < kTileRows; ++row) {
+        for (int row = lane_index() % 4; row < kTileRows; row += 4) {
 #pragma unroll
-            for (int i = 0; i < 2 * Down; ++i)
-                sums[i / 2].pairs[4 * Across + i % 2].low += left[0].at(row, i / 2, i % 2);
+            for (int block = 0; block < Down; ++block) {
+                FloatPair& sum = sums[block].pairs[4 * Across];
+                sum = plus(sum, FloatPair{left[0].at(row, block, 0), left[0].at(row, block, 1)});
+            }
         }
     }
 

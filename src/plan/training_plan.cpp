@@ -139,7 +139,7 @@ private:
         for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) {
             const PatchPlan patch = plan_.taped[layer].patch =
                 smallest_patch(spec_.layers[layer], warps, plan_.instruction);
-            const int patch_sums = patch.down * (8 * patch.across + (spec_.layers[layer].bias ? 4 : 0));
+            const int patch_sums = patch.down * (8 * patch.across + (spec_.layers[layer].bias ? 2 : 0));
             sums += patch_sums + 1;
             if (patch.crew_down * patch.crew_across < warps)
                 pool_bytes = std::max(pool_bytes, patch_sums * 4 * threads);
