@@ -138,9 +138,10 @@ struct PackPiece {
 };
 
 /// It lies in device memory and is rewritten as passes are prepared, so graphs captured before that stay right.
-struct PackList {
-    const PackJob* jobs = nullptr;
-    const PackPiece* pieces = nullptr;
+/// One access moves it whole.
+struct alignas(16) PackList {
+    const PackJob* jobs = nullptr;  ///< The pieces follow them.
+    int n_jobs = 0;
     int n_pieces = 0;
 };
 

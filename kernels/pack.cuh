@@ -48,9 +48,9 @@ KILN_DEVICE void pack_flat(const PackJob& job, const float* source, i64 first) {
 }
 
 KILN_DEVICE void run_pack(const PackArgs& args) {
-    const PackList list = *args.list;
+    const PackList list = ptx::load_constant(args.list);
     for (u32 number = blockIdx.x; number < static_cast<u32>(list.n_pieces); number += gridDim.x) {
-        const PackPiece piece = list.pieces[number];
+        const PackPiece piece = reinterpret_cast<const PackPiece*>(list.jobs + list.n_jobs)[number];
         const PackJob job = list.jobs[piece.job];
         const float* source = (job.vector != nullptr ? job.vector : args.params) + job.first;
         const int index = piece.number * kPackPiece + static_cast<int>(threadIdx.x);

@@ -159,7 +159,7 @@ stage_package() {
 
 # Runs a command on the project's files with the given endings.
 on_files() {
-    find .ci examples include kernels python src tests tools -type f -regextype posix-extended -regex ".*($1)" -print0 |
+    find .ci bench examples include kernels python src tests tools -type f -regextype posix-extended -regex ".*($1)" -print0 |
         xargs -0 "${@:2}"
 }
 

@@ -11,7 +11,8 @@ struct BoundLevel {
     template <class Table>
     static KILN_DEVICE void run(const TrainArgs& args, const LevelJob& job) {
         using Row = LevelRow<Order, Encoding, Table, Table::kShape.features>;
-        const float bound = bound_of_run<Threads, Row>(args, Table::level(job.level), job, RowRun<Threads>(args.rows));
+        const float bound =
+            bound_of_run<Threads, Row, true>(args, Table::level(job.level), job, RowRun<Threads>(args.rows));
         if (threadIdx.x == 0) args.ledger.bounds[job.number * kBoundSlices + blockIdx.x] = bound;
     }
 };

@@ -86,6 +86,11 @@ public:
         return is_active_ ? sum : 0.0F;
     }
 
+    /// 0, or NaN if the shares are NaN because of the position. Fixed point would lose that.
+    [[nodiscard]] KILN_DEVICE float poison(const GridLevel& level) const {
+        return vertex(level, 0, 0).shares[0] * 0;
+    }
+
 private:
     T position_[1][Part::kDims];
     T values_[Count] = {};
@@ -95,12 +100,14 @@ private:
 };
 
 /// The sum of the bounds of a block's rows, always in the same order.
-template <int Threads, class Row, class Run>
+template <int Threads, class Row, bool WithPoison, class Run>
 KILN_DEVICE float bound_of_run(const TrainArgs& args, const GridLevel& level, const LevelJob& job, const Run& rows) {
     float sum = 0;
 #pragma unroll 8
     for (int row = rows.first + static_cast<int>(threadIdx.x); row < rows.last; row += Threads) {
-        sum += Row(args, job.level, job.feature, row).bound(level);
+        const Row values(args, job.level, job.feature, row);
+        sum += values.bound(level);
+        if constexpr (WithPoison) sum += values.poison(level);
     }
     auto* of_warps = reinterpret_cast<float*>(ptx::shared_memory());
     sum = sum_over_warp(sum);

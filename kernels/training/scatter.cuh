@@ -16,14 +16,16 @@ struct LocalScatter {
         const RowRun<Threads> rows(args.rows);
         auto* local = reinterpret_cast<FixedPoint::Word*>(ptx::shared_memory() + kBoundBytes);
         for (u32 entry = threadIdx.x; entry < level.size; entry += Threads) local[entry] = 0;
-        const float bound = bound_of_run<Threads, Row>(args, level, job, rows);
+        const float bound = bound_of_run<Threads, Row, false>(args, level, job, rows);
         if (bound == 0) return;
         const FixedPoint format(bound);
 
+        float poison[1] = {};
         int index = rows.first + static_cast<int>(threadIdx.x);
         for (Row next(args, job.level, job.feature, index); index < rows.last; index += Threads) {
             const Row row = next;
             next = Row(args, job.level, job.feature, index + Threads);
+            poison[0] += row.poison(level);
 #pragma unroll(Row::kEdges <= 8 ? 2 * Row::kEdges : 1)
             for (int corner = 0; corner < 2 * Row::kEdges; ++corner) {
                 const auto vertex = row.vertex(level, corner / 2, corner % 2);
@@ -37,6 +39,7 @@ struct LocalScatter {
             const float sum[1] = {format.to_float(local[entry])};
             sums.add(entry, job.feature, sum);
         }
+        sums.add(0, job.feature, poison);
         sums.finish();
     }
 };

@@ -183,7 +183,7 @@ struct TangentSink {
     KILN_DEVICE void put(int column, Dual<1> feature) {
         place[column * stride] = feature.value;
         place[column * stride + kTileRows] = feature.slope[0];
-        largest = fmaxf(largest, fabsf(feature.slope[0]));
+        largest = fmaxf(largest, finite_magnitude(feature.slope[0]));
     }
 };
 
@@ -199,7 +199,7 @@ KILN_DEVICE void run_encode_tangents(const TrainArgs& args) {
         if constexpr (OntoTape) {
             // Features that hardly move, as in a new grid, must not blow the direction up.
 #pragma unroll 1
-            for (int i = 0; i < Inputs; ++i) sink.largest = fmaxf(sink.largest, fabsf(row.speed(i)) / 16);
+            for (int i = 0; i < Inputs; ++i) sink.largest = fmaxf(sink.largest, finite_magnitude(row.speed(i)) / 16);
             const float unit = unit_of(8 * sink.largest);
             args.tangent_units[index] = unit;
             __syncwarp();

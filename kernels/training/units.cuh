@@ -32,14 +32,18 @@ KILN_DEVICE float unit_for(float largest_in_lane) {
     return unit_of(largest);
 }
 
+/// NaN for infinity, and so ignored by fmaxf.
+KILN_DEVICE float finite_magnitude(float value) {
+    return fmaf(value, 0, fabsf(value));
+}
+
 /// Leaves out what is not finite, which would otherwise flush the gradients of the other rows to 0.
 template <int Columns>
 KILN_DEVICE float largest_of(const Tile<FloatPair, Columns>& tile) {
     float largest = 0;
 #pragma unroll
     for (const FloatPair& pair : tile.pairs) {
-        // Adding x * 0 turns infinity into NaN, which fmaxf ignores.
-        largest = fmaxf(largest, fmaxf(fmaf(pair.low, 0, fabsf(pair.low)), fmaf(pair.high, 0, fabsf(pair.high))));
+        largest = fmaxf(largest, fmaxf(finite_magnitude(pair.low), finite_magnitude(pair.high)));
     }
     return largest;
 }

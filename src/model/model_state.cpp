@@ -55,13 +55,25 @@ ModelState::Pass& ModelState::prepared(Operation operation, Stream stream) {
     }
     if (pass.plan.is_training() && !spare_record_) spare_record_.emplace(engine, sizeof(device::StepRecord));
     if (operation == Operation::training) (void)unit_gradient(0, 0, stream);
-    if (!copies_) copies_.emplace(backend, spec, pass_of(Operation::inference).plan);
-    engine.synchronize({stream});  // Its earlier work may be reading the lists of what to copy.
-    copies_->add(pass.plan);
-    copies_->refresh_all(*packer, params.data(), false, stream);
+    const bool is_first = any_program() == nullptr;
+    {
+        const std::lock_guard changing(copies_mutex_);
+        if (is_first) copies_.emplace(backend, spec, pass_of(Operation::inference).plan);
+        if (operation != Operation::inference) copies_->add(pass.plan);
+    }
+    if (is_first) {
+        copies_->refresh_all(*packer, params.data(), false, stream);
+    } else if (operation != Operation::inference) {
+        copies_->refresh_newest(*packer, params.data(), stream);
+    }
     engine.synchronize({stream});  // The next call may come on another stream.
     pass.is_prepared.store(true, std::memory_order_release);
     return pass;
+}
+
+WorkingCopies::Copy ModelState::copy_of(Operation operation, bool averaged) {
+    const std::lock_guard lock(copies_mutex_);
+    return copies_->of(operation, averaged);
 }
 
 const Program* ModelState::any_program() const {
@@ -96,7 +108,7 @@ std::size_t ModelState::workspace_bytes(const Passes& passes) const {
 void ModelState::run(Operation operation, bool averaged, Call call, const Workspace* workspace) {
     Pass& pass = prepared(operation, call.stream);
     const Program& program = *pass.program;
-    const WorkingCopies::Copy copy = copies_->of(operation, averaged);
+    const WorkingCopies::Copy copy = copy_of(operation, averaged);
     call.common.weights = copy.matrices;
     call.common.tables = copy.tables;
     if (pass.plan.is_training() && call.common.record == nullptr)
@@ -115,7 +127,7 @@ void ModelState::run(Operation operation, bool averaged, Call call, const Worksp
 
 device::EmbeddedArgs ModelState::embedded_args(Stream stream) {
     prepared(Operation::embedded, stream);
-    const WorkingCopies::Copy copy = copies_->of(Operation::embedded, true);
+    const WorkingCopies::Copy copy = copy_of(Operation::embedded, true);
     return {copy.matrices, copy.tables, embedded_layout_};
 }
 
@@ -162,7 +174,10 @@ const DeviceFloats& ModelState::start_averaging(Stream stream) {
     if (averages_) return *averages_;
     if (processor != nullptr) prepared(Operation::training, stream);
     DeviceFloats averages(backend, spec.n_params);
-    if (processor != nullptr) copies_->add_averages(averages.data());
+    if (processor != nullptr) {
+        const std::lock_guard changing(copies_mutex_);
+        copies_->add_averages(averages.data());
+    }
     averages_ = std::move(averages);
     refresh(stream, false);
     engine.synchronize({stream});

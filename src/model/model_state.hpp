@@ -70,10 +70,12 @@ private:
 
     Pass& pass_of(Operation operation) { return passes_[static_cast<std::size_t>(operation)]; }
     Pass& prepared(Operation operation, Stream stream);
+    [[nodiscard]] WorkingCopies::Copy copy_of(Operation operation, bool averaged);
     [[nodiscard]] const Program* any_program() const;
     [[nodiscard]] std::optional<Workspace> new_workspace(const Pass& pass, Stream stream) const;
 
     std::recursive_mutex preparing_;
+    std::mutex copies_mutex_;  ///< One thread may prepare a pass while others run another.
     std::array<Pass, kOperations> passes_;
     std::uint64_t embedded_layout_ = 0;
     std::optional<WorkingCopies> copies_;

@@ -17,17 +17,16 @@ WorkingCopies::WorkingCopies(const Backend& backend, const Spec& spec, const Pla
 
 void WorkingCopies::add(const Plan& plan) {
     const auto index = static_cast<std::size_t>(plan.operation);
-    if (matrices_[index].plan != nullptr) return;
     WorkingCopies grown = *this;
     grown.matrices_[index] = {&plan, {!plan.is_training(), allocate(plan.matrix_elements)}};
-    become(std::move(grown));
+    become(std::move(grown), &plan);
 }
 
 void WorkingCopies::add_averages(float* averages) {
     WorkingCopies grown = *this;
     grown.averages_ = averages;
     grown.tables_.second = allocate(table_offsets(*spec_).back());
-    become(std::move(grown));
+    become(std::move(grown), nullptr);
 }
 
 WorkingCopies::Copy WorkingCopies::of(Operation operation, bool averaged) const {
@@ -45,6 +44,10 @@ std::vector<TableMirror> WorkingCopies::table_mirrors() const {
 void WorkingCopies::refresh_all(const Program& program, const float* params, bool reset_averages, Stream stream) const {
     if (reset_averages) run(reset_averages_list, program, params, stream);
     run(everything_list, program, params, stream);
+}
+
+void WorkingCopies::refresh_newest(const Program& program, const float* params, Stream stream) const {
+    run(newest_list, program, params, stream);
 }
 
 void WorkingCopies::refresh_after_step(const Program& program, const float* params, Stream stream) const {
@@ -118,20 +121,23 @@ device::PackList WorkingCopies::upload(const Jobs& jobs) {
     auto* memory = static_cast<char*>(job_memory_.emplace_back(backend_->allocate(job_bytes + piece_bytes)).get());
     backend_->upload(memory, jobs.data(), job_bytes, nullptr);
     backend_->upload(memory + job_bytes, pieces.data(), piece_bytes, nullptr);
-    return {reinterpret_cast<const device::PackJob*>(memory),
-            reinterpret_cast<const device::PackPiece*>(memory + job_bytes), static_cast<int>(pieces.size())};
+    return {reinterpret_cast<const device::PackJob*>(memory), static_cast<int>(jobs.size()),
+            static_cast<int>(pieces.size())};
 }
 
-void WorkingCopies::become(WorkingCopies grown) {
+void WorkingCopies::become(WorkingCopies grown, const Plan* added) {
     float* const averages = grown.averages_;
     Jobs jobs;
     for (auto& [plan, twins] : grown.matrices_) {
         if (plan == nullptr) continue;
         const bool needs_both = plan->operation == Operation::inference || plan->operation == Operation::training;
         if (averages != nullptr && needs_both && !twins.second) twins.second = allocate(plan->matrix_elements);
+        const auto first_job = std::ssize(jobs);
         add_matrix_jobs(jobs, *plan, twins.first_is_averaged ? averages : nullptr, twins.first.get());
         if (twins.second)
             add_matrix_jobs(jobs, *plan, twins.first_is_averaged ? nullptr : averages, twins.second.get());
+        if (plan == added && plan->operation != Operation::inference)
+            grown.lists_[newest_list] = grown.upload({jobs.begin() + first_job, jobs.end()});
     }
     if (averages != nullptr) {
         add_table_jobs(jobs, averages, grown.tables_.get(true));

@@ -22,7 +22,7 @@ public:
     /// The arguments must outlive it.
     WorkingCopies(const Backend& backend, const Spec& spec, const Plan& inference);
 
-    /// These allocate. The new copies hold nothing until the next `refresh_all`.
+    /// These allocate. The new copies hold nothing until they are refreshed. Inference has its copy from the start.
     void add(const Plan& plan);
     void add_averages(float* averages);
 
@@ -35,6 +35,9 @@ public:
     /// After the parameters were set. With `reset_averages`, the averages become the parameters too.
     void refresh_all(const Program& program, const float* params, bool reset_averages, Stream stream) const;
     void refresh_after_step(const Program& program, const float* params, Stream stream) const;
+
+    /// Fills only what `add` added, and so cannot disturb work on another stream.
+    void refresh_newest(const Program& program, const float* params, Stream stream) const;
 
 private:
     /// One copy, or a second one if averages and parameters are both wanted.
@@ -53,7 +56,7 @@ private:
         Twins twins = {};
     };
 
-    enum List { reset_averages_list, after_step_list, everything_list, n_lists };
+    enum List { reset_averages_list, after_step_list, everything_list, newest_list, n_lists };
     using Jobs = std::vector<device::PackJob>;
 
     [[nodiscard]] std::shared_ptr<void> allocate(std::int64_t elements) const;
@@ -62,7 +65,7 @@ private:
     void run(List list, const Program& program, const float* params, Stream stream) const;
 
     /// Completes a changed copy of this object and takes it over, so that running out of memory changes nothing.
-    void become(WorkingCopies grown);
+    void become(WorkingCopies grown, const Plan* added);
     device::PackList upload(const Jobs& jobs);
 
     const Backend* backend_;

@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <fstream>
+#include <utility>
 
 namespace kiln::test {
 namespace {
@@ -70,9 +71,17 @@ TEST_CASE_TEMPLATE_DEFINE("rows in one cell, and a row that is not finite, reach
         for (float& value : halved) value /= 2;
         CHECK(relative_error(halved, want.params) < 1e-4);
 
-        data.output_gradient[77] = INFINITY;
-        model.backward(x.view(), DeviceMatrix(engine, data.output_gradient, 10).view());
-        CHECK_FALSE(std::ranges::all_of(model.gradients(), [](float value) { return std::isfinite(value); }));
+        const auto is_spoilt = [&] {
+            model.backward(DeviceMatrix(engine, data.input, 3).view(),
+                           DeviceMatrix(engine, data.output_gradient, 10).view());
+            return !std::ranges::all_of(model.gradients(), [](float value) { return std::isfinite(value); });
+        };
+        for (float* value : {&data.input[40], &data.output_gradient[77]}) {
+            CHECK_FALSE(is_spoilt());
+            const float sound = std::exchange(*value, INFINITY);
+            CHECK(is_spoilt());
+            *value = sound;
+        }
     }
 }
 TEST_CASE_TEMPLATE_INVOKE(tables, OnEmulator);

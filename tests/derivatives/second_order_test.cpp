@@ -4,6 +4,8 @@
 #include "support/matrices.hpp"
 #include "support/random_checks.hpp"
 
+#include <cmath>
+
 namespace kiln::test {
 namespace {
 
@@ -59,6 +61,29 @@ TEST_CASE_TEMPLATE_DEFINE("second derivatives survive chunks, bf16 views and any
 }
 TEST_CASE_TEMPLATE_INVOKE(sizes, OnCpu, OnEmulator);
 KILN_ALSO_ON_GPU(sizes);
+
+TEST_CASE_TEMPLATE_DEFINE("an infinite direction spoils its own row and no other", On, infinite) {
+    constexpr std::int64_t kRows = 16;
+    const Engine engine = On::engine(90, {.global_scatter = true});
+    Model model(engine, small_config(extras));
+    const auto data = reference::make_gradient_case(spec_of(model.config()), kRows, 4);
+    model.set_params(data.params);
+    const auto input_gradient = [&](float first) {
+        std::vector<float> direction = data.input;
+        direction[0] = first;
+        const DeviceMatrix dx(engine, kRows, 4);
+        model.backward_backward(DeviceMatrix(engine, data.input, 4).view(),
+                                DeviceMatrix(engine, data.output_gradient, 6).view(),
+                                DeviceMatrix(engine, direction, 4).view(), {.input_gradient = dx.view()});
+        return dx.read();
+    };
+    const std::vector<float> spoilt = input_gradient(INFINITY);
+    const std::vector<float> sound = input_gradient(0);
+    CHECK_FALSE(std::isfinite(spoilt[0]));
+    CHECK(distance(std::span(spoilt).subspan(4), std::span(sound).subspan(4)) < 2e-3);
+}
+TEST_CASE_TEMPLATE_INVOKE(infinite, OnEmulator);
+KILN_ALSO_ON_GPU(infinite);
 
 TEST_CASE_TEMPLATE_DEFINE("normals are those of the averaged weights, and leave the gradients alone", On, normals) {
     constexpr std::int64_t kRows = 100;

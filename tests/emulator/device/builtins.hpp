@@ -84,7 +84,7 @@ inline float __fmul_rn(float a, float b) {
     return a * b;
 }
 
-// The GPU's conversions saturate, and take NaN to 0.
+// The GPU's conversions saturate, and take NaN to 0, or for 64 bits to the least value.
 inline int __float2int_rd(float value) {
     return isnan(value) ? 0 : static_cast<int>(fmin(fmax(floor(double{value}), -0x1p31), 0x1p31 - 1));
 }
@@ -94,7 +94,7 @@ inline int __float2int_rn(float value) {
 }
 
 inline long long __float2ll_rn(float value) {
-    return isnan(value) ? 0 : llrintf(fminf(fmaxf(value, -0x1p63F), 0x1.fffffep62F));
+    return isnan(value) ? -0x7FFFFFFFFFFFFFFFLL - 1 : llrintf(fminf(fmaxf(value, -0x1p63F), 0x1.fffffep62F));
 }
 
 inline unsigned __float2uint_rz(float value) {
