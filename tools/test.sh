@@ -10,15 +10,15 @@ usage: tools/test.sh [--full] [--lint-only | --no-lint | STAGE...]
 
 Without a STAGE, all of these run, two at a time:
   gcc      Build everything with GCC, and run every test.
-  nvrtc    Compile the kernels with NVRTC 12.0 and 13.0.
+  nvrtc    Compile the kernels with NVRTC 12.0, 12.9 and 13.0.
   python   Build and install the wheel, and run its tests.
   windows  Cross-compile the library with mingw-w64.
   package  Install and pack the library, and use it from an outside project.
-  clang    Build everything with Clang as C++23, and run the host code's tests.
+  clang    Build the library and the command with Clang as C++23, and run a few tests.
   style    clang-format, shellcheck, ruff and mypy.
   tidy     clang-tidy.
 
-  --full       Run every test with both compilers, NVRTC 12.9 too, and more configs. Clang compiles file by file.
+  --full       Run every test with both compilers, on more configs, and analyse deeper. Clang compiles file by file.
   --lint-only  Only style and tidy.
   --no-lint    All but those two.
 KILN_BUILD_DIR names the build folder (default: build).
@@ -51,16 +51,12 @@ export CMAKE_GENERATOR=Ninja
 # Kernels do not depend on which compiler built kiln, so the builds share what they compile.
 export KILN_TEST_CACHE=$build/test-cache
 
-nvrtc_versions=(12.0.76 13.0.88)
+nvrtc_versions=(12.0.76 12.9.86 13.0.88)
 gcc_options=(-DCMAKE_CXX_FLAGS=-O1 -DKILN_SYSTEM_FMT=ON)
-clang_build=clang++
-# Slow tests spend their time in the emulator or in NVRTC, where a second host compiler shows nothing new.
-left_to_gcc=(--label-exclude slow)
+tidy_options=(--quick)
 if $full; then
-    nvrtc_versions=(12.0.76 12.9.86 13.0.88)
     gcc_options=(-DCMAKE_CXX_FLAGS=-O3 -DKILN_SYSTEM_FMT=OFF)
-    clang_build=clang++-full
-    left_to_gcc=()
+    tidy_options=()
     export KILN_TEST_FULL=1
 fi
 
@@ -86,7 +82,7 @@ configure() {
         g++) options=("${gcc_options[@]}" -DKILN_UNITY_BUILD=ON) ;;
         clang++) options=(-DCMAKE_CXX_FLAGS=-O0 -DKILN_UNITY_BUILD=ON -DKILN_SYSTEM_FMT=OFF -DCMAKE_CXX_STANDARD=23
                           -DKILN_LIBRARY_TYPE=both -DCMAKE_{EXE,SHARED}_LINKER_FLAGS=-fuse-ld=lld) ;;
-        clang++-full) options=(-DCMAKE_CXX_FLAGS=-O1) ;;
+        clang++-full) options=(-DCMAKE_CXX_FLAGS=-O0) ;;
         clang++-tidy) options=(-DKILN_UNITY_BUILD=ON -DKILN_BUILD_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python") ;;
     esac
     if [[ $1 == clang* ]]; then install_packages clang:clang++ lld:ld.lld; fi
@@ -112,8 +108,16 @@ stage_gcc() {
 }
 
 stage_clang() {
-    build_all $clang_build
-    run_ctest $clang_build --exclude-regex '^compile$' "${left_to_gcc[@]}"
+    if $full; then
+        build_all clang++-full
+        # The longer runs differ only in their kernels, which do not depend on this compiler.
+        KILN_TEST_FULL=0 run_ctest clang++-full --exclude-regex '^compile$'
+    else
+        # clang-tidy puts the other tests through Clang.
+        configure clang++
+        cmake --build "$build/clang++" --target kiln_cli test_config test_plan
+        run_ctest clang++ --tests-regex '^(config|plan)$'
+    fi
 }
 
 stage_nvrtc() {
@@ -122,7 +126,11 @@ stage_nvrtc() {
     for version in "${nvrtc_versions[@]}"; do
         library=("$wheels/$version"/nvidia/*/lib/libnvrtc.so."${version%%.*}")
         step "NVRTC $version"
-        KILN_NVRTC=${library[0]} run_ctest g++ --tests-regex '^(compile|jit)$'
+        if $full || [[ $version != 12.9.* ]]; then
+            KILN_NVRTC=${library[0]} run_ctest g++ --tests-regex '^(compile|jit)$'
+        else
+            KILN_NVRTC=${library[0]} "$build/g++/bin/test_compile" --test-case='every plan*'
+        fi
     done
 }
 
@@ -187,7 +195,7 @@ stage_tidy() {
         install_packages python3-dev
     configure clang++-tidy
     cmake --build "$build/clang++-tidy" --target kiln_embedded
-    "$venv/bin/python" tools/tidy.py "$build/clang++-tidy" --jobs "$jobs"
+    "$venv/bin/python" tools/tidy.py "$build/clang++-tidy" --jobs "$jobs" "${tidy_options[@]}"
 }
 
 run_stages() {

@@ -88,7 +88,7 @@ struct BackwardBackwardOptions {
 
 struct DeviceParamsOptions {
     float max_level = std::numeric_limits<float>::infinity();  ///< As for `infer`.
-    Stream stream = nullptr;  ///< The first call copies the weights after the work queued here.
+    Stream stream = nullptr;
 };
 
 struct WeightsOptions {

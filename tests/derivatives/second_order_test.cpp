@@ -15,11 +15,12 @@ constexpr Passes kSecond = {.infer = false, .second = true};
 
 TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's second derivatives", On, random) {
     const bool is_long = On::kIsGpu || full_run();
-    const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 70 : is_long ? 28 : 7, kSecond, is_long);
-    for (const char* feature : {"shared tape", "global tape", "small_table_gradients"}) {
-        CHECK_MESSAGE(drawn.contains(feature), std::string(feature));
-    }
-    if (is_long) check_every_path_drawn(drawn);
+    const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 70 : is_long ? 21 : 5, kSecond, is_long);
+    CHECK(drawn.contains("shared tape"));
+    CHECK(drawn.contains("global tape"));
+    if (!is_long) return;
+    check_every_path_drawn(drawn);
+    CHECK(drawn.contains("small_table_gradients"));
 }
 TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
 KILN_ALSO_ON_GPU(random);

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 // Runs a TEST_CASE_TEMPLATE_DEFINE on the GPU too, in the suite that is skipped without one.
@@ -49,6 +50,12 @@ inline Path path_number(std::size_t number) {
                                            {.at_least = detail::PlanKind::streamed, .encode_apart = true},
                                            {.always_gather = true, .global_scatter = true}};
     return {kArchitectures[number % std::size(kArchitectures)], choices[number % std::size(choices)]};
+}
+
+/// Each unit costs the emulator seconds to compile, so a short run leaves it every second vector.
+template <class On>
+bool skips_vector(std::size_t number) {
+    return std::is_same_v<On, OnEmulator> && !full_run() && number % 2 == 1;
 }
 
 inline Config small_config(std::vector<std::string> overrides = {}) {

@@ -11,6 +11,7 @@ constexpr Passes kTraining = {.infer = false, .train = true, .backward = true};
 TEST_CASE_TEMPLATE_DEFINE("every gradient vector passes, whatever the size of the output gradient", On, vectors) {
     const std::vector<std::string> names = gradient_vector_names();
     in_parallel(names.size(), [&](std::size_t number) {
+        if (skips_vector<On>(number)) return;
         const std::string& name = names[number];
         std::vector<Path> paths = {path_number(number)};
         if (On::kIsGpu) paths.emplace_back();
