@@ -90,11 +90,13 @@ TEST_CASE_FIXTURE(Workshop, "layers are read and never written, and warming copi
     const auto before = times_below(folder.path() / "layers");
 
     cache = folder.path() / "top";
-    CHECK(build().image == "下の層");
+    // A compiler that is named, as by KILN_NVRTC, would accept only its own entries.
+    const Compiler without_nvrtc = compiler(folder.path() / "absent.so");
+    CHECK(without_nvrtc.build(request).image == "下の層");
     request.defines = {"LAYER=one"};
-    CHECK(build().image == "one");
+    CHECK(without_nvrtc.build(request).image == "one");
     CHECK_FALSE(fs::exists(cache));
-    CHECK(build({.must_store = true}).cached);
+    CHECK(without_nvrtc.build(request, {.must_store = true}).cached);
     request.defines = {"NEW"};
     CHECK_FALSE(build().cached);
     CHECK((times_below(folder.path() / "layers") == before));
