@@ -19,11 +19,12 @@ extern "C" __global__ void call(kiln::Params params, const float* x, const float
     const int row = thread - thread / 7;
     const bool active = thread % 7 != 6 && row < rows;
     const float nothing = __uint_as_float(0x7FC00000U);
-    kiln::vec<Inputs> input, of_input;
-    kiln::vec<Outputs> of_output;
+    kiln::vec<Inputs> input;
     for (int i = 0; i < Inputs; ++i) input[i] = active ? x[row * Inputs + i] : nothing;
-    for (int i = 0; i < Outputs; ++i) of_output[i] = active && GRADIENT ? dy[row * Outputs + i] : nothing;
 #if GRADIENT
+    kiln::vec<Inputs> of_input;
+    kiln::vec<Outputs> of_output;
+    for (int i = 0; i < Outputs; ++i) of_output[i] = active ? dy[row * Outputs + i] : nothing;
     const kiln::vec<Outputs> output = net_with_gradient(params, input, of_output, of_input, active);
     for (int i = 0; i < Inputs && active; ++i) dx[row * Inputs + i] = of_input[i];
 #else
