@@ -71,3 +71,4 @@ KILN_TEST_LIBRARY="$work/build/libkiln.a -ldl" env/bin/python -m pytest -p no:ca
 step "mypy"
 cd "$root/python"
 MYPYPATH=src "$tools/bin/python" -m mypy --strict --cache-dir "$build/mypy-python" src/kiln examples benchmark.py
+"$tools/bin/python" -m mypy --strict --cache-dir "$build/mypy-python" ../bench

@@ -129,7 +129,7 @@ stage_nvrtc() {
         if $full || [[ $version != 12.9.* ]]; then
             KILN_NVRTC=${library[0]} run_ctest g++ --tests-regex '^(compile|jit)$'
         else
-            KILN_NVRTC=${library[0]} "$build/g++/bin/test_compile" --test-case='every plan*'
+            KILN_NVRTC=${library[0]} "$build/g++/bin/test_compile" --test-case='the benchmark workloads*'
         fi
     done
 }
