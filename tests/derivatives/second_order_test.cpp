@@ -15,7 +15,7 @@ constexpr Passes kSecond = {.infer = false, .second = true};
 
 TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's second derivatives", On, random) {
     const bool is_long = On::kIsGpu || full_run();
-    const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 70 : is_long ? 21 : 5, kSecond, is_long);
+    const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 70 : is_long ? 21 : 7, kSecond, is_long);
     CHECK(drawn.contains("shared tape"));
     CHECK(drawn.contains("global tape"));
     if (!is_long) return;
