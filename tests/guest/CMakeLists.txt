@@ -1,4 +1,4 @@
-kiln_test(guest kiln::kiln)
+kiln_test(guest kiln)
 kiln_test_run(guest_gpu test_guest --test-suite=gpu)
 
 # It answers to the driver's name only in a process that has loaded it by its own.
