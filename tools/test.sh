@@ -145,9 +145,10 @@ stage_windows() {
     mkdir -p "$headers"
     ln -sft "$headers" /usr/include/{fmt,nlohmann,xxhash.h}
     cmake -S . -B "$build/windows" -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix \
-        -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 -DKILN_WERROR=ON -DKILN_LIBRARY_TYPE=both \
+        -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 -DKILN_WERROR=ON -DKILN_LIBRARY_TYPE=shared \
         -DKILN_BUILD_{CLI,TESTS}=OFF -DKILN_{FMT,JSON,XXHASH}_INCLUDE_DIR="$headers"
-    cmake --build "$build/windows"
+    # Linking the DLL shows that nothing is missing. The archive would show no more, and takes mingw minutes.
+    cmake --build "$build/windows" --target kiln_shared
 }
 
 stage_package() {
@@ -214,6 +215,7 @@ if ((${#stages[@]})); then
     install_tools
     run_stages "${stages[@]}"
 else
+    trap 'kill 0' INT  # Background jobs do not hear Ctrl-C.
     # The Windows build needs none of the downloads, so it runs beside them.
     install_tools &
     tools=$!
