@@ -139,7 +139,7 @@ stage_python() {
 }
 
 stage_windows() {
-    install_packages g++-mingw-w64-x86-64-posix:x86_64-w64-mingw32-g++-posix
+    install_packages g++-mingw-w64-x86-64-posix:x86_64-w64-mingw32-g++-posix clang:clang++ lld:ld.lld
     # The cross-compiler may see these three libraries, but not the Linux headers that lie beside them.
     local headers=$build/windows/headers
     mkdir -p "$headers"
@@ -147,8 +147,13 @@ stage_windows() {
     cmake -S . -B "$build/windows" -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix \
         -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 -DKILN_WERROR=ON -DKILN_LIBRARY_TYPE=shared \
         -DKILN_BUILD_{CLI,TESTS}=OFF -DKILN_{FMT,JSON,XXHASH}_INCLUDE_DIR="$headers"
-    # Linking the DLL shows that nothing is missing. The archive would show no more, and takes mingw minutes.
-    cmake --build "$build/windows" --target kiln_shared
+    # A link shows that nothing is missing. mingw's own linker takes minutes over unoptimised units, so lld does it.
+    local objects runtime
+    mapfile -t objects < <(ninja -C "$build/windows" -t inputs kiln_shared | grep '[.]obj$')
+    ninja -C "$build/windows" -j "$jobs" "${objects[@]:?}"
+    runtime=$(dirname "$(x86_64-w64-mingw32-g++-posix -print-libgcc-file-name)")
+    clang++ --target=x86_64-w64-mingw32 -fuse-ld=lld -shared -o "$build/windows/kiln.dll" \
+        "${objects[@]/#/$build/windows/}" -L"$runtime" -lpthread
 }
 
 stage_package() {
