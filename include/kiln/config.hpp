@@ -27,6 +27,10 @@ struct ConfigOptions {
     /// Edits such as `network.n_neurons=64`, applied in order once parents are merged.
     std::vector<std::string> overrides = {};
     Log log = {};
+    /// The top-level keys to read in place of `encoding` and `network`, in a file that describes several models.
+    std::string encoding_section = {};
+    std::string network_section = {};
+    bool strict = false;  ///< A config that would get a warning is refused.
 };
 
 /// A validated network description in tiny-cuda-nn's format. Immutable, and cheap to copy.

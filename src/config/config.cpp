@@ -8,7 +8,11 @@ namespace {
 
 std::shared_ptr<const detail::Spec> make_spec(std::string_view text, const std::filesystem::path& file,
                                               const ConfigOptions& options) {
-    return std::make_shared<const detail::Spec>(detail::read_spec(detail::Document(text, file, options), options));
+    detail::Warnings warnings(options);
+    const detail::Document document(text, file, options, warnings);
+    auto spec = std::make_shared<const detail::Spec>(detail::read_spec(document, options));
+    warnings.refuse_if_strict();
+    return spec;
 }
 
 }  // namespace

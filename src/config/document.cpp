@@ -23,12 +23,6 @@ std::optional<std::size_t> as_index(std::string_view step) {
     return index;
 }
 
-bool holds(const Json& root, const JsonPath& path) {
-    Json::json_pointer pointer;
-    for (const std::string& step : path) pointer.push_back(step);
-    return root.contains(pointer);
-}
-
 /// Splits `a.b[0].c` or `a.b.0.c`.
 JsonPath split_path(std::string_view text) {
     JsonPath path(1);
@@ -42,12 +36,19 @@ JsonPath split_path(std::string_view text) {
     return path;
 }
 
-Json json_or_string(std::string_view text) {
+Json json_or_string(std::string_view text, std::string_view origin, Warnings& warnings) {
+    Outline unused;
     try {
-        return parse_json(text, "", {});
+        return parse_json(text, origin, warnings, unused);
     } catch (const Error&) {
         return text;
     }
+}
+
+bool is_file_name(const Json& value) {
+    constexpr std::size_t longest = 4096;
+    const auto* name = value.get_ptr<const std::string*>();
+    return name != nullptr && name->size() <= longest && name->find('\0') == std::string::npos;
 }
 
 }  // namespace
@@ -75,28 +76,38 @@ struct Document::File {
     fs::path path;
     std::string origin;
     Json content;
+    Outline outline;
 };
 
-Document::Document(std::string_view text, const fs::path& file, const ConfigOptions& options) : log_(options.log) {
+Document::Document(std::string_view text, const fs::path& file, const ConfigOptions& options, Warnings& warnings)
+    : warnings_(warnings) {
     add_with_parents(text, file);
-    root_ = std::make_unique<Json>(files_.back().content);
+    root_ = std::make_unique<Json>(std::move(files_.back().content));
     for (auto child = files_.rbegin() + 1; child != files_.rend(); ++child) root_->merge_patch(child->content);
-    for (const std::string& override_text : options.overrides) apply(override_text);
+    for (const std::string& override_text : options.overrides) apply(override_text, options);
 }
 
 Document::~Document() = default;
 
 void Document::add_with_parents(std::string_view text, const fs::path& file) {
     const std::string origin = file.empty() ? "config" : file.string();
-    Json content = parse_json(text, origin, log_);
+    bytes_ += text.size();
+    if (bytes_ > limits::file_bytes) {
+        fail(ErrorKind::config, "{}: larger than the {} MiB that a config may be, parents included",
+             files_.empty() ? origin : files_.front().origin, limits::file_bytes >> 20);
+    }
+    Outline outline;
+    Json content = parse_json(text, origin, warnings_, outline);
     if (!content.is_object()) {
         fail(ErrorKind::config, "{}: expected a JSON object, got {}", origin, excerpt(content));
     }
     const Json name = content.value("parent", Json());
-    files_.push_back({file, origin, std::move(content)});
+    files_.push_back({file, origin, std::move(content), std::move(outline)});
     if (name.is_null()) return;
 
-    if (!name.is_string()) fail(ErrorKind::config, "{}: parent: expected a file name, got {}", origin, excerpt(name));
+    if (!is_file_name(name)) {
+        fail(ErrorKind::config, "{}: parent: expected a file name, got {}", origin, excerpt(name));
+    }
     const fs::path parent = file.parent_path() / name.get<std::string>();
     std::error_code ignored;
     if (!fs::is_regular_file(parent, ignored)) {
@@ -113,15 +124,24 @@ void Document::add_with_parents(std::string_view text, const fs::path& file) {
     add_with_parents(read_config_file(parent), parent);
 }
 
-void Document::apply(std::string_view override_text) {
+void Document::apply(std::string_view override_text, const ConfigOptions& options) {
     const std::string origin = "override " + excerpt(override_text);
     const std::size_t equals = override_text.find('=');
-    const JsonPath path = split_path(override_text.substr(0, equals));
+    if (override_text.size() > limits::file_bytes) {
+        fail(ErrorKind::config, "{}: larger than the {} MiB that a config may be", origin, limits::file_bytes >> 20);
+    }
+    JsonPath path = split_path(override_text.substr(0, equals));
     if (equals == std::string_view::npos || std::count(path.begin(), path.end(), "") > 0) {
         fail(ErrorKind::config, "{}: expected PATH=VALUE, as in network.n_neurons=64", origin);
     }
     if (path.size() > limits::nesting) fail(ErrorKind::config, "{}: nested more than {} deep", origin, limits::nesting);
     if (path[0] == "parent") fail(ErrorKind::config, "{}: parents are merged before overrides apply", origin);
+    // The resolved config calls the sections that were picked by their usual names, so an edit may too.
+    if (path[0] == "encoding" && !options.encoding_section.empty()) {
+        path[0] = options.encoding_section;
+    } else if (path[0] == "network" && !options.network_section.empty()) {
+        path[0] = options.network_section;
+    }
 
     Json* target = root_.get();
     for (const std::string& step : path) {
@@ -137,30 +157,35 @@ void Document::apply(std::string_view override_text) {
             fail(ErrorKind::config, "{}: cannot set {} inside the value {}", origin, step, excerpt(*target));
         }
     }
-    *target = json_or_string(override_text.substr(equals + 1));
+    *target = json_or_string(override_text.substr(equals + 1), origin, warnings_);
     overrides_.push_back({path, origin});
 }
 
-const std::string& Document::origin_of(const JsonPath& path) const {
+Document::Source Document::source_of(const JsonPath& path) const {
     for (auto edit = overrides_.rbegin(); edit != overrides_.rend(); ++edit) {
         if (edit->path.size() <= path.size() && std::equal(edit->path.begin(), edit->path.end(), path.begin())) {
-            return edit->origin;
+            return {edit->origin};
         }
     }
+    if (path.empty()) return {files_.front().origin};
     for (const File& file : files_) {
-        if (holds(file.content, path)) return file.origin;
+        if (const std::optional<int> line = file.outline.line_of(path)) {
+            // Text that is no file is mostly a program's own, and nobody has seen its lines.
+            return {file.origin, file.path.empty() ? std::nullopt : line};
+        }
     }
-    return origin_of({path.begin(), path.end() - 1});  // Every file holds the empty path.
+    return source_of({path.begin(), path.end() - 1});
 }
 
-std::string Document::locate(const JsonPath& path) const {
-    std::string text = origin_of(path);
+std::string Document::about(const JsonPath& path, std::string_view remark) const {
+    const Source source = source_of(path);
+    std::string text(source.origin);
     for (const std::string& step : path) {
-        const std::string quoted = excerpt(step);  // A key may be long, or hold control characters.
+        const std::string quoted = in_quotes(step);  // A key may be long, or hold control characters.
         const std::string key = quoted.substr(1, quoted.size() - (quoted.ends_with('"') ? 2 : 1));
         text += &step == path.data() ? ": " + key : as_index(step) ? "[" + key + "]" : "." + key;
     }
-    return text;
+    return fmt::format("{}: {}{}", text, remark, source.line ? fmt::format(" (line {})", *source.line) : "");
 }
 
 }  // namespace kiln::detail

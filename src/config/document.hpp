@@ -7,14 +7,12 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace kiln::detail {
-
-/// Keys and array indices, from the top level down.
-using JsonPath = std::vector<std::string>;
 
 /// The text of a config file, or just enough of it to show that it is too large.
 std::string read_config_file(const std::filesystem::path& file);
@@ -22,14 +20,15 @@ std::string read_config_file(const std::filesystem::path& file);
 class Document {
 public:
     /// `file` is where `text` was read from, or empty.
-    Document(std::string_view text, const std::filesystem::path& file, const ConfigOptions& options);
+    Document(std::string_view text, const std::filesystem::path& file, const ConfigOptions& options,
+             Warnings& warnings);
     ~Document();
 
     [[nodiscard]] const Json& root() const { return *root_; }
-    [[nodiscard]] const Log& log() const { return log_; }
+    [[nodiscard]] Warnings& warnings() const { return warnings_; }
 
-    /// How a message about a value begins, as in "base.json: encoding.nested[0].otype".
-    [[nodiscard]] std::string locate(const JsonPath& path) const;
+    /// A message about a value, as in "base.json: encoding.nested[0].otype: REMARK (line 7)".
+    [[nodiscard]] std::string about(const JsonPath& path, std::string_view remark) const;
 
 private:
     struct File;
@@ -39,11 +38,17 @@ private:
         std::string origin;
     };
 
-    void add_with_parents(std::string_view text, const std::filesystem::path& file);
-    void apply(std::string_view override_text);
-    [[nodiscard]] const std::string& origin_of(const JsonPath& path) const;
+    struct Source {
+        std::string_view origin;
+        std::optional<int> line = {};
+    };
 
-    Log log_;
+    void add_with_parents(std::string_view text, const std::filesystem::path& file);
+    void apply(std::string_view override_text, const ConfigOptions& options);
+    [[nodiscard]] Source source_of(const JsonPath& path) const;
+
+    Warnings& warnings_;
+    std::size_t bytes_ = 0;
     std::vector<File> files_;  ///< The config, then its parent, and so on.
     std::vector<Override> overrides_;
     std::unique_ptr<Json> root_;

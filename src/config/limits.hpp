@@ -6,7 +6,7 @@
 
 namespace kiln::detail::limits {
 
-inline constexpr std::size_t file_bytes = std::size_t{4} << 20;
+inline constexpr std::size_t file_bytes = std::size_t{4} << 20;  ///< Of a config and its parents together.
 inline constexpr std::size_t nesting = 64;
 inline constexpr std::size_t parents = 32;
 inline constexpr int width = 16384;  ///< Of the inputs, the outputs, an encoding and a layer.

@@ -80,11 +80,31 @@ int read_level_count(Section& section, int n_features) {
     return *total / n_features;
 }
 
-/// A dense grid grows to a resolution of 256.
-float default_per_level_scale(const Geometry& geometry) {
-    if (geometry.type != GridType::dense || geometry.n_levels == 1) return 2;
-    const float total_growth = 256.0F / static_cast<float>(geometry.base_resolution);
+/// In floats, as tiny-cuda-nn and instant-ngp have it.
+float growth_to(float last_resolution, const Geometry& geometry) {
+    const float total_growth = last_resolution / static_cast<float>(geometry.base_resolution);
     return std::exp(std::log(total_growth) / static_cast<float>(geometry.n_levels - 1));
+}
+
+float read_per_level_scale(Section& section, const Geometry& geometry) {
+    const bool grows = geometry.n_levels > 1;
+    float growth = grows && geometry.type == GridType::dense ? growth_to(256, geometry) : 2;
+    constexpr std::string_view last_key = "max_resolution";
+    if (const std::optional<double> last = section.optional_real(last_key)) {
+        if (section.has("per_level_scale")) {
+            section.warn(last_key, "ignored, as per_level_scale is given; set that to null to derive it");
+        } else if (*last < geometry.base_resolution || *last > limits::level_scale) {
+            section.reject(last_key,
+                           fmt::format("a number from base_resolution ({}) to 2^31", geometry.base_resolution));
+        } else if (grows) {
+            growth = growth_to(static_cast<float>(*last), geometry);
+        } else if (*last != geometry.base_resolution) {
+            section.warn(last_key, "ignored, as the only level has base_resolution");
+        }
+    }
+    growth = section.real("per_level_scale", growth);
+    if (growth <= 0) section.reject("per_level_scale", "a number above 0");
+    return growth;
 }
 
 void add_levels(Grid& grid, const Geometry& geometry, const Section& section) {
@@ -119,8 +139,7 @@ Grid read_grid(Section& section, int n_inputs, std::string_view default_type) {
     geometry.n_levels = read_level_count(section, grid.n_features);
     geometry.log2_hashmap_size = section.integer("log2_hashmap_size", 19, {0, 31});
     geometry.base_resolution = section.integer("base_resolution", 16, {1, limits::base_resolution});
-    geometry.per_level_scale = section.real("per_level_scale", default_per_level_scale(geometry));
-    if (geometry.per_level_scale <= 0) section.reject("per_level_scale", "a number above 0");
+    geometry.per_level_scale = read_per_level_scale(section, geometry);
     grid.interpolation = section.choice("interpolation", "Linear", interpolations);
     grid.hash = section.choice("hash", "CoherentPrime", hashes);
     grid.stochastic_interpolation = section.boolean("stochastic_interpolation", false);

@@ -7,6 +7,8 @@
 #include "config/read_network.hpp"
 #include "config/read_training.hpp"
 
+#include <fmt/ranges.h>
+
 namespace kiln::detail {
 namespace {
 
@@ -32,9 +34,33 @@ int read_dims(Section& top, std::string_view key, int from_caller) {
     return dims;
 }
 
-Section part_or_default(Section& top, std::string_view key, std::string_view default_description) {
-    if (!top.has(key)) top.warn(key, fmt::format("missing, so it is the default: {}", default_description));
-    return top.object(key);
+/// Whoever picks a section by name knows that the file holds others, and needs no warning of them.
+void allow_other_models(Section& top) {
+    for (const std::string_view key : top.object_keys()) {
+        if (key.find("encoding") != std::string_view::npos || key.find("network") != std::string_view::npos) {
+            top.allow(key);
+        }
+    }
+}
+
+[[noreturn]] void refuse_absent_section(const Section& top, const std::string& name) {
+    constexpr std::size_t most_listed = 20;
+    std::vector<std::string> names;
+    for (const std::string_view key : top.object_keys()) {
+        if (names.size() < most_listed) names.push_back(in_quotes(key));
+    }
+    top.refuse(fmt::format("there is no section {} among [{}]", in_quotes(name), fmt::join(names, ", ")));
+}
+
+/// The section that the caller picked, which must be there, or else the usual one.
+Section picked_or_usual(Section& top, const std::string& picked, std::string_view usual,
+                        std::string_view default_description) {
+    if (!picked.empty()) {
+        if (!top.has(picked)) refuse_absent_section(top, picked);
+        return top.object(picked);
+    }
+    if (!top.has(usual)) top.warn(usual, fmt::format("missing, so it is the default: {}", default_description));
+    return top.object(usual);
 }
 
 Encoding read_model_encoding(Section& top, int n_inputs, const ConfigOptions& options) {
@@ -44,7 +70,7 @@ Encoding read_model_encoding(Section& top, int n_inputs, const ConfigOptions& op
         return identity;
     }
     const bool alone = options.parts == Parts::encoding;
-    Section section = part_or_default(top, "encoding", "OneBlob with 16 bins");
+    Section section = picked_or_usual(top, options.encoding_section, "encoding", "OneBlob with 16 bins");
     Encoding encoding = read_encoding(section, n_inputs, alone ? options.alignment : network_alignment);
     if (!alone && encoding.width == 0) section.refuse("gives no features, so the network would have no input");
     top.close_object("encoding", section);
@@ -78,7 +104,8 @@ void lay_out_params(Spec& spec) {
 Spec read_spec(const Document& document, const ConfigOptions& options) {
     check_option("alignment", options.alignment, 1);
     Section top(document);
-    for (const char* key : {"parent", "n_output_dims", "encoding", "network"}) top.allow(key);
+    for (const char* key : {"$schema", "parent", "n_output_dims", "encoding", "network"}) top.allow(key);
+    if (!options.encoding_section.empty() || !options.network_section.empty()) allow_other_models(top);
 
     Spec spec;
     spec.parts = options.parts;
@@ -96,7 +123,8 @@ Spec read_spec(const Document& document, const ConfigOptions& options) {
 
     spec.encoding = read_model_encoding(top, spec.n_inputs, options);
     if (has_network) {
-        Section network = part_or_default(top, "network", "5 hidden layers of 128 neurons, with ReLU");
+        Section network =
+            picked_or_usual(top, options.network_section, "network", "5 hidden layers of 128 neurons, with ReLU");
         read_network(network, spec);
         top.close_object("network", network);
     } else {

@@ -1,6 +1,6 @@
 #include "config/section.hpp"
 
-#include "base/fail.hpp"
+#include "config/limits.hpp"
 #include "config/spelling.hpp"
 
 #include <fmt/ranges.h>
@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <set>
 
 namespace kiln::detail {
 namespace {
@@ -28,6 +29,13 @@ bool is_name(const Json& value, std::string_view name) {
     return value.is_string() && same_name(value.get_ref<const std::string&>(), name);
 }
 
+bool has_decimal_comma(const Json& value) {
+    if (!value.is_string()) return false;
+    std::string text = value.get<std::string>();
+    std::ranges::replace(text, ',', '.');
+    return std::isnan(as_number(value)) && !std::isnan(as_number(text));
+}
+
 }  // namespace
 
 Section::Section(const Document& document) : Section(document, document.root(), {}) {}
@@ -38,6 +46,8 @@ Section::Section(const Document& document, const Json& value, JsonPath path)
       path_(std::move(path)),
       resolved_(std::make_unique<nlohmann::ordered_json>()) {
     if (!value.is_object()) refuse("expected an object, got " + excerpt(value));
+    // Defaults and overrides nest deeper than the text did, and a checkpoint's config must be readable again.
+    if (path_.size() >= limits::nesting) refuse(fmt::format("nested more than {} deep", limits::nesting));
 }
 
 Section::Section(Section&&) noexcept = default;
@@ -80,10 +90,16 @@ int Section::integer(std::string_view key, int fallback, Range range) {
     return number;
 }
 
-float Section::real(std::string_view key, double fallback) {
+std::optional<double> Section::optional_real(std::string_view key) {
     const Json* value = find(key);
-    const double number = value != nullptr ? as_number(*value) : fallback;
+    if (value == nullptr) return std::nullopt;
+    const double number = as_number(*value);
     if (!(std::abs(number) <= std::numeric_limits<float>::max())) reject(key, "a number that fits a 32-bit float");
+    return number;
+}
+
+float Section::real(std::string_view key, double fallback) {
+    const double number = optional_real(key).value_or(fallback);
     (*resolved_)[std::string(key)] = number;
     return static_cast<float>(number);
 }
@@ -137,8 +153,11 @@ void Section::read(std::string_view key, std::uint32_t& setting, std::uint32_t m
 }
 
 bool Section::keep_unknown_otype(std::span<const std::string_view> names, std::string& problem) {
+    constexpr std::size_t longest_name = 256;
     const Json* value = find("otype");
-    if (value == nullptr || !value->is_string()) return false;
+    if (value == nullptr || !value->is_string() || value->get_ref<const std::string&>().size() > longest_name) {
+        return false;
+    }
     if (std::any_of(names.begin(), names.end(), [&](std::string_view name) { return is_name(*value, name); })) {
         return false;
     }
@@ -156,7 +175,9 @@ std::size_t Section::choose(std::string_view key, std::string_view fallback, std
             return i;
         }
     }
-    reject(key, fmt::format("one of {}", fmt::join(names, ", ")));
+    const bool is_text = value != nullptr && value->is_string();
+    reject(key, fmt::format("one of {}", fmt::join(names, ", ")),
+           is_text ? suggestion(value->get<std::string>(), names) : "");
 }
 
 Section Section::object(std::string_view key) {
@@ -179,6 +200,14 @@ std::vector<Section> Section::objects(std::string_view key, int max_count) {
     return elements;
 }
 
+std::vector<std::string_view> Section::object_keys() const {
+    std::vector<std::string_view> keys;
+    for (const auto& [key, value] : value_.get_ref<const Json::object_t&>()) {
+        if (value.is_object()) keys.emplace_back(key);
+    }
+    return keys;
+}
+
 void Section::record(std::string_view key, int value) {
     (*resolved_)[std::string(key)] = value;
 }
@@ -192,14 +221,15 @@ void Section::close_element(std::string_view key, Section& child) {
 }
 
 std::string Section::close() {
-    return finish().dump(2);
+    return finish().dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
 nlohmann::ordered_json Section::finish() {
+    const std::set<std::string_view> known(known_keys_.begin(), known_keys_.end());
     for (const auto& [key, value] : value_.items()) {
-        if (value.is_null() || std::count(known_keys_.begin(), known_keys_.end(), key) > 0) continue;
-        const std::optional<std::string_view> meant = likely_meant(key, known_keys_);
-        warn(key, "unknown key, ignored" + (meant ? fmt::format("; did you mean \"{}\"?", *meant) : ""));
+        if (document_.warnings().full()) break;
+        if (value.is_null() || known.contains(key)) continue;
+        warn(key, "unknown key, ignored" + suggestion(key, known_keys_));
     }
     return std::move(*resolved_);
 }
@@ -211,23 +241,25 @@ JsonPath Section::path_to(std::string_view key) const {
 }
 
 void Section::warn(std::string_view key, std::string_view message) const {
-    report(document_.log(), LogLevel::warning, "{}: {}", document_.locate(path_to(key)), message);
+    document_.warnings().add(document_.about(path_to(key), message));
 }
 
 void Section::cannot_train(std::string_view reason, std::string& problem) const {
-    const std::string message = fmt::format("{}: {}", document_.locate(path_), reason);
-    report(document_.log(), LogLevel::warning, "{}; the model runs, but cannot be trained", message);
+    const std::string message = document_.about(path_, reason);
+    document_.warnings().add(message + "; the model runs, but cannot be trained");
     if (problem.empty()) problem = message;
 }
 
-void Section::reject(std::string_view key, std::string_view expected) const {
+void Section::reject(std::string_view key, std::string_view expected, std::string_view hint) const {
     const auto member = value_.find(key);
-    fail(ErrorKind::config, "{}: expected {}, got {}", document_.locate(path_to(key)), expected,
-         member == value_.end() ? "nothing" : excerpt(*member));
+    std::string got = member == value_.end() ? "nothing" : excerpt(*member);
+    if (member != value_.end() && has_decimal_comma(*member)) got += fmt::format("; {}", comma_in_number);
+    throw Error(ErrorKind::config,
+                document_.about(path_to(key), fmt::format("expected {}, got {}{}", expected, got, hint)));
 }
 
 void Section::refuse(std::string_view reason) const {
-    fail(ErrorKind::config, "{}: {}", document_.locate(path_), reason);
+    throw Error(ErrorKind::config, document_.about(path_, reason));
 }
 
 }  // namespace kiln::detail

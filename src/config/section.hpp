@@ -30,7 +30,7 @@ struct Range {
 /// The reals that a setting may take.
 enum class Reals { non_negative, positive, zero_to_one, zero_to_below_one };
 
-/// Every key that is asked about counts as known, and must be a string literal. What is read, defaults included,
+/// Every key that is asked about counts as known, and must outlive the section. What is read, defaults included,
 /// makes up the resolved config. A `null` is the same as no value.
 class Section {
 public:
@@ -44,6 +44,7 @@ public:
 
     /// Leaves the resolved config alone: the caller records what it makes of the value.
     std::optional<int> optional_integer(std::string_view key, Range range);
+    std::optional<double> optional_real(std::string_view key);
 
     int integer(std::string_view key, int fallback, Range range);
     float real(std::string_view key, double fallback);
@@ -80,12 +81,15 @@ public:
     Section object(std::string_view key);
     std::vector<Section> objects(std::string_view key, int max_count);
 
+    /// The keys whose values are objects.
+    [[nodiscard]] std::vector<std::string_view> object_keys() const;
+
     /// Accepts a key without reading it.
     void allow(std::string_view key);
 
     void record(std::string_view key, int value);
 
-    /// Ends the reading of `object(key)`.
+    /// Ends the reading of an `object`, which the resolved config holds under `key`.
     void close_object(std::string_view key, Section& child);
 
     /// Ends the reading of one of `objects(key)`.
@@ -100,7 +104,7 @@ public:
     void cannot_train(std::string_view reason, std::string& problem) const;
 
     /// Fails with the key's value, if it has one, and what it should have been.
-    [[noreturn]] void reject(std::string_view key, std::string_view expected) const;
+    [[noreturn]] void reject(std::string_view key, std::string_view expected, std::string_view hint = "") const;
 
     /// Fails for a reason that is not one key's.
     [[noreturn]] void refuse(std::string_view reason) const;

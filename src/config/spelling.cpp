@@ -2,8 +2,9 @@
 
 #include "base/integers.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <string>
 #include <vector>
 
 namespace kiln::detail {
@@ -45,9 +46,9 @@ bool same_name(std::string_view a, std::string_view b) {
     return folded(a) == folded(b);
 }
 
-std::optional<std::string_view> likely_meant(std::string_view word, std::span<const std::string_view> candidates) {
+std::string suggestion(std::string_view word, std::span<const std::string_view> candidates) {
     const std::string typed = folded(word);
-    std::optional<std::string_view> best;
+    std::string_view best;
     std::size_t best_distance = std::string::npos;
     for (const std::string_view candidate : candidates) {
         const std::size_t allowed = std::min<std::size_t>(divide_up(candidate.size(), 4), 3);
@@ -58,7 +59,7 @@ std::optional<std::string_view> likely_meant(std::string_view word, std::span<co
             best_distance = distance;
         }
     }
-    return best;
+    return best.empty() ? "" : fmt::format(R"(; did you mean "{}"?)", best);
 }
 
 }  // namespace kiln::detail

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace kiln::detail {
@@ -9,7 +9,7 @@ namespace kiln::detail {
 /// Whether two names differ only in letter case and white space.
 bool same_name(std::string_view a, std::string_view b);
 
-/// The candidate that `word` is a likely typo of.
-std::optional<std::string_view> likely_meant(std::string_view word, std::span<const std::string_view> candidates);
+/// The end of a message, `; did you mean "CANDIDATE"?`, if `word` is a likely typo of one. Otherwise empty.
+std::string suggestion(std::string_view word, std::span<const std::string_view> candidates);
 
 }  // namespace kiln::detail

@@ -63,6 +63,49 @@ TEST_CASE("one part alone ignores the other") {
     CHECK(Config::parse(grid, options).n_output_dims() == 12);
 }
 
+TEST_CASE("sections are picked by name") {
+    const std::string file = R"({"encoding": 1, "network": 2, "network_b": {}, "rgb_network": {"n_neurons": 8},
+                                 "dir_encoding": {"otype": "SphericalHarmonics", "degree": 2}})";
+    const std::string alone =
+        R"({"encoding": {"otype": "SphericalHarmonics", "degree": 2}, "network": {"n_neurons": 8}})";
+    ConfigOptions options = three_to_four;
+    options.encoding_section = "dir_encoding";
+    options.network_section = "rgb_network";
+    CHECK(Config::parse(file, options).json() == Config::parse(alone, three_to_four).json());
+    CHECK(warnings_of(file, options).empty());
+
+    options.overrides = {"network.n_neurons=32", "rgb_network.n_hidden_layers=1"};
+    CHECK(Config::parse(file, options).n_params() == 16 * 32 + 32 * 16);
+    options.overrides = {"encoding.degree=9"};
+    check_refused(file, "dir_encoding.degree: expected", options);
+
+    options.overrides = {};
+    options.network_section = "rgb";
+    check_refused(file, R"(there is no section "rgb" among ["dir_encoding", "network_b", "rgb_network"])", options);
+    options.parts = Parts::encoding;
+    CHECK(Config::parse(file, options).n_output_dims() == 4);
+}
+
+TEST_CASE("max_resolution derives the growth of a grid") {
+    const auto grid = [](std::string_view members) { return with_encoding("Grid", members); };
+    const auto resolved = [&](std::string_view members) { return Config::parse(grid(members), encoding_of(2)).json(); };
+    const auto last_scale = [&](std::string_view members) {
+        return std::get<Grid>(spec_of(Config::parse(grid(members), encoding_of(2))).encoding.kind).levels.back().scale;
+    };
+    CHECK(last_scale(R"("max_resolution": null)") == (16 << 15) - 1);
+    CHECK(last_scale(R"("max_resolution": 2048)") == doctest::Approx(2047).epsilon(1e-5));
+    CHECK(last_scale(R"("max_resolution": 812.5, "n_features": 10, "type": "Dense")") ==
+          doctest::Approx(811.5).epsilon(1e-5));
+    CHECK(resolved(R"("max_resolution": 16)") == resolved(R"("per_level_scale": 1)"));
+    check_refused(grid(R"("max_resolution": 15)"), "expected a number from base_resolution (16) to 2^31, got 15");
+
+    for (const std::string other : {R"("per_level_scale": 1.5)", R"("n_levels": 1)"}) {
+        const std::string both = other + R"(, "max_resolution": 64)";
+        CHECK(resolved(both) == resolved(other));
+        CHECK(warnings_of(grid(both), encoding_of(2)).at(0).starts_with("config: encoding.max_resolution: ignored"));
+    }
+}
+
 TEST_CASE("precision and accumulator") {
     const Spec usual = spec_of(Config::parse("{}", three_to_four));
     CHECK(usual.precision == Precision::fp16);
@@ -107,6 +150,7 @@ TEST_CASE("a bad value is refused with its path and what is accepted") {
         {"OneBlob", R"("n_bins": 12)", "n_bins: expected a power of two, got 12"},
         {"Grid", R"("fixed_point_pos": 1)", "expected true or false, got 1"},
         {"Grid", R"("hash": 7)", "hash: expected one of CoherentPrime"},
+        {"Grid", R"("interpolation": "Smothstep")", R"(got "Smothstep"; did you mean "Smoothstep"?)"},
         {"Grid", R"("per_level_scale": 0)", "expected a number above 0"},
         {"Grid", R"("per_level_scale": 1e30)", "level 1 would have a resolution of 1.6"},
         {"Grid", R"("per_level_scale": 1e-30)", "level 1 would have a resolution of 0"},

@@ -48,9 +48,49 @@ TEST_CASE("malformed text is refused with its line") {
     check_refused("", "unexpected end of input");
     check_refused("{\"a\": 1e999}", "number overflow");
     check_refused("[1]", "expected a JSON object, got [1]");
-    check_refused("{\n\xE2\x80\x9Cnetwork\xE2\x80\x9D: {}}", "line 2: a character outside a string is not ASCII");
-    check_refused(std::string_view("\xFF\xFE{\0}\0", 6), "UTF-16");
     check_refused(std::string(100'000, '['), "nested more than 64 deep");
+}
+
+TEST_CASE("the usual slips are refused with their cause and their line") {
+    const std::pair<const char*, const char*> slips[] = {
+        {R"(“network”: {})", "replace curly quotes"},
+        {R"("network”: {"n_neurons": 8})", "replace curly quotes"},
+        {R"("precision": "fp32”)", "replace curly quotes"},
+        {"\x93network\x94: {}", "replace curly quotes"},
+        {"\xC2\xA0\"network\": {}", "non-breaking spaces"},
+        {R"("encoding": {"otype": "Grid", "per_level_scale": 1,5})", "decimal comma"},
+        {R"("optimizer": {"decay_start": 20,000})", "thousands separator"},
+        {R"('network': {})", "double quotes"},
+        {R"(# A note)", "comments start with //"},
+    };
+    for (const auto& [line, cause] : slips) {
+        const std::string json = fmt::format("{{/*\r\n*/\r\n{}\r\n}}", line);
+        check_refused(json, cause);
+        check_refused(json, "config: line 3: ");
+    }
+    const std::string utf16 = "line 1: holds zero bytes, as UTF-16";
+    check_refused(std::string_view("\xFF\xFE{\0\n\0}\0", 8), utf16);
+    check_refused(std::string_view("\0{\0\n\0}", 6), utf16);
+
+    CHECK(resolved(R"({"network": {"n_neurons": [8,16]}, "note": "it's “#1,5”"} // “it's” #1,5)") ==
+          resolved(R"({"network": {"n_neurons": [8, 16]}})"));
+}
+
+TEST_CASE("a message about a value of a file ends with its line") {
+    const TempDir folder;
+    const auto file = folder.write("c.json", R"({"note": [[{"n_bins": 1}], 2], /*
+        */ "network": {"n_neurons": 0},
+        "encoding": {"otype": "Composite", "nested": [{"n_dims_to_encode": 1, "n_bins": 4},
+            {"otype": "Grid", "per_level_scale": 2,
+             "per_level_\u0073cale": "1,5"}]}})");
+    const auto check_with = [&](const char* edit, const std::string& message) {
+        check_fails([&] { Config::load(file, {.n_input_dims = 3, .n_output_dims = 1, .overrides = {edit}}); }, message);
+    };
+    check_with(
+        "note=1",
+        R"(got "1,5"; a number has a decimal comma or a thousands separator; write it as in 1.5 or 20000 (line 5))");
+    check_with("encoding.nested.0.n_dims_to_encode=2", "nested[1]: a grid takes 2, 3 or 4 inputs, not 1 (line 4)");
+    check_with("encoding.otype=OneBlob", "n_neurons: expected an integer from 1 to 16384, got 0 (line 2)");
 }
 
 TEST_CASE("a repeated key is a warning, and its last value counts") {
@@ -59,6 +99,27 @@ TEST_CASE("a repeated key is a warning, and its last value counts") {
     CHECK(resolved(json) == resolved(clean));
     CHECK(warnings_of(json) ==
           std::vector<std::string>{R"(config: line 2: the key "n_levels" is repeated; its last value counts)"});
+    CHECK(warnings_of(R"({"encoding": {}, "network": {}, "n\u0065twork": {}})").size() == 1);
+}
+
+TEST_CASE("strict reading refuses whatever gets a warning, all in one error") {
+    ConfigOptions strict = three_to_four;
+    strict.strict = true;
+    CHECK(Config::parse(clean, strict).json() == resolved(clean));
+    const std::string json =
+        R"({"encoding": {"otype": "Grid", "log2_hash_map_size": 9}, "loss": {}, "loss": {"otype": "L3"}})";
+    const std::vector<std::string> warnings = warnings_of(json);
+    CHECK(warnings.size() == 4);
+    for (const std::string& warning : warnings) check_refused(json, warning, strict);
+    check_refused(json, R"(log2_hash_map_size: unknown key, ignored; did you mean "log2_hashmap_size"?)", strict);
+}
+
+TEST_CASE("warnings stop at a hundred") {
+    std::string json = "{";
+    for (int i = 0; i < 200; ++i) json += fmt::format(R"("k{}": 1,)", i);
+    const std::vector<std::string> warnings = warnings_of(json + "}");
+    REQUIRE(warnings.size() == 101);
+    CHECK(warnings.back() == "this config has more warnings, which are left out");
 }
 
 TEST_CASE("a file that cannot be read is named") {
@@ -91,6 +152,10 @@ TEST_CASE("a broken chain of parents is refused") {
     check_load_fails(folder.write("orphan.json", R"({"parent": "gone.json"})"),
                      "orphan.json: parent: there is no file");
     check_load_fails(folder.write("number.json", R"({"parent": 3})"), "parent: expected a file name, got 3");
+    check_load_fails(folder.write("cut.json", R"({"parent": "number.json\u0000"})"), "cut.json: parent: expected a");
+    const std::string spaces(3 << 20, ' ');
+    folder.write("large.json", "{}" + spaces);
+    check_load_fails(folder.write("larger.json", R"({"parent": "large.json"})" + spaces), "larger.json: larger than");
     folder.write("a.json", R"({"parent": "./b.json"})");
     check_load_fails(folder.write("b.json", R"({"parent": "a.json"})"), "b.json would inherit from itself");
 
@@ -100,6 +165,17 @@ TEST_CASE("a broken chain of parents is refused") {
     }
     CHECK(Config::load(folder.path() / "32.json", three_to_four).json() == resolved(clean));
     check_load_fails(folder.path() / "33.json", "more than 32 parents");
+}
+
+TEST_CASE("a resolved config can be read again") {
+    const auto wrapped = [](int count) {
+        std::string optimizer = R"({"otype": "EMA"})";
+        while (--count > 0) optimizer = fmt::format(R"({{"otype": "EMA", "nested": {}}})", optimizer);
+        return fmt::format(R"({{"optimizer": {}}})", optimizer);
+    };
+    CHECK(resolved(resolved(wrapped(62))) == resolved(wrapped(62)));
+    check_refused(wrapped(63), "nested more than 64 deep");  // Its Adam is filled in a level deeper.
+    CHECK_NOTHROW(resolved(resolved("{}", {"loss.otype=\xFF"})));
 }
 
 TEST_CASE("overrides edit the config in order") {

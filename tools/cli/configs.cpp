@@ -36,20 +36,27 @@ std::vector<std::string> split_sweep(std::string_view list) {
     return values;
 }
 
-std::vector<Variant> combine(const std::vector<Variant>& earlier, const std::string& set) {
+/// The edits that one --set stands for.
+struct Sweep {
+    std::string key;  ///< With its equals sign.
+    std::vector<std::string> values;
+};
+
+Sweep sweep_of(const std::string& set) {
     const std::size_t equals = set.find('=');
     if (equals == 0 || equals == std::string::npos) reject("--set {}: expected KEY=VALUE or KEY=A,B", set);
-    const std::vector<std::string> values = split_sweep(std::string_view(set).substr(equals + 1));
-    if (std::ranges::count(values, std::string()) > 0) reject("--set {}: a value is empty", set);
-    if (values.size() > max_variants / earlier.size()) reject("--set sweeps more than {} variants", max_variants);
+    Sweep sweep = {set.substr(0, equals + 1), split_sweep(std::string_view(set).substr(equals + 1))};
+    if (std::ranges::count(sweep.values, std::string()) > 0) reject("--set {}: a value is empty", set);
+    return sweep;
+}
 
+std::vector<Variant> combine(const std::vector<Variant>& earlier, const Sweep& sweep) {
     std::vector<Variant> combined;
     for (const Variant& base : earlier) {
-        for (const std::string& value : values) {
-            const std::string edit = set.substr(0, equals + 1) + value;
+        for (const std::string& value : sweep.values) {
             Variant& variant = combined.emplace_back(base);
-            variant.options.overrides.push_back(edit);
-            if (values.size() > 1) variant.suffix += " " + edit;
+            variant.options.overrides.push_back(sweep.key + value);
+            if (sweep.values.size() > 1) variant.suffix += " " + sweep.key + value;
         }
     }
     return combined;
@@ -66,6 +73,9 @@ bool lacks_dims(const Error& error, const std::string& key) {
 Config stored_config(const std::string& file, const ConfigOptions& options) {
     if (options.parts != Parts::both || options.alignment != 1) {
         reject("{} is a checkpoint, which holds its own --only and --alignment", file);
+    }
+    if (!options.encoding_section.empty() || !options.network_section.empty()) {
+        reject("{} is a checkpoint, which holds one model; leave out --encoding and --network", file);
     }
     Config config = checkpoint_config(file, {.overrides = options.overrides, .log = options.log});
     const auto require = [&](std::string_view flag, int given, int stored) {
@@ -89,9 +99,16 @@ bool holds_fixed_point_grid(const Json& node) {
 }  // namespace
 
 std::vector<Variant> variants(const Flags& flags) {
+    std::vector<Sweep> sweeps;
+    std::size_t count = 1;
+    for (const std::string& set : flags.sets) {
+        const std::size_t values = sweeps.emplace_back(sweep_of(set)).values.size();
+        if (values > max_variants / count) reject("--set sweeps more than {} variants", max_variants);
+        count *= values;
+    }
     std::vector<Variant> all = {{"", flags.config}};
-    all.front().options.log = log_line;
-    for (const std::string& set : flags.sets) all = combine(all, set);
+    all.front().options.log = input_log(flags.config.strict);
+    for (const Sweep& sweep : sweeps) all = combine(all, sweep);
     return all;
 }
 

@@ -33,6 +33,13 @@ void log_line(LogLevel level, std::string_view message) {
     }
 }
 
+Log input_log(bool strict) {
+    return [strict](LogLevel level, std::string_view message) {
+        if (strict && level == LogLevel::warning) reject("strict reading allows no warning:\n  {}", message);
+        log_line(level, message);
+    };
+}
+
 void print_error(std::string_view message) {
     print_note("error: ", message);
 }

@@ -18,6 +18,9 @@ using Json = nlohmann::ordered_json;
 /// Thread-safe. Shows each warning once, however many variants of a config cause it.
 void log_line(LogLevel level, std::string_view message);
 
+/// For reading and converting the user's files: `log_line`, except that under --strict a warning is an error.
+Log input_log(bool strict);
+
 void print_error(std::string_view message);
 void print_json(const Json& result);
 

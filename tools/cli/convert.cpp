@@ -21,15 +21,16 @@ void to_snapshot(const Flags& flags, const ConvertArguments& arguments) {
                     {.json_text = has_extension(arguments.output, ".json"),
                      .float_params = arguments.float_params,
                      .optimizer_state = !arguments.no_optimizer,
-                     .log = log_line});
+                     .log = input_log(flags.config.strict)});
 }
 
 void to_checkpoint(const Flags& flags, const ConvertArguments& arguments) {
     if (has_extension(arguments.output, ".msgpack") || has_extension(arguments.output, ".json")) {
         reject("{} is no checkpoint, so the result is one; end its name in .safetensors", arguments.input);
     }
-    ImportOptions options = {
-        .stored_config = only_variant(flags), .optimizer_state = !arguments.no_optimizer, .log = log_line};
+    ImportOptions options = {.stored_config = only_variant(flags),
+                             .optimizer_state = !arguments.no_optimizer,
+                             .log = input_log(flags.config.strict)};
     if (!arguments.config.empty()) options.config = load_config(arguments.config, options.stored_config);
     import_snapshot(arguments.input, arguments.output, options);
 }

@@ -14,6 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::uintmax_t max_text_bytes = 16 << 20;
+
 std::string last_os_error() {
     return std::generic_category().message(errno);
 }
@@ -35,6 +37,9 @@ std::ifstream open_input(const std::string& file) {
 
 std::string read_text(const std::string& file) {
     std::ifstream stream = open_input(file);
+    if (const std::uintmax_t size = fs::file_size(file); size > max_text_bytes) {
+        reject("{} has {} bytes; the limit for a text file is {}", file, size, max_text_bytes);
+    }
     return {std::istreambuf_iterator<char>(stream), {}};
 }
 

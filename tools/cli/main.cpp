@@ -22,9 +22,13 @@ CLI::Option* add_list(CLI::App& command, const std::string& name, Values& values
     return command.add_option(name, values, help)->allow_extra_args(false);
 }
 
-CLI::Option* add_file(CLI::App& command, const std::string& name, std::string& file, const std::string& help) {
+CLI::Option* add_name(CLI::App& command, const std::string& name, std::string& value, const std::string& help) {
     const CLI::Validator named([](const std::string& text) { return text.empty() ? "the name is empty" : ""; }, "");
-    return command.add_option(name, file, help)->check(named);
+    return command.add_option(name, value, help)->check(named);
+}
+
+CLI::Option* add_file(CLI::App& command, const std::string& name, std::string& file, const std::string& help) {
+    return add_name(command, name, file, help)->type_name("FILE");
 }
 
 void add_passes_flag(CLI::App& command, Passes& passes, const std::vector<std::string>& choices,
@@ -51,12 +55,19 @@ void add_config_flags(CLI::App& command, Flags& flags) {
         ->check(positive);
     command.add_option("--out-dims", flags.config.n_output_dims, "Outputs a row (default: the config's n_output_dims)")
         ->check(positive);
+    add_name(command, "--encoding", flags.config.encoding_section,
+             "The section to read as the encoding, such as dir_encoding")
+        ->type_name("SECTION");
+    add_name(command, "--network", flags.config.network_section,
+             "The section to read as the network, such as rgb_network")
+        ->type_name("SECTION");
     command.add_option_function<std::string>("--only", set_parts, "Use one section of the config alone")
         ->check(CLI::IsMember({"encoding", "network"}));
     command.add_option("--alignment", flags.config.alignment, "Pad an encoding alone to a multiple of this")
         ->check(positive);
     add_list(command, "--set", flags.sets, "Edit the config, as in network.n_neurons=64; a comma list sweeps")
         ->type_name("KEY=VALUE");
+    command.add_flag("--strict", flags.config.strict, "Refuse a config or a conversion that would get a warning");
 }
 
 void add_seed_flag(CLI::App& command, Flags& flags) {
@@ -64,8 +75,9 @@ void add_seed_flag(CLI::App& command, Flags& flags) {
 }
 
 void add_cache_flags(CLI::App& command, Flags& flags) {
-    add_file(command, "--cache-dir", flags.cache_dir,
-             "Where kernels are kept (default: KILN_CACHE_DIR, else ~/.cache/kiln)");
+    add_name(command, "--cache-dir", flags.cache_dir,
+             "Where kernels are kept (default: KILN_CACHE_DIR, else ~/.cache/kiln)")
+        ->type_name("DIR");
     command
         .add_option("--cache-max-bytes", flags.cache_max_bytes,
                     "Its cap, such as 500M (default: KILN_CACHE_MAX_BYTES, else 2G)")
