@@ -1,5 +1,6 @@
 #include "config/read_encoding.hpp"
 
+#include "config/code_size.hpp"
 #include "config/limits.hpp"
 #include "config/padding.hpp"
 #include "config/read_grid.hpp"
@@ -212,6 +213,12 @@ Encoding read_any(Section& section, Inputs inputs, int& parts_so_far) {
 Encoding read_encoding(Section& section, int n_inputs, int alignment) {
     int parts_so_far = 0;
     Encoding encoding = read_any(section, {0, n_inputs}, parts_so_far);
+    if (const int points = code_points(encoding); points > limits::code_points) {
+        section.refuse(
+            fmt::format("would take too long to compile: its parts come to {} points of code, and the limit is {}; "
+                        "use fewer parts, or in grids more levels of fewer features",
+                        points, limits::code_points));
+    }
     if (alignment > 1) align(encoding, alignment);
     check_width(section, encoding);
     return encoding;

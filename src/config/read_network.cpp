@@ -1,6 +1,7 @@
 #include "config/read_network.hpp"
 
 #include "base/integers.hpp"
+#include "config/code_size.hpp"
 #include "config/limits.hpp"
 
 #include <fmt/core.h>
@@ -89,6 +90,11 @@ void read_network(Section& section, Spec& spec) {
     const int stored_outputs = round_up(spec.n_outputs, network_alignment);
     spec.layers.push_back({inputs, spec.n_outputs, stored_outputs, output, output_parameter, bias});
     read_skips(section, spec);
+    if (const int shapes = count_layer_shapes(spec); shapes > limits::layer_shapes) {
+        section.refuse(
+            fmt::format("would take too long to compile: it has layers of {} different shapes, and the limit is {}",
+                        shapes, limits::layer_shapes));
+    }
     spec.siren_init = hidden == Activation::sine;
     if (spec.siren_init && section.has("frequency")) spec.siren_frequency = hidden_parameter;
 }

@@ -16,9 +16,12 @@ namespace {
 
 /// NaN unless the value is a number, bare or in quotes.
 double as_number(const Json& value) {
-    const Json bare =
-        value.is_string() ? Json::parse(value.get<std::string>(), nullptr, /*allow_exceptions=*/false) : value;
-    return bare.is_number() ? bare.get<double>() : std::numeric_limits<double>::quiet_NaN();
+    constexpr std::size_t longest = 1024;  // Megabytes of brackets in quotes would take seconds to parse.
+    if (const auto* text = value.get_ptr<const std::string*>(); text != nullptr && text->size() <= longest) {
+        const Json bare = Json::parse(*text, nullptr, /*allow_exceptions=*/false);
+        if (bare.is_number()) return bare.get<double>();
+    }
+    return value.is_number() ? value.get<double>() : std::numeric_limits<double>::quiet_NaN();
 }
 
 bool is_integer_between(double number, std::int64_t min, std::int64_t max) {

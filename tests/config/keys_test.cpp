@@ -181,3 +181,15 @@ TEST_CASE("sizes are accepted up to their limits and refused past them") {
     const std::string inner = R"({"otype": "Composite", "n_dims_to_encode": 1, "nested": [)" + parts + "]},";
     check_refused(with_encoding("Composite", R"("nested": [)" + inner + inner + "]"), "at most 1024 parts in all");
 }
+
+TEST_CASE("an encoding's code is bounded") {
+    const auto of_parts = [](const char* reduction, int count, std::string_view part) {
+        std::string parts;
+        while (count-- > 0) parts += fmt::format(R"({{"dims_to_encode_begin": 0, "n_dims_to_encode": 3, {}}},)", part);
+        return with_encoding("Composite", fmt::format(R"("reduction": "{}", "nested": [{}])", reduction, parts));
+    };
+    CHECK_NOTHROW(Config::parse(of_parts("Concatenation", 80, R"("otype": "Identity")"), three_to_four));
+    check_refused(of_parts("Concatenation", 81, R"("otype": "Identity")"), "648 points of code, and the limit is 640");
+    check_refused(of_parts("Sum", 9, R"("otype": "SphericalHarmonics", "degree": 8)"), "656 points");
+    check_refused(of_parts("Product", 14, R"("otype": "Grid")"), "680 points");
+}
