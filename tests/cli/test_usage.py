@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from harness import MLP, Kiln
+from harness import MLP, ROOT, Kiln
 
 COMMANDS = ["warm", "inspect", "source", "infer", "fit", "convert", "check", "bench", "doctor"]
 
@@ -11,6 +13,14 @@ def test_help_and_version(kiln: Kiln) -> None:
         assert command in overview
         assert "--json" in kiln.run(command, "--help").stdout
     assert kiln.run("--version").stdout == f"kiln {kiln.report('doctor')['version']}\n"
+
+
+@pytest.mark.parametrize("command", [*COMMANDS, "cache", "cache prune"])
+def test_the_manual_has_every_command_and_flag(kiln: Kiln, command: str) -> None:
+    manual = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    flags = set(re.findall(r"(?<!=)--[a-z-]+", kiln.run(*command.split(), "--help").stdout))
+    assert f"kiln {command}" in manual
+    assert flags <= set(re.findall(r"--[a-z-]+", manual))
 
 
 @pytest.mark.parametrize(
@@ -26,6 +36,7 @@ def test_help_and_version(kiln: Kiln) -> None:
         ("inspect c.json --in-dims 0", "--in-dims"),
         ("inspect c.json --out-dims 99999999999", "--out-dims"),
         ("inspect c.json --only loss", "--only"),
+        ("inspect c.json --network rgb_network", "no section"),
         ("inspect c.json --device tpu", "tpu"),
         ("inspect c.json --arch sm_1", "sm_1"),
         ("inspect c.json --set network.n_neurons", "KEY=VALUE"),

@@ -1,6 +1,7 @@
 // The command line's grammar. This is the only file that includes CLI11, which is slow to compile.
 #include "commands.hpp"
 #include "console.hpp"
+#include "help.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -41,6 +42,7 @@ void add_passes_flag(CLI::App& command, Passes& passes, const std::vector<std::s
             .infer = named("infer"), .train = named("train"), .backward = named("backward"), .second = named("second")};
     };
     command.add_option_function<std::vector<std::string>>("--passes", set_passes, help)
+        ->type_name("LIST")
         ->allow_extra_args(false)
         ->delimiter(',')
         ->check(CLI::IsMember(choices));
@@ -112,6 +114,7 @@ public:
         CLI::App& command = *app_.add_subcommand("doctor", "Show the GPU, NVRTC and cache that were found");
         add_engine_flags(command, flags_);
         command.callback([this] { status_ = doctor(flags_); });
+        for (const auto& [name, notes] : help_notes) app_.get_subcommand(name)->footer(notes);
     }
 
     [[nodiscard]] ExitStatus status() const { return status_; }
@@ -221,7 +224,7 @@ private:
     void add_check() {
         auto [command, arguments] = add("check", "Compare a device's results with the reference", check);
         add_seed_flag(command, flags_);
-        command.add_option("configs", arguments.configs, "Config files")->required();
+        command.add_option("configs", arguments.configs, "Config files or checkpoints")->required();
         add_passes_flag(command, arguments.passes, every_pass, "What to compare (default: all)");
         command.add_option("--rows", arguments.rows, "Rows to compare (default: enough to fill the GPU)")
             ->check(CLI::Range(std::int64_t{1}, max_rows));
@@ -230,7 +233,7 @@ private:
     void add_bench() {
         auto [command, arguments] = add("bench", "Time inference and training, beside the floor and a baseline", bench);
         add_seed_flag(command, flags_);
-        command.add_option("configs", arguments.configs, "Config files");
+        command.add_option("configs", arguments.configs, "Config files or checkpoints");
         command.add_option("--workloads", arguments.workloads, "A list of named configs, such as bench/workloads.json");
         command.add_option("--baseline", arguments.baseline, "Times to compare with, such as bench/peer-h100.json");
         add_passes_flag(command, arguments.passes, {"infer", "train", "all"}, "What to time (default: all)");
@@ -250,6 +253,7 @@ ExitStatus parse_and_run(int argc, char** argv) {
     app.set_version_flag("--version", fmt::format("kiln {}", version()));
     app.require_subcommand(0, 1);
     Commands commands(app);
+    app.footer(overview_notes);  // Last, or each command would inherit it.
     try {
         app.parse(argc, argv);
     } catch (const CLI::Success& request) {

@@ -1,0 +1,50 @@
+// What --help says below the flags.
+#pragma once
+
+#include <utility>
+
+namespace kiln::cli {
+
+inline constexpr const char* overview_notes = R"(`kiln COMMAND --help` gives its flags and examples.
+A config is a JSON file in tiny-cuda-nn's format, such as:
+  {"n_input_dims": 2, "n_output_dims": 3,
+   "encoding": {"otype": "HashGrid", "max_resolution": 1024},
+   "network": {"n_neurons": 64, "n_hidden_layers": 2},
+   "loss": {"otype": "L2"}, "optimizer": {"otype": "Adam", "learning_rate": 0.01}}
+The exit status is 0 when done, 2 for bad usage or input, and 1 for anything else.)";
+
+inline constexpr std::pair<const char*, const char*> help_notes[] = {
+    {"warm", R"(With --arch it needs no GPU. A config that fails does not stop the others.
+Examples:
+  kiln warm configs/ --arch sm_80,sm_90 --passes infer,train
+  kiln warm --kernel march.cu --entry march --model sdf=config.json --arch sm_90)"},
+    {"inspect", R"(With neither a GPU nor --arch, it shows only the config and the layout.
+Examples:
+  kiln inspect config.json --arch sm_90
+  kiln inspect nerf.json --encoding dir_encoding --network rgb_network --in-dims 3 --out-dims 3)"},
+    {"source", R"(Example:
+  kiln source config.json --arch sm_90 --passes train)"},
+    {"infer", R"(Reads float16, float32 or float64, and writes float32 of shape (rows, outputs). Without --params,
+the parameters are the checkpoint's, or else the initial ones of --seed.
+Example:
+  kiln infer fit.safetensors --input x.npy --output y.npy)"},
+    {"fit", R"(Give --image, or --input and --target. A picture is a function from (x, y) in the unit square to RGB.
+The loss and the optimizer come from the config.
+Examples:
+  kiln fit config.json --image photo.jpg --render fit.png --save fit.safetensors
+  kiln fit config.json --input x.npy --target y.npy --set network.n_neurons=32,64)"},
+    {"convert", R"(Examples:
+  kiln convert fit.safetensors snapshot.msgpack
+  kiln convert snapshot.msgpack model.safetensors --config config.json)"},
+    {"check", R"(Runs on seeded parameters and inputs, and exits with 1 if an error is above its tolerance.
+Example:
+  kiln check config.json --set precision=fp16,fp32)"},
+    {"bench", R"(Give configs, or --workloads: a JSON list of {"name": ..., "config": {...}}. --baseline also takes
+the output of an earlier --json.
+Example:
+  kiln bench config.json --rows 4096 --passes infer)"},
+    {"cache", R"(Example:
+  kiln cache prune --cache-max-bytes 500M)"},
+};
+
+}  // namespace kiln::cli
