@@ -35,6 +35,7 @@ std::optional<Entry> decode(std::string_view bytes) {
     entry.nvrtc = body.text();
     entry.nvrtc_version = body.number();
     entry.fit = static_cast<Fit>(body.number());
+    if (entry.fit <= Fit::none || entry.fit > Fit::exact) return std::nullopt;
     entry.passed_over = body.text();
     entry.binary.arch = body.text();
     entry.binary.compiler = body.text();
@@ -65,6 +66,8 @@ std::string encode(const Entry& entry) {
 std::optional<Entry> read_entry(const std::filesystem::path& file) {
     std::optional<Entry> entry = decode(read_file(file).value_or(""));
     if (!entry || file.parent_path().filename() != entry->recipe.key()) return std::nullopt;
+    // A copy is stored under this field, which thus must never be a path.
+    if (file.filename().string() != entry->nvrtc + ".bin") return std::nullopt;
     entry->file = file;
     return entry;
 }

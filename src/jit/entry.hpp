@@ -24,7 +24,7 @@ struct Entry {
 
 std::string encode(const Entry& entry);
 
-/// Nothing unless the file can be read, passes its checksum, and lies in the folder of its key.
+/// Nothing unless the file can be read, passes its checksum, and has the folder of its key and the name of its NVRTC.
 std::optional<Entry> read_entry(const std::filesystem::path& file);
 
 }  // namespace kiln::detail::jit

@@ -47,6 +47,17 @@ TEST_CASE_FIXTURE(Workshop, "an entry under another request's name is a miss") {
     CHECK_FALSE(build().cached);
 }
 
+TEST_CASE_FIXTURE(Workshop, "an entry with a good checksum and an impossible field is a miss") {
+    const fs::path file = plant();
+    const Entry good = read_entry(file).value();
+    for (const char* nvrtc : {"../beside", "/elsewhere", ""}) {
+        Entry entry = good;
+        entry.nvrtc = nvrtc;
+        CHECK_FALSE(read_entry(folder.write(file, encode(entry))));
+    }
+    for (const int fit : {-1, 0, 4}) CHECK_FALSE(read_entry(plant("planted", 12000, static_cast<Fit>(fit))));
+}
+
 TEST_CASE_FIXTURE(Workshop, "everything that shapes the code changes the key") {
     std::set<std::string> keys;
     const auto is_new = [&](const auto& /*change*/) { return keys.insert(key()).second; };
