@@ -4,9 +4,13 @@
 #include <kiln/files.hpp>
 
 #include "base/access.hpp"
+#include "config/json_text.hpp"
 #include "config/spec.hpp"
+#include "io/limits.hpp"
 #include "io/peer_faults.hpp"
 #include "io/safetensors.hpp"
+
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
@@ -84,8 +88,8 @@ Integer count_of(const SafetensorsReader& reader, const std::string& key) {
     const std::string& text = text_of(reader, key);
     Integer count = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-    if (error != std::errc() || end != text.data() + text.size() || count < 0) {
-        reader.file().refuse("{}: expected a count, found \"{:.40}\"", key, text);
+    if (error != std::errc() || end != text.data() + text.size() || count < 0 || std::int64_t{count} > limits::count) {
+        reader.file().refuse("{}: expected a count up to 2^53, found \"{:.40}\"", key, text);
     }
     return count;
 }
@@ -102,6 +106,8 @@ Spec stored_spec(const SafetensorsReader& reader, const LoadOptions& options) {
                                           .overrides = options.overrides,
                                           .log = options.log};
     try {
+        // A checkpoint stands alone. One from elsewhere must not make kiln open, and quote, other files.
+        if (parse_json(json, "config", {}).contains("parent")) fail(ErrorKind::io, "its config names a parent");
         return *Access::state(Config::parse(json, config_options));
     } catch (const Error& error) {
         fail(error.kind(), "{}: {}", reader.file().name(), error.what());
@@ -207,15 +213,16 @@ Checkpoint read_checkpoint(const std::filesystem::path& file, const LoadOptions&
     reader.require<float>("params", n_params);
     if (averaged) reader.require<float>("inference_params", n_params);
 
+    const auto is_state = [](const auto& entry) { return entry.first.starts_with(optimizer_prefix); };
     Checkpoint checkpoint{.config = Access::wrap<Config>(std::make_shared<const Spec>(spec)),
                           .steps = count_of<std::int64_t>(reader, "steps"),
-                          .skipped_steps = count_of<std::int64_t>(reader, "skipped_steps")};
+                          .skipped_steps = count_of<std::int64_t>(reader, "skipped_steps"),
+                          .file_has_optimizer = std::ranges::any_of(reader.entries(), is_state)};
     if (contents == Contents::config) return checkpoint;
     checkpoint.params = reader.read<float>("params", n_params);
     if (averaged) checkpoint.inference_params = reader.read<float>("inference_params", n_params);
 
-    const auto is_state = [](const auto& entry) { return entry.first.starts_with(optimizer_prefix); };
-    if (contents == Contents::weights || std::ranges::none_of(reader.entries(), is_state)) return checkpoint;
+    if (contents == Contents::weights || !checkpoint.file_has_optimizer) return checkpoint;
     if (same_tree(unedited.optimizer, spec.optimizer)) {
         checkpoint.optimizer = read_state(reader, spec.optimizer, optimizer_prefix);
     } else {

@@ -20,6 +20,7 @@ struct Checkpoint {
     std::optional<OptimizerState> optimizer = {};
     std::int64_t steps = 0;
     std::int64_t skipped_steps = 0;
+    bool file_has_optimizer = false;  ///< Set by reading, however little is read.
 };
 
 /// Whole or not at all.

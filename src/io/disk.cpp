@@ -24,11 +24,13 @@ InputFile::InputFile(const fs::path& file) : name_(file.string()) {
     require_file_or_absent(file, "read");
     stream_.open(file, std::ios::binary | std::ios::ate);
     if (!stream_) fail(ErrorKind::io, "cannot read {}: {}", name_, std::generic_category().message(errno));
-    size_ = static_cast<std::uint64_t>(stream_.tellg());
+    position_ = size_ = static_cast<std::uint64_t>(stream_.tellg());
 }
 
 void InputFile::read(std::uint64_t offset, void* into, std::uint64_t bytes) {
-    stream_.seekg(static_cast<std::streamoff>(offset));
+    // Seeking would empty the stream's buffer.
+    if (offset != position_) stream_.seekg(static_cast<std::streamoff>(offset));
+    position_ = offset + bytes;
     if (!stream_.read(static_cast<char*>(into), static_cast<std::streamsize>(bytes))) {
         refuse("expected {} bytes at offset {}, but could read {}", bytes, offset, stream_.gcount());
     }

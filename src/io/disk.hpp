@@ -34,6 +34,7 @@ public:
 private:
     std::string name_;
     std::uint64_t size_ = 0;
+    std::uint64_t position_ = 0;
     std::ifstream stream_;
 };
 

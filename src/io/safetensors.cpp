@@ -1,7 +1,8 @@
 #include "io/safetensors.hpp"
 
 #include "base/integers.hpp"
-#include "config/json_text.hpp"
+#include "io/limits.hpp"
+#include "io/tree.hpp"
 
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
@@ -19,6 +20,15 @@ std::uint64_t header_length(InputFile& file) {
     std::uint64_t length = 0;
     file.read(0, &length, length_bytes);
     return length;
+}
+
+// The library would also take a fraction or a negative number, and cast it.
+std::vector<std::uint64_t> lengths_in(const Json& list, const InputFile& file) {
+    const auto is_length = [](const Json& value) { return value.is_number_unsigned(); };
+    if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_length)) {
+        file.refuse("the header is damaged: expected a list of whole numbers, found {}", excerpt(list));
+    }
+    return list.get<std::vector<std::uint64_t>>();
 }
 
 }  // namespace
@@ -61,27 +71,27 @@ SafetensorsReader::SafetensorsReader(const std::filesystem::path& file) : file_(
     if (data_offset_ > file_.size()) {
         file_.refuse("truncated: expected {} bytes for the header alone, found {}", data_offset_, file_.size());
     }
-    parse_header(file_.text(length_bytes, data_offset_ - length_bytes));
+    read_header();
     check_extents();
 }
 
-void SafetensorsReader::parse_header(std::string_view text) {
-    const auto limit_depth = [&](int depth, Json::parse_event_t, const Json&) {
-        if (depth > 3) file_.refuse("the header is damaged: it nests too deeply");
-        return true;
-    };
+void SafetensorsReader::read_header() {
+    const Extent extent = {length_bytes, data_offset_ - length_bytes};
+    if (extent.bytes > limits::tree_bytes) {
+        file_.refuse("its header has {} bytes; the limit is {} MiB", extent.bytes, limits::tree_bytes >> 20);
+    }
+    const Json header = read_tree(file_, extent, TreeFormat::json_text, "the header is damaged");
     try {
-        const Json header = Json::parse(text, limit_depth);
         for (const auto& item : header.items()) {
             const Json& value = item.value();
             if (item.key() == metadata_key) {
                 metadata_ = value.get<Metadata>();
                 continue;
             }
-            const Json& offsets = value.at("data_offsets");
-            entries_[item.key()] = {value.at("dtype").get<std::string>(),
-                                    value.at("shape").get<std::vector<std::uint64_t>>(),
-                                    offsets.at(0).get<std::uint64_t>(), offsets.at(1).get<std::uint64_t>()};
+            const std::vector<std::uint64_t> offsets = lengths_in(value.at("data_offsets"), file_);
+            if (offsets.size() != 2) file_.refuse("the header is damaged: {} needs two offsets", excerpt(item.key()));
+            entries_[item.key()] = {value.at("dtype").get<std::string>(), lengths_in(value.at("shape"), file_),
+                                    offsets[0], offsets[1]};
         }
     } catch (const Json::exception& error) {
         file_.refuse("the header is damaged: {:.200}", error.what());
@@ -115,7 +125,7 @@ void SafetensorsReader::require(const std::string& name, std::string_view dtype,
     if (found == entries_.end()) file_.refuse("{}, found none", expected);
     const Entry& entry = found->second;
     if (entry.dtype != dtype || entry.shape != std::vector{length}) {
-        file_.refuse("{}, found {:.16} [{}]", expected, entry.dtype, fmt::join(entry.shape, ", "));
+        file_.refuse("{}, found {:.16} [{:.80}]", expected, entry.dtype, fmt::to_string(fmt::join(entry.shape, ", ")));
     }
     const std::uint64_t bytes = entry.end - entry.begin;
     if (bytes % value_bytes != 0 || bytes / value_bytes != length) file_.refuse("{}, found {} bytes", expected, bytes);

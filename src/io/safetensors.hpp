@@ -70,7 +70,7 @@ public:
     }
 
 private:
-    void parse_header(std::string_view text);
+    void read_header();
     void check_extents() const;
     void require(const std::string& name, std::string_view dtype, std::size_t value_bytes, std::uint64_t length) const;
 

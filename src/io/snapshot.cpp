@@ -19,6 +19,7 @@ using namespace detail;
 using namespace detail::io;
 
 constexpr const char* ngp_key = "snapshot";
+constexpr const char* params_name = "the parameter vector";
 
 void warn_of_faults(const Spec& spec, const std::filesystem::path& snapshot, const Log& log) {
     for (const std::string& fault : peer_faults(spec)) {
@@ -64,10 +65,28 @@ Packing packing_of_params(const SnapshotMap& map, const Spec& spec) {
     return Packing::fp16;
 }
 
+Checkpoint unpack_snapshot(const SnapshotMap& map, const Config& config, bool with_optimizer, const Log& log) {
+    const Spec& spec = *Access::state(config);
+    Checkpoint checkpoint{
+        config, map.floats("params_binary", packing_of_params(map, spec), static_cast<std::size_t>(spec.n_params))};
+    if (!with_optimizer || !map.has("optimizer")) return checkpoint;
+    if (!spec.training_problem.empty()) {
+        report(log, LogLevel::warning, "the optimizer's state is left out: {}", spec.training_problem);
+        return checkpoint;
+    }
+
+    if (uses_shampoo(spec.optimizer)) map.refuse("optimizer", "none, as snapshots cannot hold Shampoo's state");
+    ImportedOptimizer optimizer = import_optimizer(map.map("optimizer"), spec);
+    checkpoint.config = with_overrides(config, optimizer.overrides, log);
+    checkpoint.optimizer = std::move(optimizer.state);
+    checkpoint.steps = optimizer.steps;
+    return checkpoint;
+}
+
 Checkpoint read_snapshot(const std::filesystem::path& snapshot, const ImportOptions& options) {
     InputFile file(snapshot);
     const Json root = decode_snapshot(file);
-    const SnapshotMap top(file, root, "");
+    const SnapshotMap top(file, root);
     const SnapshotMap map = top.has(ngp_key) ? top.map(ngp_key) : top;
     if (!map.has("params_binary")) map.refuse("params_binary", "a snapshot's parameters");
     if (top.has("rgb_network") && map.has("nerf")) {
@@ -75,30 +94,36 @@ Checkpoint read_snapshot(const std::filesystem::path& snapshot, const ImportOpti
     }
 
     const Config config = options.config ? *options.config : config_around_snapshot(root, file, options);
-    const Spec& spec = *Access::state(config);
-    Checkpoint checkpoint{
-        config, map.floats("params_binary", packing_of_params(map, spec), static_cast<std::size_t>(spec.n_params))};
-    warn_of_faults(spec, snapshot, options.log);
-    if (!options.optimizer_state || !map.has("optimizer")) return checkpoint;
-    if (!spec.training_problem.empty()) {
-        report(options.log, LogLevel::warning, "the optimizer's state is left out: {}", spec.training_problem);
-        return checkpoint;
-    }
+    // Every fault shows in this rehearsal, before any array takes memory.
+    unpack_snapshot(map.unread(), config, options.optimizer_state, {});
+    warn_of_faults(*Access::state(config), snapshot, options.log);
+    return unpack_snapshot(map, config, options.optimizer_state, options.log);
+}
 
-    if (uses_shampoo(spec.optimizer)) map.refuse("optimizer", "none, as snapshots cannot hold Shampoo's state");
-    ImportedOptimizer optimizer = import_optimizer(map.map("optimizer"), spec);
-    checkpoint.config = with_overrides(config, optimizer.overrides, options.log);
-    checkpoint.optimizer = std::move(optimizer.state);
-    checkpoint.steps = optimizer.steps;
-    return checkpoint;
+Packing packing_to_write(const Spec& spec, const ExportOptions& options) {
+    return options.float_params || spec.precision == Precision::fp32 ? Packing::fp32 : Packing::fp16;
+}
+
+/// Goes by the header alone, so that a refusal takes no memory.
+void check_export(const std::filesystem::path& file, const ExportOptions& options) {
+    const Checkpoint header = read_checkpoint(file, {}, Contents::config);
+    const Spec& spec = *Access::state(header.config);
+    if (const auto lacks = peer_lacks(spec); !lacks.empty()) {
+        fail(ErrorKind::config, "{}: tiny-cuda-nn could not use these weights, as it lacks {}", file.string(),
+             fmt::join(lacks, "; "));
+    }
+    require_packable(params_name, static_cast<std::uint64_t>(spec.n_params), packing_to_write(spec, options));
+    if (options.optimizer_state && header.file_has_optimizer && !uses_shampoo(spec.optimizer)) {
+        require_exportable(spec.optimizer, spec);
+    }
 }
 
 Json make_snapshot(const Checkpoint& checkpoint, const ExportOptions& options) {
     const Spec& spec = *Access::state(checkpoint.config);
-    const bool floats = options.float_params || spec.precision == Precision::fp32;
+    const Packing packing = packing_to_write(spec, options);
     const auto& params = checkpoint.inference_params.empty() ? checkpoint.params : checkpoint.inference_params;
-    Json map = {{"n_params", spec.n_params}, {"params_type", floats ? "float" : "__half"}};
-    map["params_binary"] = pack("the parameter vector", params, floats ? Packing::fp32 : Packing::fp16);
+    Json map = {{"n_params", spec.n_params}, {"params_type", packing == Packing::fp32 ? "float" : "__half"}};
+    map["params_binary"] = pack(params_name, params, packing);
     if (checkpoint.optimizer && uses_shampoo(spec.optimizer)) {
         report(options.log, LogLevel::warning, "snapshots cannot hold Shampoo's state, so the optimizer is left out");
     } else if (checkpoint.optimizer) {
@@ -116,14 +141,10 @@ void import_snapshot(const std::filesystem::path& snapshot, const std::filesyste
 
 void export_snapshot(const std::filesystem::path& checkpoint, const std::filesystem::path& snapshot,
                      const ExportOptions& options) {
+    check_export(checkpoint, options);
     const Checkpoint source = read_checkpoint(checkpoint, {.log = options.log},
                                               options.optimizer_state ? Contents::optimizer : Contents::weights);
-    const Spec& spec = *Access::state(source.config);
-    if (const auto lacks = peer_lacks(spec); !lacks.empty()) {
-        fail(ErrorKind::config, "{}: tiny-cuda-nn could not use these weights, as it lacks {}", checkpoint.string(),
-             fmt::join(lacks, "; "));
-    }
-    warn_of_faults(spec, snapshot, options.log);
+    warn_of_faults(*Access::state(source.config), snapshot, options.log);
     const Json map = make_snapshot(source, options);
     std::string bytes;
     if (options.json_text) {

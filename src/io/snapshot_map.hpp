@@ -11,7 +11,7 @@
 
 namespace kiln::detail::io {
 
-/// Reads MessagePack or JSON text.
+/// Reads MessagePack or JSON text, as `read_tree` does.
 Json decode_snapshot(InputFile& file);
 
 enum class Packing { fp16, fp32 };
@@ -19,7 +19,10 @@ enum class Packing { fp16, fp32 };
 /// One map of a snapshot. Its errors name the file, the path, what was expected and what was found.
 class SnapshotMap {
 public:
-    SnapshotMap(const InputFile& file, const Json& value, std::string path);
+    SnapshotMap(InputFile& file, const Json& value);
+
+    /// The same map, but its arrays are only checked, and come back empty.
+    [[nodiscard]] SnapshotMap unread() const;
 
     [[nodiscard]] bool has(const std::string& key) const;
 
@@ -41,13 +44,17 @@ private:
     template <class Value>
     std::vector<Value> unpack(const std::string& key, std::size_t length) const;
 
-    const InputFile& file_;
-    const Json& value_;
+    InputFile& file_;
+    const Json* value_;
     std::string path_;
+    bool reads_arrays_ = true;
 };
 
-/// A `bin` value. `name` is for the message if the values do not fit.
+/// Fails unless a snapshot can hold an array of this many values.
+void require_packable(std::string_view name, std::uint64_t length, Packing packing);
+
+/// A `bin` value, of a length that `require_packable` has passed. `name` is for the message if a value does not fit.
 Json pack(std::string_view name, std::span<const float> values, Packing packing);
-Json pack(std::string_view name, std::string_view bytes);
+Json pack(std::string_view bytes);
 
 }  // namespace kiln::detail::io

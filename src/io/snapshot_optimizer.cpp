@@ -142,7 +142,7 @@ Json export_own(const OptimizerState& state, const OptimizerSpec& node, const Sp
         map[array.name + "_binary"] = pack(array.name, values, array.packing);
     }
     if (is<Adam>(node)) {
-        map["param_steps_binary"] = pack("param_steps", bytes_of(values_or_zeros(state.counts, "param_steps", n)));
+        map["param_steps_binary"] = pack(bytes_of(values_or_zeros(state.counts, "param_steps", n)));
     }
     // Only scratch: tiny-cuda-nn fills it again before each use.
     if (is<Batched>(node))
@@ -185,6 +185,11 @@ ImportedOptimizer import_optimizer(const SnapshotMap& map, const Spec& spec) {
     imported.state = Importer(spec, imported.overrides).read(map, spec.optimizer, "optimizer", std::nullopt);
     imported.steps = reference::steps_taken(spec.optimizer, imported.state);
     return imported;
+}
+
+void require_exportable(const OptimizerSpec& node, const Spec& spec) {
+    for (const Array& array : arrays_of(node, spec)) require_packable(array.name, array.length, array.packing);
+    for (const OptimizerSpec& nested : node.nested) require_exportable(nested, spec);
 }
 
 Json export_optimizer(const OptimizerState& state, const Spec& spec) {

@@ -21,6 +21,9 @@ bool uses_shampoo(const OptimizerSpec& spec);
 
 ImportedOptimizer import_optimizer(const SnapshotMap& map, const Spec& spec);
 
+/// Fails unless a snapshot can hold each array of this optimizer's state.
+void require_exportable(const OptimizerSpec& node, const Spec& spec);
+
 Json export_optimizer(const OptimizerState& state, const Spec& spec);
 
 }  // namespace kiln::detail::io

@@ -14,7 +14,10 @@ namespace {
 
 // stb counts bytes in an int.
 constexpr std::int64_t max_pixels = std::int64_t{1} << 28;
-constexpr std::uintmax_t max_file_bytes = 1 << 30;
+constexpr std::int64_t max_file_bytes = 1 << 30;
+
+// Deflate packs at most 1032 bytes into one, and a byte holds at most 8 pixels. A JPEG is less dense.
+constexpr std::int64_t max_pixels_a_byte = std::int64_t{1032} * 8;
 
 std::size_t index_of(const Image& image, int x, int y, int channel) {
     return static_cast<std::size_t>((std::int64_t{y} * image.width + x) * image.channels + channel);
@@ -34,25 +37,24 @@ std::uint8_t mean_of_square(const Image& image, int left, int top, int side, int
 }  // namespace
 
 Image read_image(const std::string& file) {
-    std::error_code left_to_open;
-    if (const auto size = std::filesystem::file_size(file, left_to_open); !left_to_open && size > max_file_bytes) {
-        reject("{} has {} bytes; the limit for a picture is {}", file, size, max_file_bytes);
-    }
-    const std::string text = read_text(file);
-    const auto* bytes = reinterpret_cast<const stbi_uc*>(text.data());
-    const auto length = static_cast<int>(text.size());
+    const std::int64_t size = open_input(file).seekg(0, std::ios::end).tellg();
+    if (size > max_file_bytes) reject("{} has {} bytes; the limit for a picture is {}", file, size, max_file_bytes);
     Image image;
     int stored_channels = 0;
-    if (!stbi_info_from_memory(bytes, length, &image.width, &image.height, &stored_channels)) {
-        reject("{} is not a PNG or JPEG picture, or its header is damaged", file);
+    // stb gives no size for a PNG far past the limit.
+    if (!stbi_info(file.c_str(), &image.width, &image.height, &stored_channels)) {
+        reject("{} is not a PNG or JPEG picture of up to {} pixels, or its header is damaged", file, max_pixels);
     }
-    if (std::int64_t{image.width} * image.height > max_pixels) {
+    const std::int64_t pixels = std::int64_t{image.width} * image.height;
+    if (pixels > max_pixels) {
         reject("{} has {} x {} pixels; the limit is {} in all", file, image.width, image.height, max_pixels);
+    }
+    if (pixels > size * max_pixels_a_byte) {
+        reject("{} is truncated: {} bytes cannot hold {} x {} pixels", file, size, image.width, image.height);
     }
     image.channels = stored_channels < 3 ? 1 : 3;
     const std::unique_ptr<stbi_uc, void (*)(void*)> decoded(
-        stbi_load_from_memory(bytes, length, &image.width, &image.height, &stored_channels, image.channels),
-        stbi_image_free);
+        stbi_load(file.c_str(), &image.width, &image.height, &stored_channels, image.channels), stbi_image_free);
     if (!decoded) reject("{} is truncated or damaged ({})", file, stbi_failure_reason());
     image.values.assign(decoded.get(), decoded.get() + index_of(image, 0, image.height, 0));
     return image;

@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t max_header_bytes = 1 << 20;
+constexpr std::size_t max_dimensions = 64;  // NumPy's own limit.
 constexpr char native_order = std::endian::native == std::endian::little ? '<' : '>';
 
 struct TypeCode {
@@ -129,6 +130,7 @@ void NpyReader::parse_shape(std::string_view field) {
         std::int64_t length = 0;
         const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), length);
         if (error != std::errc() || length < 0) reject("{}: the shape in its header is not a list of lengths", name_);
+        if (shape_.size() == max_dimensions) reject("{}: its shape has over {} dimensions", name_, max_dimensions);
         shape_.push_back(length);
         rest.remove_prefix(static_cast<std::size_t>(end - rest.data()));
     }
