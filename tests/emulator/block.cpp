@@ -13,6 +13,9 @@ namespace {
 
 constexpr int kWarpgroup = 128;
 
+/// Unwinds a thread whose block has failed.
+struct Abandoned {};
+
 void arrive(Barrier& barrier) {
     if (++barrier.arrived < barrier.members) return;
     barrier.arrived = 0;
@@ -71,6 +74,33 @@ void Fiber::barrier_wait(const void* address, unsigned parity) {
     if (barrier.landing) std::exchange(barrier.landing, {})();
 }
 
+void Fiber::start(const Entry& entry, void** arguments) {
+    static boost::context::pooled_fixedsize_stack stacks(std::size_t{256} << 10);
+    const auto body = [this, &entry, arguments](boost::context::fiber&& scheduler) {
+        to_scheduler_.arrive();
+        scheduler_ = std::move(scheduler);
+        try {
+            if (block_->abandoned_) throw Abandoned();
+            entry.run(arguments);
+            retire();
+        } catch (const Abandoned&) {
+            // The launch has reported why.
+        }
+        to_scheduler_.leave_for_good();
+        return std::move(scheduler_);
+    };
+    const boost::context::stack_context stack = stacks.allocate();
+    to_fiber_.aim_at_new_stack(stack.sp, stack.size);
+    context_ = boost::context::fiber(std::allocator_arg, boost::context::preallocated(stack.sp, stack.size, stack),
+                                     boost::context::pooled_fixedsize_stack(stacks), body);
+}
+
+void Fiber::resume() {
+    to_fiber_.leave();
+    context_ = std::move(context_).resume();
+    to_fiber_.arrive();
+}
+
 void Fiber::wait_at(Barrier& barrier) {
     const unsigned next = barrier.generation + 1;
     arrive(barrier);
@@ -80,7 +110,10 @@ void Fiber::wait_at(Barrier& barrier) {
 void Fiber::wait_for(const Barrier& barrier, unsigned generation) {
     waiting_at_ = &barrier;
     waiting_for_ = generation;
+    to_scheduler_.leave();
     scheduler_ = std::move(scheduler_).resume();
+    to_scheduler_.arrive();
+    if (block_->abandoned_) throw Abandoned();
     waiting_at_ = nullptr;
 }
 
@@ -109,18 +142,16 @@ Block::Block(Index grid_size, Index block_size, Index block_index, std::size_t s
     }
 }
 
-void Block::run(const Entry& entry, void** arguments) {
-    static const boost::context::pooled_fixedsize_stack kStacks(std::size_t{256} << 10);
+// Boost would unwind them too, but by a switch of stacks that a sanitizer cannot be told of.
+Block::~Block() {
+    abandoned_ = true;
     for (const auto& thread : threads_) {
-        const auto body = [&entry, arguments, self = thread.get()](boost::context::fiber&& scheduler) {
-            self->scheduler_ = std::move(scheduler);
-            entry.run(arguments);
-            self->retire();
-            return std::move(self->scheduler_);
-        };
-        thread->context_ =
-            boost::context::fiber(std::allocator_arg, boost::context::pooled_fixedsize_stack(kStacks), body);
+        if (thread->context_) thread->resume();
     }
+}
+
+void Block::run(const Entry& entry, void** arguments) {
+    for (const auto& thread : threads_) thread->start(entry, arguments);
     for (bool progress = true; progress;) {
         progress = false;
         for (std::size_t i = 0; i < warps_.size(); ++i) {
@@ -142,7 +173,7 @@ bool Block::run_warp(const Entry& entry, std::size_t warp) {
         Fiber& thread = *threads_[warp * kWarp + (backwards_ ? lanes - 1 - i : i)];
         if (!thread.can_run()) continue;
         *entry.current = &thread;
-        thread.context_ = std::move(thread.context_).resume();
+        thread.resume();
         if (!complaint_.empty()) detail::fail(ErrorKind::device, "emulator: {}", complaint_);
         progress = true;
     }

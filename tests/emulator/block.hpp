@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emulator/device/thread.hpp"
+#include "emulator/stack_switch.hpp"
 
 #include <boost/context/fiber.hpp>
 
@@ -62,6 +63,8 @@ protected:
 private:
     friend class Block;
 
+    void start(const Entry& entry, void** arguments);
+    void resume();
     void wait_at(Barrier& barrier);
     void wait_for(const Barrier& barrier, unsigned generation);
     [[nodiscard]] bool can_run() const;
@@ -70,6 +73,8 @@ private:
     int number_ = 0;
     boost::context::fiber context_;
     boost::context::fiber scheduler_;
+    StackSwitch to_fiber_;
+    StackSwitch to_scheduler_;
     const Barrier* waiting_at_ = nullptr;
     unsigned waiting_for_ = 0;
     unsigned exchanges_ = 0;
@@ -78,6 +83,9 @@ private:
 class Block {
 public:
     Block(Index grid_size, Index block_size, Index block_index, std::size_t shared_bytes);
+    Block(const Block&) = delete;
+    Block& operator=(const Block&) = delete;
+    ~Block();
 
     /// Runs each warp as far ahead of the others as barriers let it, so that a missing one shows.
     /// Throws on a deadlock or a misused instruction.
@@ -96,6 +104,7 @@ private:
     std::shared_ptr<void> shared_;
     std::size_t shared_bytes_;
     bool backwards_;
+    bool abandoned_ = false;
     Barrier barrier_;
     std::vector<Warp> warps_;
     std::vector<Barrier> warpgroups_;
