@@ -15,25 +15,31 @@ Without a STAGE, all of these run, two at a time:
   windows  Cross-compile the library with mingw-w64.
   package  Install and pack the library, and use it from an outside project.
   clang    Build the library and the command with Clang as C++23, and run a few tests.
+  fuzz     A short, seeded run of each fuzzer, under ASan and UBSan.
   style    clang-format, shellcheck, ruff and mypy.
   tidy     clang-tidy.
+These run only when named, not even with --full:
+  asan     Every test, the emulator's too, under ASan and UBSan.
+  tsan     The tests of the cache, the driver layer and the engine under TSan.
 
   --full       Run every test with both compilers, on more configs, and analyse deeper. Clang compiles file by file.
   --lint-only  Only style and tidy.
   --no-lint    All but those two.
 KILN_BUILD_DIR names the build folder (default: build).
+KILN_FUZZ_SECONDS=600 tools/test.sh fuzz runs each fuzzer that long, optimised and with a fresh seed, and keeps its
+corpus. An input that fails is kept in build/fuzz-found; build/clang++-fuzz*/bin/kiln_fuzz --target=NAME FILE replays it.
 END
 }
 
 first_lane=(gcc nvrtc python)
-second_lane=(package clang)
+second_lane=(package clang fuzz)
 lint=(style tidy)
 full=false stages=() mode=
 for argument in "$@"; do
     case $argument in
         --full) full=true ;;
         --lint-only | --no-lint) mode+=$argument ;;
-        gcc | nvrtc | python | windows | package | clang | style | tidy) stages+=("$argument") ;;
+        gcc | nvrtc | python | windows | package | clang | fuzz | style | tidy | asan | tsan) stages+=("$argument") ;;
         -h | --help) usage; exit 0 ;;
         *) usage >&2; exit 2 ;;
     esac
@@ -54,6 +60,7 @@ export KILN_TEST_CACHE=$build/test-cache
 nvrtc_versions=(12.0.76 12.9.86 13.0.88)
 gcc_options=(-DCMAKE_CXX_FLAGS=-O1 -DKILN_SYSTEM_FMT=ON)
 tidy_options=(--quick)
+fuzz_seconds=${KILN_FUZZ_SECONDS:-}
 if $full; then
     gcc_options=(-DCMAKE_CXX_FLAGS=-O3 -DKILN_SYSTEM_FMT=OFF)
     tidy_options=()
@@ -75,18 +82,24 @@ install_tools() {
 }
 
 # Each build has a folder of its own. GCC's runs the long tests, which need some optimisation. Clang's is there for
-# its diagnostics, and to be installed. That of clang-tidy is only configured.
+# its diagnostics, and to be installed. That of clang-tidy is only configured. Sanitized code is slow to optimise.
 configure() {
     local options
+    local sanitized=(-DKILN_UNITY_BUILD=ON -DKILN_SYSTEM_FMT=ON -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld)
+    local asan='-gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
     case $1 in
         g++) options=("${gcc_options[@]}" -DKILN_UNITY_BUILD=ON) ;;
         clang++) options=(-DCMAKE_CXX_FLAGS=-O0 -DKILN_UNITY_BUILD=ON -DKILN_SYSTEM_FMT=OFF -DCMAKE_CXX_STANDARD=23
                           -DKILN_LIBRARY_TYPE=both -DCMAKE_{EXE,SHARED}_LINKER_FLAGS=-fuse-ld=lld) ;;
         clang++-full) options=(-DCMAKE_CXX_FLAGS=-O0) ;;
+        clang++-fuzz) options=("${sanitized[@]}" -DCMAKE_CXX_FLAGS="-O0 $asan -fsanitize=fuzzer-no-link") ;;
+        clang++-fuzz-long) options=("${sanitized[@]}" -DCMAKE_CXX_FLAGS="-O1 $asan -fsanitize=fuzzer-no-link") ;;
+        clang++-asan) options=("${sanitized[@]}" -DCMAKE_CXX_FLAGS="-O0 $asan") ;;
+        clang++-tsan) options=("${sanitized[@]}" -DCMAKE_CXX_FLAGS="-O0 -gline-tables-only -fsanitize=thread") ;;
         clang++-tidy) options=(-DKILN_UNITY_BUILD=ON -DKILN_BUILD_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python") ;;
     esac
     if [[ $1 == clang* ]]; then install_packages clang:clang++ lld:ld.lld; fi
-    cmake -S . -B "$build/$1" -DCMAKE_CXX_COMPILER="${1%-*}" -DCMAKE_BUILD_TYPE=None -DKILN_WERROR=ON \
+    cmake -S . -B "$build/$1" -DCMAKE_CXX_COMPILER="${1%%-*}" -DCMAKE_BUILD_TYPE=None -DKILN_WERROR=ON \
         -DPython3_EXECUTABLE="$venv/bin/python" -DKILN_CUDART_ROOT="$wheels/cudart/nvidia/cu13" "${options[@]}" \
         -DCMAKE_INCLUDE_PATH="$wheels/runtime/nvidia/cuda_runtime/include;$wheels/12.0.76/nvidia/cuda_nvrtc/include"
 }
@@ -132,6 +145,47 @@ stage_nvrtc() {
             KILN_NVRTC=${library[0]} "$build/g++/bin/test_compile" --test-case='the benchmark workloads*'
         fi
     done
+}
+
+install_sanitizers() {
+    install_packages clang:clang++
+    [[ -f $(clang++ -print-runtime-dir)/libclang_rt.fuzzer-$(uname -m).a ]] || install_packages libclang-rt-dev
+}
+
+stage_fuzz() {
+    install_sanitizers
+    local folder=clang++-fuzz${fuzz_seconds:+-long} entry target length
+    configure "$folder"
+    cmake --build "$build/$folder" --target kiln_fuzz
+    mkdir -p "$build/fuzz-found"
+    for entry in npy:5000 cache:500 checkpoint:250 snapshot:250 config:500; do
+        target=${entry%:*}
+        length=(-seed=1 -runs="${entry#*:}" -mutate_depth=1 -verbosity=0)
+        if [[ $fuzz_seconds ]]; then
+            mkdir -p "$build/fuzz-corpus/$target"
+            length=(-max_total_time="$fuzz_seconds" "$build/fuzz-corpus/$target")
+        fi
+        step "Fuzzing $target"
+        # Each input becomes files, which had better not wait for a disk. No input is large, so no allocation may be.
+        TMPDIR=/dev/shm ASAN_OPTIONS=malloc_context_size=0 "$build/$folder/bin/kiln_fuzz" --target="$target" \
+            -malloc_limit_mb=64 -timeout=60 -print_funcs=0 -artifact_prefix="$build/fuzz-found/$target-" "${length[@]}"
+    done
+}
+
+# The emulator's kernels are built as ever, with guard pages and traps, so they come from the shared cache.
+stage_asan() {
+    install_sanitizers
+    build_all clang++-asan
+    ASAN_OPTIONS=detect_leaks=1 UBSAN_OPTIONS=print_stacktrace=1 run_ctest clang++-asan
+}
+
+stage_tsan() {
+    install_sanitizers
+    configure clang++-tsan
+    cmake --build "$build/clang++-tsan" --target test_jit test_cuda test_guest
+    # Programs look for a wheel of NVRTC in nvrtc/, beside their bin/.
+    ln -sfn "$wheels/13.0.88" "$build/clang++-tsan/nvrtc"
+    TSAN_OPTIONS=halt_on_error=1 run_ctest clang++-tsan --tests-regex '^(jit|cuda|guest)$'
 }
 
 stage_python() {

@@ -1,0 +1,96 @@
+// A config that loads has a sound layout, and its resolved JSON loads as the same model.
+#include <kiln/files.hpp>
+
+#include "config/limits.hpp"
+#include "fuzz/models.hpp"
+#include "fuzz/trees.hpp"
+#include "jit/text.hpp"
+#include "support/random_config.hpp"
+
+namespace kiln::fuzz {
+namespace {
+
+/// An input is a config, and then its options: `encoding` or `network` for that part alone, or an override.
+constexpr std::string_view separator = "\f";
+
+std::vector<std::string> config_seeds() {
+    std::vector<Config> configs = small_configs(Parts::both);
+    configs.push_back(checkpoint_config("tests/data/checkpoints/version_1.safetensors"));
+    for (std::uint32_t seed = 0; seed < 40; ++seed) {
+        const test::RandomConfig random = test::random_config(seed);
+        configs.push_back(Config::parse(random.json, random.options));
+    }
+    scratch().write("parent.json", configs.front().json());
+    std::vector<std::string> seeds = {
+        "\xEF\xBB\xBF{/* a */ \"parent\": \"parent.json\", // b\r\n \"loss\": {\"otype\": \"Huber\", \"delta\": 2,},}",
+        "{\"parent\": \"parent.json\"}\fnetwork.n_neurons=[16,32]\fnetwork.n_hidden_layers=2\fnetwork.n_neurons[1]=8",
+        R"({"n_input_dims": 3, "n_output_dims": 1, "encoding": {"otype": "Grid", "max_resolution": 2048}})"};
+    for (const std::string& seed : seeds) add_donor(seed);
+    for (const Config& config : configs) {
+        add_donor(config.json());
+        const Parts parts = detail::Access::state(config)->parts;
+        seeds.push_back(config.json() + (parts == Parts::both       ? ""
+                                         : parts == Parts::encoding ? "\fencoding"
+                                                                    : "\fnetwork"));
+    }
+    return seeds;
+}
+
+std::string mutate_config(const std::string& input, Random& random) {
+    const std::string text(detail::jit::until(input, separator));
+    const std::string options = input.substr(text.size());
+    if (!options.empty() && one_in(4, random)) return text + mutate_bytes(options);
+    return mutate_tree(text, random) + options;
+}
+
+void check_layout(const detail::Spec& spec) {
+    std::int64_t next = 0;
+    for (const detail::Layer& layer : spec.layers) {
+        expect(layer.inputs > 0 && layer.outputs > 0 && layer.stored_outputs >= layer.outputs, "a layer has a shape");
+        expect(layer.param_offset == next, "matrices follow each other");
+        next += std::int64_t{layer.stored_outputs} * layer.inputs;
+    }
+    for (const detail::Layer& layer : spec.layers) next += layer.bias ? layer.stored_outputs : 0;
+    for (const detail::Encoding* encoding : detail::grids_of(spec.encoding)) {
+        expect(encoding->first_input + encoding->n_inputs <= spec.n_inputs, "a grid reads inputs that there are");
+        const auto& grid = std::get<detail::Grid>(encoding->kind);
+        for (const detail::GridLevel& level : grid.levels) {
+            expect(level.size > 0 && level.scale <= detail::limits::level_scale, "a level can be indexed");
+            expect(grid.param_offset + level.first_entry * grid.n_features == next, "levels follow each other");
+            next += std::int64_t{level.size} * grid.n_features;
+        }
+    }
+    expect(next == spec.n_params && next <= detail::limits::params, "the parameters add up, within the limit");
+}
+
+bool run_config(std::string_view input) {
+    const std::string_view text = detail::jit::until(input, separator);
+    if (names_a_path(text)) return false;
+    ConfigOptions options = {
+        .log = [](LogLevel, std::string_view line) { expect(!line.empty(), "a warning has text"); }};
+    for (const std::string_view option : detail::jit::split(input.substr(text.size()), separator)) {
+        if (option == "encoding") {
+            options.parts = Parts::encoding;
+            options.alignment = 1 + static_cast<int>(text.size() % 16);
+        } else if (option == "network") {
+            options.parts = Parts::network;
+        } else {
+            options.overrides.emplace_back(option);
+        }
+    }
+    std::optional<Config> config;
+    if (!succeeds([&] { config = Config::load(scratch().write("config.json", text), options); })) return false;
+    check_layout(*detail::Access::state(*config));
+
+    const Config again = Config::parse(config->json(), {.parts = options.parts, .alignment = options.alignment});
+    expect(again.json() == config->json(), "resolving again changes nothing");
+    expect(again.n_params() == config->n_params() && again.n_output_dims() == config->n_output_dims(),
+           "the resolved config has the same shape");
+    return true;
+}
+
+}  // namespace
+
+const Target config_target = {config_seeds, mutate_config, run_config};
+
+}  // namespace kiln::fuzz
