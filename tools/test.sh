@@ -176,7 +176,9 @@ stage_fuzz() {
 stage_asan() {
     install_sanitizers
     build_all clang++-asan
-    ASAN_OPTIONS=detect_leaks=1 UBSAN_OPTIONS=print_stacktrace=1 run_ctest clang++-asan
+    # ASan cannot start under the cap on addresses that test_limits.py sets.
+    PYTEST_ADDOPTS=--ignore=tests/cli/test_limits.py ASAN_OPTIONS=detect_leaks=1 UBSAN_OPTIONS=print_stacktrace=1 \
+        run_ctest clang++-asan
 }
 
 stage_tsan() {

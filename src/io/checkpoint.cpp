@@ -5,6 +5,7 @@
 
 #include "base/access.hpp"
 #include "config/json_text.hpp"
+#include "config/limits.hpp"
 #include "config/spec.hpp"
 #include "io/limits.hpp"
 #include "io/peer_faults.hpp"
@@ -94,6 +95,14 @@ Integer count_of(const SafetensorsReader& reader, const std::string& key) {
     return count;
 }
 
+// A checkpoint stands alone. One from elsewhere must not make kiln open, and quote, other files.
+bool names_parent(std::string_view json) {
+    if (json.size() > detail::limits::file_bytes) return false;  // It is refused before it is parsed.
+    Warnings dropped({});
+    Outline unused;
+    return parse_json(json, "config", dropped, unused).contains("parent");
+}
+
 Spec stored_spec(const SafetensorsReader& reader, const LoadOptions& options) {
     const std::string& parts = text_of(reader, "parts");
     const auto part = std::ranges::find(part_names, parts);
@@ -106,8 +115,7 @@ Spec stored_spec(const SafetensorsReader& reader, const LoadOptions& options) {
                                           .overrides = options.overrides,
                                           .log = options.log};
     try {
-        // A checkpoint stands alone. One from elsewhere must not make kiln open, and quote, other files.
-        if (parse_json(json, "config", {}).contains("parent")) fail(ErrorKind::io, "its config names a parent");
+        if (names_parent(json)) fail(ErrorKind::io, "its config names a parent");
         return *Access::state(Config::parse(json, config_options));
     } catch (const Error& error) {
         fail(error.kind(), "{}: {}", reader.file().name(), error.what());

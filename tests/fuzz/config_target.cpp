@@ -10,7 +10,8 @@
 namespace kiln::fuzz {
 namespace {
 
-/// An input is a config, and then its options: `encoding` or `network` for that part alone, or an override.
+/// An input is a config, and then its options: `encoding` or `network` for that part alone, `strict`,
+/// `@SECTION` for the encoding's section, or an override.
 constexpr std::string_view separator = "\f";
 
 std::vector<std::string> config_seeds() {
@@ -24,6 +25,9 @@ std::vector<std::string> config_seeds() {
     std::vector<std::string> seeds = {
         "\xEF\xBB\xBF{/* a */ \"parent\": \"parent.json\", // b\r\n \"loss\": {\"otype\": \"Huber\", \"delta\": 2,},}",
         "{\"parent\": \"parent.json\"}\fnetwork.n_neurons=[16,32]\fnetwork.n_hidden_layers=2\fnetwork.n_neurons[1]=8",
+        "{\"parent\": \"parent.json\"}\fstrict",
+        "{\"parent\": \"parent.json\", \"dir\": {\"otype\": \" One Blob\", \"n_bins\": \"4.0\"}, \"optimizer\": "
+        "null}\f@dir",
         R"({"n_input_dims": 3, "n_output_dims": 1, "encoding": {"otype": "Grid", "max_resolution": 2048}})"};
     for (const std::string& seed : seeds) add_donor(seed);
     for (const Config& config : configs) {
@@ -74,6 +78,10 @@ bool run_config(std::string_view input) {
             options.alignment = 1 + static_cast<int>(text.size() % 16);
         } else if (option == "network") {
             options.parts = Parts::network;
+        } else if (option == "strict") {
+            options.strict = true;
+        } else if (option.starts_with('@')) {
+            options.encoding_section = option.substr(1);
         } else {
             options.overrides.emplace_back(option);
         }

@@ -115,7 +115,9 @@ std::string inside_config(const std::string& snapshot, const std::string& config
 bool names_a_path(std::string_view config) {
     if (config.find_first_of("/\\") == std::string_view::npos) return false;
     detail::Json tree;
-    succeeds([&] { tree = detail::parse_json(config, "", {}); });
+    detail::Warnings dropped({});
+    detail::Outline unused;
+    succeeds([&] { tree = detail::parse_json(config, "", dropped, unused); });
     return std::any_of(tree.begin(), tree.end(), [](const detail::Json& value) {
         return value.is_string() && value.get<std::string>().find('/') != std::string::npos;
     });
