@@ -30,6 +30,7 @@ struct Request {
     bool line_info = false;
     std::vector<std::string> options = {};  ///< The user's, for NVRTC.
     std::string include_id = {};            ///< If not empty, it stands for `include_dirs` in the key.
+    bool minimal = false;                   ///< It needs no textures and no CUDA runtime, and so compiles sooner.
 };
 
 struct KernelResources {

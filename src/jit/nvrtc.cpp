@@ -19,6 +19,8 @@ namespace fs = std::filesystem;
 // NVRTC recurses deeply, and the caller's thread may have a small stack. Only the pages that it touches cost memory.
 constexpr std::size_t compile_stack_bytes = std::size_t{256} << 20;
 
+constexpr const char* minimal_option = "--minimal";
+
 NvrtcTable resolve(const fs::path& file) {
     const os::Library library(file);
     if (!library.problem().empty()) fail(ErrorKind::unavailable, "cannot be loaded: {}", library.problem());
@@ -33,6 +35,7 @@ NvrtcTable resolve(const fs::path& file) {
 
 std::vector<std::string> all_options(const Request& request, const std::string& arch, int version) {
     std::vector<std::string> options = code_options(request);
+    if (request.minimal && version < cuda_version(12, 4)) std::erase(options, minimal_option);
     for (const std::string& define : request.defines) options.push_back("--define-macro=" + define);
     options.push_back("--gpu-architecture=" + arch);
     for (const fs::path& folder : request.include_dirs) options.push_back("--include-path=" + folder.string());
@@ -86,6 +89,7 @@ std::vector<std::string> code_options(const Request& request) {
     std::vector<std::string> options = {"--std=c++20", "-Xptxas=-v"};
     if (request.debug) options.emplace_back("-G");
     if (request.line_info && !request.debug) options.emplace_back("-lineinfo");  // -G has the lines already.
+    if (request.minimal) options.emplace_back(minimal_option);
     options.insert(options.end(), request.options.begin(), request.options.end());
     return options;
 }
@@ -138,6 +142,7 @@ void Nvrtc::preload_builtins() const {
 void Nvrtc::compile_first_program() {
     Request empty;
     empty.name = "empty.cu";
+    empty.minimal = true;
     NvrtcOutput output;
     os::run_keeping_signal_handlers([&] { output = compile(empty, fmt::format("sm_{}", archs_.back())); });
     if (output.status != 0) fail(ErrorKind::unavailable, "cannot compile (error {}): {}", output.status, output.log);

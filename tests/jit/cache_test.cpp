@@ -65,6 +65,7 @@ TEST_CASE_FIXTURE(Workshop, "everything that shapes the code changes the key") {
     CHECK(is_new(request.source += "\n# include \"../outside.h\"\n"));
     CHECK(is_new(request.arch = "sm_90"));
     CHECK(is_new(request.arch = "sm_90a"));
+    CHECK(is_new(request.minimal = true));
     CHECK(is_new(request.line_info = true));
     CHECK(is_new(request.name = "profiled.cu"));
     CHECK(is_new(request.debug = true));

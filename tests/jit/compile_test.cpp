@@ -1,5 +1,6 @@
 #include "fixture.hpp"
 
+#include "base/cuda_version.hpp"
 #include "jit/files.hpp"
 #include "jit/resources.hpp"
 #include "jit/text.hpp"
@@ -52,6 +53,18 @@ TEST_CASE_FIXTURE(Workshop, "a build gives a cubin and each kernel's resources, 
     CHECK(notes[0].starts_with("compiled fill.cu for sm_80"));
     CHECK(notes[1].starts_with("cache hit: fill.cu for sm_80"));
     CHECK(warnings.empty());
+}
+
+TEST_CASE_FIXTURE(Workshop, "a minimal request goes without the runtime's types, where NVRTC can leave them out") {
+    request.minimal = true;
+    const Binary binary = build();
+    const auto version = split(binary.compiler, ".");
+    const bool can = detail::cuda_version(leading_number(version[0]).value(), leading_number(version[1]).value()) >=
+                     detail::cuda_version(12, 4);
+    request.source += "cudaError_t __device__ status;";
+    if (can) check_failure(ErrorKind::compile, {"cudaError_t"}, [&] { build(); });
+    request.minimal = !can;
+    CHECK(build().kernels.size() == 1);
 }
 
 TEST_CASE("spills count stores and loads, and only the kernel's own") {
