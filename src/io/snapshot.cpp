@@ -29,32 +29,44 @@ void warn_of_faults(const Spec& spec, const std::filesystem::path& snapshot, con
 }
 
 // instant-ngp works these out from its data, and does not store them. Our defaults would give another grid.
-void require_grid_settings(const Json& stored, const Config& config, const ConfigOptions& options,
-                           const InputFile& file) {
-    if (!std::holds_alternative<Grid>(Access::state(config)->encoding.kind)) return;
-    for (const std::string key : {"base_resolution", "per_level_scale"}) {
+void require_grid_settings(const Json& encoding, const std::vector<std::string>& overrides, const InputFile& file) {
+    const auto is_given = [&](const char* key) {
         const auto names_key = [&](const std::string& edit) { return edit.find(key) != std::string::npos; };
-        if (stored.contains(Json::json_pointer("/encoding/" + key))) continue;
-        if (std::ranges::any_of(options.overrides, names_key)) continue;
+        return encoding.contains(key) || std::ranges::any_of(overrides, names_key);
+    };
+    const auto ask_for = [&](std::string_view key, std::string_view alternative) {
         fail(ErrorKind::config,
              "{0}: instant-ngp worked out encoding.{1} and did not store it; set encoding.{1} to the value that it "
-             "printed when it built the grid",
-             file.name(), key);
+             "printed when it built the grid{2}",
+             file.name(), key, alternative);
+    };
+    if (!is_given("base_resolution")) ask_for("base_resolution", "");
+    if (!is_given("per_level_scale") && !is_given("max_resolution")) {
+        ask_for("per_level_scale", ", or encoding.max_resolution to the resolution of its finest level");
     }
+}
+
+const char* picked_or(const std::string& picked, const char* usual) {
+    return picked.empty() ? usual : picked.c_str();
 }
 
 Config config_around_snapshot(const Json& root, const InputFile& file, const ImportOptions& options) {
     if (!root.contains(ngp_key)) {
         fail(ErrorKind::argument, "{} holds no config; pass the one that it was trained with", file.name());
     }
-    Json stored = Json::object();
-    for (const char* key : {"n_input_dims", "n_output_dims", "encoding", "network", "loss", "optimizer"}) {
-        if (root.contains(key)) stored[key] = root.at(key);
-    }
     ConfigOptions config_options = options.stored_config;
     if (!config_options.log) config_options.log = options.log;
+    const char* encoding = picked_or(config_options.encoding_section, "encoding");
+    const char* network = picked_or(config_options.network_section, "network");
+    // instant-ngp stores `parent` too, though it has merged that file in. It is left out, so no other file is opened.
+    Json stored = Json::object();
+    for (const char* key : {"n_input_dims", "n_output_dims", encoding, network, "loss", "optimizer"}) {
+        if (root.contains(key) && std::string_view(key) != "parent") stored[key] = root.at(key);
+    }
     const Config config = Config::parse(stored.dump(-1, ' ', false, Json::error_handler_t::replace), config_options);
-    require_grid_settings(stored, config, config_options, file);
+    if (std::holds_alternative<Grid>(Access::state(config)->encoding.kind)) {
+        require_grid_settings(stored[encoding], config_options.overrides, file);
+    }
     return config;
 }
 

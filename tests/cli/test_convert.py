@@ -92,6 +92,29 @@ def test_a_file_of_instant_ngp(kiln: Kiln) -> None:
     assert "gunzip" in kiln.refuse("convert", "in.ingp", "m.safetensors")
 
 
+def test_max_resolution_stands_for_the_scale_that_instant_ngp_worked_out(kiln: Kiln) -> None:
+    encoding = {key: value for key, value in CONFIG["encoding"].items() if key != "per_level_scale"}
+    finest = 4 * 1.7**5
+    for stored, edit in (({}, ("--set", f"encoding.max_resolution={finest}")), ({"max_resolution": finest}, ())):
+        file = pack(kiln, {**CONFIG, "encoding": encoding | stored, "snapshot": PEER})
+        kiln.run("convert", file, "m.safetensors", *DIMS, *edit)
+        assert json.loads(metadata(kiln)["config"])["encoding"]["per_level_scale"] == pytest.approx(1.7)
+
+
+def test_sections_are_picked_from_the_config_in_a_snapshot(kiln: Kiln) -> None:
+    file = pack(kiln, {"fine": CONFIG["encoding"], "head": CONFIG["network"], "snapshot": PEER})
+    kiln.run("convert", file, "m.safetensors", *DIMS, "--encoding", "fine", "--network", "head", "--no-optimizer")
+    assert load_file(kiln.folder / "m.safetensors")["params"].astype(np.float16).tobytes() == PEER["params_binary"]
+
+
+def test_the_parent_that_a_snapshot_names_is_not_opened(kiln: Kiln) -> None:
+    kiln.write("base.json", {"precision": "fp32"})
+    command = ("convert", pack(kiln, {**CONFIG, "parent": "base.json", "snapshot": PEER}), "m.safetensors", *DIMS)
+    kiln.run(*command)
+    assert json.loads(metadata(kiln)["config"])["precision"] == "fp16"
+    assert 'no section "parent"' in kiln.refuse(*command, "--network", "parent")
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
