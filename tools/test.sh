@@ -176,9 +176,8 @@ stage_fuzz() {
 stage_asan() {
     install_sanitizers
     build_all clang++-asan
-    # ASan cannot start under the cap on addresses that test_limits.py sets.
-    PYTEST_ADDOPTS=--ignore=tests/cli/test_limits.py ASAN_OPTIONS=detect_leaks=1 UBSAN_OPTIONS=print_stacktrace=1 \
-        run_ctest clang++-asan
+    # By default a finding exits with 1, which some tests expect of the command.
+    ASAN_OPTIONS=detect_leaks=1:exitcode=66 UBSAN_OPTIONS=print_stacktrace=1:exitcode=66 run_ctest clang++-asan
 }
 
 stage_tsan() {

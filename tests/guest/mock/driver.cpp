@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <mutex>
 
@@ -26,7 +27,8 @@ struct Gpu {
     std::mutex mutex;
     std::map<Address, std::size_t> allocations;
     std::size_t used = 0;
-    char primary = 0;  ///< A context is an address, and each function is its context's.
+    char primary = 0;         ///< A context is an address, and each function is its context's.
+    std::deque<char> others;  ///< Kept when destroyed, as the address is also the ID, which is never reused.
 };
 
 // Nothing here has a destructor that runs at exit, so the static objects of a program can still call in.
@@ -79,6 +81,11 @@ int push(void* context) {
 
 int pop(void** context) {
     return depth > 0 ? give(context, stack[--depth], 0) : error_invalid_context;
+}
+
+int create_context(void** context, void* /*affinities*/, int /*n_affinities*/, unsigned /*flags*/, int /*device*/) {
+    const std::lock_guard lock(gpu.mutex);
+    return push(*context = &gpu.others.emplace_back());
 }
 
 int allocate(Address* address, std::size_t bytes) {
@@ -145,7 +152,7 @@ std::map<std::string_view, void*> make_calls() {
         {"cuDeviceGetAttribute", call(attribute)},
         {"cuDeviceTotalMem", call([](std::size_t* bytes, int) { return give(bytes, memory_bytes); })},
         {"cuDevicePrimaryCtxRetain", call([](void** context, int) { return give(context, &gpu.primary, started()); })},
-        {"cuCtxCreate", call([](void** context, void*, int, unsigned, int) { return push(*context = new char); })},
+        {"cuCtxCreate", call(create_context)},
         {"cuCtxDestroy", call([](void*) { return 0; })},
         {"cuCtxGetCurrent", call([](void** context) { return give(context, current(), started()); })},
         {"cuCtxPushCurrent", call(push)},
