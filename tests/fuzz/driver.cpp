@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <map>
@@ -17,6 +18,9 @@ namespace {
 const Target* target = nullptr;
 std::uint64_t inputs_tried = 0;
 std::uint64_t inputs_accepted = 0;
+
+// libFuzzer's corpus fills with inputs that are refused in some new way, and few of their mutants are accepted.
+std::array<std::string, 256> lately_accepted;
 
 const Target* find_target(std::string_view flag) {
     const std::map<std::string_view, const Target*> targets = {{"--target=npy", &npy_target},
@@ -82,14 +86,16 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
 
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
     ++inputs_tried;
-    inputs_accepted += target->run({bytes, size}) ? 1 : 0;
+    if (target->run({bytes, size})) lately_accepted[inputs_accepted++ % lately_accepted.size()].assign(bytes, size);
     return 0;
 }
 
 extern "C" std::size_t LLVMFuzzerCustomMutator(char* bytes, std::size_t size, std::size_t max_size, unsigned seed) {
     Random random(seed);
     if (one_in(8, random)) return LLVMFuzzerMutate(bytes, size, max_size);
-    const std::string mutated = target->mutate({bytes, size}, random);
+    const std::string& accepted = lately_accepted[random() % lately_accepted.size()];
+    const std::string mutated =
+        target->mutate(!accepted.empty() && one_in(2, random) ? accepted : std::string(bytes, size), random);
     return mutated.empty() ? LLVMFuzzerMutate(bytes, size, max_size) : mutated.copy(bytes, max_size);
 }
 
