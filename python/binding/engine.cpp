@@ -31,12 +31,16 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 template <auto read, class Source>
 Config read_config(const Source& source, int n_input_dims, int n_output_dims, Parts parts,
-                   std::vector<std::string> overrides, Warn warn) {
+                   std::vector<std::string> overrides, Warn warn, std::string encoding_section,
+                   std::string network_section, bool strict) {
     return read(source, {.n_input_dims = n_input_dims,
                          .n_output_dims = n_output_dims,
                          .parts = parts,
                          .overrides = std::move(overrides),
-                         .log = warnings_to(std::move(warn))});
+                         .log = warnings_to(std::move(warn)),
+                         .encoding_section = std::move(encoding_section),
+                         .network_section = std::move(network_section),
+                         .strict = strict});
 }
 
 void bind_config(nb::module_& module) {

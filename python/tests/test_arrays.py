@@ -138,6 +138,24 @@ def test_a_config_file():
     assert (config.n_input_dims, config.n_output_dims, config.to_dict()["network"]["activation"]) == (3, 5, "Tanh")
 
 
+@pytest.mark.parametrize("in_file", [False, True])
+def test_sections_by_name_and_strict_reading(in_file, tmp_path):
+    source = {"encoding": GRID, "network": MLP, "dir_encoding": {"otype": "SphericalHarmonics"}}
+    source["rgb_network"] = {"n_neurons": 32}
+    if in_file:
+        (tmp_path / "nerf.json").write_text(json.dumps(source))
+        source = tmp_path / "nerf.json"
+    sections = {"encoding_section": "dir_encoding", "network_section": "rgb_network"}
+    picked = kiln.Config(source, 3, 3, **sections, strict=True).to_dict()
+    assert (picked["encoding"]["otype"], picked["network"]["n_neurons"]) == ("SphericalHarmonics", 32)
+    with pytest.raises(kiln.Error, match="density_network"):
+        kiln.Config(source, 3, 3, network_section="density_network")
+    with pytest.warns(kiln.KilnWarning, match="n_nuerons"):
+        kiln.Config(source, 3, 3, **sections, overrides={"network.n_nuerons": 8})
+    with pytest.raises(kiln.Error, match="n_nuerons"):
+        kiln.Config(source, 3, 3, **sections, overrides={"network.n_nuerons": 8}, strict=True)
+
+
 def test_errors(device, tmp_path):
     model = randomized(device)
     for call, kind, message in [

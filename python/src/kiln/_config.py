@@ -49,7 +49,8 @@ class Config:
     """A validated network description in tiny-cuda-nn's format, from a dict or from the path of a JSON file.
 
     The numbers of inputs and outputs default to its top-level keys. `only` takes one part alone, and `overrides`
-    edits it, as in `{"network.n_neurons": 64}`.
+    edits it, as in `{"network.n_neurons": 64}`. The two sections name top-level keys to read in place of "encoding"
+    and "network". With `strict`, what would be a warning is an error.
     """
 
     def __init__(
@@ -60,11 +61,15 @@ class Config:
         *,
         only: Literal["encoding", "network"] | None = None,
         overrides: Overrides | None = None,
+        encoding_section: str | None = None,
+        network_section: str | None = None,
+        strict: bool = False,
     ) -> None:
         if only not in (None, "encoding", "network"):
             raise ValueError(f'only must be "encoding", "network" or None, got {only!r}')
         dims = _dims("n_input_dims", n_input_dims), _dims("n_output_dims", n_output_dims)
-        options = *dims, _core.Parts[only or "both"], edits(overrides), warn
+        sections = encoding_section or "", network_section or ""
+        options = *dims, _core.Parts[only or "both"], edits(overrides), warn, *sections, bool(strict)
         if isinstance(source, Mapping):
             self._native = _core.Config.parse(json.dumps(_plain(source)), *options)
         else:

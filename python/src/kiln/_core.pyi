@@ -21,9 +21,31 @@ class Parts(enum.Enum):
 
 class Config:
     @staticmethod
-    def parse(text: str, n_in: int, n_out: int, parts: Parts, overrides: Sequence[str], warn: _Warn, /) -> Config: ...
+    def parse(
+        text: str,
+        n_in: int,
+        n_out: int,
+        parts: Parts,
+        overrides: Sequence[str],
+        warn: _Warn,
+        encoding_section: str,
+        network_section: str,
+        strict: bool,
+        /,
+    ) -> Config: ...
     @staticmethod
-    def load(file: _Path, n_in: int, n_out: int, parts: Parts, overrides: Sequence[str], warn: _Warn, /) -> Config: ...
+    def load(
+        file: _Path,
+        n_in: int,
+        n_out: int,
+        parts: Parts,
+        overrides: Sequence[str],
+        warn: _Warn,
+        encoding_section: str,
+        network_section: str,
+        strict: bool,
+        /,
+    ) -> Config: ...
     @property
     def n_input_dims(self) -> int: ...
     @property
