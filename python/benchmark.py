@@ -1,7 +1,8 @@
 """Times `kiln.torch` on a GPU: python python/benchmark.py [--rows N] [--workloads FILE]
 
-The first table sets forward plus backward through PyTorch against the same two passes called with no framework.
-The second sets an eikonal training step with the whole model in kiln against kiln's grid before a PyTorch MLP.
+The first table sets forward plus backward through PyTorch against the same two passes called with no framework, and
+against an autograd function that launches nothing. The second is the same with autograd's threads turned off.
+The third sets an eikonal training step with the whole model in kiln against kiln's grid before a PyTorch MLP.
 Times are microseconds of wall clock a call, the median of 9 runs of 50 calls, so they include the host's work.
 """
 
@@ -10,7 +11,7 @@ import json
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +25,18 @@ from kiln.torch._runner import view
 RUNS, CALLS = 9, 50
 
 
-def microseconds(call: Callable[[], object], device: str) -> float:
-    def run() -> float:
+def microseconds(calls: Sequence[Callable[[], object]], device: str) -> list[float]:
+    """The calls' runs take turns, so that a slow spell of the host falls on all of them."""
+
+    def run(call: Callable[[], object]) -> float:
         start = time.perf_counter()
         for _ in range(CALLS):
             call()
         torch.get_device_module(device).synchronize()
         return (time.perf_counter() - start) / CALLS * 1e6
 
-    run()
-    return statistics.median(run() for _ in range(RUNS))
+    _warm_up, *rounds = ([run(call) for call in calls] for _ in range(1 + RUNS))
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def points(kind: str, rows: int, dims: int, device: str) -> Tensor:
@@ -46,8 +49,21 @@ def points(kind: str, rows: int, dims: int, device: str) -> Tensor:
     return (origins + directions * step * torch.arange(per_ray).view(-1, 1)).view(-1, dims)[:rows].to(device)
 
 
-def passes(workload: dict[str, Any], rows: int, device: str) -> tuple[float, float]:
-    """The time of the library's two calls, through the binding alone, and that of the same through autograd."""
+class Idle(torch.autograd.Function):
+    """Allocates its output and its gradient, and launches nothing: what PyTorch takes for any Python function."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, params: Tensor, n_outputs: int, dtype: torch.dtype) -> Tensor:
+        ctx.params = params
+        return x.new_empty((x.shape[0], n_outputs), dtype=dtype)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        return None, torch.empty_like(ctx.params), None, None
+
+
+def passes(workload: dict[str, Any], rows: int, device: str) -> list[Callable[[], None]]:
+    """The library's two calls through the binding alone, the same through autograd, and `Idle` in their place."""
     config = kiln.Config(workload["config"])
     module = tcnn.Module(config, device=device)
     x = points(workload["points"], rows, config.n_input_dims, device)
@@ -56,38 +72,31 @@ def passes(workload: dict[str, Any], rows: int, device: str) -> tuple[float, flo
     native = kiln.Model(config, device=device)._native
     launch, x_view, y_view, dy_view = (0, 0, 0, math.inf), view(x), view(y), view(dy)
 
-    def direct() -> None:
+    def direct(y: Tensor = y) -> None:  # A view does not keep its tensor alive.
         native.infer(launch, x_view, y_view)
         native.backward(launch, x_view, dy_view, None, 0)
 
-    def through_pytorch() -> None:
-        module.params.grad = None
+    params = module.params
+
+    def through_autograd() -> None:
+        params.grad = None
         module(x).backward(dy)
 
-    return microseconds(direct, device), microseconds(through_pytorch, device)
-
-
-class Idle(torch.autograd.Function):
-    """Launches nothing: what PyTorch itself takes for any Python function in a graph."""
-
-    @staticmethod
-    def forward(ctx: Any, params: Tensor) -> Tensor:
-        return torch.empty_like(params)
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> Tensor:
-        return torch.empty_like(dy)
-
-
-def framework_floor(device: str) -> float:
-    params = torch.zeros(16, device=device, requires_grad=True)
-    dy = torch.zeros_like(params)
-
-    def call() -> None:
+    def idle() -> None:
         params.grad = None
-        Idle.apply(params).backward(dy)  # type: ignore[no-untyped-call]
+        Idle.apply(x, params, module.n_output_dims, module.dtype).backward(dy)  # type: ignore[no-untyped-call]
 
-    return microseconds(call, device)
+    return [direct, through_autograd, idle]
+
+
+def print_passes(title: str, calls: dict[str, list[Callable[[], None]]], device: str) -> None:
+    print(f"\n| {title} | Direct | Autograd | Limit: 1.25 x direct + 100 | Within | A function that does nothing |")
+    print("|---|--:|--:|--:|---|--:|")
+    for name, three in calls.items():
+        direct, autograd, idle = microseconds(three, device)
+        limit = 1.25 * direct + 100
+        within = "yes" if autograd <= limit else "no"
+        print(f"| {name} | {direct:.0f} | {autograd:.0f} | {limit:.0f} | {within} | {idle:.0f} |", flush=True)
 
 
 def eikonal_step(model: nn.Module, x: Tensor, autocast: bool = False) -> Callable[[], None]:
@@ -122,7 +131,7 @@ def eikonal(grid: dict[str, Any], rows: int, device: str) -> dict[str, float]:
         "kiln's grid, then a PyTorch MLP in fp32": eikonal_step(split(torch.float32), x),
         "kiln's grid, then a PyTorch MLP under autocast": eikonal_step(split(torch.float16), x, autocast=True),
     }
-    return {name: microseconds(step, device) for name, step in steps.items()}
+    return dict(zip(steps, microseconds(list(steps.values()), device), strict=True))
 
 
 def main() -> None:
@@ -133,13 +142,12 @@ def main() -> None:
     options = parser.parse_args()
     workloads = json.loads(options.workloads.read_text())
     name = "the CPU" if options.device == "cpu" else torch.cuda.get_device_name(options.device)
-    print(f"{options.rows} rows on {name}, PyTorch {torch.__version__}\n")
+    print(f"{options.rows} rows on {name}, PyTorch {torch.__version__}")
 
-    print("| Workload | Direct | Through PyTorch | Difference |\n|---|--:|--:|--:|")
-    for workload in workloads:
-        direct, framework = passes(workload, options.rows, options.device)
-        print(f"| {workload['name']} | {direct:.0f} | {framework:.0f} | {framework - direct:.0f} |", flush=True)
-    print(f"| An autograd function that does nothing | | {framework_floor(options.device):.0f} | |")
+    calls = {workload["name"]: passes(workload, options.rows, options.device) for workload in workloads}
+    print_passes("Workload", calls, options.device)
+    with torch.autograd.set_multithreading_enabled(False):
+        print_passes("Without autograd's threads", calls, options.device)
 
     for workload in workloads:
         if workload["name"] == "sdf":
