@@ -91,6 +91,34 @@ def test_what_is_not_offered_is_an_error(device):
         second.sum().backward()
 
 
+def test_the_transforms_of_torch_func_are_refused():
+    module = plain.model("cpu")
+    with pytest.raises(RuntimeError, match="functorch transforms"):
+        torch.func.grad(lambda x: module(x).sum())(plain.points("cpu"))
+
+
+def test_the_gradient_reaches_params_without_a_copy(device, monkeypatch):
+    addresses = []
+    right = Runner.backward
+
+    def recording(*given):
+        dx, dparams = right(*given)
+        addresses.append(dparams.data_ptr())
+        return dx, dparams
+
+    monkeypatch.setattr(Runner, "backward", recording)
+    module = plain.model(device)
+    module(plain.points(device)).sum().backward()
+    assert addresses == [module.params.grad.data_ptr()]
+
+
+def test_a_pytorch_without_the_quick_allocator(device, monkeypatch):
+    monkeypatch.delattr(torch._C._dynamo.guards, f"_empty_strided_{device}")
+    module, x, dy = plain.model(device), plain.points(device), torch.randn(300, 2, device=device)
+    got, want = (plain.gradients(function, x, module.params, dy) for function in (module, plain.twin(module)))
+    assert max(map(error, got, want)) < 1e-4
+
+
 def test_only_wanted_gradients_are_computed(device, monkeypatch):
     computed = []
     right = Runner.backward

@@ -32,7 +32,10 @@ def _wanted(ctx: Any, count: int) -> Sequence[bool]:
 
     `needs_input_grad` says only which could, and `autograd.grad(y, x)` should not pay for the parameters'.
     """
-    wanted: list[bool] = list(ctx.needs_input_grad[:count])
+    could: tuple[bool, ...] = ctx.needs_input_grad[:count]
+    if could.count(True) < 2:
+        return could
+    wanted = list(could)
     for index in reversed(range(count)):
         if wanted[index] and sum(wanted) > 1:
             wanted[index] = _is_used(ctx.next_functions[index][0])
@@ -103,10 +106,15 @@ class _BackwardBackward(torch.autograd.Function):
         refuse_third_derivative()
 
 
+# What `_Forward.apply` ends in, after microseconds of Python that serve only the transforms of torch.func.
+_record_forward = super(torch.autograd.Function, _Forward).apply
+
+
 def evaluate(x: Tensor, params: Tensor, native: NativeModule) -> Tensor:
     params = dense_floats(params)
     runner = native.runner(params)
     if not (torch.is_grad_enabled() and (params.requires_grad or x.requires_grad)):
         return runner.forward(x, params)
-    y: Tensor = _Forward.apply(x, params, runner)  # type: ignore[no-untyped-call]
+    apply = _Forward.apply if torch._C._are_functorch_transforms_active() else _record_forward
+    y: Tensor = apply(x, params, runner)  # type: ignore[no-untyped-call]
     return y

@@ -1,10 +1,31 @@
-"""The GPU memory that a model keeps between calls, from PyTorch's allocator."""
+"""Memory from PyTorch's allocator: a call's tensors, and the blocks that a model keeps on a GPU between calls."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias
 
 import torch
 
 from .. import _core
+
+Empty: TypeAlias = Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], torch.Tensor]
+"""From a shape, strides and a type to a tensor with no values."""
+
+
+def allocator_of(device: torch.device) -> Empty:
+    """Where it can, goes around the dispatcher as Inductor's generated code does, which saves microseconds a tensor."""
+
+    def general(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+    try:
+        quick: Empty = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}")
+    except AttributeError:  # It is private, so a later PyTorch may drop it.
+        return general
+    if device.type == "cpu":
+        return quick
+    index, current_gpu = device.index, torch._C._cuda_getDevice
+    return lambda *layout: (quick if current_gpu() == index else general)(*layout)
 
 
 class Memory:

@@ -11,7 +11,7 @@ from .. import _core
 from .._arrays import BF16, FP16, FP32, View
 from .._config import Config
 from .._engine import Device
-from ._memory import Memory
+from ._memory import Memory, allocator_of
 
 ELEMENT_TYPES = {torch.float32: FP32, torch.float16: FP16, torch.bfloat16: BF16}
 
@@ -20,14 +20,6 @@ def view(matrix: Tensor) -> View:
     rows, cols = matrix.shape
     row_stride, col_stride = matrix.stride()
     return matrix.data_ptr(), ELEMENT_TYPES[matrix.dtype], rows, cols, row_stride, col_stride
-
-
-def _new_if(wanted: bool, like: Tensor) -> Tensor | None:
-    return torch.empty_like(like, memory_format=torch.contiguous_format) if wanted else None
-
-
-def _view_if(matrix: Tensor | None) -> View | None:
-    return None if matrix is None else view(matrix)
 
 
 def _address_if(vector: Tensor | None) -> int | None:
@@ -44,7 +36,9 @@ class Runner:
         device = params.device
         if device.type not in ("cpu", "cuda"):
             raise RuntimeError(f"kiln runs on cpu and cuda tensors, not on {device}")
-        self._device, self._dtype, self._n_outputs = device, dtype, config.n_output_dims
+        self._gpu, self._dtype, self._n_outputs = device.index, dtype, config.n_output_dims
+        self._params_shape = (config.n_params,)
+        self._empty = allocator_of(device)
         self._memory = Memory(device) if device.type == "cuda" else None
         engine = Device(device, allocator=self._memory.allocator() if self._memory else None).engine
         self._model = _core.Model.over(engine, config._native, params.data_ptr())
@@ -54,30 +48,42 @@ class Runner:
         self._is_in_graph = False
 
     def forward(self, x: Tensor, params: Tensor, ticket: object = None) -> Tensor:
-        y = torch.empty((x.shape[0], self._n_outputs), dtype=self._dtype, device=self._device)
-        self._run("infer", self._model.infer, params, ticket, view(x), view(y))
+        given = view(x)
+        y, y_view = self._new_matrix(given[2], self._n_outputs, self._dtype)
+        self._run("infer", self._model.infer, params, ticket, given, y_view)
         return y
 
     def backward(
         self, x: Tensor, params: Tensor, dy: Tensor, wanted: Sequence[bool], ticket: object = None
     ) -> tuple[Tensor | None, Tensor | None]:
         """The wanted gradients of sum(dy * y), by `x` and by `params`."""
-        dx, dparams = _new_if(wanted[0], x), _new_if(wanted[1], params)
-        results = _view_if(dx), _address_if(dparams)
-        if results != (None, None):
-            self._run("backward", self._model.backward, params, ticket, view(x), view(dy), *results)
+        dx, dx_view = self._new_like(x) if wanted[0] else (None, None)
+        dparams = self._empty(self._params_shape, (1,), torch.float32) if wanted[1] else None
+        address = _address_if(dparams)
+        if dx_view or address:
+            self._run("backward", self._model.backward, params, ticket, view(x), view(dy), dx_view, address)
         return dx, dparams
 
     def backward_backward(
         self, x: Tensor, params: Tensor, dy: Tensor, direction: Tensor, wanted: Sequence[bool], ticket: object = None
     ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         """The wanted gradients of sum(direction * dx), by `x`, by `params` and by `dy`."""
-        dx, dparams, tangent = _new_if(wanted[0], x), _new_if(wanted[1], params), _new_if(wanted[2], dy)
-        results = _view_if(dx), _address_if(dparams), _view_if(tangent)
-        if results != (None, None, None):
+        dx, dx_view = self._new_like(x) if wanted[0] else (None, None)
+        dparams = self._empty(self._params_shape, (1,), torch.float32) if wanted[1] else None
+        tangent, tangent_view = self._new_like(dy) if wanted[2] else (None, None)
+        results = dx_view, _address_if(dparams), tangent_view
+        if any(results):
             given = view(x), view(dy), view(direction)
             self._run("second", self._model.backward_backward, params, ticket, *given, *results)
         return dx, dparams, tangent
+
+    def _new_matrix(self, rows: int, cols: int, dtype: torch.dtype) -> tuple[Tensor, View]:
+        matrix = self._empty((rows, cols), (cols or 1, 1), dtype)
+        return matrix, (matrix.data_ptr(), ELEMENT_TYPES[dtype], rows, cols, cols, 1)
+
+    def _new_like(self, matrix: Tensor) -> tuple[Tensor, View]:
+        rows, cols = matrix.shape
+        return self._new_matrix(rows, cols, matrix.dtype)
 
     def _run(self, name: str, call: Callable[..., None], params: Tensor, ticket: object, *arguments: object) -> None:
         with self._lock:
@@ -91,13 +97,14 @@ class Runner:
             size = self._workspace_bytes.get(name)
             if size is None:
                 size = self._workspace_bytes[name] = self._model.workspace_bytes(_core.Passes(**{name: True}))
-            workspace = torch.empty(size, dtype=torch.uint8, device=self._device) if size else None
+            workspace = self._empty((size,), (1,), torch.uint8) if size else None
             call((stream, 0 if workspace is None else workspace.data_ptr(), size, math.inf), *arguments)
 
     def _current_stream(self, memory: Memory, name: str) -> int:
         # torch.cuda.current_stream takes as long as a launch. This is what PyTorch's own generated code calls.
-        stream: int = torch._C._cuda_getCurrentRawStream(self._device.index)
-        if torch.cuda.is_current_stream_capturing():
+        stream: int = torch._C._cuda_getCurrentRawStream(self._gpu)
+        # The default stream cannot be captured.
+        if stream and torch.cuda.is_current_stream_capturing():
             if name not in self._workspace_bytes:
                 raise RuntimeError(
                     f"kiln cannot load its {name} pass while a CUDA graph is being captured; run the step once before"
