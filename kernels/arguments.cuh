@@ -19,13 +19,13 @@ struct MatrixView {
 struct InferArgs {
     MatrixView input;
     MatrixView output;
-    long long rows = 0;
-    long long covered_rows = 0;  ///< Rows up to here are worked on, so that a later launch finds them finite.
+    int rows = 0;          ///< The host cuts a batch into launches of few enough.
+    int covered_rows = 0;  ///< Rows up to here are worked on, so that a later launch finds them finite.
     const void* weights = nullptr;
     const void* tables = nullptr;
     const float* row_max_level = nullptr;
     float max_level = 0;
-    void* gathered = nullptr;  ///< Grid features that an earlier launch looked up, level by level. May be null.
+    void* gathered = nullptr;  ///< Grid features that an earlier launch looked up, level by level.
     long long gathered_rows = 0;
     void* tape = nullptr;
     int tile_slots = 0;
@@ -43,6 +43,9 @@ constexpr int kTapeRingBuffers = 3;
 /// Each holds 32 rows of 16 bits, or 16 of 32, from both sides of a square, and their units.
 constexpr int kTapeRingBufferBytes = 2 * kGradientSquare * 64 + 32;
 
+/// In fixed point, a sum of a grid's gradient has twice the bytes of a stored value. A ledger packs them in words.
+using LedgerWord = unsigned long long;
+
 /// What a block of a launch over grid levels works on.
 struct LevelJob {
     int grid = 0;
@@ -50,6 +53,19 @@ struct LevelJob {
     int feature = 0;           ///< Where a block takes only one.
     int number = 0;            ///< Of the level, among those of all the grids.
     long long first_word = 0;  ///< Of the level, in a ledger's tables.
+    int part = 0;  ///< Where a level is too large for shared memory: a feature to look up, or a run of entries to sum.
+    int parts = 1;
+};
+
+/// Weight gradients that some blocks of a launch sum.
+struct SegmentJob {
+    int kind = 0;         ///< Like segments share their code.
+    int cost_before = 0;  ///< Of the earlier jobs. Blocks are dealt out in proportion.
+    int input_slot = 0;
+    int gradient_slot = 0;
+    long long weights = 0;       ///< In the working copy.
+    long long weight_shift = 0;  ///< These two are where its code's parameters start in the flat vector.
+    long long bias_shift = 0;
 };
 
 /// How many partial sums bound the gradient of a grid level.
@@ -61,8 +77,8 @@ struct Ledger {
         nullptr;  ///< A copy of the network's gradient for each block that adds to it. Null for other models.
     long long network_stride = 0;
     int network_copies = 0;
-    float* bounds = nullptr;               ///< `kBoundSlices` for each grid level.
-    unsigned long long* tables = nullptr;  ///< In fixed point.
+    float* bounds = nullptr;       ///< `kBoundSlices` for each grid level.
+    LedgerWord* tables = nullptr;  ///< In fixed point.
 };
 
 /// Here `output` is fp32 scratch, column by column. It holds predictions, and later the gradient of the features.
@@ -104,13 +120,23 @@ struct ClearArgs {
     StepRecord* record = nullptr;
 };
 
+/// A grid's initial values.
+struct RandomizeArgs {
+    float* values = nullptr;
+    long long count = 0;
+    unsigned long long seed = 0;
+    long long first_draw = 0;
+    long long stride = 0;  ///< Between the values of four consecutive draws.
+    float bound = 0;
+};
+
 /// A `matrix` is laid out for shared memory, and `fragments` for loads straight into registers.
 enum class PackKind { matrix, fragments, biases, table, floats };
 
 constexpr int kPackThreads = 256;
 
 /// The elements that a block writes at a time.
-constexpr int kPackPiece = kPackThreads;
+constexpr int kPackPiece = 8 * kPackThreads;
 constexpr int kTablePackPiece = 16 * kPackThreads;
 
 /// One copy out of a flat vector.

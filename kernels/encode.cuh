@@ -12,7 +12,7 @@ namespace kiln::device {
 template <int Width, class Destination>
 class TransposingSink {
 public:
-    KILN_DEVICE TransposingSink(const Destination& destination, i64 first_row)
+    KILN_DEVICE TransposingSink(const Destination& destination, int first_row)
         : destination_(destination),
           first_row_(first_row),
           patch_(reinterpret_cast<Patch*>(ptx::shared_memory())[threadIdx.x / kWarpSize]) {}
@@ -39,7 +39,7 @@ private:
     }
 
     const Destination& destination_;
-    i64 first_row_;
+    int first_row_;
     Patch& patch_;
 };
 

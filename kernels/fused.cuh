@@ -13,7 +13,8 @@ namespace kiln::device {
 template <int Threads, int Tiles, class Product, class Weights, class Source, class Network, class Destination>
 KILN_DEVICE void run_fused(const InferArgs& args) {
     Weights weights(static_cast<const Stored*>(args.weights));
-    RowLoop<Threads, Weights::kTeam> loop(args.rows);
+    const int warp_rows = rows_a_warp<Threads, Tiles>(args.rows);
+    RowLoop<Threads, Weights::kTeam> loop(args.rows, warp_rows);
     Source source(args, loop.row());
     const Destination destination(args);
     auto* stages = reinterpret_cast<RowStage*>(ptx::shared_memory() + Weights::kSharedBytes);
@@ -22,7 +23,7 @@ KILN_DEVICE void run_fused(const InferArgs& args) {
     for (; loop.more(); loop.advance()) {
         source.begin(loop.row(), loop.next_row(), stages);
 #pragma unroll 1
-        for (int done = 0; done < kWarpSize; done += Tiles * kTileRows) {
+        for (int done = 0; done < warp_rows; done += Tiles * kTileRows) {
             Operand<Source::kWidth> features[Tiles];
             source.take(features, loop.row() + done);
             weights.rewind();

@@ -1,7 +1,5 @@
-// Grid lookups ahead of the network, for tables whose every level fits in shared memory.
-//
-// There, scattered loads cost a fraction of what they do from the cache, which more than repays the trip through
-// scratch.
+// Grid lookups ahead of the network, a level at a time, so that the table stays near: in shared memory if it fits, else
+// in the caches.
 #pragma once
 
 #include "input.cuh"
@@ -9,34 +7,69 @@
 
 namespace kiln::device {
 
-template <int Threads>
+/// A table as if it had only one of its features.
+template <class Table>
+struct OneFeature {
+    static constexpr GridShape kShape = {.first_input = Table::kShape.first_input,
+                                         .dims = Table::kShape.dims,
+                                         .features = 1,
+                                         .interpolation = Table::kShape.interpolation,
+                                         .hash = Table::kShape.hash,
+                                         .fixed_point = Table::kShape.fixed_point};
+};
+
+/// With `Splits`, some jobs take one feature of a level that is too large as a whole.
+template <int Threads, bool InShared, bool Splits>
 struct Gather {
     template <class Table>
     static KILN_DEVICE void run(const InferArgs& args, const LevelJob& job) {
         using Part = Grid<Table>;
-        using Entry = typename Part::Entry;
         if constexpr (Table::kShape.first_gathered >= 0) {
-            constexpr int kRowsAThread = Part::kDims <= 3 ? 4 : 1;
             const GridLevel level = Table::level(job.level);
-            const Entry* entries =
-                copy_level(Part::entries_of(static_cast<const Stored*>(args.tables), level), level.size);
-            Entry* results = Part::gathered_level(args.gathered, args.gathered_rows, job.level);
-
-            const RowRun<Threads * kRowsAThread> rows(args.rows);
-            for (int first = rows.first + static_cast<int>(threadIdx.x); first < rows.last;
-                 first += Threads * kRowsAThread) {
-                float positions[kRowsAThread][Part::kDims];
-                read_rows<Threads>(args.input, args.rows, first, Part::kFirstInput, positions);
-#pragma unroll
-                for (int i = 0; i < kRowsAThread; ++i) {
-                    const Entry features = Part::look_up(level, entries, positions[i]);
-                    if (first + i * Threads < args.rows) results[first + i * Threads] = features;
+            const auto* entries = Part::entries_of(static_cast<const Stored*>(args.tables), level);
+            auto* results = Part::gathered_level(args.gathered, args.gathered_rows, job.level);
+            if constexpr (Splits) {
+                using Single = Vector<Stored, 1>;
+                if (job.parts > 1) {
+                    const Single* feature =
+                        copy_feature<Part::kFeatures>(reinterpret_cast<const Single*>(entries) + job.part, level.size);
+                    return look_up_rows<Grid<OneFeature<Table>>, Part::kFeatures>(
+                        args, level, feature, reinterpret_cast<Single*>(results) + job.part);
                 }
             }
+            if constexpr (InShared) entries = copy_level(entries, level.size);
+            look_up_rows<Part, 1>(args, level, entries, results);
         }
     }
 
 private:
+    template <class Part, int Stride, class Entry>
+    static KILN_DEVICE void look_up_rows(const InferArgs& args, const GridLevel& level, const Entry* entries,
+                                         Entry* results) {
+        constexpr int kRowsAThread = Part::kDims > 3 ? 1 : InShared ? 4 : 2;
+        const RowRun<Threads * kRowsAThread> rows(args.rows);
+        for (int first = rows.first + static_cast<int>(threadIdx.x); first < rows.last;
+             first += Threads * kRowsAThread) {
+            float positions[kRowsAThread][Part::kDims];
+            read_rows<Threads>(args.input, args.rows, first, Part::kFirstInput, positions);
+            Entry* mine = results + first * Stride;
+#pragma unroll
+            for (int i = 0; i < kRowsAThread; ++i) {
+                const Entry features = Part::template look_up<InShared>(level, entries, positions[i]);
+                if (first + i * Threads < args.rows) mine[i * Threads * Stride] = features;
+            }
+        }
+    }
+
+    template <int Stride, class Entry>
+    static KILN_DEVICE const Entry* copy_feature(const Entry* entries, u32 count) {
+        auto* copy = reinterpret_cast<Entry*>(ptx::shared_memory());
+#pragma unroll 16
+        for (u32 i = threadIdx.x; i < count; i += Threads) copy[i] = ptx::load_constant(entries + u64{i} * Stride);
+        __syncthreads();
+        return copy;
+    }
+
     /// A level may start anywhere, so whole 16-byte pieces are copied from just before it.
     template <class Entry>
     static KILN_DEVICE const Entry* copy_level(const Entry* entries, u32 count) {

@@ -7,9 +7,9 @@ namespace kiln::device {
 
 /// Some columns of rows that lie `Step` apart. Rows past the end repeat the last one.
 template <int Step, int Rows, int Columns>
-KILN_DEVICE void read_rows(const MatrixView& view, i64 rows, int first_row, int first_column,
+KILN_DEVICE void read_rows(const MatrixView& view, int rows, int first_row, int first_column,
                            float (&values)[Rows][Columns]) {
-    const auto last = static_cast<int>(rows) - 1;
+    const auto last = rows - 1;
     if (!view.is_short && view.col_stride == 1 && view.row_stride >= 0 && view.row_stride <= 64) {
         // The usual case, with far less arithmetic.
         const float* first = static_cast<const float*>(view.data) + first_column;
@@ -41,7 +41,7 @@ public:
     float max_level;
     const InferArgs* launch;
 
-    KILN_DEVICE InputRow(const InferArgs& args, i64 row)
+    KILN_DEVICE InputRow(const InferArgs& args, int row)
         : tables(static_cast<const Stored*>(args.tables)),
           max_level(args.max_level),
           launch(&args),
@@ -61,7 +61,7 @@ public:
         }
     }
 
-    [[nodiscard]] KILN_DEVICE i64 index() const { return row_; }
+    [[nodiscard]] KILN_DEVICE int index() const { return row_; }
 
 private:
     /// Uses the widest loads that the row's length and address allow.
@@ -85,14 +85,14 @@ private:
     }
 
     const MatrixView* view_;
-    i64 row_;
+    int row_;
 };
 
 /// A row that is read into registers when it is made, so that its loads can be started ahead of their use.
 template <int Columns>
 class LoadedRow : public InputRow<true> {
 public:
-    KILN_DEVICE LoadedRow(const InferArgs& args, i64 row) : InputRow(args, row) { read_all(values_); }
+    KILN_DEVICE LoadedRow(const InferArgs& args, int row) : InputRow(args, row) { read_all(values_); }
 
     [[nodiscard]] KILN_DEVICE float input(int column) const { return values_[column]; }
 

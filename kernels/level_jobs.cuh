@@ -15,13 +15,13 @@ KILN_DEVICE void run_level_job(const Args& args, LevelJob job, int grid = 0) {
     Work::template run<Table>(args, job);
 }
 
-/// This block's rows, in whole rounds. A launch has few enough rows for 32 bits.
+/// This block's rows, in whole rounds.
 template <int RowsAtOnce>
 struct RowRun {
     int first;
     int last;
 
-    KILN_DEVICE explicit RowRun(i64 rows) {
+    KILN_DEVICE explicit RowRun(int rows) {
         const i64 rounds = (rows + RowsAtOnce - 1) / RowsAtOnce;
         first = static_cast<int>(rounds * blockIdx.x / gridDim.x) * RowsAtOnce;
         last = static_cast<int>(rounds * (blockIdx.x + 1) / gridDim.x) * RowsAtOnce;

@@ -21,14 +21,17 @@ struct KeepNothing {
 };
 
 /// Sizes are padded. The outputs are summed a band at a time, from slabs of weights that cover `SlabDepth` inputs.
-template <int Inputs, int Outputs, class Kind, bool Biased = false, int SlabDepth = Inputs, int Bands = 1>
+template <int Inputs, int Outputs, class Kind, bool Biased = false, int SlabDepth = Inputs, int Bands = 1,
+          int BandWidth = Outputs / Bands>
 struct Dense {
     static constexpr int kInputs = Inputs;
     static constexpr int kOutputs = Outputs;
     static constexpr bool kBiased = Biased;
     static constexpr int kSlabDepth = SlabDepth;
     static constexpr int kBands = Bands;
-    static constexpr int kBandWidth = Outputs / Bands;
+    static constexpr int kBandWidth = BandWidth;
+    static constexpr int kBandedOutputs = Bands * BandWidth;
+    static constexpr bool kIsLoop = Outputs > 256;  ///< Then the bands' results wait in local memory.
 
     using Activation = Kind;
     using BandBias = Bias<kBandWidth, Biased>;
@@ -61,16 +64,23 @@ struct Dense {
     template <class Product, class Weights, int Tiles, class Keeper = KeepNothing>
     static KILN_DEVICE void apply(Weights& weights, Operand<Inputs> (&inputs)[Tiles],
                                   Operand<Outputs> (&outputs)[Tiles], Keeper&& keeper = {}) {
-        Operand<Outputs> results[Tiles];
-#pragma unroll
+        Operand<kBandedOutputs> results[Tiles];
+#pragma unroll(kIsLoop ? 1 : Bands)
         for (int band = 0; band < Bands; ++band) {
             Sums<Product> sums[Tiles];
             const BandBias bias(weights);
             multiply_band<Product>(weights, inputs, sums);
             keeper.template activate<Kind>(sums, bias, results, band * (kBandWidth / 4));
+            // Narrow bands are there to save registers.
+            if constexpr (Bands > 2 && !kIsLoop && requires { Product::settle(results[0].pairs); }) {
+#pragma unroll
+                for (int i = 0; i < Tiles * kBandWidth / 16 && band + 1 < Bands; ++i)
+                    Product::settle(results[i % Tiles].pairs + band * kBandWidth / 4 + i / Tiles * 4);
+            }
         }
 #pragma unroll
-        for (int tile = 0; tile < Tiles; ++tile) outputs[tile] = results[tile];
+        for (int i = 0; i < Tiles * Outputs / 4; ++i)
+            outputs[i % Tiles].pairs[i / Tiles] = results[i % Tiles].pairs[i / Tiles];
     }
 };
 
@@ -110,7 +120,7 @@ struct Mlp {
     /// Hands the last layer's sums to `destination`, which applies the output activation.
     template <class Product, class Weights, int Features, int Own, int Tiles, class Destination>
     static KILN_DEVICE void run(Weights& weights, const Operand<Features> (&features)[Tiles],
-                                const Operand<Own> (&own)[Tiles], const Destination& destination, i64 first_row) {
+                                const Operand<Own> (&own)[Tiles], const Destination& destination, int first_row) {
         Operand<Layer::kInputs> inputs[Tiles];
         join(inputs, features, own);
         if constexpr (sizeof...(Later) > 0) {

@@ -9,15 +9,15 @@ namespace kiln::device {
 template <int Columns>
 class Output {
 public:
-    KILN_DEVICE Output(const MatrixView& view, i64 rows) : view_(view), rows_(rows) {}
+    KILN_DEVICE Output(const MatrixView& view, int rows) : view_(view), rows_(rows) {}
     KILN_DEVICE explicit Output(const InferArgs& args) : Output(args.output, args.rows) {}
 
-    KILN_DEVICE void store(i64 row, int column, float value) const {
+    KILN_DEVICE void store(int row, int column, float value) const {
         if (row < rows_ && column < Columns) write_element(view_, row, column, value);
     }
 
     template <class Kind, class Sum, int Width, int Tiles>
-    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[Tiles], i64 first_row, int first_column) const {
+    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[Tiles], int first_row, int first_column) const {
         Tile<FloatPair, Width> values[Tiles];
         activate_tiles<Kind>(sums, values);
         // Branching once, outside the loops, leaves each of them with constant offsets.
@@ -30,7 +30,7 @@ public:
 
 private:
     template <class T, class Values>
-    KILN_DEVICE void store_as(const Values& values, i64 first_row, int first_column) const {
+    KILN_DEVICE void store_as(const Values& values, int first_row, int first_column) const {
         if (Columns % 2 == 0 && view_.row_alignment >= static_cast<int>(2 * sizeof(T))) {
             store_pairs<T, true>(values, first_row, first_column);
         } else {
@@ -39,11 +39,11 @@ private:
     }
 
     template <class T, bool Whole, int Width, int Tiles>
-    KILN_DEVICE void store_pairs(const Tile<FloatPair, Width> (&values)[Tiles], i64 first_row, int first_column) const {
+    KILN_DEVICE void store_pairs(const Tile<FloatPair, Width> (&values)[Tiles], int first_row, int first_column) const {
         using Layout = Tile<FloatPair, Width>;
         const i64 stride = Whole ? 1 : view_.col_stride;
         const int column = first_column + Layout::column_of(0);
-        const i64 row = first_row + Layout::row_of(0);
+        const int row = first_row + Layout::row_of(0);
         T* corner = static_cast<T*>(view_.data) + row * view_.row_stride + column * stride;
 #pragma unroll
         for (int band = 0; band < 2 * Tiles; ++band) {
@@ -64,7 +64,7 @@ private:
     }
 
     const MatrixView& view_;
-    i64 rows_;
+    int rows_;
 };
 
 }  // namespace kiln::device

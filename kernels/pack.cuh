@@ -2,33 +2,52 @@
 #pragma once
 
 #include "arguments.cuh"
-#include "ptx/launch.cuh"
 #include "ptx/memory.cuh"
 #include "scalar.cuh"
 
 namespace kiln::device {
 
+/// The eight elements that a thread writes.
+using Eight = Vector<Stored, 8>;
+
 /// A slab is [col / 16][row / 8][col / 8 % 2][row % 8][col % 8]: 8 x 8 blocks, which ldmatrix and wgmma both read.
-KILN_DEVICE float matrix_element(const PackJob& job, const float* source, u32 index) {
+KILN_DEVICE Eight matrix_elements(const PackJob& job, const float* source, u32 first) {
     // In fragments, each lane's pairs from four blocks lie side by side.
-    if (job.kind == PackKind::fragments)
-        index = index / 256 * 256 + index / 2 % 4 * 64 + index / 8 % 32 * 2 + index % 2;
+    const bool in_fragments = job.kind == PackKind::fragments;
+    if (in_fragments) first = first / 256 * 256 + first / 8 % 32 * 2;
     const u32 slabs_across = (job.padded_cols + job.slab_cols - 1) / static_cast<u32>(job.slab_cols);
-    const u32 slab = index / job.slab_stride;
-    const u32 within = index % job.slab_stride;
+    const u32 slab = first / job.slab_stride;
+    const u32 within = first % job.slab_stride;
     const u32 block = within / 128;
     const u32 blocks_down = job.slab_rows / 8;
-    const auto row = static_cast<int>(slab / slabs_across * job.slab_rows + block % blocks_down * 8 + within / 8 % 8);
-    const auto col = static_cast<int>(slab % slabs_across * job.slab_cols + block / blocks_down * 16 +
-                                      within / 64 % 2 * 8 + within % 8);
-    return row < job.rows && col < job.cols ? source[row * job.row_stride + col * job.col_stride] : 0.0F;
+    const auto top = static_cast<int>(slab / slabs_across * job.slab_rows + block % blocks_down * 8 + within / 8 % 8);
+    const auto left = static_cast<int>(slab % slabs_across * job.slab_cols + block / blocks_down * 16 +
+                                       within / 64 % 2 * 8 + within % 8);
+    Eight elements;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+        const int row = top + (in_fragments ? i / 4 * 8 : 0);
+        const int col = left + (in_fragments ? i / 2 % 2 * 8 + i % 2 : i);
+        const bool exists = row < job.rows && col < job.cols;
+        const float value = source[exists ? row * job.row_stride + col * job.col_stride : 0];
+        elements.at[i] = to_stored(exists ? value : 0.0F);
+    }
+    return elements;
 }
 
 /// Each band of `slab_rows` is padded to `slab_stride`, and each run of 32 is [row / 2 % 4][row / 8][row % 2].
-KILN_DEVICE float bias_element(const PackJob& job, const float* source, int index) {
-    const int within = index % job.slab_stride / 32 * 32 + index / 2 % 4 * 8 + index / 8 % 4 * 2 + index % 2;
-    const int row = index / job.slab_stride * job.slab_rows + within;
-    return within < job.slab_rows && row < job.rows ? source[row] : 0.0F;
+KILN_DEVICE Eight bias_elements(const PackJob& job, const float* source, u32 first) {
+    const auto top = static_cast<int>(first % job.slab_stride / 32 * 32 + first / 8 % 4 * 2);
+    const auto band = static_cast<int>(first / job.slab_stride) * job.slab_rows;
+    Eight elements;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+        const int within = top + i / 2 * 8 + i % 2;
+        const bool exists = within < job.slab_rows && band + within < job.rows;
+        const float value = source[exists ? band + within : 0];
+        elements.at[i] = to_stored(exists ? value : 0.0F);
+    }
+    return elements;
 }
 
 KILN_DEVICE void pack_flat(const PackJob& job, const float* source, i64 first) {
@@ -53,12 +72,12 @@ KILN_DEVICE void run_pack(const PackArgs& args) {
         const PackPiece piece = reinterpret_cast<const PackPiece*>(list.jobs + list.n_jobs)[number];
         const PackJob job = list.jobs[piece.job];
         const float* source = (job.vector != nullptr ? job.vector : args.params) + job.first;
-        const int index = piece.number * kPackPiece + static_cast<int>(threadIdx.x);
+        const int index = piece.number * kPackPiece + 8 * static_cast<int>(threadIdx.x);
         if (job.kind == PackKind::table || job.kind == PackKind::floats) {
             pack_flat(job, source, i64{piece.number} * kTablePackPiece + threadIdx.x);
         } else if (index < job.count) {
-            static_cast<Stored*>(job.destination)[index] = to_stored(
-                job.kind == PackKind::biases ? bias_element(job, source, index) : matrix_element(job, source, index));
+            static_cast<Eight*>(job.destination)[index / 8] =
+                job.kind == PackKind::biases ? bias_elements(job, source, index) : matrix_elements(job, source, index);
         }
     }
 }

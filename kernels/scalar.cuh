@@ -133,7 +133,15 @@ KILN_DEVICE float cosine_of_turns(float x) {
 #endif
 
 KILN_DEVICE float error_function(float x) {
+#if !KILN_16_BITS
     return erff(x);
+#else
+    // Formula 7.1.26 of Abramowitz and Stegun is within 2e-7, in half the instructions.
+    const float t = reciprocal(fmaf(fabsf(x), 0.3275911F, 1));
+    const float series =
+        t * fmaf(t, fmaf(t, fmaf(t, fmaf(t, 1.061405429F, -1.453152027F), 1.421413741F), -0.284496736F), 0.254829592F);
+    return copysignf(fmaf(-series, exponential(-x * x), 1), x);
+#endif
 }
 
 KILN_DEVICE float logistic(float x) {

@@ -4,6 +4,7 @@
 
 #include "input.cuh"
 #include "tape.cuh"
+#include "view_tiles.cuh"
 
 namespace kiln::device {
 
@@ -13,10 +14,10 @@ class EncodedRows {
 public:
     static constexpr int kWidth = Encoding::kWidth;
 
-    KILN_DEVICE EncodedRows(const InferArgs& args, i64 first_row)
+    KILN_DEVICE EncodedRows(const InferArgs& args, int first_row)
         : args_(args), ahead_(args, first_row + lane_index()) {}
 
-    KILN_DEVICE void begin(i64 first_row, i64 next_row, RowStage* stages) {
+    KILN_DEVICE void begin(int first_row, int next_row, RowStage* stages) {
         PairedSink<kWidth> sink;
         if constexpr (kReadAhead) {
             Encoding::encode(ahead_, 0, sink);
@@ -28,7 +29,7 @@ public:
     }
 
     template <int Tiles>
-    KILN_DEVICE void take(Operand<kWidth> (&tiles)[Tiles], i64 /*first_row*/) {
+    KILN_DEVICE void take(Operand<kWidth> (&tiles)[Tiles], int /*first_row*/) {
         tiles[0] = features_[0];
         if constexpr (Tiles == 2) {
             tiles[1] = features_[1];
@@ -45,18 +46,66 @@ private:
     Operand<kWidth> features_[2];
 };
 
+/// Reads a long row with no encoding but `Features` on each value, straight into tiles. Lanes share each cache line.
+template <class Features, int Inputs>
+class DirectRows {
+public:
+    static constexpr int kWidth = (Inputs + 15) / 16 * 16;
+
+    KILN_DEVICE DirectRows(const InferArgs& args, int /*first_row*/) : args_(args) {}
+
+    KILN_DEVICE void begin(int /*first_row*/, int /*next_row*/, RowStage* /*stages*/) {}
+
+    template <int Tiles>
+    KILN_DEVICE void take(Operand<kWidth> (&tiles)[Tiles], int first_row) {
+#pragma unroll
+        for (int tile = 0; tile < Tiles; ++tile) {
+            if (args_.input.is_short) {
+                read<Short>(tiles[tile], first_row + tile * kTileRows);
+            } else if (Inputs % 2 == 0 && args_.input.row_alignment >= 8) {
+                read<FloatPair>(tiles[tile], first_row + tile * kTileRows);
+            } else {
+                read<float>(tiles[tile], first_row + tile * kTileRows);
+            }
+        }
+    }
+
+private:
+    template <class T>
+    KILN_DEVICE void read(Operand<kWidth>& tile, int first_row) const {
+        using Views = ViewTiles<Inputs>;
+        Tile<FloatPair, kWidth> values;
+        if constexpr (kSame<T, FloatPair>) {
+            values = Views::template read_pairs<kWidth>(args_.input, args_.rows, first_row);
+        } else {
+            values = Views::template read_as<T, kWidth>(args_.input, args_.rows, first_row, 0);
+        }
+#pragma unroll
+        for (int i = 0; i < tile.kPairs; ++i) {
+            const int column = i / 2 * 8 + 8 <= Inputs ? 0 : tile.column_of(i);
+            // Given constants here, ptxas 13.0 sets a register only after stmatrix has read it. The mask is 0.
+            const float one =
+                __uint_as_float(__float_as_uint(1) | (__float_as_uint(values.pairs[i % 2].low) & args_.rows >> 31));
+            tile.pairs[i] = to_stored(FloatPair{column < Inputs ? Features::of(values.pairs[i].low) : one,
+                                                column + 1 < Inputs ? Features::of(values.pairs[i].high) : one});
+        }
+    }
+
+    const InferArgs& args_;
+};
+
 /// Takes what an earlier launch encoded.
 template <int Width>
 class TapedRows {
 public:
     static constexpr int kWidth = Width;
 
-    KILN_DEVICE TapedRows(const InferArgs& args, i64 /*first_row*/) : args_(args) {}
+    KILN_DEVICE TapedRows(const InferArgs& args, int /*first_row*/) : args_(args) {}
 
-    KILN_DEVICE void begin(i64 /*first_row*/, i64 /*next_row*/, RowStage* /*stages*/) {}
+    KILN_DEVICE void begin(int /*first_row*/, int /*next_row*/, RowStage* /*stages*/) {}
 
     template <int Tiles>
-    KILN_DEVICE void take(Operand<kWidth> (&tiles)[Tiles], i64 first_row) {
+    KILN_DEVICE void take(Operand<kWidth> (&tiles)[Tiles], int first_row) {
         Tape(args_, first_row).load(tiles, args_.input_slot);
     }
 

@@ -14,11 +14,14 @@ constexpr int kColumnsPerSlot = 4;
 /// A warp's place on a tape. A tape holds whole blocks of rows, so no access needs to check its row.
 class Tape {
 public:
-    KILN_DEVICE Tape(void* records, int tile_slots, i64 tile)
-        : mine_(static_cast<StoredPair*>(records) + tile * tile_slots * kWarpSize + lane_index()),
+    static constexpr bool kIsShared = false;
+
+    KILN_DEVICE Tape(void* records, int tile_slots, u32 tile)
+        : mine_(static_cast<StoredPair*>(records) + u64{tile} * static_cast<u32>(tile_slots * kWarpSize) +
+                lane_index()),
           tile_slots_(tile_slots) {}
 
-    KILN_DEVICE Tape(const InferArgs& args, i64 first_row) : Tape(args.tape, args.tile_slots, first_row / kTileRows) {}
+    KILN_DEVICE Tape(const InferArgs& args, u32 first_row) : Tape(args.tape, args.tile_slots, first_row / kTileRows) {}
 
     [[nodiscard]] KILN_DEVICE StoredPair* at(int tile, int slot) const {
         return mine_ + (tile * tile_slots_ + slot) * kWarpSize;
@@ -49,6 +52,16 @@ public:
         }
     }
 
+    /// Brings some slots of each tile to the second-level cache.
+    template <int Slots, int Tiles>
+    KILN_DEVICE void prefetch(int slot) const {
+#pragma unroll
+        for (int i = 0; i < Tiles * ((Slots + 31) / 32); ++i) {
+            const int mine = i / Tiles * kWarpSize + lane_index();
+            if (mine < Slots) ptx::prefetch(at(i % Tiles, slot + mine));
+        }
+    }
+
     /// Where an element of a tile lies, counted in elements from the tile's first slot.
     static KILN_DEVICE int element_at(int row, int column) {
         return (column / 8 * kTileRows + row) * 8 + column % 8;
@@ -66,7 +79,7 @@ public:
     KILN_DEVICE explicit ToTape(const InferArgs& args) : args_(args) {}
 
     template <class Kind, class Sum, int Width, int Tiles>
-    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[Tiles], i64 first_row, int first_column) const {
+    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[Tiles], int first_row, int first_column) const {
         Operand<Width> values[Tiles];
 #pragma unroll
         for (int tile = 0; tile < Tiles; ++tile) values[tile] = activate_tile<Kind>(sums[tile]);
@@ -74,12 +87,12 @@ public:
     }
 
     template <int Width, int Tiles>
-    KILN_DEVICE void store(const Operand<Width> (&values)[Tiles], i64 first_row, int first_column) const {
+    KILN_DEVICE void store(const Operand<Width> (&values)[Tiles], int first_row, int first_column) const {
         const int pairs = Columns % Width == 0 ? Width / kColumnsPerSlot : (Columns - first_column) / kColumnsPerSlot;
         Tape(args_, first_row).store(values, args_.output_slot + first_column / kColumnsPerSlot, pairs);
     }
 
-    KILN_DEVICE void store(i64 row, int column, float value) const {
+    KILN_DEVICE void store(int row, int column, float value) const {
         auto* tile = reinterpret_cast<Stored*>(Tape(args_, row).at(0, args_.output_slot) - lane_index());
         tile[Tape::element_at(static_cast<int>(row & (kTileRows - 1)), column)] = to_stored(value);
     }

@@ -70,6 +70,8 @@ struct PairedSink {
             pairs[column / 2] = narrow(FloatPair{low, value});
         }
     }
+
+    KILN_DEVICE void put_pair(int even_column, Pair pair) { pairs[even_column / 2] = pair; }
 };
 
 /// A warp's own patch of shared memory, through which rows held by single lanes become tiles.

@@ -26,13 +26,18 @@ KILN_DEVICE T to_element(const MatrixView& view, float value) {
     }
 }
 
-KILN_DEVICE float read_element(const MatrixView& view, i64 row, int column) {
+KILN_DEVICE const void* element_address(const MatrixView& view, int row, int column) {
+    return static_cast<const char*>(view.data) +
+           (row * view.row_stride + column * view.col_stride) * (view.is_short ? 2 : 4);
+}
+
+KILN_DEVICE float read_element(const MatrixView& view, int row, int column) {
     const i64 index = row * view.row_stride + column * view.col_stride;
     return view.is_short ? from_element(view, ptx::load_constant(static_cast<const Short*>(view.data) + index))
                          : ptx::load_constant(static_cast<const float*>(view.data) + index);
 }
 
-KILN_DEVICE void write_element(const MatrixView& view, i64 row, int column, float value) {
+KILN_DEVICE void write_element(const MatrixView& view, int row, int column, float value) {
     const i64 index = row * view.row_stride + column * view.col_stride;
     if (view.is_short) {
         static_cast<Short*>(view.data)[index] = to_element<Short>(view, value);

@@ -92,7 +92,7 @@ public:
     /// Compiles a config into the cache without loading it. Fails if the cache cannot be written.
     WarmResult warm(const Config& config, const TargetOptions& target = {}) const;
 
-    /// The same for what `compile` would build, and for what `Model::device_params` needs of each model.
+    /// The same for what `compile` would build, and for the inference of each model.
     WarmResult warm(std::string_view source, std::string_view entry, const CompileOptions& options = {},
                     const TargetOptions& target = {}) const;
 

@@ -56,7 +56,7 @@ struct ToQueue {
     TileQueue<Tile<FloatPair, Columns>>& queue;
 
     template <class Kind, class Sum, int Tiles>
-    KILN_DEVICE void store(const Tile<Sum, Columns> (&sums)[Tiles], i64 /*first_row*/, int /*first_column*/) const {
+    KILN_DEVICE void store(const Tile<Sum, Columns> (&sums)[Tiles], int /*first_row*/, int /*first_column*/) const {
         Tile<FloatPair, Columns> values[Tiles];
         activate_tiles<Kind>(sums, values);
         queue.push(values);

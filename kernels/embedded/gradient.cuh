@@ -10,6 +10,8 @@ namespace kiln::device {
 /// A tape in the thread's own registers, or on its stack where layers are a loop.
 template <int Slots, int Tiles>
 struct OwnTape {
+    static constexpr bool kIsShared = false;
+
     StoredPair pairs[Tiles][Slots + 1];
 
     template <class Values>
@@ -35,7 +37,6 @@ struct EmbeddedPass {
     using Values = Tile<FloatPair, Outputs>;
     using Order = FirstOrder;
     static constexpr int kTiles = Model::kTiles;
-    static constexpr bool kSumsWeightGradients = false;
 
     typename Model::Weights weights;
     OwnTape<Model::kSlopeSlots, kTiles> tape = {};

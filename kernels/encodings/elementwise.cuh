@@ -28,10 +28,15 @@ template <class Constants>
 struct Identity {
     static constexpr int kWidth = 1;
 
+    template <class T>
+    static KILN_DEVICE T of(T x) {
+        constexpr bool kPlain = Constants::kScale == 1 && Constants::kOffset == 0;
+        return kPlain ? x : multiply_add(x, Constants::kScale, Constants::kOffset);
+    }
+
     template <bool Unrolled, class T, class Sink>
     static KILN_DEVICE void expand(T x, int column, Sink& sink) {
-        constexpr bool kPlain = Constants::kScale == 1 && Constants::kOffset == 0;
-        sink.put(column, kPlain ? x : multiply_add(x, Constants::kScale, Constants::kOffset));
+        sink.put(column, of(x));
     }
 };
 

@@ -20,7 +20,7 @@ struct GridShape {
     bool stochastic;
     i64 first_param;     ///< In the flat vector.
     i64 first_copy;      ///< In the working copy of the tables.
-    int first_gathered;  ///< Among the columns that a launch may look up ahead. -1 if this grid is not among them.
+    int first_gathered;  ///< Among the columns that a launch looks up ahead. -1 if this grid is not among them.
 };
 
 /// `Table` has `kShape` and `level(index)`.
@@ -32,40 +32,17 @@ struct Grid {
     static constexpr int kLevels = kShape.levels;
     static constexpr int kFeatures = kShape.features;
     static constexpr int kWidth = kLevels * kFeatures;
-    static constexpr int kEdges = 1 << (kDims - 1);
+    static constexpr bool kIsNearest = kShape.interpolation == Interpolation::nearest;
+    static constexpr int kEdges = kIsNearest ? 1 : 1 << (kDims - 1);
 
     using Entry = Vector<Stored, kFeatures>;
 
     template <class Row, class Sink>
     static KILN_DEVICE void encode(const Row& row, int column, Sink& sink) {
-        if constexpr (kShape.first_gathered >= 0 && kSame<typename Row::Scalar, float> && requires { row.launch; }) {
-            if (row.launch->gathered != nullptr) return take_gathered(row, column, sink);
-        }
-        using T = typename Row::Scalar;
-        T own[kDims];
-        T paired[2][kDims];
-#pragma unroll
-        for (int d = 0; d < kDims; ++d) {
-            own[d] = row.input(kFirstInput + d);
-            paired[0][d] = from_lane(own[d], lane_index() & ~1);
-            paired[1][d] = from_lane(own[d], lane_index() | 1);
-        }
-
-#pragma unroll(Row::kUnrolled ? kLevels : 1)
-        for (int index = 0; index < kLevels; ++index) {
-            const GridLevel level = Table::level(index);
-            const Entry* entries = entries_of(row.tables, level);
-            Values<T> values;
-            if constexpr (kShape.interpolation == Interpolation::nearest) {
-                const Entry entry = ptx::load_constant(entries + entry_at(level, cell_at(level, own), 0, 0));
-#pragma unroll
-                for (int f = 0; f < kFeatures; ++f) values.at[f] = T{widen(entry.at[f])};
-            } else {
-                values = interpolate(level, entries, paired);
-            }
-            const bool active = is_active(index, row.max_level);
-#pragma unroll
-            for (int f = 0; f < kFeatures; ++f) sink.put(column + index * kFeatures + f, active ? values.at[f] : T{});
+        if constexpr (kShape.first_gathered >= 0 && kSame<typename Row::Scalar, float>) {
+            take_gathered(row, column, sink);
+        } else {
+            look_up_all(row, column, sink);
         }
     }
 
@@ -78,18 +55,19 @@ struct Grid {
                                         (kShape.first_gathered + level * kFeatures) * rows);
     }
 
-    /// What `encode` gives for one level, by one lane, from entries in shared memory.
+    /// What `encode` gives for one level. In shared memory a lane serves its own row.
+    template <bool InShared>
     static KILN_DEVICE Entry look_up(const GridLevel& level, const Entry* entries, const float (&position)[kDims]) {
-        if constexpr (kShape.interpolation == Interpolation::nearest) {
-            return entries[entry_at<true>(level, cell_at(level, position), 0, 0)];
+        Values<float> values;
+        if constexpr (InShared) {
+            values = weighted_sum < true, true, kIsNearest ? 1 : 2 > (level, entries, position, 0);
         } else {
-            const Values<float> near = face<true>(level, entries, position, 0);
-            const Values<float> far = face<true>(level, entries, position, 1);
-            Entry result;
-#pragma unroll
-            for (int f = 0; f < kFeatures; ++f) result.at[f] = to_stored(near.at[f] + far.at[f]);
-            return result;
+            values = from_global<true>(level, entries, PairedPositions<float>(position));
         }
+        Entry result;
+#pragma unroll
+        for (int f = 0; f < kFeatures; ++f) result.at[f] = to_stored(values.at[f]);
+        return result;
     }
 
     static KILN_DEVICE bool is_active(int level, float max_level) {
@@ -102,14 +80,6 @@ struct Grid {
     }
 
     /// A vertex is named by an edge along x, whose bits give its place on the other axes, and by an end of that edge.
-    template <bool AnyLevel = false, class T>
-    static KILN_DEVICE u32 entry_at(const GridLevel& level, const Cell<T, kDims>& cell, int edge, int end) {
-        u32 vertex[kDims];
-#pragma unroll
-        for (int d = 0; d < kDims; ++d) vertex[d] = cell.origin[d] + (d == 0 ? end : (edge >> (d - 1)) & 1);
-        return entry_of<kShape.hash, AnyLevel>(level, vertex);
-    }
-
     template <class T>
     static KILN_DEVICE T weight_at(const Cell<T, kDims>& cell, int edge, int end) {
         T weight = end != 0 ? cell.weight[0] : 1.0F - cell.weight[0];
@@ -122,12 +92,40 @@ struct Grid {
 
 private:
     template <class Row, class Sink>
+    static KILN_DEVICE void look_up_all(const Row& row, int column, Sink& sink) {
+        using T = typename Row::Scalar;
+        T own[kDims];
+#pragma unroll
+        for (int d = 0; d < kDims; ++d) own[d] = row.input(kFirstInput + d);
+        const PairedPositions<T> positions(own);
+
+#pragma unroll(Row::kUnrolled ? kLevels : 1)
+        for (int index = 0; index < kLevels; ++index) {
+            const GridLevel level = Table::level(index);
+            const Values<T> values = from_global<!Row::kUnrolled>(level, entries_of(row.tables, level), positions);
+            const bool active = is_active(index, row.max_level);
+#pragma unroll
+            for (int f = 0; f < kFeatures; ++f) sink.put(column + index * kFeatures + f, active ? values.at[f] : T{});
+        }
+    }
+
+    template <class Row, class Sink>
     static KILN_DEVICE void take_gathered(const Row& row, int column, Sink& sink) {
 #pragma unroll(Row::kUnrolled ? kLevels : 1)
         for (int index = 0; index < kLevels; ++index) {
             const Entry entry = ptx::load_constant(
                 gathered_level(row.launch->gathered, row.launch->gathered_rows, index) + row.index());
             const bool active = is_active(index, row.max_level);
+            if constexpr (kFeatures % 2 == 0 && requires { sink.put_pair(0, StoredPair{}); }) {
+                if (column % 2 == 0) {
+                    StoredPair pairs[kFeatures / 2];
+                    memcpy(pairs, &entry, sizeof entry);
+#pragma unroll
+                    for (int i = 0; i < kFeatures / 2; ++i)
+                        sink.put_pair(column + index * kFeatures + 2 * i, active ? pairs[i] : StoredPair{});
+                    continue;
+                }
+            }
 #pragma unroll
             for (int f = 0; f < kFeatures; ++f)
                 sink.put(column + index * kFeatures + f, active ? widen(entry.at[f]) : 0.0F);
@@ -139,37 +137,63 @@ private:
         T at[kFeatures];
     };
 
-    /// The share of the vertices at one end of the edges.
-    template <bool InShared = false, class T>
-    static KILN_DEVICE Values<T> face(const GridLevel& level, const Entry* entries, const T (&position)[kDims],
-                                      int end) {
-        const Cell<T, kDims> cell = cell_at(level, position);
-        Values<T> sums = {};
+    /// Those of the even and the odd lane of a pair.
+    template <class T>
+    struct PairedPositions {
+        T own[kDims];
+        T of[2][kDims];
+
+        KILN_DEVICE explicit PairedPositions(const T (&position)[kDims]) {
 #pragma unroll
-        for (int edge = 0; edge < kEdges; ++edge) {
-            const Entry* address = entries + entry_at<InShared>(level, cell, edge, end);
-            const Entry entry = InShared ? *address : ptx::load_constant(address);
-            const T weight = weight_at(cell, edge, end);
+            for (int d = 0; d < kDims; ++d) {
+                own[d] = position[d];
+                of[0][d] = from_lane(position[d], lane_index() & ~1);
+                of[1][d] = from_lane(position[d], lane_index() | 1);
+            }
+        }
+    };
+
+    /// The share of the vertices at `Ends` ends of the edges, from `first_end` on.
+    template <bool InShared, bool AnyLevel, int Ends, class T>
+    static KILN_DEVICE Values<T> weighted_sum(const GridLevel& level, const Entry* entries, const T (&position)[kDims],
+                                              int first_end) {
+        Cell<T, kDims> cell = cell_at(level, position);
+        cell.origin[0] += first_end;
+        u32 places[Ends * kEdges];
+        find_entries<kShape.hash, AnyLevel, Ends>(level, cell.origin, places);
+        Values<T> sums;
 #pragma unroll
-            for (int f = 0; f < kFeatures; ++f) sums.at[f] = sums.at[f] + weight * widen(entry.at[f]);
+        for (int i = 0; i < Ends * kEdges; ++i) {
+            const Entry entry = InShared ? entries[places[i]] : ptx::load_constant(entries + places[i]);
+            const T weight = kIsNearest ? T{1} : weight_at(cell, i / Ends, first_end + i % Ends);
+#pragma unroll
+            for (int f = 0; f < kFeatures; ++f) {
+                const T term = weight * widen(entry.at[f]);
+                sums.at[f] = i == 0 ? term : sums.at[f] + term;
+            }
         }
         return sums;
     }
 
-    template <class T>
-    static KILN_DEVICE Values<T> interpolate(const GridLevel& level, const Entry* entries,
-                                             const T (&positions)[2][kDims]) {
-        const int end = lane_index() % 2;
-        const Values<T> even = face(level, entries, positions[0], end);
-        const Values<T> odd = face(level, entries, positions[1], end);
-        Values<T> sums;
+    template <bool AnyLevel, class T>
+    static KILN_DEVICE Values<T> from_global(const GridLevel& level, const Entry* entries,
+                                             const PairedPositions<T>& positions) {
+        if constexpr (kIsNearest) {
+            return weighted_sum<false, AnyLevel, 1>(level, entries, positions.own, 0);
+        } else {
+            const int end = lane_index() % 2;
+            const Values<T> even = weighted_sum<false, AnyLevel, 1>(level, entries, positions.of[0], end);
+            const Values<T> odd = weighted_sum<false, AnyLevel, 1>(level, entries, positions.of[1], end);
+            Values<T> sums;
 #pragma unroll
-        for (int f = 0; f < kFeatures; ++f) {
-            const T for_even = even.at[f];
-            const T for_odd = odd.at[f];
-            sums.at[f] = (end == 0 ? for_even : for_odd) + from_lane(end == 0 ? for_odd : for_even, lane_index() ^ 1);
+            for (int f = 0; f < kFeatures; ++f) {
+                const T for_even = even.at[f];
+                const T for_odd = odd.at[f];
+                sums.at[f] =
+                    (end == 0 ? for_even : for_odd) + from_lane(end == 0 ? for_odd : for_even, lane_index() ^ 1);
+            }
+            return sums;
         }
-        return sums;
     }
 };
 

@@ -1,6 +1,7 @@
 // From a position to a cell of a grid level, and from a vertex to its entry.
 #pragma once
 
+#include "pcg32.cuh"
 #include "scalar.cuh"
 
 namespace kiln::device {
@@ -17,21 +18,7 @@ struct GridLevel {
     LevelIndexing indexing;
 };
 
-/// Draw number `position` of PCG32 seeded with 1337, reached by squaring the generator's step.
-KILN_DEVICE u32 random_at(u64 position) {
-    u64 multiplier = 0x5851F42D4C957F2DULL;
-    u64 increment = 3;
-    u64 state = (1337 + increment) * multiplier + increment;
-#pragma unroll 1
-    for (; position != 0; position >>= 1) {
-        if ((position & 1) != 0) state = state * multiplier + increment;
-        increment *= multiplier + 1;
-        multiplier *= multiplier;
-    }
-    const auto bits = static_cast<u32>(((state >> 18) ^ state) >> 27);
-    const auto rotation = static_cast<u32>(state >> 59);
-    return (bits >> rotation) | (bits << (-rotation & 31));
-}
+constexpr u64 kGridSeed = 1337;
 
 template <GridHash Hash, int Dims>
 KILN_DEVICE u32 hash_vertex(const u32 (&vertex)[Dims]) {
@@ -50,27 +37,45 @@ KILN_DEVICE u32 hash_vertex(const u32 (&vertex)[Dims]) {
             hash ^= vertex[d] * (Hash == GridHash::coherent_prime && d == 0 ? 1 : kPrimes[d]);
         }
     }
-    return Hash == GridHash::rng ? random_at(position) : hash;
+    return Hash == GridHash::rng ? Pcg32(kGridSeed, position).next() : hash;
 }
 
-/// The modulo is the only bounds handling there is, and it holds for any input, NaN included.
-/// With `AnyLevel`, the size is not a constant, and the slow division is left to inputs outside the grid.
-template <GridHash Hash, bool AnyLevel, int Dims>
-KILN_DEVICE u32 entry_of(const GridLevel& level, const u32 (&vertex)[Dims]) {
-    u32 index = 0;
-    if (level.indexing == LevelIndexing::hashed) {
-        index = hash_vertex<Hash>(vertex);
-    } else if (level.indexing == LevelIndexing::strided) {
-#pragma unroll
-        for (int d = Dims - 1; d >= 0; --d) index = index * level.resolution + vertex[d];
-    }
+/// Of vertex `Ends * edge + end`: the bits of `edge` are its steps from `origin` along the axes after x.
+///
+/// The modulo is the only bounds handling there is, and it holds for any input, NaN included. With `AnyLevel`, the size
+/// is not a constant, and the slow division is left to inputs outside the grid.
+template <GridHash Hash, bool AnyLevel, int Ends, int Dims, int Count>
+KILN_DEVICE void find_entries(const GridLevel& level, const u32 (&origin)[Dims], u32 (&entries)[Count]) {
     const bool is_power_of_two = (level.size & (level.size - 1)) == 0;
-    if constexpr (AnyLevel) {
-        index &= is_power_of_two ? level.size - 1 : ~0U;
-        return index < level.size ? index : index % level.size;
+    const u32 mask = level.indexing == LevelIndexing::first_entry ? 0 : is_power_of_two ? level.size - 1 : ~0U;
+    if (level.indexing == LevelIndexing::hashed) {
+#pragma unroll
+        for (int i = 0; i < Count; ++i) {
+            u32 vertex[Dims];
+#pragma unroll
+            for (int d = 0; d < Dims; ++d) vertex[d] = origin[d] + (d == 0 ? i % Ends : i / Ends >> (d - 1) & 1);
+            entries[i] = hash_vertex<Hash>(vertex) & mask;
+        }
     } else {
-        return is_power_of_two ? index & (level.size - 1) : index % level.size;
+#pragma unroll
+        for (int i = 0; i < Count; ++i) {
+            u32 first = 0;
+            u32 step = 0;
+#pragma unroll
+            for (int d = Dims - 1; d >= 0; --d) {
+                first = first * level.resolution + origin[d];
+                step = step * level.resolution + (d == 0 ? i % Ends : i / Ends >> (d - 1) & 1);
+            }
+            entries[i] = (first + step) & mask;
+        }
     }
+    if (is_power_of_two) return;
+    u32 largest = 0;
+#pragma unroll
+    for (const u32 entry : entries) largest = entry > largest ? entry : largest;
+    if (AnyLevel && largest < level.size) return;
+#pragma unroll
+    for (u32& entry : entries) entry %= level.size;
 }
 
 /// The lowest vertex of a cell, and on each axis the weight of the vertex after it.

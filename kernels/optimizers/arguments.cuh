@@ -95,11 +95,6 @@ struct SetterArgs {
     Settings settings = {};
 };
 
-struct ClearArgs {
-    void* data = nullptr;
-    long long n_words = 0;
-};
-
 struct ScanArgs {
     unsigned* non_finite = nullptr;
 };

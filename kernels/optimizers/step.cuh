@@ -70,10 +70,4 @@ KILN_DEVICE void run_pass(const StepArgs& /*step*/, const SetterArgs& args) {
     if (threadIdx.x == 0) *args.destination = args.settings;
 }
 
-KILN_DEVICE void run_pass(const StepArgs& /*step*/, const ClearArgs& args) {
-    for (i64 i = i64{blockIdx.x} * kThreads + threadIdx.x; i < args.n_words; i += i64{gridDim.x} * kThreads) {
-        static_cast<u32*>(args.data)[i] = 0;
-    }
-}
-
 }  // namespace kiln::device::optimizers

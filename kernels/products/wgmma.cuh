@@ -37,6 +37,16 @@ struct Wgmma {
         pin(sums);
     }
 
+    /// Has four results worked out by now, so that the sums they came from are free.
+    static KILN_DEVICE void settle(const HalfPair* results) {
+        ptx::demand(results);
+    }
+
+    /// For products that were started some other way.
+    static KILN_DEVICE void finish_all() {
+        ptx::wgmma_wait<0>();
+    }
+
     static KILN_DEVICE void publish_weights() {
         ptx::fence_proxy_async();
     }
@@ -47,14 +57,13 @@ struct Wgmma {
     }
 
     /// Covers any multiple of 8 columns with the power-of-two shapes, widest first.
-    template <int Columns, bool Add, bool Transposed = false, int Shape = 128>
+    template <int Columns, bool Add, int Shape = 128>
     static KILN_DEVICE void add_step(Sum* sums, const HalfPair* operand, u64 descriptor) {
         if constexpr (Columns >= Shape) {
-            ptx::wgmma<Shape, Add, Transposed>(sums, operand, descriptor);
-            add_step<Columns - Shape, Add, Transposed, Shape>(sums + Shape / 4, operand,
-                                                              descriptor + Shape * kUnitsPerColumn);
+            ptx::wgmma<Shape, Add>(sums, operand, descriptor);
+            add_step<Columns - Shape, Add, Shape>(sums + Shape / 4, operand, descriptor + Shape * kUnitsPerColumn);
         } else if constexpr (Columns > 0) {
-            add_step<Columns, Add, Transposed, Shape / 2>(sums, operand, descriptor);
+            add_step<Columns, Add, Shape / 2>(sums, operand, descriptor);
         }
     }
 

@@ -67,10 +67,10 @@ KILN_DEVICE HalfPair multiply_add(HalfPair a, HalfPair b, HalfPair c) {
 
 /// All ones in each half that is above 0. A bf16 half must not be negative.
 KILN_DEVICE u32 positive_mask(HalfPair pair) {
-#if KILN_BFLOAT16
+#if KILN_BFLOAT16 && TCNN_MIN_GPU_ARCH < 90
     return (((pair.bits & 0x7FFF7FFF) + 0x7FFF7FFF) >> 15 & 0x10001) * 0xFFFF;
 #else
-    asm("set.gt.u32.f16x2 %0, %0, %1;" : "+r"(pair.bits) : "r"(0));
+    asm("set.gt.u32." KILN_HALF "x2 %0, %0, %1;" : "+r"(pair.bits) : "r"(0));
     return pair.bits;
 #endif
 }

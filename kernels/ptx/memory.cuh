@@ -76,6 +76,19 @@ KILN_DEVICE void ldmatrix_transposed(HalfPair* pairs, u32 row) {
                  : "memory");
 }
 
+/// The reverse of `ldmatrix<4>`, from sm_90 on.
+KILN_DEVICE void stmatrix(u32 row, const HalfPair* pairs) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(pairs[0].bits),
+                 "r"(pairs[1].bits), "r"(pairs[2].bits), "r"(pairs[3].bits)
+                 : "memory");
+}
+
+/// A barrier for `Threads` of a block. Number 0 is the whole block's.
+template <int Threads>
+KILN_DEVICE void sync_some(int barrier) {
+    asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(Threads) : "memory");
+}
+
 KILN_DEVICE void prefetch(const void* global) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }

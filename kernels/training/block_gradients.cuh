@@ -1,77 +1,130 @@
-// Weight gradients of a small network, which stay in a block's registers until its last row is done.
+// Weight gradients that stay in a block's registers until its last row is done.
 #pragma once
 
 #include "training/outer_product.cuh"
+#include "training/record.cuh"
 
 namespace kiln::device {
 
-/// For a layer whose weight gradient a later launch sums from the tape.
+/// For a layer whose weight gradient a later launch sums.
 struct NoGradient {
-    template <class Pass>
-    KILN_DEVICE void add(const Pass& /*pass*/, const TapedMatrix& /*matrix*/) {}
+    static constexpr bool kIsAsync = false;
 
-    template <class Pass>
-    KILN_DEVICE void flush(const Pass& /*pass*/, const TapedMatrix& /*matrix*/) {}
+    template <TapedMatrix Matrix, class Pass>
+    KILN_DEVICE void add(const Pass& /*pass*/) {}
 };
 
-/// A crew of `CrewDown` by `CrewAcross` warps covers the matrix, and sums over the rows of its own members.
-template <int Down, int Across, int CrewDown, int CrewAcross, int BiasStride, bool ByWarpgroup>
-class BlockGradient {
+/// Where a block's sums go: its layers' offsets in the flat vector count from the shifts.
+struct GradientTarget {
+    NetworkSums sums;
+    i64 weight_shift = 0;
+    i64 bias_shift = 0;
+};
+
+/// A copy of a layer's gradient for each crew, in shared memory. The biases are the first column after the padded
+/// inputs.
+template <int Outputs, int Inputs, bool OnesAreInputs>
+class GradientPool {
 public:
-    template <class Pass>
-    KILN_DEVICE void add(const Pass& pass, const TapedMatrix& matrix) {
-        if constexpr (ByWarpgroup) ptx::fence_proxy_async();
-        __syncthreads();
-        const int down = (matrix.outputs + 15) / 16 - first_down(pass.warp);
-        const int across = (matrix.inputs + 15) / 16 - first_across(pass.warp);
-        if (pass.args.gradients == nullptr || (down <= 0 && !ByWarpgroup) || across <= 0) return;
-        constexpr int kRecordPairs = Pass::kTileSlots * kWarpSize;
-        StoredPair* first = Pass::shared_tape() + pass.warp / kCrew * kCrew * Pass::kTiles * kRecordPairs;
-        patch_.template add<kCrew * Pass::kTiles>(
-            first + kUnitSlot * kWarpSize,
-            first + (matrix.gradient_slot + (down > 0 ? 4 * first_down(pass.warp) : 0)) * kWarpSize,
-            first + (matrix.input_slot + 4 * first_across(pass.warp)) * kWarpSize, kRecordPairs, down, across);
+    static constexpr int kBiasColumn = (Inputs + 15) / 16 * 16;
+    static constexpr int kStride = kBiasColumn + 8;  ///< Which also spreads rows over the banks.
+    static constexpr int kRows = (Outputs + 15) / 16 * 16;
+
+    KILN_DEVICE explicit GradientPool(int copy)
+        : sums_(reinterpret_cast<float*>(ptx::shared_memory()) + copy * kRows * kStride) {}
+
+    KILN_DEVICE void put(int output, int input, FloatPair pair) const {
+        if (output < kRows && input < (OnesAreInputs ? kStride : kBiasColumn))
+            *reinterpret_cast<FloatPair*>(sums_ + output * kStride + input) = pair;
     }
 
-    /// Crews pool their sums in shared memory first, because every block adds to the same few addresses.
-    template <class Pass>
-    KILN_DEVICE void flush(const Pass& pass, const TapedMatrix& matrix) {
-        constexpr int kPairs = Patch::Sums::kPairs;
-        patch_.leave_units();
-        if constexpr (kCrew < Pass::kWarps) {
-            auto* pool = reinterpret_cast<FloatPair*>(Pass::shared_tape()) + threadIdx.x;
-            __syncthreads();
-#pragma unroll
-            for (int i = 0; i < Down * kPairs; ++i) {
-                pool[i * Pass::kWarps * kWarpSize] = patch_.sums[i / kPairs].pairs[i % kPairs];
-            }
-            __syncthreads();
-            if (pass.warp >= kCrew) return;
+    KILN_DEVICE void put_one(int output, int input, float sum) const {
+        if (output < kRows && input < kStride) sums_[output * kStride + input] = sum;
+    }
+
+    KILN_DEVICE void put_bias(int output, float sum) const { put_one(output, kBiasColumn, sum); }
+
+    /// The block adds up some columns of the copies, and adds them to a matrix of the flat gradient, `Run` at a time.
+    template <int Threads, int Copies, int FirstColumn, int Columns, int Stride, int Run>
+    KILN_DEVICE void drain(NetworkSums& network, i64 first_param) const {
+        constexpr u32 kRuns = Outputs * Columns / Run;
 #pragma unroll 1
-            for (int other = kCrew; other < Pass::kWarps; other += kCrew) {
+        for (u32 i = threadIdx.x; i < kRuns; i += Threads) {
+            // Blocks start at different places, as additions to one address take turns.
+            const u32 place = (i + blockIdx.x * kWarpSize) % kRuns * Run;
+            const float* parts = sums_ + place / Columns * kStride + FirstColumn + place % Columns;
+            float total[Run] = {};
+#pragma unroll(Copies <= 4 ? Copies : 1)
+            for (int copy = 0; copy < Copies; ++copy) {
+                const auto part = *reinterpret_cast<const Vector<float, Run>*>(parts + copy * kRows * kStride);
 #pragma unroll
-                for (int i = 0; i < Down * kPairs; ++i) {
-                    const FloatPair theirs = pool[(i * Pass::kWarps + other) * kWarpSize];
-                    FloatPair& mine = patch_.sums[i / kPairs].pairs[i % kPairs];
-                    mine = {mine.low + theirs.low, mine.high + theirs.high};
-                }
+                for (int j = 0; j < Run; ++j) total[j] += part.at[j];
             }
+            network.add(first_param + (Stride == Columns ? place : place / Columns * Stride + place % Columns), total);
         }
-        patch_.flush(pass.args, matrix, 16 * first_down(pass.warp), 16 * first_across(pass.warp), blockIdx.x);
     }
 
 private:
-    using Patch = GradientPatch<Down, Across, BiasStride, ByWarpgroup>;
-    static constexpr int kCrew = CrewDown * CrewAcross;
+    float* sums_;
+};
 
-    static KILN_DEVICE int first_down(int warp) {
-        return warp % CrewDown * Down;
+/// A crew of `CrewDown` by `CrewAcross` patches covers the matrix, and sums over the rows of its own warps.
+template <class Patch, int CrewDown, int CrewAcross, bool Biased>
+class BlockGradient {
+public:
+    static constexpr bool kIsAsync = Patch::kIsAsync;
+
+    template <TapedMatrix Matrix, class Pass>
+    KILN_DEVICE void add(const Pass& pass) {
+        using Records = decltype(Pass::tape);
+        if constexpr (kIsAsync) Pass::Product::publish_weights();
+        pass.tape.sync_team();
+        // ptxas would wait for products that only some paths start.
+        if (!kIsAsync && pass.args.gradients == nullptr) return;
+        if (pass.tape.shrink != 1) patch_.scale(pass.tape.shrink);
+        const int output = first_output(pass.tape.warp);
+        const int input = first_input(pass.tape.warp);
+        const StoredPair* first = Records::records_of(pass.tape.warp / kCrew * kCrew);
+        patch_.template add<kCrew * Records::kTiles>(
+            first + (Matrix.gradient_slot + output / kColumnsPerSlot) * kWarpSize,
+            first + (Matrix.input_slot + input / kColumnsPerSlot) * kWarpSize, Records::kRecordPairs,
+            Matrix.outputs - output, Matrix.inputs - input);
     }
-    static KILN_DEVICE int first_across(int warp) {
-        return warp / CrewDown % CrewAcross * Across;
+
+    /// Crews pool their sums first, because every block adds to the same few addresses.
+    template <TapedMatrix Matrix, class Pass>
+    KILN_DEVICE void flush(const Pass& pass, GradientTarget& target) {
+        using Pool = GradientPool<Matrix.outputs, Matrix.inputs, kIsAsync>;
+        constexpr int kThreads = decltype(Pass::tape)::kThreads;
+        constexpr int kCrews = kThreads / kWarpSize / kCrew;
+        constexpr int kRun = (Matrix.inputs | Matrix.stride | Matrix.first_param) % 4 == 0 ? ptx::kWidestAddition : 1;
+        const int warp = pass.tape.warp;
+        patch_.scale(pass.tape.unit.value);
+        __syncthreads();
+        Pool mine(warp / kCrew);
+        patch_.hand_over(mine, first_output(warp), first_input(warp));
+        __syncthreads();
+        Pool(0).template drain<kThreads, kCrews, 0, Matrix.inputs, Matrix.stride, kRun>(
+            target.sums, Matrix.first_param + target.weight_shift);
+        if constexpr (Biased)
+            Pool(0).template drain<kThreads, kCrews, Pool::kBiasColumn, 1, 1, 1>(target.sums,
+                                                                                 Matrix.first_bias + target.bias_shift);
+    }
+
+private:
+    static constexpr int kCrew = Patch::kWarps * CrewDown * CrewAcross;
+
+    static KILN_DEVICE int first_output(u32 warp) { return warp / Patch::kWarps % CrewDown * Patch::kOutputs; }
+    static KILN_DEVICE int first_input(u32 warp) {
+        return warp / Patch::kWarps / CrewDown % CrewAcross * Patch::kInputs;
     }
 
     Patch patch_;
 };
+
+template <class Product>
+KILN_DEVICE void finish_weight_gradients() {
+    if constexpr (requires { Product::finish_all(); }) Product::finish_all();
+}
 
 }  // namespace kiln::device

@@ -5,16 +5,10 @@
 #include "sources.cuh"
 #include "training/chain_layers.cuh"
 #include "training/seed.cuh"
+#include "training/shared_tape.cuh"
 #include "weights.cuh"
 
 namespace kiln::device {
-
-struct ChainShape {
-    int threads;
-    int tiles;
-    int tile_slots;
-    int shared_tape_offset;  ///< 0 if the tape is in global memory.
-};
 
 /// What a warp's layers work with.
 template <ChainShape Shape, class ProductType, class Weights, int FeatureColumns, class SeedType>
@@ -22,39 +16,44 @@ struct ChainPass {
     using Product = ProductType;
     using Order = typename SeedType::Order;
     using Features = Operand<FeatureColumns>;
-    static constexpr int kWarps = Shape.threads / kWarpSize;
     static constexpr int kTiles = Shape.tiles;
-    static constexpr int kTileSlots = Shape.tile_slots;
     static constexpr bool kSharedTape = Shape.shared_tape_offset != 0;
-    static constexpr bool kSumsWeightGradients = true;
 
     const TrainArgs& args;
     Weights weights;
     SeedType seed;
-    int warp;
-    i64 row = 0;
-    Tape tape;
+    int row = 0;
+    typename Choice<kSharedTape, SharedTape<Shape>, Tape>::Type tape;
     Features of_skips[kTiles] = {};
 
     KILN_DEVICE explicit ChainPass(const TrainArgs& arguments)
-        : args(arguments),
-          weights(static_cast<const Stored*>(args.weights)),
-          seed(args),
-          warp(warp_index()),
-          tape(shared_tape(), kTileSlots, warp * kTiles) {}
+        : args(arguments), weights(static_cast<const Stored*>(args.weights)), seed(args), tape(first_tape()) {}
 
-    static KILN_DEVICE StoredPair* shared_tape() {
-        return reinterpret_cast<StoredPair*>(ptx::shared_memory() + Shape.shared_tape_offset);
+    [[nodiscard]] KILN_DEVICE auto first_tape() const {
+        if constexpr (kSharedTape) {
+            return SharedTape<Shape>(warp_index());
+        } else {
+            return Tape(args, 0);
+        }
     }
 
-    KILN_DEVICE void begin(i64 first_row) {
+    KILN_DEVICE void begin(int first_row) {
         row = first_row;
         weights.rewind();
         seed.template begin<kTiles>(row);
         if constexpr (kSharedTape) {
-            __syncthreads();  // Other warps may still be reading the last round.
+            tape.sync_team();  // Other warps may still be reading the last round.
         } else {
-            tape = Tape(args.tape, kTileSlots, row / kTileRows);
+            tape = Tape(args.tape, Shape.tile_slots, static_cast<u32>(row) / kTileRows);
+        }
+    }
+
+    template <int Columns>
+    KILN_DEVICE void keep_gradient(const Operand<Columns> (&gradient)[kTiles], int slot) const {
+        if constexpr (kSharedTape) {
+            tape.store_in_team_unit(gradient, slot);
+        } else {
+            tape.store(gradient, slot);
         }
     }
 
@@ -74,6 +73,7 @@ struct ChainPass {
             unit_in(tape.at(tile, kUnitSlot)) = units[tile];
             gradient[tile] = in_units(exact[tile], units[tile]);
         }
+        if constexpr (kSharedTape) tape.meet_units();
     }
 };
 
@@ -82,7 +82,8 @@ KILN_DEVICE void run_chain(const TrainArgs& args) {
     using Pass = ChainPass<Shape, Product, Weights, Source::kWidth, Seed>;
     constexpr int kTiles = Shape.tiles;
     Pass pass(args);
-    RowLoop<Shape.threads, Pass::kSharedTape ? Shape.threads : Weights::kTeam> loop(args.covered_rows);
+    const int warp_rows = rows_a_warp<Shape.threads, kTiles>(args.covered_rows);
+    RowLoop<Shape.threads, Shape.team> loop(args.covered_rows, warp_rows);
     Source source(args, loop.row());
     Network network;
     auto* stages = reinterpret_cast<RowStage*>(ptx::shared_memory() + Weights::kSharedBytes);
@@ -91,7 +92,7 @@ KILN_DEVICE void run_chain(const TrainArgs& args) {
     for (; loop.more(); loop.advance()) {
         source.begin(loop.row(), loop.next_row(), stages);
 #pragma unroll 1
-        for (int done = 0; done < kWarpSize; done += kTiles * kTileRows) {
+        for (int done = 0; done < warp_rows; done += kTiles * kTileRows) {
             Operand<Source::kWidth> features[kTiles];
             Operand<Source::kWidth> of_features[kTiles];
             source.take(features, loop.row() + done);
@@ -99,11 +100,17 @@ KILN_DEVICE void run_chain(const TrainArgs& args) {
             network.run_whole(pass, features, of_features);
             if (args.output.data != nullptr)
                 store_feature_gradient<Source::kWidth, false>(args, pass.tape, of_features, pass.row, 0);
+            if constexpr (Pass::kSharedTape) finish_weight_gradients<Product>();
         }
     }
     pass.weights.close();
     pass.seed.report();
-    if (args.gradients != nullptr) network.flush(pass);
+    if constexpr (Pass::kSharedTape) {
+        if (args.gradients == nullptr) return;
+        GradientTarget target{{args, blockIdx.x}};
+        network.flush(pass, target);
+        target.sums.finish();
+    }
 }
 
 }  // namespace kiln::device

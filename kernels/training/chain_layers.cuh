@@ -1,6 +1,7 @@
 // Layers that run forward and then backward, with activations and their gradients in registers.
 //
-// A `Pass` gives them `weights`, a `tape`, the features, and `turn`, which makes a gradient of the last layer's sums.
+// A `Pass` gives them `weights`, a `tape`, the features, `keep_gradient`, and `turn`, which makes a gradient of the
+// last layer's sums.
 #pragma once
 
 #include "mlp.cuh"
@@ -13,24 +14,26 @@ struct NoSkip;
 
 /// `Backward` is the transposed matrix, which follows in the same stream of weights. `Skip` is the part of it that
 /// leads to the features, if the layer takes them too.
-template <class Forward, class Backward, TapedMatrix Matrix, int SlopeSlot, class WeightGradient = NoGradient,
+///
+/// A run of like layers is one type, and `repeat` counts them. The tape keeps the input of number i if bit i of `Kept`
+/// is set, and its gradient if the next bit is.
+template <class Forward, class Backward, TapedMatrix Matrix, int SlopeSlot, u32 Kept, class WeightGradient = NoGradient,
           class Skip = NoSkip>
 struct Trained {
     static constexpr int kInputs = Backward::kOutputs;
     static constexpr int kOutputs = Forward::kOutputs;
+    static constexpr int kInputSlot = Matrix.input_slot;
+    static constexpr int kGradientSlot = Matrix.gradient_slot;
     static constexpr bool kHasSkip = !kSame<Skip, NoSkip>;
 
-    WeightGradient weight_gradient;
-
-    /// `shift` moves the layer's slots along the tape.
     template <class Pass, int Tiles>
     KILN_DEVICE void forward(Pass& pass, Operand<kInputs> (&inputs)[Tiles], Operand<kOutputs> (&outputs)[Tiles],
-                             int shift = 0) {
+                             int repeat = 0) {
         Operand<Forward::kInputs> whole[Tiles];
-        take_inputs(pass, inputs, whole, shift);
+        take_inputs(pass, inputs, whole, repeat);
         Keeper<Pass> slopes;
         Forward::template apply<typename Pass::Product>(pass.weights, whole, outputs, slopes);
-        pass.tape.store(slopes.tiles, SlopeSlot + shift);
+        if constexpr (!kReadsOutputs<Pass>) pass.tape.store(slopes.tiles, SlopeSlot + repeat * slopes.tiles[0].kPairs);
     }
 
     /// The last layer's forward pass ends in the gradient of its sums.
@@ -47,46 +50,94 @@ struct Trained {
 
     template <class Pass, int Tiles>
     KILN_DEVICE void backward(Pass& pass, Operand<kOutputs> (&gradient)[Tiles], Operand<kInputs> (&of_inputs)[Tiles],
-                              int shift = 0) {
+                              int repeat = 0) {
+        through_activation(pass, gradient, repeat);
+        through_matrix(pass, gradient, of_inputs);
+    }
+
+    template <class Pass, int Tiles>
+    KILN_DEVICE void through_activation(Pass& pass, Operand<kOutputs> (&gradient)[Tiles], int repeat = 0) {
         Keeper<Pass> slopes;
-        pass.tape.load(slopes.tiles, SlopeSlot + shift);
+        pass.tape.load(slopes.tiles, SlopeSlot + repeat * slopes.tiles[0].kPairs);
         slopes.apply(pass.tape, gradient);
-        if constexpr (Pass::kSumsWeightGradients) pass.tape.store(gradient, Matrix.gradient_slot + shift);
-        weight_gradient.add(pass, matrix());
+        if constexpr (Kept != 0) {
+            if (is_kept(Kept >> 1, repeat))
+                pass.keep_gradient(gradient, kGradientSlot + kept_before(Kept >> 1, repeat) * (kOutputs / 4));
+        }
+    }
+
+    template <class Pass, int Tiles>
+    KILN_DEVICE void through_matrix(Pass& pass, Operand<kOutputs> (&gradient)[Tiles],
+                                    Operand<kInputs> (&of_inputs)[Tiles]) {
+        using Product = typename Pass::Product;
+        if constexpr (!WeightGradient::kIsAsync) add_weight_gradient(pass);
         if constexpr (kHasSkip) {
             typename Pass::Features of_features[Tiles];
-            Skip::template apply<typename Pass::Product>(pass.weights, gradient, of_features);
+            Skip::template apply<Product>(pass.weights, gradient, of_features);
             add_tiles(pass.of_skips, of_features);
         }
-        Backward::template apply<typename Pass::Product>(pass.weights, gradient, of_inputs);
+        if constexpr (WeightGradient::kIsAsync) {
+            Backward::template apply<Product>(pass.weights, gradient, of_inputs,
+                                              StartsWeightGradient<Pass>{*this, pass});
+        } else {
+            Backward::template apply<Product>(pass.weights, gradient, of_inputs);
+        }
     }
 
     template <class Pass>
-    KILN_DEVICE void flush(const Pass& pass) {
-        weight_gradient.flush(pass, matrix());
+    KILN_DEVICE void add_weight_gradient(const Pass& pass) {
+        weight_gradient_.template add<Matrix>(pass);
+    }
+
+    template <class Pass>
+    KILN_DEVICE void flush(const Pass& pass, GradientTarget& target) {
+        weight_gradient_.template flush<Matrix>(pass, target);
     }
 
 private:
     template <class Pass>
-    using Keeper = typename Pass::Order::template Keeper<typename Forward::Activation, kOutputs, Pass::kTiles>;
+    static constexpr bool kReadsOutputs =
+        decltype(Pass::tape)::kIsShared&& Pass::Order::kTileStride == 1 && kIsFreeRelu<typename Forward::Activation>;
+
+    template <class Pass>
+    using Keeper = typename Pass::Order::template Keeper<
+        typename Choice<kReadsOutputs<Pass>, ReluOutputs, typename Forward::Activation>::Type, Forward::kBandedOutputs,
+        Pass::kTiles>;
+
+    /// Gives the tensor cores work for the time that the warps spend between two backward products.
+    template <class Pass>
+    struct StartsWeightGradient {
+        Trained& layer;
+        const Pass& pass;
+
+        template <class Kind, class Sums, class LayerBias, class Results, int Tiles>
+        KILN_DEVICE void activate(const Sums (&sums)[Tiles], const LayerBias& bias, Results (&results)[Tiles],
+                                  int first_pair) {
+            if (first_pair + Sums::kPairs == Results::kPairs) layer.add_weight_gradient(pass);
+            KeepNothing().activate<Kind>(sums, bias, results, first_pair);
+        }
+    };
+
+    static KILN_DEVICE bool is_kept(u32 bits, int repeat) { return Kept == ~0U || (bits >> repeat & 1) != 0; }
+
+    static KILN_DEVICE int kept_before(u32 bits, int repeat) {
+        return Kept == ~0U ? repeat : __popc(bits & ((1U << repeat) - 1));
+    }
 
     template <class Pass, int Tiles>
     static KILN_DEVICE void take_inputs(Pass& pass, Operand<kInputs> (&inputs)[Tiles],
-                                        Operand<Forward::kInputs> (&whole)[Tiles], int shift) {
+                                        Operand<Forward::kInputs> (&whole)[Tiles], int repeat) {
         typename Pass::Features features[Tiles] = {};
         if constexpr (kHasSkip) pass.load_features(features);
         join(whole, features, inputs);
-        if constexpr (Pass::kSumsWeightGradients) pass.tape.store(whole, Matrix.input_slot + shift);
+        if (is_kept(Kept, repeat)) pass.tape.store(whole, kInputSlot + kept_before(Kept, repeat) * (kInputs / 4));
     }
 
-    static KILN_DEVICE TapedMatrix matrix() {
-        constexpr TapedMatrix kMatrix = Matrix;
-        return kMatrix;
-    }
+    WeightGradient weight_gradient_;
 };
 
-/// Like layers as a loop, each `Stride` slots after the one before. Their weight gradients come from the tape.
-template <int Count, int Stride, class Layer>
+/// Like layers as a loop. Their weight gradients come from the tape.
+template <int Count, class Layer>
 struct RepeatTrained : Layer {
     using Values = Operand<Layer::kOutputs>;
 
@@ -95,7 +146,7 @@ struct RepeatTrained : Layer {
 #pragma unroll
         for (int tile = 0; tile < Tiles; ++tile) outputs[tile] = inputs[tile];
 #pragma unroll 1
-        for (int i = 0; i < Count; ++i) Layer::forward(pass, outputs, outputs, i * Stride);
+        for (int i = 0; i < Count; ++i) Layer::forward(pass, outputs, outputs, i);
     }
 
     template <class Pass, int Tiles>
@@ -103,18 +154,22 @@ struct RepeatTrained : Layer {
 #pragma unroll
         for (int tile = 0; tile < Tiles; ++tile) of_inputs[tile] = gradient[tile];
 #pragma unroll 1
-        for (int i = Count - 1; i >= 0; --i) Layer::backward(pass, of_inputs, of_inputs, i * Stride);
+        for (int i = Count - 1; i >= 0; --i) Layer::backward(pass, of_inputs, of_inputs, i);
     }
 };
 
 template <class... Layers>
 struct Chain {
+    using Last = void;
+
     template <class Pass>
-    KILN_DEVICE void flush(const Pass& /*pass*/) {}
+    KILN_DEVICE void flush(const Pass& /*pass*/, GradientTarget& /*target*/) {}
 };
 
 template <class Layer, class... Later>
 struct Chain<Layer, Later...> {
+    using Last = typename Choice<sizeof...(Later) == 0, Layer, typename Chain<Later...>::Last>::Type;
+
     Layer layer;
     Chain<Later...> later;
 
@@ -142,9 +197,9 @@ struct Chain<Layer, Later...> {
     }
 
     template <class Pass>
-    KILN_DEVICE void flush(const Pass& pass) {
-        layer.flush(pass);
-        later.flush(pass);
+    KILN_DEVICE void flush(const Pass& pass, GradientTarget& target) {
+        layer.flush(pass, target);
+        later.flush(pass, target);
     }
 };
 

@@ -6,13 +6,13 @@
 
 namespace kiln::device {
 
-KILN_DEVICE float* column_element(const TrainArgs& args, i64 row, int column) {
+KILN_DEVICE float* column_element(const TrainArgs& args, int row, int column) {
     return static_cast<float*>(args.output.data) + (column * args.output.col_stride + row);
 }
 
 /// Scratch holds whole blocks of rows, so only columns are checked.
 template <int Columns, bool Add = false, int Width>
-KILN_DEVICE void store_columns(const TrainArgs& args, const Tile<FloatPair, Width>& tile, i64 first_row,
+KILN_DEVICE void store_columns(const TrainArgs& args, const Tile<FloatPair, Width>& tile, int first_row,
                                int first_column) {
     const int column = first_column + tile.column_of(0);
     const i64 stride = args.output.col_stride;
@@ -31,11 +31,11 @@ KILN_DEVICE void store_columns(const TrainArgs& args, const Tile<FloatPair, Widt
 }
 
 template <int Columns>
-KILN_DEVICE Tile<FloatPair, kStepDepth> load_columns(const TrainArgs& args, i64 first_row, int first_column) {
+KILN_DEVICE Tile<FloatPair, kStepDepth> load_columns(const TrainArgs& args, int first_row, int first_column) {
     Tile<FloatPair, kStepDepth> tile = {};
 #pragma unroll
     for (int i = 0; i < tile.kPairs; ++i) {
-        const i64 row = first_row + tile.row_of(i);
+        const int row = first_row + tile.row_of(i);
         const int column = first_column + tile.column_of(i);
         if (column < Columns) tile.pairs[i].low = *column_element(args, row, column);
         if (column + 1 < Columns) tile.pairs[i].high = *column_element(args, row, column + 1);
@@ -46,7 +46,7 @@ KILN_DEVICE Tile<FloatPair, kStepDepth> load_columns(const TrainArgs& args, i64 
 /// Turns multiples of each tile's unit into true values.
 template <int Columns, bool Add, class Pair, int Width, int Tiles>
 KILN_DEVICE void store_feature_gradient(const TrainArgs& args, const Tape& tape,
-                                        const Tile<Pair, Width> (&gradient)[Tiles], i64 first_row, int first_column) {
+                                        const Tile<Pair, Width> (&gradient)[Tiles], int first_row, int first_column) {
 #pragma unroll
     for (int tile = 0; tile < Tiles; ++tile) {
         const float factor = unit_in(tape.at(tile, kUnitSlot)) * args.weight;

@@ -13,7 +13,7 @@ public:
     KILN_DEVICE explicit ToTapeWithSlopes(const TrainArgs& args) : args_(args) {}
 
     template <class Kind, class Sum, int Width>
-    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[2], i64 first_row, int first_column) const {
+    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[2], int first_row, int first_column) const {
         Operand<Width> values[2];
         typename Order::template Keeper<Kind, Width, 2> slopes;
         slopes.template activate<Kind>(sums, Bias<Width, false>(args_), values, 0);
@@ -32,7 +32,7 @@ public:
     KILN_DEVICE explicit ToTapeThroughSlopes(const TrainArgs& args) : args_(args) {}
 
     template <class Kind, class Sum, int Width>
-    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[2], i64 first_row, int first_column) const {
+    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[2], int first_row, int first_column) const {
         Operand<Width> gradient[2] = {activate_tile<Kind>(sums[0]), activate_tile<Kind>(sums[1])};
         typename Order::template Keeper<Earlier, Width, 2> slopes;
         const Tape tape(args_, first_row);
@@ -52,7 +52,7 @@ public:
     KILN_DEVICE explicit ToColumns(const TrainArgs& args) : args_(args) {}
 
     template <class Kind, class Sum, int Width>
-    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[2], i64 first_row, int first_column) const {
+    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[2], int first_row, int first_column) const {
         store_columns<Columns>(args_, scaled(sums[0], 1), first_row, first_column);
         store_columns<Columns>(args_, scaled(sums[1], 1), first_row + kTileRows, first_column);
     }
@@ -68,7 +68,7 @@ public:
     KILN_DEVICE explicit ToFeatureGradient(const TrainArgs& args) : args_(args) {}
 
     template <class Kind, class Sum, int Width>
-    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[2], i64 first_row, int first_column) const {
+    KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[2], int first_row, int first_column) const {
         store_feature_gradient<Columns, Add>(args_, Tape(args_, first_row), sums, first_row, first_column);
     }
 
@@ -79,7 +79,7 @@ private:
 /// The gradient of sixteen columns of the sums that the launch before left. Rows past the end hold anything.
 template <class Seed>
 KILN_DEVICE void seed_columns(const TrainArgs& args, Seed& seed, Tile<FloatPair, kStepDepth> (&gradient)[2],
-                              i64 first_row, int first_column) {
+                              int first_row, int first_column) {
     const Tile<FloatPair, kStepDepth> sums[2] = {
         load_columns<Seed::kOutputs>(args, first_row, first_column),
         load_columns<Seed::kOutputs>(args, first_row + kTileRows, first_column)};
@@ -108,7 +108,7 @@ KILN_DEVICE void run_seed(const TrainArgs& args) {
             seed_columns(args, seed, gradient, loop.row(), column);
 #pragma unroll
             for (int tile = 0; tile < 2; ++tile) {
-                const i64 row = loop.row() + tile * kTileRows;
+                const int row = loop.row() + tile * kTileRows;
                 if constexpr (OntoTape) {
                     const Operand<kStepDepth> one[1] = {in_units(gradient[tile], units[tile])};
                     ToTape<kStepDepth>(args).store(one, row, column);

@@ -10,7 +10,7 @@ template <int Threads, int Inputs, class Order, class Encoding>
 KILN_DEVICE void run_input_gradient(const TrainArgs& args) {
     const Output<Inputs> destination(args.input_gradient, args.rows);
     for (RowLoop<Threads, Threads> loop(args.rows); loop.more(); loop.advance()) {
-        const i64 index = loop.row() + lane_index();
+        const int index = loop.row() + lane_index();
         const typename Order::Row row(args, index);
         InputGradient<typename Order::Row> visitor{row, args.input_sums + index, args.output.col_stride};
         for (int i = 0; i < Inputs; ++i) visitor.sums[i * visitor.stride] = 0;

@@ -14,15 +14,18 @@ class LevelRow {
 public:
     using Part = Grid<Table>;
     using T = typename Order::Row::Scalar;
-    static constexpr bool kIsNearest = Table::kShape.interpolation == Interpolation::nearest;
-    static constexpr bool kIsStochastic = Table::kShape.stochastic && !kIsNearest && kSame<T, float>;
+    static constexpr bool kIsStochastic = Table::kShape.stochastic && !Part::kIsNearest && kSame<T, float>;
 
     /// How many edges along x get a share.
-    static constexpr int kEdges = kIsNearest || kIsStochastic ? 1 : Part::kEdges;
+    static constexpr int kEdges = kIsStochastic ? 1 : Part::kEdges;
 
-    struct Vertex {
-        u32 entry;
-        float shares[Count];
+    /// At `Ends` ends of each edge.
+    template <int Ends>
+    struct Vertices {
+        static constexpr int kCount = Ends * kEdges;
+
+        u32 entries[kCount];
+        float shares[kCount][Count];
     };
 
     KILN_DEVICE LevelRow(const TrainArgs& args, int level_index, int first_feature, int index)
@@ -38,7 +41,7 @@ public:
         is_active_ = Part::is_active(level_index, row.max_level);
         if constexpr (kIsStochastic) {
             const auto draw = static_cast<u64>(args.first_row + index + level_index * args.batch_rows);
-            chance_ = static_cast<float>(random_at(draw) >> 9) * 0x1p-23F;
+            chance_ = Pcg32(kGridSeed, draw).next_fraction();
         }
     }
 
@@ -56,19 +59,23 @@ public:
         return Part::cell_at(level, position_[0]);
     }
 
-    [[nodiscard]] KILN_DEVICE Vertex vertex(const GridLevel& level, int edge, int end) const {
-        const auto cell = cell_in(level);
-        T weight{end == 0 ? 1.0F : 0.0F};
+    template <int Ends>
+    [[nodiscard]] KILN_DEVICE Vertices<Ends> vertices(const GridLevel& level, int first_end) const {
+        auto cell = cell_in(level);
+        cell.origin[0] += first_end;
         if constexpr (kIsStochastic) {
 #pragma unroll
-            for (int d = 1; d < Part::kDims; ++d) edge |= (chance_ < cell.weight[d] ? 1 : 0) << (d - 1);
-            weight = end == (chance_ < cell.weight[0] ? 1 : 0) ? 1.0F : 0.0F;
-        } else if constexpr (!kIsNearest) {
-            weight = Part::weight_at(cell, edge, end);
+            for (int d = 1; d < Part::kDims; ++d) cell.origin[d] += chance_ < cell.weight[d] ? 1 : 0;
         }
-        Vertex result{Part::template entry_at<true>(level, cell, edge, end), {}};
+        Vertices<Ends> result;
+        find_entries<Table::kShape.hash, true, Ends>(level, cell.origin, result.entries);
 #pragma unroll
-        for (int f = 0; f < Count; ++f) result.shares[f] = objective_of(weight * (is_active_ ? values_[f] : T{}));
+        for (int i = 0; i < result.kCount; ++i) {
+            const T weight = weight_at(cell, i / Ends, first_end + i % Ends);
+#pragma unroll
+            for (int f = 0; f < Count; ++f)
+                result.shares[i][f] = objective_of(weight * (is_active_ ? values_[f] : T{}));
+        }
         return result;
     }
 
@@ -88,10 +95,19 @@ public:
 
     /// 0, or NaN if the shares are NaN because of the position. Fixed point would lose that.
     [[nodiscard]] KILN_DEVICE float poison(const GridLevel& level) const {
-        return vertex(level, 0, 0).shares[0] * 0;
+        return objective_of(weight_at(cell_in(level), 0, 0) * (is_active_ ? values_[0] : T{})) * 0;
     }
 
 private:
+    [[nodiscard]] KILN_DEVICE T weight_at(const Cell<T, Part::kDims>& cell, int edge, int end) const {
+        if constexpr (kIsStochastic) {
+            return end == (chance_ < cell.weight[0] ? 1 : 0) ? 1.0F : 0.0F;
+        } else if constexpr (Part::kIsNearest) {
+            return T{end == 0 ? 1.0F : 0.0F};
+        } else {
+            return Part::weight_at(cell, edge, end);
+        }
+    }
     T position_[1][Part::kDims];
     T values_[Count] = {};
     int first_column_;

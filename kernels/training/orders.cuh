@@ -20,11 +20,13 @@ struct FirstOrder {
     /// One row's gradient of the features, by column.
     struct Gradient {
         const TrainArgs& args;
-        i64 row;
+        int row;
 
         KILN_DEVICE float operator()(int column) const {
             return row < args.rows ? ptx::load_constant(column_element(args, row, column)) : 0.0F;
         }
+
+        KILN_DEVICE void store(int column, float gradient) const { *column_element(args, row, column) = gradient; }
     };
 
     /// Turns each tile's largest gradient in this lane into the tile's unit.

@@ -1,8 +1,8 @@
-// Starting a step, and noting what makes it unfit for the optimizer.
+// Adding to a step's gradient, and noting what makes it unfit for the optimizer.
 #pragma once
 
 #include "arguments.cuh"
-#include "prelude.cuh"
+#include "ptx/atomic.cuh"
 
 namespace kiln::device {
 
@@ -15,13 +15,34 @@ KILN_DEVICE void note_non_finite(const TrainArgs& args) {
     atomicMax(&args.record->non_finite, 1U);
 }
 
-KILN_DEVICE void run_clear(const ClearArgs& args) {
-    const i64 first = i64{blockIdx.x} * blockDim.x + threadIdx.x;
-    if (first == 0 && args.record != nullptr) *args.record = {};
-    for (i64 i = first; i < args.count / 4; i += i64{gridDim.x} * blockDim.x) {
-        reinterpret_cast<Vector<float, 4>*>(args.gradients)[i] = {};
+/// The network's part of the flat gradient, or a copy of it in a ledger.
+class NetworkSums {
+public:
+    /// Blocks that add to the same elements must differ in `copy`.
+    KILN_DEVICE NetworkSums(const TrainArgs& args, u32 copy)
+        : args_(args),
+          sums_(args.ledger.network != nullptr ? args.ledger.network + copy * args.ledger.network_stride
+                                               : args.gradients) {}
+
+    template <int Count>
+    KILN_DEVICE void add(i64 param, const float (&terms)[Count]) {
+        float weighted[Count];
+#pragma unroll
+        for (int i = 0; i < Count; ++i) {
+            weighted[i] = terms[i] * args_.weight;
+            tame_ &= is_tame(weighted[i]);
+        }
+        ptx::add_to_global<Count>(sums_ + param, weighted);
     }
-    if (first < args.count % 4) args.gradients[args.count - 1 - first] = 0;
-}
+
+    KILN_DEVICE void finish() const {
+        if (!tame_) note_non_finite(args_);
+    }
+
+private:
+    const TrainArgs& args_;
+    float* sums_;
+    bool tame_ = true;
+};
 
 }  // namespace kiln::device

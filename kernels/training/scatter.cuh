@@ -7,7 +7,9 @@
 namespace kiln::device {
 
 /// For a level whose entries fit in shared memory, one feature at a time. Only integers have a quick atomic there.
-template <int Threads, class Order, class Encoding, template <class> class Sums>
+///
+/// With `Splits`, some jobs take only a run of a level's entries, and pass over the other vertices.
+template <int Threads, class Order, class Encoding, template <class> class Sums, bool Splits>
 struct LocalScatter {
     template <class Table>
     static KILN_DEVICE void run(const TrainArgs& args, const LevelJob& job) {
@@ -15,7 +17,9 @@ struct LocalScatter {
         const GridLevel level = Table::level(job.level);
         const RowRun<Threads> rows(args.rows);
         auto* local = reinterpret_cast<FixedPoint::Word*>(ptx::shared_memory() + kBoundBytes);
-        for (u32 entry = threadIdx.x; entry < level.size; entry += Threads) local[entry] = 0;
+        const u32 first = Splits ? level.size * job.part / job.parts : 0;
+        const u32 count = Splits ? level.size * (job.part + 1) / job.parts - first : level.size;
+        for (u32 entry = threadIdx.x; entry < count; entry += Threads) local[entry] = 0;
         const float bound = bound_of_run<Threads, Row, false>(args, level, job, rows);
         if (bound == 0) return;
         const FixedPoint format(bound);
@@ -26,18 +30,20 @@ struct LocalScatter {
             const Row row = next;
             next = Row(args, job.level, job.feature, index + Threads);
             poison[0] += row.poison(level);
-#pragma unroll(Row::kEdges <= 8 ? 2 * Row::kEdges : 1)
-            for (int corner = 0; corner < 2 * Row::kEdges; ++corner) {
-                const auto vertex = row.vertex(level, corner / 2, corner % 2);
-                atomicAdd(local + vertex.entry, format.from_float(vertex.shares[0]));
+            const auto vertices = row.template vertices<2>(level, 0);
+#pragma unroll
+            for (int i = 0; i < vertices.kCount; ++i) {
+                const u32 entry = vertices.entries[i] - first;
+                if (!Splits || entry < count) atomicAdd(local + entry, format.from_float(vertices.shares[i][0]));
             }
         }
         __syncthreads();
 
         Sums<Table> sums(args, job);
-        for (u32 entry = threadIdx.x; entry < level.size; entry += Threads) {
+#pragma unroll 4
+        for (u32 entry = threadIdx.x; entry < count; entry += Threads) {
             const float sum[1] = {format.to_float(local[entry])};
-            sums.add(entry, job.feature, sum);
+            sums.add(first + entry, job.feature, sum);
         }
         sums.add(0, job.feature, poison);
         sums.finish();
@@ -65,12 +71,14 @@ struct Scatter {
              index += Threads / kLanes) {
             const Row row(args, job.level, feature, index);
             const u32 leaders = Row::kIsStochastic ? kAllLanes : leaders_of<kLanes>(row.cell_in(level).origin);
-#pragma unroll(Row::kEdges <= 8 ? Row::kEdges : 1)
-            for (int edge = 0; edge < Row::kEdges; ++edge) {
-                auto vertex = row.vertex(level, edge, end);
-                if (leaders != kAllLanes) merge<kLanes>(vertex.shares, leaders);
-                if ((leaders >> lane_index() & 1) != 0) sums.add(vertex.entry, feature, vertex.shares);
+            auto vertices = row.template vertices<1>(level, end);
+            if (leaders != kAllLanes) {
+#pragma unroll
+                for (auto& shares : vertices.shares) merge<kLanes>(shares, leaders);
             }
+            if ((leaders >> lane_index() & 1) == 0) continue;
+#pragma unroll
+            for (int i = 0; i < vertices.kCount; ++i) sums.add(vertices.entries[i], feature, vertices.shares[i]);
         }
         sums.finish();
     }

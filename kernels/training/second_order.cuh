@@ -7,13 +7,13 @@
 
 #include "row_loop.cuh"
 #include "training/orders.cuh"
-#include "training/signals.cuh"
+#include "view_tiles.cuh"
 
 namespace kiln::device {
 
 /// Where a row's values lie in scratch. Its tangents lie a tile further on.
-KILN_DEVICE i64 place_of(i64 row) {
-    return row + (row & ~i64{kTileRows - 1});
+KILN_DEVICE int place_of(int row) {
+    return row + (row & ~(kTileRows - 1));
 }
 
 struct Curve {
@@ -55,11 +55,12 @@ struct TangentSlopes {
         }
     }
 
-    KILN_DEVICE void apply(const Tape& tape, Operand<Columns> (&gradient)[2]) const {
+    template <int Width>
+    KILN_DEVICE void apply(const Tape& tape, Operand<Width> (&gradient)[2]) const {
         if constexpr (!kIsLinear) {
             const float ratio = unit_in(tape.at(1, kUnitSlot)) * inverse_of_unit(unit_in(tape.at(0, kUnitSlot)));
 #pragma unroll
-            for (int i = 0; i < Columns / 4; ++i) {
+            for (int i = 0; i < Width / 4; ++i) {
                 const FloatPair of_tangent = times(widen(gradient[1].pairs[i]), {ratio, ratio});
                 gradient[0].pairs[i] = to_stored(plus(times(widen(gradient[0].pairs[i]), widen(tiles[0].pairs[i])),
                                                       times(of_tangent, widen(tiles[1].pairs[i]))));
@@ -74,10 +75,10 @@ class DirectedRow : public InputRow<false> {
 public:
     using Scalar = Dual<1>;
 
-    KILN_DEVICE DirectedRow(const TrainArgs& args, i64 row, float unit)
+    KILN_DEVICE DirectedRow(const TrainArgs& args, int row, float unit)
         : InputRow(args, row), direction_(&args.direction), factor_(inverse_of_unit(unit)) {}
 
-    KILN_DEVICE DirectedRow(const TrainArgs& args, i64 row)
+    KILN_DEVICE DirectedRow(const TrainArgs& args, int row)
         : DirectedRow(args, row, args.tangent_units != nullptr && row < args.rows ? args.tangent_units[row] : 1.0F) {}
 
     [[nodiscard]] KILN_DEVICE Scalar input(int column) const {
@@ -101,12 +102,18 @@ struct SecondOrder {
     /// Times a feature with its tangent, this has the objective for a tangent.
     struct Gradient {
         const TrainArgs& args;
-        i64 row;
+        int row;
 
         KILN_DEVICE Dual<1> operator()(int column) const {
             if (row >= args.rows) return {};
             const float* of_value = column_element(args, place_of(row), column);
             return {ptx::load_constant(of_value + kTileRows), {ptx::load_constant(of_value)}};
+        }
+
+        KILN_DEVICE void store(int column, Dual<1> gradient) const {
+            float* of_value = column_element(args, place_of(row), column);
+            of_value[kTileRows] = gradient.value;
+            *of_value = gradient.slope[0];
         }
     };
 
@@ -127,20 +134,20 @@ public:
     KILN_DEVICE explicit TangentSeed(const TrainArgs& args) : args_(args) {}
 
     template <int Tiles>
-    KILN_DEVICE void begin(i64 /*first_place*/) {}
+    KILN_DEVICE void begin(int /*first_place*/) {}
 
     template <class Sum, int Width>
-    KILN_DEVICE void gradients(const Tile<Sum, Width> (&sums)[2], Tile<FloatPair, Width> (&results)[2], i64 first_place,
+    KILN_DEVICE void gradients(const Tile<Sum, Width> (&sums)[2], Tile<FloatPair, Width> (&results)[2], int first_place,
                                int first_column) {
-        using Views = Signals<Outputs>;
-        const i64 first_row = first_place / 2;
+        using Views = ViewTiles<Outputs>;
+        const int first_row = first_place / 2;
         const auto of_tangent = Views::template read<Width>(args_.signal, args_.rows, first_row, first_column);
         const auto of_value = Views::template read_or<Width>(0, args_.first_order, args_.rows, first_row, first_column);
         Tile<FloatPair, Width> tangents = {};
         results[0] = results[1] = {};
 #pragma unroll
         for (int i = 0; i < Views::live_pairs(Width); ++i) {
-            const i64 row = first_row + tangents.row_of(i);
+            const int row = first_row + tangents.row_of(i);
             const int column = first_column + tangents.column_of(i);
             if (row >= args_.rows) continue;
             const float unit = args_.tangent_units != nullptr ? args_.tangent_units[row] : 1.0F;
@@ -192,7 +199,7 @@ struct TangentSink {
 template <int Threads, int Inputs, class Encoding, bool OntoTape>
 KILN_DEVICE void run_encode_tangents(const TrainArgs& args) {
     for (RowLoop<Threads, kWarpSize> loop(args.covered_rows / 2); loop.more(); loop.advance()) {
-        const i64 index = loop.row() + lane_index();
+        const int index = loop.row() + lane_index();
         const DirectedRow row(args, index, 1);
         TangentSink sink{column_element(args, place_of(index), 0), args.output.col_stride, 0};
         Encoding::encode(row, 0, sink);
@@ -205,7 +212,7 @@ KILN_DEVICE void run_encode_tangents(const TrainArgs& args) {
             __syncwarp();
 #pragma unroll 1
             for (int tile = 0; tile < 2; ++tile) {
-                const i64 place = place_of(loop.row() + tile * kTileRows);
+                const int place = place_of(loop.row() + tile * kTileRows);
                 const float factors[2] = {inverse_of_unit(from_lane(unit, tile * kTileRows + lane_index() / 4)),
                                           inverse_of_unit(from_lane(unit, tile * kTileRows + lane_index() / 4 + 8))};
 #pragma unroll 2

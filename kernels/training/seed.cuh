@@ -4,7 +4,7 @@
 #include "training/losses.cuh"
 #include "training/orders.cuh"
 #include "training/record.cuh"
-#include "training/signals.cuh"
+#include "view_tiles.cuh"
 
 namespace kiln::device {
 
@@ -18,7 +18,7 @@ public:
 
     /// The forward pass gives the memory system time to bring the targets of some tiles near.
     template <int Tiles>
-    KILN_DEVICE void begin(i64 first_row) {
+    KILN_DEVICE void begin(int first_row) {
         if constexpr (kReadsEarly) {
 #pragma unroll
             for (int tile = 0; tile < Tiles; ++tile) {
@@ -26,19 +26,18 @@ public:
                     Views::template read<kStepDepth>(args_.signal, args_.rows, first_row + tile * kTileRows, 0);
             }
         } else {
-            const i64 row = first_row + lane_index();
-            const i64 row_bytes = args_.signal.row_stride * (args_.signal.is_short ? 2 : 4);
-            if (row < args_.rows) ptx::prefetch(static_cast<const char*>(args_.signal.data) + row * row_bytes);
+            const int row = first_row + lane_index();
+            if (row < args_.rows) ptx::prefetch(element_address(args_.signal, row, 0));
         }
     }
 
     /// Columns must come in order, from 0. Padding gets a gradient of 0.
     template <class Sum, int Width, int Tiles>
     KILN_DEVICE void gradients(const Tile<Sum, Width> (&sums)[Tiles], Tile<FloatPair, Width> (&results)[Tiles],
-                               i64 first_row, int first_column) {
+                               int first_row, int first_column) {
 #pragma unroll
         for (int tile = 0; tile < Tiles; ++tile) {
-            const i64 row = first_row + tile * kTileRows;
+            const int row = first_row + tile * kTileRows;
             if constexpr (kReadsEarly) {
                 results[tile] = gradient(sums[tile], early_[tile], luminances_[tile], row, first_column);
             } else {
@@ -58,14 +57,14 @@ public:
     }
 
 private:
-    using Views = Signals<Outputs>;
+    using Views = ViewTiles<Outputs>;
 
     /// A few targets can wait in registers.
     static constexpr bool kReadsEarly = Outputs <= 8;
 
     template <class Sum, int Width>
     KILN_DEVICE Tile<FloatPair, Width> gradient(const Tile<Sum, Width>& sums, const Tile<FloatPair, Width>& signal,
-                                                float (&luminances)[2], i64 first_row, int first_column) {
+                                                float (&luminances)[2], int first_row, int first_column) {
         if (Kind == Loss::relative_l2_luminance && first_column == 0) {
             luminances[0] = luminance_of(sums.pairs[0]);
             luminances[1] = luminance_of(sums.pairs[1]);

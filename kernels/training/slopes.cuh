@@ -41,7 +41,24 @@ struct Slopes<activations::None, Columns> {
     [[nodiscard]] KILN_DEVICE StoredPair apply(int /*pair*/, StoredPair gradient) const { return gradient; }
 };
 
+/// In place of ReLU, where its outputs can be read back: they show the slopes.
+struct ReluOutputs;
+
 #if KILN_16_BITS
+template <int Columns>
+struct Slopes<ReluOutputs, Columns> {
+    static constexpr int kPairs = Columns / 4;
+
+    HalfPair pairs[kPairs];
+
+    template <class Sum>
+    KILN_DEVICE void observe(int /*pair*/, Sum /*sums*/, HalfPair /*activated*/) {}
+
+    [[nodiscard]] KILN_DEVICE HalfPair apply(int pair, HalfPair gradient) const {
+        return {gradient.bits & ptx::positive_mask(pairs[pair])};
+    }
+};
+
 /// One bit a sum, so sixteen pairs share a register.
 template <int Columns>
 struct Slopes<activations::Relu, Columns> {
@@ -64,11 +81,11 @@ private:
 #endif
 
 /// A keeper for `Dense::apply`.
-template <class Kind, int Columns, int Tiles>
+template <class Kept, int Columns, int Tiles>
 struct TileSlopes {
-    Slopes<Kind, Columns> tiles[Tiles];
+    Slopes<Kept, Columns> tiles[Tiles];
 
-    template <class, class Sums, class LayerBias>
+    template <class Kind, class Sums, class LayerBias>
     KILN_DEVICE void activate(const Sums (&sums)[Tiles], const LayerBias& bias, Operand<Columns> (&results)[Tiles],
                               int first_pair) {
 #pragma unroll
@@ -83,13 +100,12 @@ struct TileSlopes {
     }
 
     /// From the gradient of a layer's activations to that of its sums.
-    template <class AnyTape>
-    KILN_DEVICE void apply(const AnyTape& /*tape*/, Operand<Columns> (&gradient)[Tiles]) const {
+    template <class AnyTape, int Width>
+    KILN_DEVICE void apply(const AnyTape& /*tape*/, Operand<Width> (&gradient)[Tiles]) const {
 #pragma unroll
         for (int tile = 0; tile < Tiles; ++tile) {
 #pragma unroll
-            for (int i = 0; i < Columns / 4; ++i)
-                gradient[tile].pairs[i] = tiles[tile].apply(i, gradient[tile].pairs[i]);
+            for (int i = 0; i < Width / 4; ++i) gradient[tile].pairs[i] = tiles[tile].apply(i, gradient[tile].pairs[i]);
         }
     }
 };

@@ -2,8 +2,30 @@
 #pragma once
 
 #include "training/outer_product.cuh"
+#include "training/record.cuh"
 
 namespace kiln::device {
+
+/// Takes a patch straight to the flat gradient.
+struct MatrixSums {
+    NetworkSums network;
+    const TapedMatrix& matrix;
+
+    KILN_DEVICE void put(int output, int input, FloatPair pair) {
+        if (output >= matrix.outputs || input >= matrix.inputs) return;
+        const i64 param = matrix.first_param + (output * matrix.inputs + input);
+        if (matrix.inputs % 2 == 0 && matrix.first_param % 2 == 0) {
+            network.add<2>(param, {pair.low, pair.high});
+        } else {
+            network.add<1>(param, {pair.low});
+            if (input + 1 < matrix.inputs) network.add<1>(param + 1, {pair.high});
+        }
+    }
+
+    KILN_DEVICE void put_bias(int output, float sum) {
+        if (output < matrix.outputs) network.add<1>(matrix.first_bias + output, {sum});
+    }
+};
 
 /// A block sums a square of one matrix over a run of rows, which pass through a ring in shared memory.
 template <int BiasStride>
@@ -21,7 +43,7 @@ public:
           blocks_across_(blocks_in_square(matrix.inputs - first_input)) {}
 
     KILN_DEVICE void run() {
-        const auto rounds = static_cast<int>(args_.covered_rows / (kTileRows * kTilesPerRound));
+        const auto rounds = args_.covered_rows / (kTileRows * kTilesPerRound);
         const auto first = static_cast<int>(i64{rounds} * blockIdx.y / gridDim.y);
         const auto last = static_cast<int>(i64{rounds} * (blockIdx.y + 1) / gridDim.y);
         const int warp = warp_index();
@@ -29,21 +51,35 @@ public:
         const int across = warp / 4 * 4;
 
         // Memory bounds this kernel, and wgmma only measured slower.
-        GradientPatch<2, 4, BiasStride, false> patch;
+        WarpPatch<2, 4, BiasStride> patch;
+        RunningUnit unit;
         for (int round = first; round < first + kBuffers - 1; ++round) fill(round, last);
         for (int round = first; round < last; ++round) {
             ptx::wait_for_copies<kBuffers - 2>();
             __syncthreads();
             fill(round + kBuffers - 1, last);
             if (down >= blocks_down_ || across >= blocks_across_) continue;
-            StoredPair* record = buffer(round);
-            patch.template add<kTilesPerRound>(record + 2 * kSidePairs, record + 4 * down * kWarpSize,
-                                               record + kSidePairs + 4 * across * kWarpSize, kRecordPairs,
-                                               blocks_down_ - down, blocks_across_ - across, round * kTilesPerRound);
+            StoredPair* records = buffer(round);
+            float units[kTilesPerRound];
+#pragma unroll
+            for (int tile = 0; tile < kTilesPerRound; ++tile)
+                units[tile] = unit_in(records + tile * kRecordPairs + 2 * kSidePairs);
+            const float shrink = unit.meet(fmaxf(units[0], units[kTilesPerRound - 1]));
+            if (shrink != 1) patch.scale(shrink);
+#pragma unroll
+            for (int tile = 0; tile < kTilesPerRound; ++tile) {
+                const StoredPair* record = records + tile * kRecordPairs;
+                patch.template add_tile<true>(record + 4 * down * kWarpSize,
+                                              record + kSidePairs + 4 * across * kWarpSize, 16 * (blocks_down_ - down),
+                                              16 * (blocks_across_ - across), round * kTilesPerRound + tile,
+                                              unit.share_of(units[tile]));
+            }
         }
         ptx::wait_for_copies<0>();
-        patch.leave_units();
-        patch.flush(args_, matrix_, first_output_ + 16 * down, first_input_ + 16 * across, blockIdx.y);
+        patch.scale(unit.value);
+        MatrixSums sums{{args_, blockIdx.y}, matrix_};
+        patch.hand_over(sums, first_output_ + 16 * down, first_input_ + 16 * across);
+        sums.network.finish();
     }
 
 private:
@@ -53,7 +89,9 @@ private:
     static constexpr int kPiecePairs = 16 / sizeof(StoredPair);
     static constexpr int kRecordPairs = 2 * kSidePairs + kPiecePairs;  ///< The gradient, the input, the unit.
 
-    static KILN_DEVICE int blocks_in_square(int rest) { return rest < kSide ? (rest + 15) / 16 : kSide / 16; }
+    static KILN_DEVICE int blocks_in_square(int rest) {
+        return rest < kSide ? (rest + 15) / 16 : kSide / 16;
+    }
 
     static KILN_DEVICE StoredPair* buffer(int round) {
         return reinterpret_cast<StoredPair*>(ptx::shared_memory()) + round % kBuffers * kTilesPerRound * kRecordPairs;

@@ -25,12 +25,34 @@ KILN_DEVICE float unit_of(float largest) {
     return fminf(fmaxf(power / 4, kLeastUnit), 1 / kLeastUnit);
 }
 
-KILN_DEVICE float unit_for(float largest_in_lane) {
-    float largest = largest_in_lane;
+/// Of values that are neither negative nor NaN, and so are in the order of their bits.
+KILN_DEVICE float largest_in_warp(float value) {
+#if TCNN_MIN_GPU_ARCH >= 80
+    return __uint_as_float(__reduce_max_sync(kAllLanes, __float_as_uint(value)));
+#else
 #pragma unroll
-    for (int bit = 1; bit < kWarpSize; bit *= 2) largest = fmaxf(largest, from_lane(largest, lane_index() ^ bit));
-    return unit_of(largest);
+    for (int bit = 1; bit < kWarpSize; bit *= 2) value = fmaxf(value, from_lane(value, lane_index() ^ bit));
+    return value;
+#endif
 }
+
+KILN_DEVICE float unit_for(float largest_in_lane) {
+    return unit_of(largest_in_warp(largest_in_lane));
+}
+
+/// Sums over many tiles are multiples of the largest unit that they have met.
+struct RunningUnit {
+    float value = kLeastUnit;
+
+    /// Returns the factor that the sums so far need.
+    KILN_DEVICE float meet(float unit) {
+        const float before = value;
+        value = fmaxf(value, unit);
+        return share_of(before);
+    }
+
+    [[nodiscard]] KILN_DEVICE float share_of(float unit) const { return unit * inverse_of_unit(value); }
+};
 
 /// NaN for infinity, and so ignored by fmaxf.
 KILN_DEVICE float finite_magnitude(float value) {

@@ -27,11 +27,11 @@ def test_the_command_and_types_are_there():
 
 def test_python_and_the_command_warm_the_same_entries(tmp_path):
     cache = tmp_path / "cache"
-    assert kiln.warm(TINY, arch="sm_80", cache_dir=cache) == (1, 0)
-    assert kiln.warm(TINY, arch=["sm_80"], cache_dir=cache) == (0, 1)
+    assert kiln.warm(TINY, arch="sm_80", cache_dir=cache) == (2, 0)
+    assert kiln.warm(TINY, arch=["sm_80"], cache_dir=cache) == (0, 2)
     (tmp_path / "tiny.json").write_text(json.dumps(TINY))
     report = python("-m", "kiln", "warm", tmp_path / "tiny.json", "--arch=sm_80", "--cache-dir", cache, "--json")
-    assert (json.loads(report.stdout)["compiled"], json.loads(report.stdout)["cached"]) == (0, 1)
+    assert (json.loads(report.stdout)["compiled"], json.loads(report.stdout)["cached"]) == (0, 2)
 
 
 def test_the_compiler_of_pytorchs_wheels_is_found(tmp_path, monkeypatch):

@@ -1,11 +1,32 @@
 #include "codegen/network_source.hpp"
 
+#include "plan/sizes.hpp"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <bit>
 
 namespace kiln::detail {
+namespace {
+
+constexpr std::uint32_t kKeepsAll = ~0U;
+
+bool keeps_all(const Plan& plan) {
+    return std::ranges::all_of(plan.taped, &TapedLayer::is_joint);
+}
+
+std::string listed(std::string_view name, const std::vector<std::string>& types) {
+    return fmt::format("{}<\n        {}>", name, fmt::join(types, ",\n        "));
+}
+
+/// Gives only the shape of a product that never runs.
+std::string unused_product(int inputs, int outputs) {
+    return fmt::format("Dense<{}, {}, activations::None>", padded(inputs), padded(outputs));
+}
+
+}  // namespace
 
 std::string activation_type(const Layer& layer) {
     constexpr std::string_view kNames[] = {"None",        "Relu", "LeakyRelu", "Sigmoid",    "Silu", "Tanh",
@@ -15,6 +36,14 @@ std::string activation_type(const Layer& layer) {
     if (kind != Activation::leaky_relu && kind != Activation::sine && kind != Activation::softplus) return type;
     return fmt::format("{}<{:#x}U /* {} */>", type, std::bit_cast<std::uint32_t>(layer.activation_parameter),
                        layer.activation_parameter);
+}
+
+std::string taped_matrix(const Layer& shape, const TapedLayer& taped, int stride) {
+    return fmt::format(
+        "TapedMatrix{{.outputs = {}, .inputs = {}, .first_param = {}, .first_bias = {}, .input_slot = {}, "
+        ".gradient_slot = {}, .stride = {}}}",
+        shape.outputs, shape.inputs, shape.param_offset, shape.bias_offset, taped.input_slot, taped.gradient_slot,
+        stride);
 }
 
 std::string NetworkWriter::product() const {
@@ -37,46 +66,57 @@ std::string NetworkWriter::with_biases(const std::string& weights, const MatrixP
 
 std::string NetworkWriter::dense(const MatrixPlan& matrix, bool is_linear) const {
     const bool is_whole = matrix.slab_depth == matrix.inputs && matrix.bands == 1;
-    return fmt::format("Dense<{}, {}, {}, {}{}>", matrix.inputs, matrix.band_outputs * matrix.bands,
-                       activation_type(is_linear ? Layer{} : spec_.layers[matrix.layer]), matrix.bias_stride != 0,
-                       is_whole ? "" : fmt::format(", {}, {}", matrix.slab_depth, matrix.bands));
-}
-
-std::string NetworkWriter::list_runs(const std::function<std::string(std::size_t, std::size_t)>& type) const {
-    const std::size_t last = spec_.layers.size() - 1;
-    const auto alike = [](const Layer& a, const Layer& b) {
-        return a.inputs == b.inputs && a.outputs == b.outputs && a.activation == b.activation &&
-               a.skip_inputs + b.skip_inputs == 0;
-    };
-    std::vector<std::string> runs;
-    for (std::size_t layer = 0; layer <= last;) {
-        std::size_t count = 1;
-        const bool may_repeat = layer > 0 && plan_.shared_tile_slots == 0;
-        while (may_repeat && layer + count < last && alike(spec_.layers[layer], spec_.layers[layer + count])) ++count;
-        runs.push_back(type(layer, count));
-        layer += count;
-    }
-    return fmt::format("\n        {}", fmt::join(runs, ",\n        "));
+    // The last band may reach past what the next layer takes.
+    const int taken = padded(shape_of(spec_.layers[matrix.layer], matrix.role).outputs);
+    return fmt::format(
+        "Dense<{}, {}, {}, {}{}>", matrix.inputs, std::min(taken, matrix.band_outputs * matrix.bands),
+        activation_type(is_linear ? Layer{} : spec_.layers[matrix.layer]), matrix.bias_stride != 0,
+        is_whole ? "" : fmt::format(", {}, {}, {}", matrix.slab_depth, matrix.bands, matrix.band_outputs));
 }
 
 std::string NetworkWriter::mlp() const {
-    return fmt::format("Mlp<{}>", list_runs([&](std::size_t layer, std::size_t count) {
-                           const std::string type = dense(plan_.matrix(layer, MatrixRole::forward), false);
-                           return count == 1 ? type : fmt::format("Repeat<{}, {}>", count, type);
-                       }));
+    std::vector<std::string> types;
+    for (const LayerRun& run : layer_runs(spec_)) {
+        const std::string type = dense(plan_.matrix(run.first, MatrixRole::forward), false);
+        types.push_back(run.count == 1 ? type : fmt::format("Repeat<{}, {}>", run.count, type));
+    }
+    return listed("Mlp", types);
 }
 
 std::string NetworkWriter::chain() const {
-    return fmt::format("Chain<{}>", list_runs(std::bind_front(&NetworkWriter::trained_run, this)));
+    constexpr std::size_t kLongestInBits = 30;
+    std::vector<std::string> types;
+    for (const LayerRun& run : layer_runs(spec_, keeps_all(plan_) ? SIZE_MAX : kLongestInBits)) {
+        const Layer& shape = spec_.layers[run.first];
+        const TapedLayer& taped = plan_.taped[run.first];
+        const std::string type =
+            fmt::format("Trained<{}, {},\n            {}, {}, {:#x}U, NoGradient, {}>", forward(run.first, 0),
+                        dense(plan_.matrix(run.first, MatrixRole::backward), true),
+                        taped_matrix(shape, taped, shape.inputs), taped.slope_slot, kept_bits(run), skip(run.first));
+        types.push_back(run.count == 1 ? type : fmt::format("RepeatTrained<{}, {}>", run.count, type));
+    }
+    return listed("Chain", types);
 }
 
-std::string NetworkWriter::taped_matrix(std::size_t layer) const {
-    const Layer& shape = spec_.layers[layer];
-    return fmt::format(
-        "TapedMatrix{{.outputs = {}, .inputs = {}, .first_param = {}, .first_bias = {}, .input_slot = {}, "
-        ".gradient_slot = {}}}",
-        shape.outputs, shape.inputs, shape.param_offset, shape.bias_offset, plan_.taped[layer].input_slot,
-        plan_.taped[layer].gradient_slot);
+std::string NetworkWriter::chain(const SummedLayers& summed, const device::SegmentJob* job) const {
+    const bool is_segment = job != nullptr;
+    std::vector<std::string> types;
+    for (std::size_t i = 0; i < summed.shapes.size(); ++i) {
+        const std::size_t layer = summed.first_layer + i;
+        const TapedLayer& taped = summed.taped[i];
+        Layer shape = summed.shapes[i];
+        if (is_segment) shape.param_offset -= job->weight_shift;
+        if (is_segment) shape.bias_offset = shape.bias ? shape.bias_offset - job->bias_shift : 0;
+        types.push_back(
+            fmt::format("Trained<{}, {},\n            {}, {}, {:#x}U, {}, {}>",
+                        is_segment && i + 1 == summed.shapes.size() ? unused_product(shape.inputs, shape.outputs)
+                                                                    : forward(layer, summed.matrix),
+                        is_segment && i == 0 ? unused_product(shape.outputs, shape.inputs)
+                                             : dense(plan_.matrix(layer, MatrixRole::backward, summed.matrix), true),
+                        taped_matrix(shape, taped, spec_.layers[layer].inputs), taped.slope_slot, kKeepsAll,
+                        block_gradient(taped.patch, shape.bias), is_segment ? "NoSkip" : skip(layer)));
+    }
+    return listed("Chain", types);
 }
 
 std::string NetworkWriter::output_activation() const {
@@ -87,23 +127,30 @@ int NetworkWriter::bias_stride() const {
     return spec_.layers.front().bias ? plan_.tile_stride() : 0;
 }
 
-std::string NetworkWriter::trained_run(std::size_t layer, std::size_t count) const {
-    const TapedLayer& taped = plan_.taped[layer];
-    const PatchPlan& patch = taped.patch;
-    const std::string gradient =
-        plan_.shared_tile_slots == 0
-            ? "NoGradient"
-            : fmt::format("BlockGradient<{}, {}, {}, {}, {}, {}>", patch.down, patch.across, patch.crew_down,
-                          patch.crew_across, bias_stride(), patch.by_warpgroup);
-    const std::string skip =
-        spec_.layers[layer].skip_inputs == 0 ? "NoSkip" : dense(plan_.matrix(layer, MatrixRole::skip), true);
-    // The output activation belongs to whatever turns the pass round.
-    std::string type = fmt::format("Trained<{}, {},\n            {}, {}, {}, {}>",
-                                   dense(plan_.matrix(layer, MatrixRole::forward), layer + 1 == spec_.layers.size()),
-                                   dense(plan_.matrix(layer, MatrixRole::backward), true), taped_matrix(layer),
-                                   taped.slope_slot, gradient, skip);
-    if (count == 1) return type;
-    return fmt::format("RepeatTrained<{}, {}, {}>", count, plan_.taped[layer + 1].slope_slot - taped.slope_slot, type);
+/// The output activation belongs to whatever turns the pass round.
+std::string NetworkWriter::forward(std::size_t layer, std::size_t first_matrix) const {
+    return dense(plan_.matrix(layer, MatrixRole::forward, first_matrix), layer + 1 == spec_.layers.size());
+}
+
+std::string NetworkWriter::skip(std::size_t layer) const {
+    return spec_.layers[layer].skip_inputs == 0 ? "NoSkip" : dense(plan_.matrix(layer, MatrixRole::skip), true);
+}
+
+std::string NetworkWriter::block_gradient(const PatchPlan& patch, bool biased) const {
+    const std::string type =
+        !patch.by_warpgroup ? fmt::format("WarpPatch<{}, {}, {}>", patch.outputs / 16, patch.inputs / 16, bias_stride())
+        : patch.swapped     ? fmt::format("WarpgroupPatch<{}, {}, true>", patch.inputs / 64, patch.outputs)
+                            : fmt::format("WarpgroupPatch<{}, {}, false>", patch.outputs / 64, patch.inputs);
+    return fmt::format("BlockGradient<{}, {}, {}, {}>", type, patch.crew_down, patch.crew_across, biased);
+}
+
+std::uint32_t NetworkWriter::kept_bits(const LayerRun& run) const {
+    if (keeps_all(plan_)) return plan_.operation == Operation::embedded ? 0 : kKeepsAll;
+    std::uint32_t bits = 0;
+    for (std::size_t i = 0; i <= run.count; ++i) {
+        if (run.first + i == spec_.layers.size() || plan_.taped[run.first + i].is_joint) bits |= 1U << i;
+    }
+    return bits;
 }
 
 }  // namespace kiln::detail

@@ -4,12 +4,14 @@
 #include "config/spec.hpp"
 #include "plan/plan.hpp"
 
-#include <functional>
 #include <string>
 
 namespace kiln::detail {
 
 std::string activation_type(const Layer& layer);
+
+/// `stride` is the inputs of the layer that `shape` is, or is a piece of.
+std::string taped_matrix(const Layer& shape, const TapedLayer& taped, int stride);
 
 class NetworkWriter {
 public:
@@ -25,15 +27,21 @@ public:
     [[nodiscard]] std::string dense(const MatrixPlan& matrix, bool is_linear) const;
 
     [[nodiscard]] std::string mlp() const;
+
+    /// All the layers, with the plan's own tape.
     [[nodiscard]] std::string chain() const;
-    [[nodiscard]] std::string taped_matrix(std::size_t layer) const;
+
+    /// Layers that sum their weight gradients. A segment's parameters count from the shifts of its job.
+    [[nodiscard]] std::string chain(const SummedLayers& summed, const device::SegmentJob* job) const;
+
     [[nodiscard]] std::string output_activation() const;
     [[nodiscard]] int bias_stride() const;
 
 private:
-    /// Lists `type(layer, count)` for each run of like layers. The first and the last layer stand alone.
-    [[nodiscard]] std::string list_runs(const std::function<std::string(std::size_t, std::size_t)>& type) const;
-    [[nodiscard]] std::string trained_run(std::size_t layer, std::size_t count) const;
+    [[nodiscard]] std::string forward(std::size_t layer, std::size_t first_matrix) const;
+    [[nodiscard]] std::string skip(std::size_t layer) const;
+    [[nodiscard]] std::string block_gradient(const PatchPlan& patch, bool biased) const;
+    [[nodiscard]] std::uint32_t kept_bits(const LayerRun& run) const;
 
     const Spec& spec_;
     const Plan& plan_;

@@ -4,6 +4,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <map>
+
 namespace kiln::detail {
 namespace {
 
@@ -19,7 +22,11 @@ public:
         const int threads = stage_.threads;
         if (is_second_order()) source_.includes.emplace_back("training/second_order.cuh");
         switch (stage_.kind) {
-            case StageKind::gather: over_levels("gather.cuh", fmt::format("Gather<{}>", threads)); break;
+            case StageKind::local_gather:
+            case StageKind::gather:
+                over_levels("gather.cuh", fmt::format("Gather<{}, {}, {}>", threads,
+                                                      stage_.kind == StageKind::local_gather, splits_levels()));
+                break;
             case StageKind::encode:
                 call("encode.cuh", "run_encode<{}, {}, Encoding, {}>", threads, plan_.unrolled_encoding, destination());
                 break;
@@ -35,6 +42,7 @@ public:
                 break;
             case StageKind::layer: write_layer(); break;
             case StageKind::chain: write_chain(); break;
+            case StageKind::segments: write_segments(); break;
             case StageKind::seed:
                 call("training/destinations.cuh", "run_seed<{}, {}, {}>", threads,
                      stage_.destination == Destination::tape, seed());
@@ -43,11 +51,15 @@ public:
             case StageKind::settle_network:
                 call("training/ledger.cuh", "run_settle_network<{}>", n_network_params(spec_));
                 break;
-            case StageKind::bound_levels:
-                over_levels("training/ledger.cuh", fmt::format("BoundLevel<{}, {}, Encoding>", threads, order()));
+            case StageKind::factor_gradients:
+                call("training/factor_gradients.cuh", "run_factor_gradients<{}, {}, Encoding>", threads, order());
                 break;
-            case StageKind::local_scatter: write_scatter("LocalScatter"); break;
-            case StageKind::scatter: write_scatter("Scatter"); break;
+            case StageKind::bound_levels:
+                over_levels("training/ledger.cuh",
+                            fmt::format("BoundLevel<{}, {}, {}>", threads, order(), gradient_columns()));
+                break;
+            case StageKind::local_scatter: write_scatter("LocalScatter", splits_levels() ? ", true" : ", false"); break;
+            case StageKind::scatter: write_scatter("Scatter", ""); break;
             case StageKind::settle_levels:
                 over_levels("training/ledger.cuh", fmt::format("SettleLevel<{}>", threads));
                 break;
@@ -105,9 +117,9 @@ private:
     }
 
     [[nodiscard]] std::string row_source() const {
-        return plan_.has_stage(StageKind::encode) || is_second_order()
-                   ? fmt::format("TapedRows<{}>", spec_.encoding.width)
-                   : fmt::format("EncodedRows<Encoding, {}>", spec_.n_inputs);
+        if (plan_.source == RowSource::taped) return fmt::format("TapedRows<{}>", spec_.encoding.width);
+        if (plan_.source == RowSource::direct) return fmt::format("DirectRows<Identity<Affine0>, {}>", spec_.n_inputs);
+        return fmt::format("EncodedRows<Encoding, {}>", spec_.n_inputs);
     }
 
     [[nodiscard]] std::string seed() const {
@@ -125,37 +137,95 @@ private:
              "run_layer<{}, {}, Product, Weights, Layer, {}>", stage_.threads, plan_.tile_stride(), destination());
     }
 
+    /// Returns the `ChainShape`.
+    std::string shape_of_summing(const SummedLayers& summed) {
+        if (plan_.instruction == Instruction::wgmma) source_.includes.emplace_back("training/warpgroup_patch.cuh");
+        return fmt::format(
+            "ChainShape{{.threads = {}, .team = {}, .tiles = {}, .tile_slots = {}, .shared_tape_offset = {}, "
+            ".ones_stride = {}}}",
+            stage_.threads, summed.team, summed.tiles, summed.record_slots, summed.tape_offset,
+            summed.has_ones ? plan_.tile_stride() : 0);
+    }
+
     void write_chain() {
         name_product_and_weights();
-        name("Network", network_.chain());
-        source_.body += fmt::format(
-            "    constexpr ChainShape kShape = {{.threads = {}, .tiles = {}, .tile_slots = {}, .shared_tape_offset = "
-            "{}}};\n",
-            stage_.threads, stage_.tiles, plan_.shared_tile_slots != 0 ? plan_.shared_tile_slots : plan_.tile_slots,
-            plan_.shared_tape_offset);
+        const bool sums = !stage_.summed.empty();
+        name("Network", sums ? network_.chain(stage_.summed.front(), nullptr) : network_.chain());
+        source_.body +=
+            fmt::format("    constexpr auto kShape = {};\n",
+                        sums ? shape_of_summing(stage_.summed.front())
+                             : fmt::format("ChainShape{{.threads = {}, .team = {}, .tiles = {}, .tile_slots = {}}}",
+                                           stage_.threads, stage_.team, stage_.tiles, plan_.tile_slots));
         call("training/chain.cuh", "run_chain<kShape, Product, Weights, {}, Network, {}>", row_source(), seed());
+    }
+
+    void write_segments() {
+        source_.includes.insert(source_.includes.end(), {network_.product_header(), "training/segment.cuh"});
+        source_.declarations = "\nstatic __constant__ const SegmentJob kSegments[] = {\n";
+        name("Product", network_.product());
+        source_.body += "    const SegmentShare share = share_of_block(kSegments);\n";
+        std::map<std::string, int> kinds;
+        int cost = 0;
+        for (const SummedLayers& summed : stage_.summed) {
+            // Sums are added four at a time where their offset allows.
+            device::SegmentJob job{.weight_shift = summed.shapes.front().param_offset / 4 * 4,
+                                   .bias_shift = summed.shapes.front().bias_offset};
+            std::string weights = fmt::format("ResidentWeights<Product, {}, {}>", stage_.threads, summed.weight_bytes);
+            if (summed.weight_bytes != 0) {
+                job.weights = plan_.matrices[summed.matrix].offset;
+                weights = network_.with_biases(weights, plan_.matrices[summed.matrix]);
+            }
+            const std::string function =
+                fmt::format("run_segment<{},\n        Product, {}, {}, {}>", shape_of_summing(summed), weights, order(),
+                            network_.chain(summed, &job));
+            const auto [kind, is_new] = kinds.try_emplace(function, static_cast<int>(kinds.size()));
+            if (is_new)
+                source_.body +=
+                    fmt::format("    if (share.job.kind == {}) return {}(args, share);\n", kind->second, function);
+            source_.declarations +=
+                fmt::format("    {{{}, {}, {}, {}, {}, {}, {}}},\n", kind->second, cost, summed.input_slot,
+                            summed.gradient_slot, job.weights, job.weight_shift, job.bias_shift);
+            cost += summed.cost;
+        }
+        source_.declarations += fmt::format("    {{.cost_before = {}}}}};\n", cost);
     }
 
     void write_tape_gradients() {
         source_.declarations = "\nstatic __constant__ const TapedMatrix kMatrices[] = {\n";
         for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) {
-            source_.declarations += fmt::format("    {},\n", network_.taped_matrix(layer));
+            source_.declarations += fmt::format(
+                "    {},\n", taped_matrix(spec_.layers[layer], plan_.taped[layer], spec_.layers[layer].inputs));
         }
         source_.declarations += "};\n";
         source_.includes.emplace_back("training/tape_gradients.cuh");
         source_.body = fmt::format("    run_tape_gradients<{}>(args, kMatrices);\n", network_.bias_stride());
     }
 
-    void write_scatter(std::string_view work) {
-        over_levels("training/scatter.cuh", fmt::format("{}<{}, {}, Encoding, {}>", work, stage_.threads, order(),
-                                                        spec_.deterministic ? "LedgerSums" : "FloatSums"));
+    [[nodiscard]] bool splits_levels() const {
+        const auto is_part = [](const device::LevelJob& job) { return job.parts > 1; };
+        return stage_.kind != StageKind::gather && std::ranges::any_of(stage_.levels, is_part);
+    }
+
+    /// An encoding that says where in scratch the gradient of each grid's features lies.
+    [[nodiscard]] std::string gradient_columns() const {
+        if (!plan_.has_stage(StageKind::factor_gradients)) return "Encoding";
+        std::string parts = fmt::format("Padding<{}, 0>", spec_.encoding.width);
+        for (std::size_t grid = 0; grid < plan_.first_gathered.size(); ++grid)
+            parts += fmt::format(", Grid<Table{}>", grid);
+        return fmt::format("Concatenation<{}>", parts);
+    }
+
+    void write_scatter(std::string_view work, std::string_view last_argument) {
+        over_levels("training/scatter.cuh",
+                    fmt::format("{}<{}, {}, {}, {}{}>", work, stage_.threads, order(), gradient_columns(),
+                                spec_.deterministic ? "LedgerSums" : "FloatSums", last_argument));
     }
 
     void over_levels(std::string_view header, std::string_view work) {
         source_.declarations = fmt::format("\nstatic __device__ const LevelJob {}_jobs[] = {{\n", stage_.kernel);
         for (const device::LevelJob& job : stage_.levels) {
-            source_.declarations += fmt::format("    {{{}, {}, {}, {}, {}}},\n", job.grid, job.level, job.feature,
-                                                job.number, job.first_word);
+            source_.declarations += fmt::format("    {{{}, {}, {}, {}, {}, {}, {}}},\n", job.grid, job.level,
+                                                job.feature, job.number, job.first_word, job.part, job.parts);
         }
         source_.declarations += "};\n";
         std::string tables;

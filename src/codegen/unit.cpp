@@ -20,23 +20,25 @@ std::string kernel(std::string_view name, std::string_view bounds, std::string_v
 
 }  // namespace
 
-std::string generate_source(const Spec& spec, const Plan& plan) {
+std::string housekeeping_source() {
+    return "#include \"fill.cuh\"\n#include \"pack.cuh\"\n#include \"ptx/launch.cuh\"\n\nusing namespace "
+           "kiln::device;\n" +
+           kernel(kPackKernel, "", "PackArgs", "    run_pack(args);\n") +
+           kernel(kClearKernel, "", "ClearArgs", "    run_clear(args);\n") +
+           kernel(kRandomizeKernel, "", "RandomizeArgs", "    run_randomize(args);\n");
+}
+
+std::string generate_source(const Spec& spec, const Plan& plan, std::span<const Stage* const> stages) {
     std::set<std::string> includes(kEncodingHeaders.begin(), kEncodingHeaders.end());
-    includes.insert("pack.cuh");
+    includes.insert("ptx/launch.cuh");
     std::string kernels;
-    std::set<std::string_view> written;
-    for (const Stage& stage : plan.stages) {
-        if (!written.insert(stage.kernel).second) continue;
+    for (const Stage* one : stages) {
+        const Stage& stage = *one;
         const StageSource source = stage_source(spec, plan, stage);
         includes.insert(source.includes.begin(), source.includes.end());
         const std::string bounds = fmt::format("__launch_bounds__({}, {}) ", stage.threads, stage.blocks);
         kernels += source.declarations +
                    kernel(stage.kernel, bounds, plan.is_training() ? "TrainArgs" : "InferArgs", source.body);
-    }
-    kernels += kernel(kPackKernel, "", "PackArgs", "    run_pack(args);\n");
-    if (plan.is_training()) {
-        includes.insert("training/record.cuh");
-        kernels += kernel(kClearKernel, "", "ClearArgs", "    run_clear(args);\n");
     }
 
     return fmt::format(

@@ -11,14 +11,15 @@
 
 namespace kiln::detail {
 
-/// The kernel of every unit that fills the working copy.
-constexpr std::string_view kPackKernel = "pack";
+/// Kernels that no config shapes: they fill the working copies, start a step, and give grids their first values.
+constexpr const char* kPackKernel = "pack";
+constexpr const char* kClearKernel = "clear";
+constexpr const char* kRandomizeKernel = "randomize";
 
-/// The kernel of every training unit that starts a step.
-constexpr std::string_view kClearKernel = "clear";
+std::string housekeeping_source();
 
-/// Defines a kernel for each stage of the plan, and those two.
-std::string generate_source(const Spec& spec, const Plan& plan);
+/// Defines the kernels of these stages, which must differ in name.
+std::string generate_source(const Spec& spec, const Plan& plan, std::span<const Stage* const> stages);
 
 /// What every unit is compiled with, as `NAME=VALUE`.
 std::vector<std::string> unit_defines(Precision precision, const Architecture& architecture);

@@ -47,21 +47,20 @@ void fill_siren_layer(const Spec& spec, const Layer& layer, std::uint64_t seed, 
     fill(params + layer.bias_offset, layer.stored_outputs, 1 / std::sqrt(fan_in), stream_at(seed, layer.bias_offset));
 }
 
-/// tiny-cuda-nn fills a grid on the GPU, in blocks of 128 threads that each take four consecutive draws.
-void fill_grid(float* values, std::int64_t count, Pcg32 random) {
-    const std::int64_t threads = round_up(divide_up(count, 4), 128);
+void fill_grid(float* values, const Grid& grid, Pcg32 random) {
+    const std::int64_t threads = initial_grid_stride(grid);
     for (std::int64_t thread = 0; thread < threads; ++thread) {
         for (std::int64_t i = thread; i < 4 * threads; i += threads) {
-            const float value = uniform(random, 1e-4F);
-            if (i < count) values[i] = value;
+            const float value = uniform(random, kInitialGridBound);
+            if (i < grid.n_params) values[i] = value;
         }
     }
 }
 
 }  // namespace
 
-std::vector<float> initial_params(const Spec& spec, std::uint64_t seed) {
-    std::vector<float> params(static_cast<std::size_t>(spec.n_params));
+std::vector<float> initial_network_params(const Spec& spec, std::uint64_t seed) {
+    std::vector<float> params(static_cast<std::size_t>(n_network_params(spec)));
     for (const Layer& layer : spec.layers) {
         if (spec.siren_frequency > 0) {
             fill_siren_layer(spec, layer, seed, params.data());
@@ -70,9 +69,19 @@ std::vector<float> initial_params(const Spec& spec, std::uint64_t seed) {
                  stream_at(seed, layer.param_offset));
         }
     }
+    return params;
+}
+
+std::int64_t initial_grid_stride(const Grid& grid) {
+    return round_up(divide_up(grid.n_params, 4), 128);
+}
+
+std::vector<float> initial_params(const Spec& spec, std::uint64_t seed) {
+    std::vector<float> params = initial_network_params(spec, seed);
+    params.resize(static_cast<std::size_t>(spec.n_params));
     for (const Encoding* encoding : grids_of(spec.encoding)) {
         const auto& grid = std::get<Grid>(encoding->kind);
-        fill_grid(params.data() + grid.param_offset, grid.n_params, stream_at(seed, grid.param_offset));
+        fill_grid(params.data() + grid.param_offset, grid, stream_at(seed, grid.param_offset));
     }
     return params;
 }

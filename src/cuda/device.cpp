@@ -176,6 +176,14 @@ void Device::download(void* host, const void* device, std::size_t bytes, Stream 
     synchronize(stream);
 }
 
+void Device::clear(void* device, std::size_t bytes, Stream stream) const {
+    if (bytes == 0) return;
+    const ContextGuard guard = state_->enter();
+    const RelaxedCapture relaxed(state_->driver);
+    state_->driver.check(state_->driver.cuMemsetD8Async(address_of(device), 0, bytes, stream),
+                         "clear memory on the GPU");
+}
+
 Function Device::load(const std::string& image, const std::string& entry) const {
     const Driver& driver = state_->driver;
     const ContextGuard guard = state_->enter();

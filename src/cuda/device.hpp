@@ -55,6 +55,9 @@ public:
     void upload(void* device, const void* host, std::size_t bytes, Stream stream) const;
     void download(void* host, const void* device, std::size_t bytes, Stream stream) const;
 
+    /// Only queues.
+    void clear(void* device, std::size_t bytes, Stream stream) const;
+
     /// Loads a cubin or PTX, once for equal images, and resolves a kernel, allowing it all the dynamic shared memory
     /// there is. Modules stay loaded, because a captured graph may outlive whatever launched into it.
     [[nodiscard]] Function load(const std::string& image, const std::string& entry) const;

@@ -30,6 +30,7 @@
     X(cuMemFree, 3020, unsigned long long)                                              \
     X(cuMemcpyHtoDAsync, 3020, unsigned long long, const void*, std::size_t, void*)     \
     X(cuMemcpyDtoHAsync, 3020, void*, unsigned long long, std::size_t, void*)           \
+    X(cuMemsetD8Async, 3020, unsigned long long, unsigned char, std::size_t, void*)     \
     X(cuModuleLoadData, 2000, void**, const void*)                                      \
     X(cuModuleGetFunction, 2000, void**, void*, const char*)                            \
     X(cuFuncGetAttribute, 2020, int*, int, void*)                                       \

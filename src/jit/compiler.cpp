@@ -9,6 +9,7 @@
 #include "jit/search.hpp"
 #include "jit/settings.hpp"
 #include "jit/size_cap.hpp"
+#include "jit/spare_threads.hpp"
 #include "jit/text.hpp"
 
 #include <algorithm>
@@ -53,6 +54,40 @@ std::string save_source(const Cache& cache, const std::string& key, const Reques
     }
 }
 
+/// One request on its way to a binary.
+struct Job {
+    const Request& request;
+    Recipe recipe = {};
+    std::optional<Entry> entry = {};
+    std::exception_ptr failure = nullptr;
+    std::string warning = {};
+    std::chrono::duration<double, std::milli> elapsed = {};
+
+    void attempt(const std::function<void()>& work) noexcept {
+        const auto start = std::chrono::steady_clock::now();
+        try {
+            work();
+        } catch (...) {
+            failure = std::current_exception();
+        }
+        elapsed += std::chrono::steady_clock::now() - start;
+    }
+};
+
+void announce(const Log& log, const Job& job, const Entry& entry) {
+    const Binary& binary = entry.binary;
+    if (!job.warning.empty())
+        report(log, LogLevel::warning, "{}. Compiled kernels are kept in memory only.", job.warning);
+    report(log, LogLevel::info, "{} {} for {} (NVRTC {}, {:.1f} ms)", binary.cached ? "cache hit:" : "compiled",
+           job.request.name, binary.arch, binary.compiler, job.elapsed.count());
+    if (entry.fit != Fit::exact) {
+        report(log, LogLevel::warning,
+               "NVRTC {} does not know {}, so {} is built as {} for {}; a newer NVRTC may give faster code",
+               binary.compiler, job.request.arch, job.request.name, entry.fit == Fit::ptx ? "PTX" : "a cubin",
+               binary.arch);
+    }
+}
+
 }  // namespace
 
 struct Compiler::State {
@@ -71,15 +106,18 @@ struct Compiler::State {
 
     std::optional<Entry> find(const std::string& key, const BuildOptions& options);
     std::optional<Entry> hit(const std::string& key, const BuildOptions& options);
-    Entry miss(const Request& request, const Recipe& recipe, const BuildOptions& options);
+    Entry miss(Job& job, const BuildOptions& options);
     Toolchain toolchain(const Request& request, const Recipe& recipe, const BuildOptions& options) const;
     Entry compile(const Request& request, const Recipe& recipe, const Toolchain& toolchain);
-    void store(const Entry& entry, const BuildOptions& options);
+
+    /// Returns what went wrong, the first time that the disk does not take an entry.
+    std::string store(const Entry& entry, const BuildOptions& options);
 
     const CompilerOptions settings;
     std::vector<fs::path> roots;  ///< The writable one first.
     std::vector<Cache> layers;    ///< One for each root.
     SizeCap cap;
+    SpareThreads threads;
 
     std::mutex mutex;
     std::multimap<std::string, Entry> unstored;  ///< What the disk would not take, by key.
@@ -125,7 +163,9 @@ std::optional<Entry> Compiler::State::hit(const std::string& key, const BuildOpt
     return entry;
 }
 
-Entry Compiler::State::miss(const Request& request, const Recipe& recipe, const BuildOptions& options) {
+Entry Compiler::State::miss(Job& job, const BuildOptions& options) {
+    const Request& request = job.request;
+    const Recipe& recipe = job.recipe;
     const std::string key = recipe.key();
     if (settings.cache_only) {
         fail(ErrorKind::unavailable, "{} for {} is not in the cache, and cache-only mode forbids compiling it. {}",
@@ -137,7 +177,7 @@ Entry Compiler::State::miss(const Request& request, const Recipe& recipe, const 
     Entry entry = compile(request, recipe, toolchain(request, recipe, options));
     // A header that was edited during the compile would leave new code under the old key.
     if (recipe_of(request, roots).key() == key) {
-        store(entry, options);
+        job.warning = store(entry, options);
     } else if (options.must_store) {
         fail(ErrorKind::io, "an include folder of {} changed while it was compiled, so nothing was cached",
              request.name);
@@ -178,7 +218,7 @@ Entry Compiler::State::compile(const Request& request, const Recipe& recipe, con
     return entry;
 }
 
-void Compiler::State::store(const Entry& entry, const BuildOptions& options) {
+std::string Compiler::State::store(const Entry& entry, const BuildOptions& options) {
     try {
         const fs::path file = writable().store(entry);
         if (options.must_store) cap.promise(file);
@@ -189,13 +229,11 @@ void Compiler::State::store(const Entry& entry, const BuildOptions& options) {
         }
     } catch (const Error& error) {
         if (options.must_store) throw;
-        std::unique_lock lock(mutex);
-        const bool first = unstored.empty();
+        const std::lock_guard lock(mutex);
         unstored.emplace(entry.recipe.key(), entry);
-        lock.unlock();
-        if (first)
-            report(settings.log, LogLevel::warning, "{}. Compiled kernels are kept in memory only.", error.what());
+        if (unstored.size() == 1) return error.what();
     }
+    return {};
 }
 
 Compiler::Compiler(CompilerOptions options) : state_(std::make_unique<State>(std::move(options))) {}
@@ -203,21 +241,33 @@ Compiler::Compiler(CompilerOptions options) : state_(std::make_unique<State>(std
 Compiler::~Compiler() = default;
 
 Binary Compiler::build(const Request& request, const BuildOptions& options) const {
-    const auto start = std::chrono::steady_clock::now();
-    const Recipe recipe = recipe_of(request, state_->roots);
-    std::optional<Entry> entry = state_->hit(recipe.key(), options);
-    if (!entry) entry = state_->miss(request, recipe, options);
+    return std::move(build_all({&request, 1}, options).front());
+}
 
-    Binary& binary = entry->binary;
-    const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
-    report(state_->settings.log, LogLevel::info, "{} {} for {} (NVRTC {}, {:.1f} ms)",
-           binary.cached ? "cache hit:" : "compiled", request.name, binary.arch, binary.compiler, elapsed.count());
-    if (entry->fit != Fit::exact) {
-        report(state_->settings.log, LogLevel::warning,
-               "NVRTC {} does not know {}, so {} is built as {} for {}; a newer NVRTC may give faster code",
-               binary.compiler, request.arch, request.name, entry->fit == Fit::ptx ? "PTX" : "a cubin", binary.arch);
+std::vector<Binary> Compiler::build_all(std::span<const Request> requests, const BuildOptions& options) const {
+    std::vector<Job> jobs;
+    std::vector<Job*> misses;
+    jobs.reserve(requests.size());
+    for (const Request& request : requests) {
+        Job& job = jobs.emplace_back(Job{request});
+        job.attempt([&] {
+            job.recipe = recipe_of(request, state_->roots);
+            job.entry = state_->hit(job.recipe.key(), options);
+            if (!job.entry) misses.push_back(&job);
+        });
     }
-    return std::move(binary);
+    state_->threads.for_each(misses.size(), [&](std::size_t number) {
+        Job& job = *misses[number];
+        job.attempt([&] { job.entry = state_->miss(job, options); });
+    });
+
+    std::vector<Binary> binaries;
+    for (Job& job : jobs) {
+        if (!job.entry) std::rethrow_exception(job.failure);
+        announce(state_->settings.log, job, *job.entry);
+        binaries.push_back(std::move(job.entry->binary));
+    }
+    return binaries;
 }
 
 CompilerStatus Compiler::status(std::optional<int> driver_version) const {

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -82,6 +83,11 @@ public:
     ~Compiler();
 
     [[nodiscard]] Binary build(const Request& request, const BuildOptions& options = {}) const;
+
+    /// The same for several, whose misses compile side by side. Only the caller's thread logs.
+    [[nodiscard]] std::vector<Binary> build_all(std::span<const Request> requests,
+                                                const BuildOptions& options = {}) const;
+
     [[nodiscard]] CompilerStatus status(std::optional<int> driver_version) const;
 
 private:

@@ -6,6 +6,7 @@
 #include "plan/architecture.hpp"
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,6 +20,15 @@ struct LoadedKernel {
     std::vector<int> parameter_bytes;
 };
 
+/// By name.
+using Kernels = std::map<std::string, LoadedKernel, std::less<>>;
+
+/// A source, and the kernels that are wanted of it.
+struct Unit {
+    jit::Request request;
+    std::vector<std::string> entries;
+};
+
 /// Something that runs CUDA source.
 class Processor {
 public:
@@ -27,9 +37,7 @@ public:
     [[nodiscard]] virtual Architecture architecture() const = 0;
     [[nodiscard]] virtual int sm_count() const = 0;
 
-    /// The result is in the order of `entries`.
-    [[nodiscard]] virtual std::vector<LoadedKernel> load(const jit::Request& request,
-                                                         std::span<const std::string> entries) const = 0;
+    [[nodiscard]] virtual Kernels load(std::vector<Unit> units) const = 0;
 
     [[nodiscard]] virtual int blocks_per_sm(cuda::Function function, int threads, int shared_bytes) const = 0;
     virtual void launch(cuda::Function function, const cuda::Launch& launch, void** arguments) const = 0;
@@ -51,6 +59,7 @@ public:
     [[nodiscard]] virtual std::shared_ptr<void> allocate(std::size_t bytes) const = 0;
     virtual void upload(void* device, const void* host, std::size_t bytes, Stream stream) const = 0;
     virtual void download(void* host, const void* device, std::size_t bytes, Stream stream) const = 0;
+    virtual void clear(void* device, std::size_t bytes, Stream stream) const = 0;  ///< Only queues.
     virtual void synchronize(Stream stream) const = 0;
     [[nodiscard]] virtual double time(const std::function<void()>& work, Stream stream) const = 0;
 };
@@ -64,6 +73,7 @@ public:
     [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes) const override;
     void upload(void* device, const void* host, std::size_t bytes, Stream stream) const override;
     void download(void* host, const void* device, std::size_t bytes, Stream stream) const override;
+    void clear(void* device, std::size_t bytes, Stream stream) const override;
     void synchronize(Stream /*stream*/) const override {}
     [[nodiscard]] double time(const std::function<void()>& work, Stream stream) const override;
 

@@ -30,15 +30,16 @@ Engine::Engine(std::shared_ptr<detail::EngineState> state) : state_(std::move(st
 
 WarmResult Engine::warm(const Config& config, const TargetOptions& target) const {
     WarmResult result;
-    for (const auto& unit : state_->units().requests(*detail::Access::state(config), target))
-        count(result, state_->build(unit, target, true));
+    for (const auto& binary :
+         state_->build(state_->units().requests(*detail::Access::state(config), target), target, true))
+        count(result, binary);
     return result;
 }
 
 WarmResult Engine::warm(std::string_view source, std::string_view entry, const CompileOptions& options,
                         const TargetOptions& target) const {
-    const auto binary =
-        state_->build(state_->units().request(source, options, state_->architecture(target)), target, true);
+    const auto request = state_->units().request(source, options, state_->architecture(target));
+    const auto binary = state_->build({&request, 1}, target, true).front();
     detail::find_kernel(binary, entry);
     WarmResult result;
     count(result, binary);

@@ -54,12 +54,13 @@ Architecture EngineState::architecture(const TargetOptions& target) const {
                                : parse_architecture(target.arch);
 }
 
-jit::Binary EngineState::build(const jit::Request& request, const TargetOptions& target, bool must_store) const {
+std::vector<jit::Binary> EngineState::build(std::span<const jit::Request> requests, const TargetOptions& target,
+                                            bool must_store) const {
     jit::BuildOptions options{.must_store = must_store};
     if (const cuda::Properties* gpu = target.arch.empty() ? backend().gpu() : nullptr) {
         options.driver_version = gpu->driver_version;
     }
-    return compiler_.build(request, options);
+    return compiler_.build_all(requests, options);
 }
 
 }  // namespace kiln::detail

@@ -33,7 +33,8 @@ public:
     [[nodiscard]] Architecture architecture(const TargetOptions& target) const;
 
     /// Compiles through the cache without loading.
-    [[nodiscard]] jit::Binary build(const jit::Request& request, const TargetOptions& target, bool must_store) const;
+    [[nodiscard]] std::vector<jit::Binary> build(std::span<const jit::Request> requests, const TargetOptions& target,
+                                                 bool must_store) const;
 
 private:
     jit::Compiler compiler_;

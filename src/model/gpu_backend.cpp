@@ -33,6 +33,7 @@ public:
         device_.download(host, device, bytes, stream);
     }
 
+    void clear(void* device, std::size_t bytes, Stream stream) const override { device_.clear(device, bytes, stream); }
     void synchronize(Stream stream) const override { device_.synchronize(stream); }
 
     [[nodiscard]] double time(const std::function<void()>& work, Stream stream) const override {
@@ -42,16 +43,18 @@ public:
     [[nodiscard]] Architecture architecture() const override { return planned_; }
     [[nodiscard]] int sm_count() const override { return device_.properties().sm_count; }
 
-    [[nodiscard]] std::vector<LoadedKernel> load(const jit::Request& request,
-                                                 std::span<const std::string> entries) const override {
-        jit::Request for_this_gpu = request;
-        for_this_gpu.arch = real_.target();
-        const jit::Binary binary =
-            compiler_.build(for_this_gpu, {.driver_version = device_.properties().driver_version});
-        std::vector<LoadedKernel> kernels;
-        for (const std::string& entry : entries) {
-            const jit::KernelResources& resources = find_kernel(binary, entry);
-            kernels.push_back({device_.load(binary.image, entry), resources.parameter_bytes});
+    [[nodiscard]] Kernels load(std::vector<Unit> units) const override {
+        std::vector<jit::Request> requests;
+        requests.reserve(units.size());
+        for (Unit& unit : units) requests.emplace_back(std::move(unit.request)).arch = real_.target();
+        const std::vector<jit::Binary> binaries =
+            compiler_.build_all(requests, {.driver_version = device_.properties().driver_version});
+        Kernels kernels;
+        for (std::size_t i = 0; i < units.size(); ++i) {
+            for (const std::string& entry : units[i].entries) {
+                const jit::KernelResources& resources = find_kernel(binaries[i], entry);
+                kernels[entry] = {device_.load(binaries[i].image, entry), resources.parameter_bytes};
+            }
         }
         return kernels;
     }

@@ -30,6 +30,10 @@ void HostBackend::download(void* host, const void* device, std::size_t bytes, St
     if (bytes != 0) std::memcpy(host, device, bytes);
 }
 
+void HostBackend::clear(void* device, std::size_t bytes, Stream /*stream*/) const {
+    if (bytes != 0) std::memset(device, 0, bytes);
+}
+
 double HostBackend::time(const std::function<void()>& work, Stream /*stream*/) const {
     const auto start = std::chrono::steady_clock::now();
     work();

@@ -47,9 +47,10 @@ NamedModel::NamedModel(std::string function_name, const Model& model)
 Kernel Engine::compile(std::string_view source, std::string_view entry, const CompileOptions& options) const {
     const detail::Processor& processor = state_->processor("a CUDA kernel");
     const std::string name(entry);
-    const auto loaded = processor.load(state_->units().request(source, options, processor.architecture()), {&name, 1});
+    const detail::Kernels loaded =
+        processor.load({{state_->units().request(source, options, processor.architecture()), {name}}});
     return detail::Access::wrap<Kernel>(
-        std::make_shared<detail::KernelState>(detail::KernelState{state_, &processor, name, loaded.front()}));
+        std::make_shared<detail::KernelState>(detail::KernelState{state_, &processor, name, loaded.at(name)}));
 }
 
 Kernel::Kernel(std::shared_ptr<detail::KernelState> state) : state_(std::move(state)) {}

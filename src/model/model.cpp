@@ -13,8 +13,8 @@
 namespace kiln {
 namespace {
 
-std::vector<float> download_network(const detail::ModelState& state, const WeightsOptions& options) {
-    return state.weights(options.averaged)
+std::vector<float> download_network(detail::ModelState& state, const WeightsOptions& options) {
+    return state.weights(options.averaged, options.stream)
         .download(options.stream, static_cast<std::size_t>(detail::n_network_params(state.spec)));
 }
 
@@ -34,8 +34,7 @@ Model::Model(const Engine& engine, const Config& config, const ModelOptions& opt
                          "initialize is false, but params names no memory whose values could be kept");
         return;
     }
-    const std::uint64_t seed = options.seeding == Seeding::trainer ? detail::trainer_seed(options.seed) : options.seed;
-    state_->params.upload(detail::initial_params(state_->spec, seed));
+    state_->initialize(options.seeding == Seeding::trainer ? detail::trainer_seed(options.seed) : options.seed);
 }
 
 Model::Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state)) {}
@@ -48,7 +47,8 @@ Model Model::load(const Engine& engine, const std::filesystem::path& file, const
 }
 
 void Model::save(const std::filesystem::path& file, const StreamOptions& options) const {
-    detail::io::write_checkpoint(file, {.config = config(), .params = state_->weights(true).download(options.stream)});
+    detail::io::write_checkpoint(
+        file, {.config = config(), .params = state_->weights(true, options.stream).download(options.stream)});
 }
 
 const Config& Model::config() const {
@@ -123,7 +123,7 @@ std::size_t Model::workspace_bytes(const Passes& passes) const {
 }
 
 std::vector<float> Model::params(const WeightsOptions& options) const {
-    return state_->weights(options.averaged).download(options.stream);
+    return state_->weights(options.averaged, options.stream).download(options.stream);
 }
 
 void Model::set_params(std::span<const float> params, const StreamOptions& options) {
@@ -132,11 +132,12 @@ void Model::set_params(std::span<const float> params, const StreamOptions& optio
                      params.size());
     }
     state_->params.upload(params, options.stream);
+    state_->skip_initializing();
     publish(*state_, options);
 }
 
 float* Model::params_data() {
-    return state_->params.data();
+    return state_->weights(false).data();
 }
 
 void Model::sync_params(Stream stream) {
@@ -151,6 +152,7 @@ void Model::bind_params(float* params, const StreamOptions& options) {
             detail::fail(ErrorKind::argument, "the parameters cannot move while a Trainer of this model exists");
         if (state_->params.is_owned()) state_->refuse_while_capturing(options.stream);
         state_->params = {state_->backend, state_->spec.n_params, params};
+        state_->skip_initializing();
     }
     sync_params(options.stream);
 }

@@ -3,6 +3,7 @@
 #include "base/access.hpp"
 #include "base/fail.hpp"
 #include "codegen/embedded_source.hpp"
+#include "config/initial_params.hpp"
 
 #include <algorithm>
 
@@ -29,6 +30,24 @@ ModelState::ModelState(const Engine& owner, const Config& description, float* me
     }
 }
 
+void ModelState::initialize(std::uint64_t seed) {
+    const bool defers = processor != nullptr && params.is_owned() && spec.n_params > n_network_params(spec);
+    params.upload(defers ? initial_network_params(spec, seed) : initial_params(spec, seed));
+    if (defers) grid_seed_ = seed;
+}
+
+void ModelState::skip_initializing() {
+    const std::lock_guard lock(preparing_);
+    grid_seed_.reset();
+}
+
+const DeviceFloats& ModelState::weights(bool averaged, Stream stream) {
+    const std::lock_guard lock(preparing_);
+    if (grid_seed_) params.upload(initial_params(spec, *grid_seed_), stream);
+    grid_seed_.reset();
+    return averaged && averages_ ? *averages_ : params;
+}
+
 void ModelState::refuse_while_capturing(Stream stream) const {
     if (processor != nullptr && processor->is_capturing(stream)) {
         fail(ErrorKind::argument,
@@ -39,36 +58,58 @@ void ModelState::refuse_while_capturing(Stream stream) const {
 
 ModelState::Pass& ModelState::prepared(Operation operation, Stream stream) {
     Pass& pass = pass_of(operation);
-    if (pass.is_prepared.load(std::memory_order_acquire)) return pass;
+    if (!pass.is_prepared.load(std::memory_order_acquire)) load(operation, {}, stream);
+    return pass;
+}
+
+Kernels ModelState::prepare_with_optimizer(Stream stream) {
+    if (processor == nullptr) return {};
+    return load(Operation::training, {Access::state(engine)->units().optimizer(spec, processor->architecture())},
+                stream);
+}
+
+Kernels ModelState::load(Operation operation, std::vector<Unit> others, Stream stream) {
     const std::lock_guard lock(preparing_);
-    if (pass.is_prepared) return pass;
+    Pass& pass = pass_of(operation);
+    const Units& units = Access::state(engine)->units();
+    if (pass.is_prepared) return processor->load(std::move(others));
     refuse_while_capturing(stream);
-    const EngineState& owner = *Access::state(engine);
-    const Program* packer = nullptr;
+    std::vector<Unit> needed;
     if (operation == Operation::embedded) {
-        packer = prepared(Operation::inference, stream).program.get();
-        pass.plan = owner.units().plan(operation, spec, processor->architecture());
+        pass.plan = units.plan(operation, spec, processor->architecture());
         embedded_layout_ = embedded_layout(spec, pass.plan);
     } else {
-        pass.program = std::make_unique<Program>(owner, spec, pass.plan, stream);
-        packer = pass.program.get();
+        needed = units.stages(spec, pass.plan);
     }
+    std::ranges::move(others, std::back_inserter(needed));
+    if (!housekeeping_) needed.push_back(units.housekeeping(spec, processor->architecture()));
+    Kernels kernels = processor->load(std::move(needed));
+    install(operation, kernels, stream);
+    return kernels;
+}
+
+void ModelState::install(Operation operation, const Kernels& kernels, Stream stream) {
+    Pass& pass = pass_of(operation);
+    const Housekeeping& housekeeping = housekeeping_ ? *housekeeping_ : housekeeping_.emplace(*processor, kernels);
+    if (grid_seed_) housekeeping.initialize_grids(spec, params.data(), *grid_seed_, stream);
+    if (operation != Operation::embedded)
+        pass.program = std::make_unique<Program>(backend, housekeeping, spec, pass.plan, kernels, stream);
     if (pass.plan.is_training() && !spare_record_) spare_record_.emplace(engine, sizeof(device::StepRecord));
     if (operation == Operation::training) (void)unit_gradient(0, 0, stream);
-    const bool is_first = any_program() == nullptr;
     {
         const std::lock_guard changing(copies_mutex_);
-        if (is_first) copies_.emplace(backend, spec, pass_of(Operation::inference).plan);
+        if (!has_copies_) copies_.emplace(backend, spec, pass_of(Operation::inference).plan);
         if (operation != Operation::inference) copies_->add(pass.plan);
     }
-    if (is_first) {
-        copies_->refresh_all(*packer, params.data(), false, stream);
+    if (!has_copies_) {
+        copies_->refresh_all(housekeeping, params.data(), false, stream);
     } else if (operation != Operation::inference) {
-        copies_->refresh_newest(*packer, params.data(), stream);
+        copies_->refresh_newest(housekeeping, params.data(), stream);
     }
     engine.synchronize({stream});  // The next call may come on another stream.
+    grid_seed_.reset();
+    has_copies_ = true;
     pass.is_prepared.store(true, std::memory_order_release);
-    return pass;
 }
 
 WorkingCopies::Copy ModelState::copy_of(Operation operation, bool averaged) {
@@ -76,14 +117,9 @@ WorkingCopies::Copy ModelState::copy_of(Operation operation, bool averaged) {
     return copies_->of(operation, averaged);
 }
 
-const Program* ModelState::any_program() const {
-    const auto* found = std::ranges::find_if(passes_, [](const Pass& pass) { return pass.is_prepared.load(); });
-    return found == passes_.end() ? nullptr : found->program.get();
-}
-
-std::optional<Workspace> ModelState::new_workspace(const Pass& pass, Stream stream) const {
+Workspace ModelState::new_workspace(const Pass& pass, Stream stream) const {
     refuse_while_capturing(stream);
-    return Workspace(engine, pass.workspace_bytes);
+    return {engine, pass.workspace_bytes};
 }
 
 void ModelState::prepare(const PrepareOptions& options) {
@@ -115,14 +151,10 @@ void ModelState::run(Operation operation, bool averaged, Call call, const Worksp
         call.common.record = spare_record_->data<device::StepRecord>();
     if (call.clear.count != 0 || call.common.with_loss) call.clear.record = call.common.record;
 
-    if (workspace != nullptr || !program.wants_workspace(call)) return program.run(call, workspace);
+    if (workspace != nullptr || !program.needs_workspace(call)) return program.run(call, workspace);
     pass.workspaces.use(
-        call.stream,
-        [&] {
-            const bool does_without = !program.needs_workspace(call) && processor->is_capturing(call.stream);
-            return does_without ? std::nullopt : new_workspace(pass, call.stream);
-        },
-        [&](const Workspace* kept) { program.run(call, kept); });
+        call.stream, [&] { return new_workspace(pass, call.stream); },
+        [&](const Workspace& kept) { program.run(call, &kept); });
 }
 
 device::EmbeddedArgs ModelState::embedded_args(Stream stream) {
@@ -136,13 +168,12 @@ void ModelState::refresh(Stream stream, bool load, bool reset_averages) {
         if (averages_ && reset_averages) std::ranges::copy(params.span(), averages_->data());
         return;
     }
-    const Program* program = any_program();
-    if (program == nullptr && load) program = prepared(Operation::inference, stream).program.get();
-    if (program != nullptr) copies_->refresh_all(*program, params.data(), reset_averages, stream);
+    if (!has_copies_ && load) prepared(Operation::inference, stream);
+    if (has_copies_) copies_->refresh_all(*housekeeping_, params.data(), reset_averages, stream);
 }
 
 void ModelState::refresh_after_step(Stream stream) {
-    if (processor != nullptr) copies_->refresh_after_step(*pass_of(Operation::training).program, params.data(), stream);
+    if (processor != nullptr) copies_->refresh_after_step(*housekeeping_, params.data(), stream);
 }
 
 const DeviceFloats& ModelState::gradients(Stream stream) {
@@ -150,7 +181,8 @@ const DeviceFloats& ModelState::gradients(Stream stream) {
     if (!gradients_) {
         refuse_while_capturing(stream);
         DeviceFloats zeros(backend, spec.n_params);
-        zeros.upload(std::vector<float>(static_cast<std::size_t>(spec.n_params)), stream);
+        backend.clear(zeros.data(), zeros.span().size_bytes(), stream);
+        backend.synchronize(stream);
         gradients_ = std::move(zeros);
     }
     return *gradients_;

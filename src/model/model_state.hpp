@@ -4,6 +4,7 @@
 #include <kiln/model.hpp>
 
 #include "model/device_floats.hpp"
+#include "model/engine_state.hpp"
 #include "model/program.hpp"
 #include "model/stream_workspaces.hpp"
 #include "model/working_copies.hpp"
@@ -21,7 +22,17 @@ public:
     /// Without `memory`, it allocates the parameters. Either way it leaves their values alone.
     ModelState(const Engine& owner, const Config& description, float* memory = nullptr);
 
+    /// Grids in its own memory get their values only when something needs them, on the GPU if that comes first.
+    void initialize(std::uint64_t seed);
+
+    /// For a caller who is about to replace all the values.
+    void skip_initializing();
+
     void prepare(const PrepareOptions& options);
+
+    /// Prepares the training pass, and meanwhile loads the optimizer's kernels.
+    [[nodiscard]] Kernels prepare_with_optimizer(Stream stream);
+
     [[nodiscard]] std::size_t workspace_bytes(const Passes& passes) const;
 
     /// Prepares the operation if need be, gives the call its weights, and queues it.
@@ -41,9 +52,9 @@ public:
 
     /// From now on `infer` reads these, which start as the parameters.
     const DeviceFloats& start_averaging(Stream stream);
-    [[nodiscard]] const DeviceFloats& weights(bool averaged) const {
-        return averaged && averages_ ? *averages_ : params;
-    }
+
+    /// The parameters, or with `averaged` what `infer` reads.
+    [[nodiscard]] const DeviceFloats& weights(bool averaged, Stream stream = nullptr);
 
     /// Once training is prepared.
     [[nodiscard]] std::vector<TableMirror> table_mirrors() const;
@@ -56,8 +67,8 @@ public:
     const Spec& spec;
     const Backend& backend;
     const Processor* const processor;  ///< Null on the cpu device, which needs no plans, programs or copies.
-    DeviceFloats params;
-    std::atomic<int> trainers = 0;  ///< Their optimizers hold the address of `params`.
+    DeviceFloats params;               ///< Before a pass is prepared, read them through `weights`.
+    std::atomic<int> trainers = 0;     ///< Their optimizers hold the address of `params`.
 
 private:
     struct Pass {
@@ -71,13 +82,17 @@ private:
     Pass& pass_of(Operation operation) { return passes_[static_cast<std::size_t>(operation)]; }
     Pass& prepared(Operation operation, Stream stream);
     [[nodiscard]] WorkingCopies::Copy copy_of(Operation operation, bool averaged);
-    [[nodiscard]] const Program* any_program() const;
-    [[nodiscard]] std::optional<Workspace> new_workspace(const Pass& pass, Stream stream) const;
+    Kernels load(Operation operation, std::vector<Unit> others, Stream stream);
+    void install(Operation operation, const Kernels& kernels, Stream stream);
+    [[nodiscard]] Workspace new_workspace(const Pass& pass, Stream stream) const;
 
     std::recursive_mutex preparing_;
     std::mutex copies_mutex_;  ///< One thread may prepare a pass while others run another.
     std::array<Pass, kOperations> passes_;
     std::uint64_t embedded_layout_ = 0;
+    std::optional<std::uint64_t> grid_seed_;  ///< While the grids have no values.
+    std::optional<Housekeeping> housekeeping_;
+    std::atomic<bool> has_copies_ = false;
     std::optional<WorkingCopies> copies_;
     std::optional<DeviceFloats> gradients_;
     std::optional<DeviceFloats> one_among_zeros_;

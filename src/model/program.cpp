@@ -2,7 +2,6 @@
 
 #include "base/fail.hpp"
 #include "base/integers.hpp"
-#include "codegen/unit.hpp"
 #include "model/views.hpp"
 #include "plan/launch_shapes.hpp"
 
@@ -17,7 +16,6 @@ constexpr std::int64_t kMostRowsPerLaunch = std::int64_t{1} << 24;
 bool serves(Purpose purpose, const device::TrainArgs& args, bool feature_gradient) {
     switch (purpose) {
         case Purpose::always: break;
-        case Purpose::gathering: return args.gathered != nullptr;
         case Purpose::predictions: return args.with_loss || args.predictions.data != nullptr;
         case Purpose::feature_gradient: return feature_gradient;
         case Purpose::param_gradients: return args.gradients != nullptr;
@@ -33,29 +31,22 @@ char* aligned_start(const Workspace& workspace) {
 
 }  // namespace
 
-Program::Program(const EngineState& engine, const Spec& spec, const Plan& plan, Stream stream)
+Program::Program(const Backend& backend, const Housekeeping& housekeeping, const Spec& spec, const Plan& plan,
+                 const Kernels& kernels, Stream stream)
     : spec_(spec),
       plan_(plan),
-      processor_(engine.processor("a kernel")),
-      has_tables_(spec.n_params > n_network_params(spec)) {
-    for (int extras = 0; extras < 4; ++extras)
-        scratch_.emplace_back(plan, ScratchLayout::Extras{extras % 2 != 0, extras / 2 != 0});
-
-    std::vector<std::string> entries;
-    for (const Stage& stage : plan.stages) entries.push_back(stage.kernel);
-    entries.emplace_back(kPackKernel);
-    if (plan.is_training()) entries.emplace_back(kClearKernel);
-    const std::vector<LoadedKernel> kernels = processor_.load(engine.units().request(spec, plan), entries);
-
-    for (std::size_t i = 0; i < plan.stages.size(); ++i) {
-        const Stage& stage = plan.stages[i];
-        const int per_sm = processor_.blocks_per_sm(kernels[i].function, stage.threads, stage.shared_bytes);
-        stages_.push_back({kernels[i].function, std::int64_t{std::max(per_sm, 1)} * processor_.sm_count()});
+      processor_(*backend.processor()),
+      housekeeping_(housekeeping),
+      has_tables_(spec.n_params > n_network_params(spec)),
+      scratch_(plan),
+      lean_scratch_(plan, false) {
+    for (const Stage& stage : plan.stages) {
+        const cuda::Function function = kernels.at(stage.kernel).function;
+        const int per_sm = processor_.blocks_per_sm(function, stage.threads, stage.shared_bytes);
+        stages_.push_back({function, std::int64_t{std::max(per_sm, 1)} * processor_.sm_count()});
         if (stage.weight_bytes != 0) wave_ = std::int64_t{processor_.sm_count()} * stage.threads;
     }
-    pack_ = kernels[plan.stages.size()].function;
-    if (plan.is_training()) clear_ = kernels.back().function;
-    if (plan.is_training() && spec.deterministic) make_ledger(engine.backend(), stream);
+    if (plan.is_training() && spec.deterministic) make_ledger(backend, stream);
 }
 
 void Program::make_ledger(const Backend& backend, Stream stream) {
@@ -64,7 +55,7 @@ void Program::make_ledger(const Backend& backend, Stream stream) {
         const Stage& stage = plan_.stages[i];
         const GridSize largest =
             grid_size(spec_, stage, stages_[i].most_blocks, kMostRowsPerLaunch, kMostRowsPerLaunch);
-        copies = std::max(copies, network_copies(plan_, stage, largest));
+        copies = std::max(copies, network_copies(stage, largest));
     }
     ledger_.network_stride = round_up(n_network_params(spec_), 32);
     const std::int64_t network_floats = copies * ledger_.network_stride;
@@ -74,31 +65,24 @@ void Program::make_ledger(const Backend& backend, Stream stream) {
     ledger_.network = static_cast<float*>(ledger_memory_.get());
     ledger_.bounds = ledger_.network + network_floats;
     ledger_.tables = reinterpret_cast<unsigned long long*>(ledger_.bounds + bounds);
-    clear({ledger_.network, floats}, stream);
+    housekeeping_.clear({ledger_.network, floats}, stream);
 }
 
 bool Program::wants_feature_gradient(const Call& call) const {
     return call.input_gradient.data != nullptr || (has_tables_ && call.common.gradients != nullptr);
 }
 
-bool Program::would_gather(std::int64_t rows) const {
-    return plan_.gathered_columns != 0 && rows >= plan_.least_gathered_rows;
-}
-
-const ScratchLayout& Program::scratch_for(const Call& call, bool gathering) const {
-    return scratch_[(wants_feature_gradient(call) ? 1 : 0) + (gathering ? 2 : 0)];
+const ScratchLayout& Program::scratch_for(const Call& call) const {
+    return wants_feature_gradient(call) ? scratch_ : lean_scratch_;
 }
 
 void Program::run(const Call& call, const Workspace* workspace) const {
     const std::int64_t rows = call.input.rows;
     const std::size_t bytes = workspace != nullptr ? workspace->bytes() : 0;
-    const ScratchLayout& roomy = scratch_for(call, true);
-    const bool gathers =
-        would_gather(rows) && bytes >= roomy.least_bytes() && would_gather(roomy.chunk_rows(bytes, rows, 1));
-    const ScratchLayout& scratch = scratch_for(call, gathers);
+    const ScratchLayout& scratch = scratch_for(call);
     if (bytes < scratch.least_bytes()) {
         fail(ErrorKind::argument, "the workspace has {} bytes; this call needs at least {}, and is fastest with {}",
-             bytes, scratch.least_bytes(), roomy.preferred_bytes());
+             bytes, scratch.least_bytes(), scratch.preferred_bytes());
     }
 
     std::int64_t chunk = kMostRowsPerLaunch;
@@ -108,7 +92,7 @@ void Program::run(const Call& call, const Workspace* workspace) const {
         char* const start = aligned_start(*workspace);
         args.tape = start;
         args.tile_slots = plan_.tile_slots;
-        args.gathered = gathers ? start + scratch.gathered_offset(chunk) : nullptr;
+        args.gathered = start + scratch.gathered_offset(chunk);
         args.gathered_rows = chunk;
         if (scratch.has_columns()) {
             auto* columns = reinterpret_cast<float*>(start + scratch.columns_offset(chunk));
@@ -120,13 +104,14 @@ void Program::run(const Call& call, const Workspace* workspace) const {
         }
     }
 
-    if (call.clear.record != nullptr) clear(call.clear, call.stream);
+    if (call.clear.record != nullptr) housekeeping_.clear(call.clear, call.stream);
     args.ledger = ledger_;
     args.batch_rows = rows;
     for (args.first_row = 0; args.first_row < rows; args.first_row += chunk) {
-        args.rows = std::min<std::int64_t>(chunk, rows - args.first_row);
-        args.covered_rows =
-            plan_.is_training() ? round_up(args.rows, scratch.granule()) * plan_.tile_stride() : args.rows;
+        args.rows = static_cast<int>(std::min<std::int64_t>(chunk, rows - args.first_row));
+        args.covered_rows = plan_.is_training()
+                                ? round_up(args.rows, static_cast<int>(scratch.granule())) * plan_.tile_stride()
+                                : args.rows;
         run_chunk(call, args);
     }
 }
@@ -143,10 +128,8 @@ void Program::run_chunk(const Call& call, device::TrainArgs args) const {
     for (std::size_t i = 0; i < stages_.size(); ++i) {
         const Stage& stage = plan_.stages[i];
         if (!serves(stage.purpose, args, wants_feature_gradient(call))) continue;
-        if (stage.weight_bytes != 0) {
-            args.weights = static_cast<const char*>(call.common.weights) +
-                           plan_.matrices[stage.matrix].offset * plan_.element_bytes;
-        }
+        const std::int64_t first = stage.weight_bytes != 0 ? plan_.matrices[stage.matrix].offset : 0;
+        args.weights = static_cast<const char*>(call.common.weights) + first * plan_.element_bytes;
         run_stage(i, args, call.stream);
     }
 }
@@ -157,30 +140,13 @@ void Program::run_stage(std::size_t index, device::TrainArgs& args, Stream strea
     args.output_slot = stage.output_slot;
     args.slope_slot = stage.slope_slot;
     const GridSize size = grid_size(spec_, stage, stages_[index].most_blocks, args.rows, args.covered_rows);
-    args.ledger.network_copies += static_cast<int>(network_copies(plan_, stage, size));
+    if (size.across == 0) return;
+    args.ledger.network_copies += static_cast<int>(network_copies(stage, size));
     void* arguments = plan_.is_training() ? static_cast<void*>(&args) : static_cast<device::InferArgs*>(&args);
     processor_.launch(stages_[index].function,
                       {.grid = {static_cast<unsigned>(size.across), static_cast<unsigned>(size.down), 1},
                        .block = {static_cast<unsigned>(stage.threads), 1, 1},
                        .shared_bytes = static_cast<unsigned>(stage.shared_bytes),
-                       .stream = stream,
-                       .awaits_turn = processor_.architecture().overlapped_launches},
-                      &arguments);
-}
-
-void Program::clear(device::ClearArgs args, Stream stream) const {
-    launch_helper(clear_, divide_up<std::int64_t>(args.count / 4, device::kPackThreads), &args, stream);
-}
-
-void Program::pack(device::PackArgs args, int pieces, Stream stream) const {
-    if (pieces != 0) launch_helper(pack_, pieces, &args, stream);
-}
-
-void Program::launch_helper(cuda::Function function, std::int64_t blocks, void* arguments, Stream stream) const {
-    const auto grid = static_cast<unsigned>(std::clamp<std::int64_t>(blocks, 1, 8LL * processor_.sm_count()));
-    processor_.launch(function,
-                      {.grid = {grid, 1, 1},
-                       .block = {device::kPackThreads, 1, 1},
                        .stream = stream,
                        .awaits_turn = processor_.architecture().overlapped_launches},
                       &arguments);

@@ -3,7 +3,7 @@
 #include <kiln/memory.hpp>
 
 #include "arguments.cuh"
-#include "model/engine_state.hpp"
+#include "model/housekeeping.hpp"
 #include "plan/plan.hpp"
 #include "plan/scratch.hpp"
 
@@ -29,20 +29,14 @@ struct Call {
 /// A plan, loaded. Its calls only launch.
 class Program {
 public:
-    /// `spec` and `plan` must outlive it. It is ready once `stream` is done.
-    Program(const EngineState& engine, const Spec& spec, const Plan& plan, Stream stream);
+    /// All but `kernels` must outlive it. It is ready once `stream` is done.
+    Program(const Backend& backend, const Housekeeping& housekeeping, const Spec& spec, const Plan& plan,
+            const Kernels& kernels, Stream stream);
 
-    [[nodiscard]] bool needs_workspace(const Call& call) const { return scratch_for(call, false).is_needed(); }
-
-    /// Whether the call would use one, if only to be faster.
-    [[nodiscard]] bool wants_workspace(const Call& call) const {
-        return scratch_for(call, would_gather(call.input.rows)).is_needed();
-    }
+    [[nodiscard]] bool needs_workspace(const Call& call) const { return scratch_for(call).is_needed(); }
 
     /// `workspace` may be null if the call needs none. A call that is refused has changed nothing.
     void run(const Call& call, const Workspace* workspace) const;
-
-    void pack(device::PackArgs args, int pieces, Stream stream) const;
 
 private:
     struct LoadedStage {
@@ -52,22 +46,19 @@ private:
 
     void make_ledger(const Backend& backend, Stream stream);
     [[nodiscard]] bool wants_feature_gradient(const Call& call) const;
-    [[nodiscard]] bool would_gather(std::int64_t rows) const;
-    [[nodiscard]] const ScratchLayout& scratch_for(const Call& call, bool gathering) const;
+    [[nodiscard]] const ScratchLayout& scratch_for(const Call& call) const;
     void run_chunk(const Call& call, device::TrainArgs args) const;
     void run_stage(std::size_t index, device::TrainArgs& args, Stream stream) const;
-    void clear(device::ClearArgs args, Stream stream) const;
-    void launch_helper(cuda::Function function, std::int64_t blocks, void* arguments, Stream stream) const;
 
     const Spec& spec_;
     const Plan& plan_;
     const Processor& processor_;
+    const Housekeeping& housekeeping_;
     bool has_tables_;
-    std::vector<ScratchLayout> scratch_;  ///< For each choice of extras.
+    ScratchLayout scratch_;
+    ScratchLayout lean_scratch_;  ///< For calls that want no gradient of the features.
     std::vector<LoadedStage> stages_;
     std::int64_t wave_ = 1;  ///< The rows that the network's kernels take in one round.
-    cuda::Function pack_ = nullptr;
-    cuda::Function clear_ = nullptr;
     std::shared_ptr<void> ledger_memory_;
     device::Ledger ledger_;
 };

@@ -9,8 +9,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <set>
-
 namespace kiln {
 namespace {
 
@@ -48,12 +46,14 @@ std::int64_t flops_per_row(const Spec& spec) {
     return flops;
 }
 
-Json kernels_of(const Plan& plan, const detail::jit::Binary& binary) {
+Json kernels_of(const Plan& plan, std::span<const detail::jit::Binary> binaries) {
+    detail::jit::Binary all;
+    for (const auto& binary : binaries)
+        all.kernels.insert(all.kernels.end(), binary.kernels.begin(), binary.kernels.end());
     Json kernels = Json::array();
-    std::set<std::string_view> listed;
-    for (const detail::Stage& stage : plan.stages) {
-        if (!listed.insert(stage.kernel).second) continue;
-        const auto& resources = detail::find_kernel(binary, stage.kernel);
+    for (const detail::Stage* one : plan.distinct_stages()) {
+        const detail::Stage& stage = *one;
+        const auto& resources = detail::find_kernel(all, stage.kernel);
         kernels.push_back({{"name", stage.kernel},
                            {"threads", stage.threads},
                            {"shared_bytes", stage.shared_bytes + resources.static_shared_bytes},
@@ -100,12 +100,15 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
     if (state_->is_cpu() && target.arch.empty()) return detail::report_text(report);
 
     for (const Plan& plan : state_->units().plans(spec, target)) {
-        const detail::jit::Binary binary = state_->build(state_->units().request(spec, plan), target, false);
-        report["arch"] = binary.arch;
+        std::vector<detail::jit::Request> requests;
+        for (detail::Unit& unit : state_->units().stages(spec, plan)) requests.push_back(std::move(unit.request));
+        requests.push_back(state_->units().housekeeping(spec, plan.architecture).request);
+        const std::vector<detail::jit::Binary> binaries = state_->build(requests, target, false);
+        report["arch"] = binaries.front().arch;
         const std::string prefix = plan.is_training() ? fmt::format("{}_", name_of(plan.operation)) : "";
         report[prefix + "plan"] = plan_of(spec, plan);
-        report[prefix + "kernels"] = kernels_of(plan, binary);
-        report["compiler"] = binary.compiler;
+        report[prefix + "kernels"] = kernels_of(plan, binaries);
+        report["compiler"] = binaries.front().compiler;
     }
     return detail::report_text(report);
 }

@@ -25,7 +25,6 @@ public:
     }
 
     /// Holds the workspace while `queue_work` runs, so that two threads on one stream do not interleave their launches.
-    /// `allocate` may return none, and `queue_work` then gets null.
     template <class Allocate, class Work>
     void use(Stream stream, const Allocate& allocate, const Work& queue_work) {
         const std::lock_guard lock(mutex_);
@@ -34,17 +33,16 @@ public:
 
 private:
     template <class Allocate>
-    const Workspace* find(Stream stream, const Allocate& allocate) {
+    const Workspace& find(Stream stream, const Allocate& allocate) {
         // This one handle, cudaStreamPerThread, means another stream on each thread.
         const bool per_thread = reinterpret_cast<std::uintptr_t>(stream) == 2;
         const std::pair key(stream, per_thread ? std::this_thread::get_id() : std::thread::id());
         auto found = claimed_.find(key);
         if (found == claimed_.end()) {
-            const std::optional<Workspace> workspace = unclaimed_ ? std::exchange(unclaimed_, {}) : allocate();
-            if (!workspace) return nullptr;
-            found = claimed_.emplace(key, *workspace).first;
+            found = claimed_.emplace(key, unclaimed_ ? *unclaimed_ : allocate()).first;
+            unclaimed_.reset();
         }
-        return &found->second;
+        return found->second;
     }
 
     std::mutex mutex_;

@@ -38,7 +38,7 @@ struct TrainerState {
     Optimizer& prepared(Stream stream) {
         if (optimizer) return *optimizer;
         shared.refuse_while_capturing(stream);
-        shared.prepare({.passes = {.infer = false, .train = true}, .stream = stream, .own_workspace = true});
+        const Kernels kernels = shared.prepare_with_optimizer(stream);
         const Spec& spec = *Access::state(config);
         const OptimizerTargets targets{
             .params = shared.params.data(),
@@ -46,11 +46,7 @@ struct TrainerState {
             .record = record.data<device::StepRecord>(),
             .inference_params = averages_weights(spec.optimizer) ? shared.start_averaging(stream).data() : nullptr,
             .mirrors = shared.table_mirrors()};
-        const EngineState& engine = *Access::state(shared.engine);
-        const jit::Request unit = shared.processor != nullptr
-                                      ? engine.units().optimizer_request(spec, shared.processor->architecture())
-                                      : jit::Request{};
-        optimizer = make_optimizer(engine.backend(), unit, spec, targets);
+        optimizer = make_optimizer(shared.backend, kernels, spec, targets);
         return *optimizer;
     }
 
@@ -149,10 +145,10 @@ void Trainer::set_hyperparameters(const std::vector<std::string>& overrides, con
 }
 
 void Trainer::save(const std::filesystem::path& file, const SaveOptions& options) const {
-    const detail::ModelState& shared = state_->shared;
+    detail::ModelState& shared = state_->shared;
     const TrainerStatus now = status({options.stream});
     detail::io::Checkpoint checkpoint{.config = state_->config,
-                                      .params = shared.params.download(options.stream),
+                                      .params = shared.weights(false, options.stream).download(options.stream),
                                       .steps = now.steps,
                                       .skipped_steps = now.skipped_steps};
     if (&shared.weights(true) != &shared.params) {

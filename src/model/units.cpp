@@ -55,13 +55,27 @@ std::vector<Plan> Units::plans(const Spec& spec, const TargetOptions& target) co
     return needed;
 }
 
-jit::Request Units::request(const Spec& spec, const Plan& plan) const {
-    return generated(fmt::format("{}.cu", name_of(plan.operation)), generate_source(spec, plan), spec,
-                     plan.architecture);
+std::vector<Unit> Units::stages(const Spec& spec, const Plan& plan) const {
+    const std::vector<const Stage*> distinct = plan.distinct_stages();
+    const std::size_t together = choices_.one_unit ? distinct.size() : 1;
+    std::vector<Unit> units;
+    for (std::size_t first = 0; first < distinct.size(); first += together) {
+        const std::span<const Stage* const> some(&distinct[first], together);
+        Unit& unit = units.emplace_back();
+        unit.request = generated(fmt::format("{}.{}.cu", name_of(plan.operation), some.front()->kernel),
+                                 generate_source(spec, plan, some), spec, plan.architecture);
+        for (const Stage* stage : some) unit.entries.push_back(stage->kernel);
+    }
+    return units;
 }
 
-jit::Request Units::optimizer_request(const Spec& spec, const Architecture& architecture) const {
-    return generated("optimizer.cu", optimizer_source(spec), spec, architecture);
+Unit Units::housekeeping(const Spec& spec, const Architecture& architecture) const {
+    return {generated("housekeeping.cu", housekeeping_source(), spec, architecture),
+            {kPackKernel, kClearKernel, kRandomizeKernel}};
+}
+
+Unit Units::optimizer(const Spec& spec, const Architecture& architecture) const {
+    return {generated("optimizer.cu", optimizer_source(spec), spec, architecture), optimizer_entries(spec)};
 }
 
 jit::Request Units::request(std::string_view source, const CompileOptions& options,
@@ -113,10 +127,14 @@ void Units::add_models(jit::Request& request, const CompileOptions& options, con
 }
 
 std::vector<jit::Request> Units::requests(const Spec& spec, const TargetOptions& target) const {
-    std::vector<jit::Request> units;
-    for (const Plan& needed : plans(spec, target)) units.push_back(request(spec, needed));
-    if (target.passes.train) units.push_back(optimizer_request(spec, engine_.architecture(target)));
-    return units;
+    std::vector<jit::Request> all;
+    for (const Plan& needed : plans(spec, target)) {
+        for (Unit& unit : stages(spec, needed)) all.push_back(std::move(unit.request));
+    }
+    const Architecture architecture = engine_.architecture(target);
+    if (target.passes.train) all.push_back(optimizer(spec, architecture).request);
+    if (!operations_of(target.passes).empty()) all.push_back(housekeeping(spec, architecture).request);
+    return all;
 }
 
 jit::Request Units::unit(std::string name, std::string source, Precision precision,
@@ -132,6 +150,7 @@ jit::Request Units::unit(std::string name, std::string source, Precision precisi
 jit::Request Units::generated(std::string name, std::string source, const Spec& spec,
                               const Architecture& architecture) const {
     jit::Request request = unit(std::move(name), std::move(source), spec.precision, architecture);
+    request.minimal = true;
     for (const DeviceHeader& header : device_headers()) {
         request.headers.push_back({std::string(header.name), std::string(header.text)});
     }

@@ -4,7 +4,7 @@
 #include <kiln/engine.hpp>
 
 #include "config/spec.hpp"
-#include "jit/compiler.hpp"
+#include "model/backend.hpp"
 #include "plan/plan.hpp"
 
 #include <string>
@@ -25,8 +25,11 @@ public:
 
     [[nodiscard]] std::vector<Plan> plans(const Spec& spec, const TargetOptions& target) const;
 
-    [[nodiscard]] jit::Request request(const Spec& spec, const Plan& plan) const;
-    [[nodiscard]] jit::Request optimizer_request(const Spec& spec, const Architecture& architecture) const;
+    /// A unit for each kernel of the plan, so that they can compile side by side.
+    [[nodiscard]] std::vector<Unit> stages(const Spec& spec, const Plan& plan) const;
+    [[nodiscard]] Unit housekeeping(const Spec& spec, const Architecture& architecture) const;
+    [[nodiscard]] Unit optimizer(const Spec& spec, const Architecture& architecture) const;
+
     [[nodiscard]] jit::Request request(std::string_view source, const CompileOptions& options,
                                        const Architecture& architecture) const;
 

@@ -41,22 +41,23 @@ std::vector<TableMirror> WorkingCopies::table_mirrors() const {
     return mirrors;
 }
 
-void WorkingCopies::refresh_all(const Program& program, const float* params, bool reset_averages, Stream stream) const {
-    if (reset_averages) run(reset_averages_list, program, params, stream);
-    run(everything_list, program, params, stream);
+void WorkingCopies::refresh_all(const Housekeeping& packer, const float* params, bool reset_averages,
+                                Stream stream) const {
+    if (reset_averages) run(reset_averages_list, packer, params, stream);
+    run(everything_list, packer, params, stream);
 }
 
-void WorkingCopies::refresh_newest(const Program& program, const float* params, Stream stream) const {
-    run(newest_list, program, params, stream);
+void WorkingCopies::refresh_newest(const Housekeeping& packer, const float* params, Stream stream) const {
+    run(newest_list, packer, params, stream);
 }
 
-void WorkingCopies::refresh_after_step(const Program& program, const float* params, Stream stream) const {
-    run(after_step_list, program, params, stream);
+void WorkingCopies::refresh_after_step(const Housekeeping& packer, const float* params, Stream stream) const {
+    run(after_step_list, packer, params, stream);
 }
 
-void WorkingCopies::run(List list, const Program& program, const float* params, Stream stream) const {
-    program.pack({static_cast<const device::PackList*>(device_lists_.get()) + list, params}, lists_[list].n_pieces,
-                 stream);
+void WorkingCopies::run(List list, const Housekeeping& packer, const float* params, Stream stream) const {
+    packer.pack({static_cast<const device::PackList*>(device_lists_.get()) + list, params}, lists_[list].n_pieces,
+                stream);
 }
 
 std::shared_ptr<void> WorkingCopies::allocate(std::int64_t elements) const {

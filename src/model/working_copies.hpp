@@ -1,7 +1,8 @@
 #pragma once
 
-#include "model/program.hpp"
+#include "model/housekeeping.hpp"
 #include "optimizer/optimizer.hpp"
+#include "plan/plan.hpp"
 
 #include <array>
 #include <memory>
@@ -33,11 +34,11 @@ public:
     [[nodiscard]] std::vector<TableMirror> table_mirrors() const;
 
     /// After the parameters were set. With `reset_averages`, the averages become the parameters too.
-    void refresh_all(const Program& program, const float* params, bool reset_averages, Stream stream) const;
-    void refresh_after_step(const Program& program, const float* params, Stream stream) const;
+    void refresh_all(const Housekeeping& packer, const float* params, bool reset_averages, Stream stream) const;
+    void refresh_after_step(const Housekeeping& packer, const float* params, Stream stream) const;
 
     /// Fills only what `add` added, and so cannot disturb work on another stream.
-    void refresh_newest(const Program& program, const float* params, Stream stream) const;
+    void refresh_newest(const Housekeeping& packer, const float* params, Stream stream) const;
 
 private:
     /// One copy, or a second one if averages and parameters are both wanted.
@@ -62,7 +63,7 @@ private:
     [[nodiscard]] std::shared_ptr<void> allocate(std::int64_t elements) const;
     void add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* vector, void* copy) const;
     void add_table_jobs(Jobs& jobs, const float* vector, void* copy) const;
-    void run(List list, const Program& program, const float* params, Stream stream) const;
+    void run(List list, const Housekeeping& packer, const float* params, Stream stream) const;
 
     /// Completes a changed copy of this object and takes it over, so that running out of memory changes nothing.
     void become(WorkingCopies grown, const Plan* added);

@@ -25,8 +25,7 @@ DeviceArray OptimizerMemory::zeros(std::int64_t first_param, std::int64_t length
     DeviceArray array{{nullptr, first_param / kLineParams * kLineParams, is_half}, first_param, length, slots};
     const std::int64_t bytes = slots * array.slot_stride() * array.element_bytes();
     array.view.data = allocate(static_cast<std::size_t>(bytes));
-    opt::ClearArgs args{array.view.data, bytes / 4};
-    kernels_.launch(PassKind::clear, {divide_up(args.n_words, opt::kThreads)}, {}, &args, nullptr);
+    backend_.clear(array.view.data, static_cast<std::size_t>(bytes), nullptr);
     return array;
 }
 

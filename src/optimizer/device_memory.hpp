@@ -25,7 +25,7 @@ struct DeviceArray {
 
 class OptimizerMemory {
 public:
-    OptimizerMemory(const Backend& backend, const OptimizerKernels& kernels) : backend_(backend), kernels_(kernels) {}
+    explicit OptimizerMemory(const Backend& backend) : backend_(backend) {}
 
     /// Queues its clearing on the default stream.
     DeviceArray zeros(std::int64_t first_param, std::int64_t length, std::int64_t slots = 1, bool is_half = false);
@@ -66,7 +66,6 @@ private:
     void* allocate(std::size_t bytes);
 
     const Backend& backend_;
-    const OptimizerKernels& kernels_;
     std::vector<std::shared_ptr<void>> allocations_;
 };
 

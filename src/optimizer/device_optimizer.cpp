@@ -13,12 +13,12 @@ namespace {
 /// The walks through the tree below visit optimizers in the order of `Schedule::nodes`, and `next` counts them.
 class DeviceOptimizer final : public Optimizer {
 public:
-    DeviceOptimizer(const Backend& backend, const jit::Request& unit, const Spec& spec, const OptimizerTargets& targets)
+    DeviceOptimizer(const Backend& backend, const Kernels& kernels, const Spec& spec, const OptimizerTargets& targets)
         : backend_(backend),
           spec_(spec),
           targets_(targets),
-          kernels_(*backend.processor(), unit, spec.optimizer),
-          memory_(backend, kernels_),
+          kernels_(*backend.processor(), kernels, spec.optimizer),
+          memory_(backend),
           schedule_(make_schedule(spec_, targets, memory_)) {
         backend.synchronize(nullptr);
     }
@@ -151,9 +151,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Optimizer> make_device_optimizer(const Backend& backend, const jit::Request& unit, const Spec& spec,
+std::unique_ptr<Optimizer> make_device_optimizer(const Backend& backend, const Kernels& kernels, const Spec& spec,
                                                  const OptimizerTargets& targets) {
-    return std::make_unique<DeviceOptimizer>(backend, unit, spec, targets);
+    return std::make_unique<DeviceOptimizer>(backend, kernels, spec, targets);
 }
 
 }  // namespace kiln::detail

@@ -5,7 +5,7 @@
 
 namespace kiln::detail {
 
-std::unique_ptr<Optimizer> make_device_optimizer(const Backend& backend, const jit::Request& unit, const Spec& spec,
+std::unique_ptr<Optimizer> make_device_optimizer(const Backend& backend, const Kernels& kernels, const Spec& spec,
                                                  const OptimizerTargets& targets);
 
 }  // namespace kiln::detail

@@ -33,7 +33,6 @@ struct KernelEntry {
 
 constexpr KernelEntry kKernels[] = {
     {PassKind::setter, "Setter", "step", always},
-    {PassKind::clear, "Clear", "step", always},
     {PassKind::scan, "Scan", "elements", always},
     {PassKind::count, "Count", "novograd", contains<Novograd>},
     {PassKind::sgd, "Sgd", "sgd", contains<Sgd>},
@@ -77,16 +76,20 @@ std::string optimizer_source(const Spec& spec) {
     return fmt::format("{}\nusing namespace kiln::device::optimizers;\n{}", includes, kernels);
 }
 
-OptimizerKernels::OptimizerKernels(const Processor& processor, const jit::Request& unit, const OptimizerSpec& optimizer)
-    : processor_(processor) {
-    const std::vector<KernelEntry> kernels = kernels_for(optimizer);
+std::vector<std::string> optimizer_entries(const Spec& spec) {
+    const std::vector<KernelEntry> kernels = kernels_for(spec.optimizer);
     std::vector<std::string> symbols(kernels.size());
     std::ranges::transform(kernels, symbols.begin(), &KernelEntry::symbol);
-    const std::vector<LoadedKernel> loaded = processor.load(unit, symbols);
-    for (std::size_t i = 0; i < kernels.size(); ++i) {
-        const int per_sm = processor.blocks_per_sm(loaded[i].function, opt::kThreads, kernels[i].shared_bytes);
-        loaded_[kernels[i].kind] = {loaded[i].function, kernels[i].shared_bytes,
-                                    std::int64_t{std::max(per_sm, 1)} * processor.sm_count()};
+    return symbols;
+}
+
+OptimizerKernels::OptimizerKernels(const Processor& processor, const Kernels& kernels, const OptimizerSpec& optimizer)
+    : processor_(processor) {
+    for (const KernelEntry& kernel : kernels_for(optimizer)) {
+        const cuda::Function function = kernels.at(kernel.symbol()).function;
+        const int per_sm = processor.blocks_per_sm(function, opt::kThreads, kernel.shared_bytes);
+        loaded_[kernel.kind] = {function, kernel.shared_bytes,
+                                std::int64_t{std::max(per_sm, 1)} * processor.sm_count()};
     }
 }
 

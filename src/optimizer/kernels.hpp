@@ -12,7 +12,6 @@ namespace opt = device::optimizers;
 
 enum class PassKind {
     setter,
-    clear,
     scan,
     count,
     sgd,
@@ -37,7 +36,7 @@ struct PassShape {
 
 class OptimizerKernels {
 public:
-    OptimizerKernels(const Processor& processor, const jit::Request& unit, const OptimizerSpec& optimizer);
+    OptimizerKernels(const Processor& processor, const Kernels& kernels, const OptimizerSpec& optimizer);
 
     /// `args` points to the kind's own struct.
     void launch(PassKind kind, PassShape shape, opt::StepArgs step, void* args, Stream stream) const;

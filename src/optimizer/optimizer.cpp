@@ -82,10 +82,10 @@ bool averages_weights(const OptimizerSpec& spec) {
     return keeps_inference_weights(spec) || std::ranges::any_of(spec.nested, averages_weights);
 }
 
-std::unique_ptr<Optimizer> make_optimizer(const Backend& backend, const jit::Request& unit, const Spec& spec,
+std::unique_ptr<Optimizer> make_optimizer(const Backend& backend, const Kernels& kernels, const Spec& spec,
                                           const OptimizerTargets& targets) {
     if (backend.processor() == nullptr) return std::make_unique<HostOptimizer>(spec, targets);
-    return make_device_optimizer(backend, unit, spec, targets);
+    return make_device_optimizer(backend, kernels, spec, targets);
 }
 
 }  // namespace kiln::detail

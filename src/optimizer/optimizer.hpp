@@ -2,7 +2,6 @@
 #pragma once
 
 #include "config/spec.hpp"
-#include "jit/compiler.hpp"
 #include "model/backend.hpp"
 #include "step_record.cuh"
 
@@ -62,9 +61,10 @@ bool averages_weights(const OptimizerSpec& spec);
 
 /// The unit that holds the optimizer's kernels. No hyperparameter shapes it.
 std::string optimizer_source(const Spec& spec);
+std::vector<std::string> optimizer_entries(const Spec& spec);
 
-/// With a processor, loads `unit`, the request for `optimizer_source`. On the `cpu` device, runs the reference.
-std::unique_ptr<Optimizer> make_optimizer(const Backend& backend, const jit::Request& unit, const Spec& spec,
+/// With a processor, `kernels` must hold those entries. On the `cpu` device, runs the reference.
+std::unique_ptr<Optimizer> make_optimizer(const Backend& backend, const Kernels& kernels, const Spec& spec,
                                           const OptimizerTargets& targets);
 
 }  // namespace kiln::detail

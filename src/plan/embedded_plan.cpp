@@ -37,7 +37,7 @@ public:
         plan_.stages.push_back(
             {.kind = StageKind::fused,
              .kernel = {},
-             .tiles = registers(matrices, 2, false) <= kShareOfRegisters ? choices_.tiles.value_or(2) : 1});
+             .tiles = registers(matrices, 2, RowSource::taped) <= kShareOfRegisters ? choices_.tiles.value_or(2) : 1});
         return std::move(plan_);
     }
 };
@@ -51,6 +51,7 @@ Plan plan_embedded(const Planner::Task& task) {
 std::string embedding_problem(const Spec& spec) {
     constexpr int kWidestLayer = 256;
     constexpr int kWidestEncoding = 512;
+    constexpr int kMostUnrolledColumns = 2048;
     if (spec.n_outputs == 0) return "it has no outputs";
     if (std::max(spec.n_inputs, spec.encoding.width) > kWidestEncoding) {
         return fmt::format("it has {} inputs and {} encoded columns; the limit for each is {}", spec.n_inputs,
@@ -59,6 +60,10 @@ std::string embedding_problem(const Spec& spec) {
     for (const Layer& layer : spec.layers) {
         if (layer.outputs > kWidestLayer)
             return fmt::format("a layer is {} wide; the limit is {}", layer.outputs, kWidestLayer);
+    }
+    if (unrolled_columns(spec) > kMostUnrolledColumns) {
+        return fmt::format("its layers, counting a run of equal ones once, are {} wide together; the limit is {}",
+                           unrolled_columns(spec), kMostUnrolledColumns);
     }
     return {};
 }

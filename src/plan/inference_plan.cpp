@@ -1,4 +1,3 @@
-#include "plan/level_stages.hpp"
 #include "plan/planner.hpp"
 
 #include <algorithm>
@@ -11,7 +10,6 @@ public:
     using Planner::Planner;
 
     Plan make() && {
-        add_gather_stage(plan_, spec_, choices_);
         if (spec_.layers.empty()) {
             if (spec_.n_outputs > 0) add_encode_stage(Destination::output, 0);
         } else if (!can_fuse() || !plan_fused()) {
@@ -25,18 +23,16 @@ private:
         std::vector<MatrixPlan> matrices;
         for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer)
             matrices.push_back(fused_matrix(layer, MatrixRole::forward));
-        if (registers(matrices, 1, false) > kMostRegisters) return false;
-        const bool encodes =
-            plan_.unrolled_encoding && !choices_.encode_apart && registers(matrices, 1, true) <= kMostRegisters;
-        if (!encodes) {
+        if (registers(matrices, 1, RowSource::taped) > kMostRegisters) return false;
+        if (registers(matrices, 1, nearest_source()) <= kMostRegisters) plan_.source = nearest_source();
+        if (plan_.source == RowSource::taped) {
             add_encode_stage(Destination::tape, 0);
             plan_.tile_slots = slots(spec_.encoding.width);
         }
 
         Stage stage{.kind = StageKind::fused, .kernel = "infer", .columns = spec_.n_outputs};
-        stage.tiles = registers(matrices, 2, encodes) <= kMostRegisters ? choices_.tiles.value_or(2) : 1;
-        stage.threads = kWarpgroup * warpgroups_for(registers(matrices, stage.tiles, encodes));
-        add_fused_stage(stage, matrices, encodes ? row_stage_bytes(stage.threads) : 0);
+        choose_block(stage, matrices, [&](int tiles) { return registers(matrices, tiles, plan_.source); });
+        add_fused_stage(stage, matrices, row_stage_bytes(stage.threads, plan_.source));
         return true;
     }
 

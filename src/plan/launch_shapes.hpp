@@ -11,11 +11,11 @@ struct GridSize {
     std::int64_t down = 1;
 };
 
-/// How many blocks a stage gets for a chunk of rows, if `most_blocks` of them run at once.
+/// How many blocks a stage gets for a chunk of rows, if `most_blocks` of them run at once. It may get none.
 GridSize grid_size(const Spec& spec, const Stage& stage, std::int64_t most_blocks, std::int64_t rows,
                    std::int64_t covered_rows);
 
 /// Of those blocks, how many add to the same elements of the network's gradient. 0 for stages that add to none.
-std::int64_t network_copies(const Plan& plan, const Stage& stage, GridSize size);
+std::int64_t network_copies(const Stage& stage, GridSize size);
 
 }  // namespace kiln::detail

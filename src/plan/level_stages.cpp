@@ -1,5 +1,7 @@
 #include "plan/level_stages.hpp"
 
+#include "plan/sizes.hpp"
+
 #include <algorithm>
 
 namespace kiln::detail {
@@ -16,7 +18,8 @@ bool stands_alone(const Encoding& whole, const Encoding& part) {
 }
 
 Stage level_stage(StageKind kind, std::string kernel, int threads, int shared_bytes = 0) {
-    const Purpose purpose = kind == StageKind::gather ? Purpose::gathering : Purpose::param_gradients;
+    const Purpose purpose =
+        kind == StageKind::gather || kind == StageKind::local_gather ? Purpose::always : Purpose::param_gradients;
     return {.kind = kind,
             .kernel = std::move(kernel),
             .purpose = purpose,
@@ -26,38 +29,127 @@ Stage level_stage(StageKind kind, std::string kernel, int threads, int shared_by
 }
 
 void add_unless_idle(Plan& plan, Stage stage) {
+    stage.large_batch_jobs = stage.levels.size();
     if (!stage.levels.empty()) plan.stages.push_back(std::move(stage));
+}
+
+/// `local` has the levels that fit in shared memory. A batch too small to repay the copies leaves them to `global`.
+void add_pair(Plan& plan, Stage local, Stage global, std::int64_t large_batch) {
+    local.large_batch = global.large_batch = large_batch;
+    global.large_batch_jobs = global.levels.size();
+    const auto opens_level = [&](const device::LevelJob& job) {
+        return large_batch != 0 && job.feature + job.part == 0;
+    };
+    std::ranges::copy_if(local.levels, std::back_inserter(global.levels), opens_level);
+    global.small_batch_jobs = global.levels.size();
+    add_unless_idle(plan, std::move(local));
+    if (!global.levels.empty()) plan.stages.push_back(std::move(global));
+}
+
+/// How a level is shared out so as to fit in shared memory.
+struct Split {
+    int parts = 0;  ///< 0 if it stays in global memory.
+    int bytes = 0;
+};
+
+// Each part repeats the work on a row. Dense levels are not split, as neighbouring rows often share their entries.
+
+Split split_lookups(const Grid& grid, const GridLevel& level, int element_bytes, int room) {
+    constexpr int kSlack = 32;  // For copying in whole pieces.
+    const std::int64_t feature_bytes = std::int64_t{level.size} * element_bytes;
+    if (feature_bytes * grid.n_features + kSlack <= room)
+        return {1, static_cast<int>(feature_bytes * grid.n_features + kSlack)};
+    if (feature_bytes > room || grid.n_features > 4 || grid.n_features == 1 || level.indexing != LevelIndexing::hashed)
+        return {};
+    return {grid.n_features, static_cast<int>(feature_bytes)};
+}
+
+Split split_sums(const Grid& grid, const GridLevel& level, int sum_bytes, int room) {
+    constexpr int kMostJobs = 6;
+    const std::int64_t parts = divide_up<std::int64_t>(level.size, (room - device::kBoundBytes) / sum_bytes);
+    if (parts > 1 && (parts * grid.n_features > kMostJobs || level.indexing != LevelIndexing::hashed)) return {};
+    return {static_cast<int>(parts),
+            static_cast<int>(device::kBoundBytes + divide_up<std::int64_t>(level.size, parts) * sum_bytes)};
+}
+
+void add_parts(Stage& stage, device::LevelJob job, Split split) {
+    stage.shared_bytes = std::max(stage.shared_bytes, split.bytes);
+    job.parts = split.parts;
+    for (job.part = 0; job.part < job.parts; ++job.part) stage.levels.push_back(job);
+}
+
+/// Whether inference is quicker for looking a grid up ahead.
+bool gathering_pays(const Plan& plan, const Encoding& encoding) {
+    // Tables between these stay in the second-level cache, and smaller ones in the first.
+    constexpr std::int64_t kLeastBytes = std::int64_t{256} << 10;
+    constexpr std::int64_t kCachedBytes = std::int64_t{30} << 20;
+    constexpr int kMostValuesInFlight = 32;  // More crowd the network out of the registers.
+    const Grid& grid = std::get<Grid>(encoding.kind);
+    const std::int64_t bytes = grid.n_params * plan.element_bytes;
+    const bool all_fit = std::ranges::all_of(grid.levels, [&](const GridLevel& level) {
+        return (level.indexing != LevelIndexing::hashed && level.size < grid.levels.back().size) ||
+               split_lookups(grid, level, plan.element_bytes, plan.architecture.shared_bytes).parts != 0;
+    });
+    const bool is_heavy = encoding.n_inputs > 3 || grid.n_features << encoding.n_inputs > kMostValuesInFlight;
+    return bytes > kCachedBytes ||
+           (grid.interpolation != Interpolation::nearest && bytes >= kLeastBytes && (all_fit || is_heavy));
+}
+
+bool multiplies_a_grid(const Encoding& encoding) {
+    const auto* composite = std::get_if<Composite>(&encoding.kind);
+    if (composite == nullptr) return false;
+    if (composite->reduction == Reduction::product) return !grids_of(encoding).empty();
+    return std::ranges::any_of(composite->parts, multiplies_a_grid);
+}
+
+void add_factor_stage(Plan& plan, const Spec& spec) {
+    int columns = spec.encoding.width;
+    for (const Encoding* encoding : grids_of(spec.encoding)) {
+        const Grid& grid = std::get<Grid>(encoding->kind);
+        columns += static_cast<int>(grid.levels.size()) * grid.n_features;
+    }
+    plan.float_columns = std::max(plan.float_columns, columns);
+    plan.stages.push_back(level_stage(StageKind::factor_gradients, "factor_gradients", kWarpgroup));
+    plan.stages.back().team = kWarpgroup;
 }
 
 }  // namespace
 
-void add_gather_stage(Plan& plan, const Spec& spec, const PlanChoices& choices) {
-    // Smaller tables stay in the first-level cache, which serves them nearly as well.
-    constexpr std::int64_t kLeastTableBytes = std::int64_t{256} << 10;
-    constexpr int kSlack = 32;  // For copying in whole pieces.
-    if (spec.layers.empty() || plan.operation == Operation::second_order) return;
-    Stage stage = level_stage(StageKind::gather, "gather", kWholeBlock);
+void add_gather_stages(Plan& plan, const Spec& spec, const PlanChoices& choices) {
+    constexpr std::int64_t kLargeBatch = 1 << 16;
     const std::vector<const Encoding*> grids = grids_of(spec.encoding);
+    plan.first_gathered.assign(grids.size(), -1);
+    const auto pays = [&](const Encoding* grid) {
+        return stands_alone(spec.encoding, *grid) && gathering_pays(plan, *grid);
+    };
+    // A chain has too few warps, and too few registers, to wait for lookups.
+    const bool gathers =
+        plan.operation == Operation::training ||
+        (plan.operation == Operation::inference && (choices.always_gather || std::ranges::any_of(grids, pays)));
+    if (spec.layers.empty() || !gathers) return;
+    Stage local = level_stage(StageKind::local_gather, "small_table_lookups", kWholeBlock);
+    Stage global = level_stage(StageKind::gather, "table_lookups", kWholeBlock / 2);
+    const int room = choices.level_bytes.value_or(plan.architecture.shared_bytes);
     for (std::size_t number = 0; number < grids.size(); ++number) {
+        if (!stands_alone(spec.encoding, *grids[number])) continue;
         const Grid& grid = std::get<Grid>(grids[number]->kind);
-        const std::int64_t largest = std::ranges::max(grid.levels, {}, &GridLevel::size).size;
-        const std::int64_t level_bytes = largest * grid.n_features * plan.element_bytes + kSlack;
-        const bool pays =
-            grid.interpolation != Interpolation::nearest && grid.n_params * plan.element_bytes >= kLeastTableBytes;
-        if (level_bytes > plan.architecture.shared_bytes || !stands_alone(spec.encoding, *grids[number]) ||
-            !(pays || choices.always_gather))
-            continue;
         plan.first_gathered[number] = plan.gathered_columns;
         plan.gathered_columns += static_cast<int>(grid.levels.size()) * grid.n_features;
-        stage.shared_bytes = std::max(stage.shared_bytes, static_cast<int>(level_bytes));
-        for (int level = 0; level < std::ssize(grid.levels); ++level)
-            stage.levels.push_back({static_cast<int>(number), level});
+        device::LevelJob job{static_cast<int>(number)};
+        for (const GridLevel& level : grid.levels) {
+            const Split split = split_lookups(grid, level, plan.element_bytes, room);
+            if (split.parts == 0) global.levels.push_back(job);
+            add_parts(local, job, split);
+            ++job.level;
+        }
     }
-    plan.least_gathered_rows = choices.always_gather ? 0 : 1 << 17;
-    add_unless_idle(plan, std::move(stage));
+    add_pair(plan, std::move(local), std::move(global), choices.level_bytes ? 0 : kLargeBatch);
 }
 
 void add_scatter_stages(Plan& plan, const Spec& spec, const PlanChoices& choices) {
+    constexpr std::int64_t kLargeBatch = 1 << 16;
+    if (multiplies_a_grid(spec.encoding)) add_factor_stage(plan, spec);
+    const int room = choices.level_bytes.value_or(plan.architecture.shared_bytes);
     const int sum_bytes = 2 * plan.element_bytes;
     Stage bound = level_stage(StageKind::bound_levels, "bound_levels", 512, device::kBoundBytes);
     Stage local = level_stage(StageKind::local_scatter, "small_table_gradients", kWholeBlock);
@@ -66,18 +158,13 @@ void add_scatter_stages(Plan& plan, const Spec& spec, const PlanChoices& choices
     device::LevelJob job;
     for (const Encoding* encoding : grids_of(spec.encoding)) {
         const Grid& grid = std::get<Grid>(encoding->kind);
-        const int words_an_entry = std::max(1, grid.n_features * sum_bytes / 8);
+        const int words_an_entry = std::max(1, grid.n_features * sum_bytes / int{sizeof(device::LedgerWord)});
         job.level = 0;
         for (const GridLevel& level : grid.levels) {
             bound.levels.push_back(job);
-            const std::int64_t local_bytes = device::kBoundBytes + std::int64_t{level.size} * sum_bytes;
-            if (local_bytes <= plan.architecture.shared_bytes && !choices.global_scatter) {
-                local.shared_bytes = std::max(local.shared_bytes, static_cast<int>(local_bytes));
-                for (int feature = 0; feature < grid.n_features; ++feature)
-                    local.levels.emplace_back(job).feature = feature;
-            } else {
-                global.levels.push_back(job);
-            }
+            const Split split = choices.global_scatter ? Split{} : split_sums(grid, level, sum_bytes, room);
+            if (split.parts == 0) global.levels.push_back(job);
+            for (device::LevelJob one = job; one.feature < grid.n_features; ++one.feature) add_parts(local, one, split);
             job.first_word += std::int64_t{level.size} * words_an_entry;
             ++job.level;
             ++job.number;
@@ -92,8 +179,8 @@ void add_scatter_stages(Plan& plan, const Spec& spec, const PlanChoices& choices
         settle.levels = bound.levels;
         add_unless_idle(plan, std::move(bound));
     }
-    add_unless_idle(plan, std::move(local));
-    add_unless_idle(plan, std::move(global));
+    const bool saves_a_launch = !global.levels.empty() && !choices.level_bytes;
+    add_pair(plan, std::move(local), std::move(global), saves_a_launch ? kLargeBatch : 0);
     add_unless_idle(plan, std::move(settle));
 }
 

@@ -6,7 +6,7 @@
 namespace kiln::detail {
 
 /// Looks features up ahead of the network, for the grids where that pays. Adds nothing if there are none.
-void add_gather_stage(Plan& plan, const Spec& spec, const PlanChoices& choices);
+void add_gather_stages(Plan& plan, const Spec& spec, const PlanChoices& choices);
 
 /// From the gradient of the features to that of the tables.
 void add_scatter_stages(Plan& plan, const Spec& spec, const PlanChoices& choices);

@@ -5,6 +5,7 @@
 #include "plan/planner.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace kiln::detail {
 
@@ -12,9 +13,18 @@ int MatrixPlan::slabs() const {
     return bands * divide_up(inputs, slab_depth);
 }
 
-const MatrixPlan& Plan::matrix(std::size_t layer, MatrixRole role) const {
-    return *std::ranges::find_if(matrices,
+const MatrixPlan& Plan::matrix(std::size_t layer, MatrixRole role, std::size_t from) const {
+    return *std::ranges::find_if(std::span(matrices).subspan(from),
                                  [&](const MatrixPlan& one) { return one.layer == layer && one.role == role; });
+}
+
+std::vector<const Stage*> Plan::distinct_stages() const {
+    std::vector<const Stage*> distinct;
+    std::set<std::string_view> names;
+    for (const Stage& stage : stages) {
+        if (names.insert(stage.kernel).second) distinct.push_back(&stage);
+    }
+    return distinct;
 }
 
 bool Plan::has_stage(StageKind stage_kind) const {
@@ -30,6 +40,30 @@ Plan make_plan(Operation operation, const Spec& spec, const Architecture& archit
     return operation == Operation::inference  ? plan_inference(task)
            : operation == Operation::embedded ? plan_embedded(task)
                                               : plan_training(task);
+}
+
+std::vector<LayerRun> layer_runs(const Spec& spec, std::size_t longest) {
+    const auto alike = [](const Layer& a, const Layer& b) {
+        return a.inputs == b.inputs && a.outputs == b.outputs && a.activation == b.activation &&
+               a.skip_inputs + b.skip_inputs == 0;
+    };
+    std::vector<LayerRun> runs;
+    for (std::size_t layer = 0; layer < spec.layers.size(); ++layer) {
+        const bool is_inner = layer > 1 && layer + 1 < spec.layers.size();
+        if (is_inner && runs.back().count < longest && alike(spec.layers[layer - 1], spec.layers[layer])) {
+            ++runs.back().count;
+        } else {
+            runs.push_back({layer});
+        }
+    }
+    return runs;
+}
+
+int unrolled_columns(const Spec& spec) {
+    constexpr int kLeastCost = 48;  // However narrow a layer is.
+    int columns = 0;
+    for (const LayerRun& run : layer_runs(spec)) columns += std::max(spec.layers[run.first].outputs, kLeastCost);
+    return columns;
 }
 
 MatrixShape shape_of(const Layer& layer, MatrixRole role) {

@@ -54,33 +54,59 @@ struct MatrixPlan {
     [[nodiscard]] std::int64_t elements() const { return std::int64_t{slabs()} * slab_stride; }
 };
 
-/// How a block's warps share a weight gradient: each sums a patch of 16 x 16 blocks, and a crew covers the matrix.
+/// How a team shares a weight gradient: each warp or warpgroup sums a patch, and a crew of them covers the matrix.
 struct PatchPlan {
-    int down = 0;
-    int across = 0;
+    int outputs = 0;
+    int inputs = 0;
     int crew_down = 0;
     int crew_across = 0;
     bool by_warpgroup = false;
+    bool swapped = false;  ///< The inputs take the long side of a warpgroup's product.
 };
 
-/// Where training keeps a layer's values in each record of the tape.
+/// Where training keeps a layer's values in each record of a tape.
 struct TapedLayer {
     int input_slot = 0;
     int slope_slot = 0;
     int gradient_slot = 0;
+    bool is_joint = true;  ///< Its input is kept, and so is the gradient of the layer before.
     PatchPlan patch = {};  ///< Only if the tape is in shared memory.
 };
 
+/// Layers whose weight gradients a block sums in its registers, from a tape in shared memory.
+struct SummedLayers {
+    std::size_t first_layer = 0;
+    std::vector<Layer> shapes = {};  ///< Theirs, or that of a piece of one wide layer.
+    std::vector<TapedLayer> taped = {};
+    int team = 0;  ///< The threads that share their records.
+    int tiles = 0;
+    int record_slots = 0;
+    bool has_ones = false;
+    int tape_offset = 0;     ///< In shared memory, after the weights.
+    std::size_t matrix = 0;  ///< These two are as in `Stage`.
+    int weight_bytes = 0;
+
+    int input_slot = 0;  ///< These three are for a segment, whose ends come from the tape in global memory.
+    int gradient_slot = 0;
+    int cost = 0;
+};
+
+/// How the features reach a fused stage.
+enum class RowSource { encoded, direct, taped };
+
 enum class StageKind {
+    local_gather,
     gather,
     encode,
     encode_tangents,
     fused,
     layer,
     chain,
+    segments,
     seed,
     tape_gradients,
     settle_network,
+    factor_gradients,
     bound_levels,
     local_scatter,
     scatter,
@@ -98,7 +124,7 @@ enum class Destination {
 };
 
 /// What a call must ask for, for a stage to run.
-enum class Purpose { always, gathering, predictions, feature_gradient, param_gradients, input_gradient };
+enum class Purpose { always, predictions, feature_gradient, param_gradients, input_gradient };
 
 /// One launch.
 struct Stage {
@@ -111,6 +137,9 @@ struct Stage {
     int shared_bytes = 0;
     int parts = 0;                              ///< The squares of `tape_gradients`.
     std::vector<device::LevelJob> levels = {};  ///< Of a launch over grid levels.
+    std::int64_t large_batch = 0;               ///< Copying a level to shared memory pays from this many rows on.
+    std::size_t small_batch_jobs = 0;           ///< How many of `levels` run, from the first.
+    std::size_t large_batch_jobs = 0;
 
     int tiles = 2;           ///< Of a warp's two, how many go through the network at once.
     std::size_t matrix = 0;  ///< The first that it multiplies by.
@@ -122,6 +151,12 @@ struct Stage {
     int input_slot = 0;
     int output_slot = 0;
     int slope_slot = 0;
+
+    std::vector<SummedLayers> summed = {};  ///< All of a chain's layers, or none, or the segments.
+
+    [[nodiscard]] std::size_t jobs(std::int64_t rows) const {
+        return rows < large_batch ? small_batch_jobs : large_batch_jobs;
+    }
 };
 
 struct Plan {
@@ -131,20 +166,18 @@ struct Plan {
     Instruction instruction = Instruction::none;
     bool half_sums = false;
     bool unrolled_encoding = false;
+    RowSource source = RowSource::taped;
     int element_bytes = 0;  ///< Of the working copies and of the tape.
     std::vector<MatrixPlan> matrices;
     std::int64_t matrix_elements = 0;
     std::vector<Stage> stages;
 
-    int tile_slots = 0;         ///< Of the tape in global memory.
-    int shared_tile_slots = 0;  ///< Of the one in shared memory, if weight gradients stay in registers.
-    int shared_tape_offset = 0;
+    int tile_slots = 0;  ///< Of the tape in global memory.
     std::vector<TapedLayer> taped;
     int float_columns = 0;            ///< Of fp32 scratch, for predictions and the gradient of the features.
     int input_columns = 0;            ///< After those, for the gradient of the inputs.
     std::vector<int> first_gathered;  ///< For each grid, as in `GridShape`.
     int gathered_columns = 0;
-    std::int64_t least_gathered_rows = 0;  ///< A smaller batch does not repay copying the tables.
     int ledger_levels = 0;
     std::int64_t ledger_words = 0;
 
@@ -155,7 +188,12 @@ struct Plan {
     /// Every this many tiles hold rows. Any between them hold tangents.
     [[nodiscard]] int tile_stride() const { return operation == Operation::second_order ? 2 : 1; }
 
-    [[nodiscard]] const MatrixPlan& matrix(std::size_t layer, MatrixRole role) const;
+    /// The first such matrix from number `from` on.
+    [[nodiscard]] const MatrixPlan& matrix(std::size_t layer, MatrixRole role, std::size_t from = 0) const;
+
+    /// The first stage of each kernel.
+    [[nodiscard]] std::vector<const Stage*> distinct_stages() const;
+
     [[nodiscard]] bool has_stage(StageKind stage_kind) const;
 };
 
@@ -164,10 +202,12 @@ struct PlanChoices {
     PlanKind at_least = PlanKind::encoding;
     bool encode_apart = false;
     bool global_tape = false;
-    bool always_gather = false;  ///< However small the tables and the batch.
+    std::size_t longest_segment = SIZE_MAX;  ///< With a global tape. With 0, squares are summed straight from that.
+    bool always_gather = false;              ///< Whatever the tables are like.
     bool global_scatter = false;
+    std::optional<int> level_bytes = {};  ///< The shared memory for a grid level. With it, small batches use that too.
+    bool one_unit = false;                ///< For all the stages, where units cannot compile side by side.
     std::optional<int> tiles = {};
-    std::optional<int> warpgroups = {};
 };
 
 Plan make_plan(Operation operation, const Spec& spec, const Architecture& architecture,
@@ -175,6 +215,17 @@ Plan make_plan(Operation operation, const Spec& spec, const Architecture& archit
 
 /// Why a user's kernel cannot hold this model. Empty if it can.
 std::string embedding_problem(const Spec& spec);
+
+/// Consecutive layers that are alike, and so can be one loop. The first and the last layer stand alone.
+struct LayerRun {
+    std::size_t first = 0;
+    std::size_t count = 1;
+};
+
+std::vector<LayerRun> layer_runs(const Spec& spec, std::size_t longest = SIZE_MAX);
+
+/// The widths of the runs together, which is what a fused kernel's compile time grows with.
+int unrolled_columns(const Spec& spec);
 
 /// A matrix's true shape, and where it starts among its layer's columns.
 struct MatrixShape {

@@ -2,6 +2,7 @@
 
 #include "base/integers.hpp"
 #include "plan/encoding_cost.hpp"
+#include "plan/level_stages.hpp"
 
 #include <fmt/core.h>
 
@@ -14,8 +15,8 @@ Planner::Planner(const Task& task)
     plan_.architecture = task.architecture;
     plan_.operation = task.operation;
     plan_.element_bytes = half_ ? 2 : 4;
-    plan_.unrolled_encoding = is_unrollable(spec_.encoding);
-    plan_.first_gathered.assign(grids_of(spec_.encoding).size(), -1);
+    add_gather_stages(plan_, spec_, choices_);
+    plan_.unrolled_encoding = is_unrollable(spec_.encoding, plan_.gathered_columns != 0);
     if (spec_.layers.empty()) return;
     const bool by_warpgroup = task.architecture.wgmma && task.operation != Operation::embedded;
     plan_.instruction = !half_ ? Instruction::fma : by_warpgroup ? Instruction::wgmma : Instruction::mma_sync;
@@ -25,10 +26,6 @@ Planner::Planner(const Task& task)
         (spec_.accumulate == Accumulate::automatic ? faster_in_half : spec_.accumulate == Accumulate::fp16);
 }
 
-int Planner::padded(int columns) {
-    return round_up(columns, kStepDepth);
-}
-
 /// Products come 8 columns at a time, but what feeds another product must fill whole steps.
 int Planner::column_multiple(std::size_t layer) const {
     return is_last(layer) && !plan_.is_training() ? 8 : kStepDepth;
@@ -36,23 +33,28 @@ int Planner::column_multiple(std::size_t layer) const {
 
 bool Planner::can_fuse() const {
     // Without tensor cores each product is written out in full, and wide ones take long to compile.
-    const int widest = half_ ? 2 * kWidestBand : 64;
+    const int widest = half_ ? 4 * kWidestBand : 64;
     const auto fits = [&](const Layer& layer) {
         return layer.outputs <= widest &&
-               layer.inputs - layer.skip_inputs <= (plan_.is_training() ? widest : 2 * widest);
+               layer.inputs - layer.skip_inputs <= (plan_.is_training() || half_ ? widest : 2 * widest);
     };
-    return choices_.at_least != PlanKind::layered && std::ranges::all_of(spec_.layers, fits);
+    constexpr int kMostUnrolledColumns = 1536;
+    return choices_.at_least != PlanKind::layered && unrolled_columns(spec_) <= kMostUnrolledColumns &&
+           std::ranges::all_of(spec_.layers, fits);
 }
 
-MatrixPlan Planner::fused_matrix(std::size_t layer, MatrixRole role) const {
+MatrixPlan Planner::fused_matrix(std::size_t layer, MatrixRole role, int widest_band) const {
     const MatrixShape shape = shape_of(spec_.layers[layer], role);
-    const int bands = divide_up(shape.outputs, kWidestBand);
-    return {
-        .layer = layer,
-        .role = role,
-        .inputs = padded(shape.inputs),
-        .band_outputs = bands == 1 ? round_up(shape.outputs, column_multiple(layer)) : padded(shape.outputs) / bands,
-        .bands = bands};
+    MatrixPlan matrix{.layer = layer, .role = role, .inputs = padded(shape.inputs)};
+    matrix.bands = divide_up(shape.outputs, shape.outputs > kWidestBand ? kWidestBand : widest_band);
+    matrix.band_outputs = matrix.bands == 1 ? round_up(shape.outputs, column_multiple(layer))
+                                            : round_up(divide_up(padded(shape.outputs), matrix.bands), 8);
+    // Past two of the widest, bands are a loop. Each of its rounds must then fill a whole word with the slopes of ReLU.
+    if (shape.outputs > 2 * kWidestBand && plan_.is_training()) {
+        matrix.band_outputs = kWidestBand / 2;
+        matrix.bands = divide_up(shape.outputs, matrix.band_outputs);
+    }
+    return matrix;
 }
 
 std::vector<std::pair<std::size_t, MatrixRole>> Planner::round_trip() const {
@@ -72,7 +74,17 @@ int Planner::slope_slots(std::size_t layer, int columns) const {
     return as_bits ? divide_up(slots(columns), 16) : slots(columns);
 }
 
-int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, bool encodes) const {
+RowSource Planner::nearest_source() const {
+    if (choices_.encode_apart || plan_.operation == Operation::second_order) return RowSource::taped;
+    const Encoding& encoding = spec_.encoding;
+    if (std::holds_alternative<Identity>(encoding.kind) && encoding.n_inputs == spec_.n_inputs &&
+        spec_.n_inputs > kStepDepth && encoding.width == padded(spec_.n_inputs)) {
+        return RowSource::direct;
+    }
+    return plan_.unrolled_encoding ? RowSource::encoded : RowSource::taped;
+}
+
+int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, RowSource source) const {
     constexpr int kReadAheadInputs = 32;
     // Addresses, counters, and weights on their way to a product.
     int bookkeeping = plan_.instruction == Instruction::wgmma ? 24 : 48;
@@ -88,14 +100,19 @@ int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, bool enc
     int network = 0;
     for (const MatrixPlan& matrix : matrices) {
         const int sums = matrix.band_outputs / (plan_.half_sums ? 4 : 2);
-        network = std::max(network, operand_registers(matrix.inputs + (matrix.bands - 1) * matrix.band_outputs) + sums);
+        // The results of a wider layer wait in local memory.
+        const int results =
+            matrix.bands * matrix.band_outputs > 2 * kWidestBand ? 0 : (matrix.bands - 1) * matrix.band_outputs;
+        network = std::max(network, operand_registers(matrix.inputs + results) + sums);
     }
-    if (!encodes) return bookkeeping + tiles * network;
+    if (source == RowSource::taped) return bookkeeping + tiles * network;
     const int features = operand_registers(spec_.encoding.width);
+    // Inputs arrive in fp32.
+    if (source == RowSource::direct) return bookkeeping + 16 + std::max(tiles * network, (3 * tiles - 1) * features);
     const int inputs = spec_.n_inputs <= kReadAheadInputs ? spec_.n_inputs : 0;
-    int encoding = 2 * features + working_registers(spec_.encoding);
+    int encoding = 2 * features + working_registers(spec_.encoding, plan_.gathered_columns != 0);
     // Ahead of mma.sync, ptxas starts the loads of many levels at once, and spills rather than start fewer.
-    if (plan_.instruction == Instruction::mma_sync) {
+    if (plan_.instruction == Instruction::mma_sync && plan_.gathered_columns == 0) {
         std::int64_t vertices = 0;
         for (const Encoding* grid : grids_of(spec_.encoding))
             vertices += std::ssize(std::get<Grid>(grid->kind).levels) << grid->n_inputs;
@@ -104,9 +121,15 @@ int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, bool enc
     return inputs + std::max(bookkeeping + tiles * network + (2 - tiles) * features, bookkeeping + encoding);
 }
 
-/// As many as the register file holds: they hide each other's waits.
-int Planner::warpgroups_for(int registers) const {
-    return choices_.warpgroups.value_or(std::clamp(512 / round_up(registers, 8), 2, 6));
+void Planner::choose_block(Stage& stage, std::span<const MatrixPlan> matrices,
+                           const std::function<int(int)>& registers_for) const {
+    // While one band's results wait, ptxas needs room to arrange the next one's sums.
+    const int margin = std::ranges::max(matrices, {}, &MatrixPlan::bands).bands > 1 ? 32 : 0;
+    stage.tiles = registers_for(2) + margin <= kMostRegisters ? choices_.tiles.value_or(2) : 1;
+    stage.tiles = std::max(stage.tiles, plan_.tile_stride());  // A tile and its tangents go together.
+    // As many as the register file holds: they hide each other's waits.
+    const int warpgroups = std::clamp(512 / round_up(registers_for(stage.tiles) + margin, 8), 2, 6);
+    stage.threads = kWarpgroup * warpgroups;
 }
 
 std::int64_t Planner::bytes_of(std::span<const MatrixPlan> matrices) const {
@@ -149,7 +172,7 @@ void Planner::add_fused_stage(Stage stage, std::vector<MatrixPlan> matrices, int
     const int slab_elements = std::min(slab_bytes / plan_.element_bytes, largest);
 
     stage.weight_bytes = resident ? static_cast<int>(bytes_of(matrices)) : slab_elements * plan_.element_bytes;
-    stage.team = resident && plan_.shared_tile_slots == 0 ? kWarpgroup : stage.threads;
+    stage.team = resident ? kWarpgroup : stage.threads;
     stage.shared_bytes = (resident ? stage.weight_bytes : ring_bytes(stage.weight_bytes)) + other_bytes;
     for (MatrixPlan& matrix : matrices) {
         matrix.slab_stride = resident ? matrix.inputs * matrix.band_outputs : slab_elements;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "plan/plan.hpp"
+#include "plan/sizes.hpp"
 
+#include <functional>
 #include <span>
 #include <utility>
 
@@ -20,22 +22,16 @@ public:
     explicit Planner(const Task& task);
 
 protected:
-    static constexpr int kWarp = 32;
-    static constexpr int kWarpgroup = 128;
-    static constexpr int kStepDepth = 16;
-    static constexpr int kColumnsPerSlot = 4;
     static constexpr int kMostRegisters = 255;
     static constexpr int kWidestBand = 128;
 
-    [[nodiscard]] static int padded(int columns);
-    [[nodiscard]] static int slots(int columns) { return padded(columns) / kColumnsPerSlot; }
     [[nodiscard]] bool is_last(std::size_t layer) const { return layer + 1 == spec_.layers.size(); }
 
-    /// Whether every layer is narrow enough for its activations to stay in registers.
+    /// Whether every layer is narrow enough for its activations to stay in registers, and the code short enough.
     [[nodiscard]] bool can_fuse() const;
 
     /// A matrix of a fused stage, not yet cut into slabs.
-    [[nodiscard]] MatrixPlan fused_matrix(std::size_t layer, MatrixRole role) const;
+    [[nodiscard]] MatrixPlan fused_matrix(std::size_t layer, MatrixRole role, int widest_band = kWidestBand) const;
 
     /// Every matrix of a forward and a backward pass, in the order of use.
     [[nodiscard]] std::vector<std::pair<std::size_t, MatrixRole>> round_trip() const;
@@ -43,13 +39,21 @@ protected:
     /// What a layer keeps for the backward pass of this many of its outputs.
     [[nodiscard]] int slope_slots(std::size_t layer, int columns) const;
 
-    /// An estimate of what a fused stage needs, with or without the encoding.
-    [[nodiscard]] int registers(std::span<const MatrixPlan> matrices, int tiles, bool encodes) const;
+    /// The quickest way for the features to reach a fused stage, if there are registers for it.
+    [[nodiscard]] RowSource nearest_source() const;
+
+    /// An estimate of what a fused stage needs.
+    [[nodiscard]] int registers(std::span<const MatrixPlan> matrices, int tiles, RowSource source) const;
 
     [[nodiscard]] int operand_registers(int columns) const { return columns * plan_.element_bytes / 8; }
-    [[nodiscard]] int warpgroups_for(int registers) const;
-    [[nodiscard]] int row_stage_bytes(int threads) const { return threads * kStepDepth * plan_.element_bytes; }
+    [[nodiscard]] int row_stage_bytes(int threads, RowSource source) const {
+        return source == RowSource::encoded ? threads * kStepDepth * plan_.element_bytes : 0;
+    }
     [[nodiscard]] std::int64_t bytes_of(std::span<const MatrixPlan> matrices) const;
+
+    /// Sets a fused stage's tiles and threads, given its registers for a number of tiles.
+    void choose_block(Stage& stage, std::span<const MatrixPlan> matrices,
+                      const std::function<int(int)>& registers_for) const;
 
     /// Appends a stage's matrices, and then their biases, to the working copy.
     void add_matrices(std::span<const MatrixPlan> matrices);

@@ -7,13 +7,13 @@
 
 namespace kiln::detail {
 
-ScratchLayout::ScratchLayout(const Plan& plan, Extras extras)
-    : tape_bytes_(std::int64_t{plan.tile_slots} * 4 * plan.element_bytes * plan.tile_stride()) {
+ScratchLayout::ScratchLayout(const Plan& plan, bool feature_gradient)
+    : tape_bytes_(std::int64_t{plan.tile_slots} * 4 * plan.element_bytes * plan.tile_stride()),
+      gathered_bytes_(std::int64_t{plan.gathered_columns} * plan.element_bytes) {
     const bool is_one_launch = plan.kind == PlanKind::resident || plan.kind == PlanKind::streamed;
-    if (extras.feature_gradient || !is_one_launch || plan.operation == Operation::second_order) {
+    if (feature_gradient || !is_one_launch || plan.operation == Operation::second_order) {
         column_bytes_ = std::int64_t{plan.float_columns + plan.input_columns} * 4 * plan.tile_stride();
     }
-    if (extras.gathering) gathered_bytes_ = std::int64_t{plan.gathered_columns} * plan.element_bytes;
     for (const Stage& stage : plan.stages) granule_ = std::lcm(granule_, stage.team);
 }
 

@@ -12,13 +12,8 @@ class ScratchLayout {
 public:
     static constexpr std::size_t kAlignment = 256;
 
-    /// What a call may do without.
-    struct Extras {
-        bool feature_gradient;  ///< Else it needs no columns, if the network is one launch of the first order.
-        bool gathering;
-    };
-
-    explicit ScratchLayout(const Plan& plan, Extras extras = {true, true});
+    /// Without `feature_gradient` it needs no columns, if the network is one launch of the first order.
+    explicit ScratchLayout(const Plan& plan, bool feature_gradient = true);
 
     [[nodiscard]] bool is_needed() const { return row_bytes() != 0; }
     [[nodiscard]] bool has_columns() const { return column_bytes_ != 0; }
@@ -46,7 +41,7 @@ private:
 
     std::int64_t tape_bytes_;  ///< These three are for one row.
     std::int64_t column_bytes_ = 0;
-    std::int64_t gathered_bytes_ = 0;
+    std::int64_t gathered_bytes_;
     std::int64_t granule_ = 1;
 };
 

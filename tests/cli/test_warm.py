@@ -9,7 +9,7 @@ def test_a_second_process_hits_the_cache_and_never_loads_nvrtc(kiln: Kiln) -> No
     command = ("warm", kiln.write("mlp.json", MLP), "--arch", "sm_90")
     assert kiln.loads_nvrtc(*command)
     assert not kiln.loads_nvrtc(*command)
-    assert kiln.report(*command) == {"compiled": 0, "cached": 1, "failed": 0}
+    assert kiln.report(*command) == {"compiled": 0, "cached": 2, "failed": 0}
 
 
 def test_passes(kiln: Kiln) -> None:
@@ -24,9 +24,10 @@ def test_passes(kiln: Kiln) -> None:
 def test_architectures_and_sweeps_multiply(kiln: Kiln) -> None:
     config = kiln.write("mlp.json", MLP)
     sweep = kiln.report("warm", "--arch", "sm_75,sm_86", "--set", "network.n_neurons=16,32", config, "-j", 3)
-    assert (sweep["compiled"], sweep["cached"]) == (4, 0)
+    # The configs of an architecture share one unit.
+    assert (sweep["compiled"], sweep["cached"]) == (6, 2)
     everywhere = kiln.report("warm", config, "--arch", "all")
-    assert (everywhere["compiled"], everywhere["cached"]) == (5, 2)
+    assert (everywhere["compiled"], everywhere["cached"]) == (10, 4)
 
 
 def test_a_bad_config_in_a_folder_does_not_stop_the_others(kiln: Kiln) -> None:
@@ -36,7 +37,7 @@ def test_a_bad_config_in_a_folder_does_not_stop_the_others(kiln: Kiln) -> None:
     kiln.write("configs/.editor/settings.json", "nor this")
     result = kiln.run("warm", "configs", "--arch", "sm_80", status=2)
     assert "bad.json" in result.stderr
-    assert result.stdout == "1 compiled, 0 already cached, 1 failed\n"
+    assert result.stdout == "2 compiled, 0 already cached, 1 failed\n"
 
 
 def test_an_empty_folder(kiln: Kiln) -> None:
@@ -68,8 +69,8 @@ def test_own_kernel_with_a_model(kiln: Kiln) -> None:
     source = 'extern "C" __global__ void shade(kiln::Params params, float* y) { *y = colour(params, {})[2]; }'
     command = ("warm", "--kernel", kiln.write("k.cu", source), "--entry", "shade", "--arch", "sm_80")
     config = kiln.write("mlp.json", MLP)
-    assert kiln.report(*command, "--model", f"colour={config}")["compiled"] == 2
-    assert kiln.report("warm", config, "--arch", "sm_80", "--cache-only")["cached"] == 1
+    assert kiln.report(*command, "--model", f"colour={config}")["compiled"] == 3
+    assert kiln.report("warm", config, "--arch", "sm_80", "--cache-only")["cached"] == 2
     assert "not in the cache" in kiln.refuse(
         *command, f"--model=colour={config}", "--passes=train", "--cache-only", "-j1", status=1
     )

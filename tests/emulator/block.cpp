@@ -28,6 +28,12 @@ void Fiber::sync_block() {
     wait_at(block_->barrier_);
 }
 
+void Fiber::sync_some(int barrier, int threads) {
+    require(barrier > 0 && barrier < 16, "a barrier's number is out of range");
+    block_->numbered_barriers_[barrier].members = threads;
+    wait_at(block_->numbered_barriers_[barrier]);
+}
+
 void Fiber::sync_warp() {
     wait_at(block_->warps_[number_ / kWarp].barrier);
 }

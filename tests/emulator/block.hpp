@@ -38,6 +38,7 @@ class Block;
 class Fiber : public Thread {
 public:
     void sync_block() override;
+    void sync_some(int barrier, int threads) override;
     void sync_warp() override;
     [[nodiscard]] int lane() const override { return number_ % kWarp; }
 
@@ -47,6 +48,7 @@ public:
 
 protected:
     void sync_warpgroup();
+    [[nodiscard]] int warp_in_group() const { return number_ / kWarp % 4; }
     SplitBarrier& split_barrier(const void* address);
 
     /// Waits until every lane of the warp has offered its bytes.
@@ -106,6 +108,7 @@ private:
     bool backwards_;
     bool abandoned_ = false;
     Barrier barrier_;
+    std::array<Barrier, 16> numbered_barriers_;
     std::vector<Warp> warps_;
     std::vector<Barrier> warpgroups_;
     std::map<const void*, SplitBarrier> split_barriers_;

@@ -106,14 +106,15 @@ public:
     [[nodiscard]] int blocks_per_sm(detail::cuda::Function, int, int) const override { return 1; }
     [[nodiscard]] bool is_capturing(Stream /*stream*/) const override { return false; }
 
-    [[nodiscard]] std::vector<detail::LoadedKernel> load(const Request& request,
-                                                         std::span<const std::string> entries) const override {
-        const detail::os::Library library(build(for_host(request, entries, fault_)));
-        if (!library.problem().empty()) fail(ErrorKind::device, "emulator: {}", library.problem());
-        std::vector<detail::LoadedKernel> kernels;
-        for (const std::string& name : entries) {
-            auto* entry = static_cast<Entry*>(library.symbol(("emulated_" + name).c_str()));
-            kernels.push_back({entry, {entry->parameter_bytes, entry->parameter_bytes + entry->parameter_count}});
+    [[nodiscard]] detail::Kernels load(std::vector<detail::Unit> units) const override {
+        detail::Kernels kernels;
+        for (const auto& [request, entries] : units) {
+            const detail::os::Library library(build(for_host(request, entries, fault_)));
+            if (!library.problem().empty()) fail(ErrorKind::device, "emulator: {}", library.problem());
+            for (const std::string& name : entries) {
+                auto* entry = static_cast<Entry*>(library.symbol(("emulated_" + name).c_str()));
+                kernels[name] = {entry, {entry->parameter_bytes, entry->parameter_bytes + entry->parameter_count}};
+            }
         }
         return kernels;
     }

@@ -4,6 +4,7 @@
 #include "emulator/block.hpp"
 #include "reference/half.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <limits>
@@ -75,6 +76,12 @@ public:
         return mask;
     }
 
+    unsigned largest(unsigned value) override {
+        for (const auto& offer : exchange(&value, sizeof value))
+            value = std::max(value, read<unsigned>(offer.data(), 0));
+        return value;
+    }
+
     [[nodiscard]] float widen(Bits bits, bool is_bfloat) const override { return from_bits(bits, is_bfloat); }
 
     [[nodiscard]] Bits narrow(float value, bool is_bfloat) const override {
@@ -97,6 +104,14 @@ public:
             const unsigned high = read<Bits>(rows[8 * matrix + 2 * quarter() + 1].data(), group());
             static_cast<unsigned*>(registers)[matrix] = low | high << 16;
         }
+    }
+
+    void stmatrix(void* row, const void* registers) override {
+        require_shared(row, 16);
+        const Offers& rows = exchange(static_cast<const void*>(&row), sizeof row);
+        for (int matrix = 0; matrix < 4; ++matrix)
+            read<unsigned*>(rows[8 * matrix + group()].data(), 0)[quarter()] = read<unsigned>(registers, matrix);
+        unpublished_tiles_ = true;
     }
 
     void mma(Sums sums, int depth, const void* a, const void* b) override {
@@ -134,26 +149,38 @@ public:
         barrier_arrive(barrier);
     }
 
-    void fence_proxy_async() override { unpublished_writes_ = false; }
+    void fence_proxy_async() override { unpublished_writes_ = unpublished_tiles_ = false; }
 
     void wgmma_fence() override {
         sync_warpgroup();
         fenced_ = true;
     }
 
-    void wgmma(Sums sums, int columns, bool add, bool transposed, const void* a,
-               unsigned long long descriptor) override {
-        require(fenced_, "wgmma without wgmma.fence");
-        require(!unpublished_writes_, "wgmma without fence.proxy.async after writing shared memory");
-        require(descriptor >> 46 == 0, "a wgmma descriptor with a swizzle, which is not emulated");
-        products_.add({sums, columns, add, transposed, descriptor, gather_rows(exchange(a, 16), sums.of_bfloats), a,
-                       read<Operand>(a, 0)});
+    void wgmma(Sums sums, int columns, bool add, const void* a, unsigned long long descriptor) override {
+        require_startable(descriptor, unpublished_writes_);
+        const Rows rows = gather_rows(exchange(a, 16), sums.of_bfloats);
+        products_.add([=, this, at_start = read<Operand>(a, 0)] {
+            require(read<Operand>(a, 0) == at_start, "wgmma's operand changed in flight");
+            add_blocks(sums, columns, add, rows, descriptor, false);
+        });
+    }
+
+    void wgmma_shared(Sums sums, int columns, unsigned long long left, unsigned long long right) override {
+        require_startable(left | right, unpublished_tiles_);
+        products_.add([=, this] {
+            Rows rows;
+            for (int half = 0; half < 2; ++half) {
+                const auto element = elements_of(left, 2 * warp_in_group() + half, true);
+                for (int k = 0; k < 16; ++k) rows[half][k] = from_bits(element(group(), k), sums.of_bfloats);
+            }
+            add_blocks(sums, columns, true, rows, right, true);
+        });
     }
 
     void wgmma_commit() override { products_.commit(); }
 
     void wgmma_wait(int pending) override {
-        products_.wait(pending, [this](const Product& product) { perform(product); });
+        products_.wait(pending, [](const Product& product) { product(); });
         if (pending == 0) fenced_ = false;
     }
 
@@ -166,15 +193,17 @@ private:
         const void* from;
     };
 
-    struct Product {
-        Sums sums;
-        int columns;
-        bool add;
+    using Product = std::function<void()>;
+
+    /// Eight columns of a matrix in shared memory, 16 deep.
+    struct Elements {
+        const char* first;
+        std::size_t second_half;
         bool transposed;
-        unsigned long long descriptor;
-        Rows rows;
-        const void* registers;
-        Operand registers_at_start;
+
+        Bits operator()(int column, int k) const {
+            return read<Bits>(first + k / 8 * second_half, transposed ? k % 8 * 8 + column : 8 * column + k % 8);
+        }
     };
 
     [[nodiscard]] int group() const { return lane() / 4; }
@@ -213,17 +242,23 @@ private:
         }
     }
 
-    void perform(const Product& product) {
-        require(read<Operand>(product.registers, 0) == product.registers_at_start, "wgmma's operand changed in flight");
-        const auto field = [&](int shift) { return (product.descriptor >> shift & 0x3FFF) * 16; };
-        for (int block = 0; block < product.columns / 8; ++block) {
-            const char* first = shared + field(0) + block * field(32);
-            require_shared(first, field(16) + 128);
-            add_block(product.sums, block, product.add, product.rows, 16, [&](int column, int k) {
-                return read<Bits>(first + k / 8 * field(16),
-                                  product.transposed ? k % 8 * 8 + column : 8 * column + k % 8);
-            });
-        }
+    void require_startable(unsigned long long descriptor, bool unpublished) {
+        require(fenced_, "wgmma without wgmma.fence");
+        require(!unpublished, "wgmma without fence.proxy.async after writing shared memory");
+        require(descriptor >> 46 == 0, "a wgmma descriptor with a swizzle, which is not emulated");
+    }
+
+    Elements elements_of(unsigned long long descriptor, int block, bool transposed) {
+        const auto field = [&](int shift) { return (descriptor >> shift & 0x3FFF) * 16; };
+        const char* first = shared + field(0) + block * field(32);
+        require_shared(first, field(16) + 128);
+        return {first, field(16), transposed};
+    }
+
+    void add_blocks(Sums sums, int columns, bool add, const Rows& rows, unsigned long long descriptor,
+                    bool transposed) {
+        for (int block = 0; block < columns / 8; ++block)
+            add_block(sums, block, add, rows, 16, elements_of(descriptor, block, transposed));
     }
 
     void retire() override {
@@ -234,6 +269,7 @@ private:
     Groups<Product> products_;
     bool fenced_ = false;
     bool unpublished_writes_ = false;
+    bool unpublished_tiles_ = false;
 };
 
 }  // namespace

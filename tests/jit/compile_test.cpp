@@ -6,6 +6,8 @@
 #include "jit/text.hpp"
 
 #include <future>
+#include <set>
+#include <thread>
 
 using namespace kiln;
 using namespace kiln::test;
@@ -226,6 +228,24 @@ TEST_CASE_FIXTURE(Workshop, "a malformed request is refused by its cause") {
         request.include_dirs = {folder.path() / "absent"};
         refused(ErrorKind::io, "absent");
     }
+}
+
+TEST_CASE_FIXTURE(Workshop, "several requests come back in order, and one that fails loses none of the others") {
+    std::vector<Request> requests(3, request);
+    for (std::size_t i = 0; i < requests.size(); ++i) requests[i].defines = {"fill=fill" + std::to_string(i)};
+    const std::string right = std::exchange(requests[1].source, "wrong");
+    check_failure(ErrorKind::compile, {"fill.cu"}, [&] { (void)compiler().build_all(requests); });
+
+    requests[1].source = right;
+    std::set<std::thread::id> logging;
+    const Compiler logged(
+        {.cache_dir = cache, .log = [&](LogLevel, std::string_view) { logging.insert(std::this_thread::get_id()); }});
+    const std::vector<Binary> binaries = logged.build_all(requests);
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+        CHECK(binaries.at(i).kernels.at(0).name == "fill" + std::to_string(i));
+        CHECK(binaries.at(i).cached == (i != 1));
+    }
+    CHECK(logging == std::set{std::this_thread::get_id()});
 }
 
 TEST_CASE_FIXTURE(Workshop, "threads share a compiler") {

@@ -74,7 +74,7 @@ TEST_CASE("planted faults fail the check") {
         {{90}, {"products/wgmma.cuh", "ptx::wgmma_fence();", ""}},
         {{90}, {"weights.cuh", "Product::publish_weights();", ""}},
         {{90}, {"tile.cuh", "__syncwarp();", ""}},
-        {{90}, {"row_loop.cuh", "i64{gridDim.x} * Threads", "i64{gridDim.x} * Threads * 2"}},
+        {{90}, {"row_loop.cuh", "team_row_ += stride_", "team_row_ += 2 * stride_"}},
         {{90, streamed}, {"bulk_weights.cuh", "ptx::barrier_wait(filled(turn_), turn_ / kBuffers);", ""}},
         {{86, streamed}, {"weights.cuh", "wait_for_copies<kAhead - 1>", "wait_for_copies<kAhead>"}},
         {{86}, {"weights.cuh", "__syncthreads();", ""}}};

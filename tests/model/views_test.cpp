@@ -125,6 +125,32 @@ TEST_CASE_TEMPLATE_DEFINE("kernels see new parameters once they are synced", On,
 TEST_CASE_TEMPLATE_INVOKE(sync, OnCpu, OnEmulator);
 KILN_ALSO_ON_GPU(sync);
 
+TEST_CASE_TEMPLATE_DEFINE("a model starts from the same values, whether they are first read or first used", On,
+                          initial) {
+    const Config config = small_config();
+    const std::vector<float> expected = Model(OnCpu::engine(), config, {.seed = 5}).params();
+    const Engine engine = On::engine();
+    CHECK(Model(engine, config, {.seed = 5}).params() == expected);
+
+    const Model used(engine, config, {.seed = 5});
+    used.prepare();
+    CHECK(used.params() == expected);
+
+    const std::vector<float> ones(expected.size(), 1);
+    Model replaced(engine, config);
+    replaced.set_params(ones);
+    replaced.prepare();
+    CHECK(replaced.params() == ones);
+
+    Model edited(engine, config);
+    detail::Access::state(engine)->backend().upload(edited.params_data(), ones.data(), ones.size() * sizeof(float),
+                                                    nullptr);
+    edited.sync_params(nullptr);
+    CHECK(edited.params() == ones);
+}
+TEST_CASE_TEMPLATE_INVOKE(initial, OnEmulator);
+KILN_ALSO_ON_GPU(initial);
+
 TEST_CASE("bad calls name their cause") {
     Fixture f(emulated_engine(90, {.at_least = detail::PlanKind::layered}), 10);
     const DeviceMatrix x(f.engine, f.data.input, 4);

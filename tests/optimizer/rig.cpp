@@ -74,8 +74,11 @@ Rig::Rig(const Engine& engine, const detail::Spec& spec, const RigOptions& optio
     }
     const detail::Backend& backend = detail::Access::state(engine)->backend();
     const detail::Processor* processor = backend.processor();
-    const auto unit = processor != nullptr ? optimizer_unit(spec, processor->architecture()) : detail::jit::Request{};
-    optimizer_ = detail::make_optimizer(backend, unit, spec, targets);
+    const detail::Kernels kernels =
+        processor != nullptr
+            ? processor->load({{optimizer_unit(spec, processor->architecture()), optimizer_entries(spec)}})
+            : detail::Kernels{};
+    optimizer_ = detail::make_optimizer(backend, kernels, spec, targets);
 }
 
 void Rig::set_params(const std::vector<float>& values) {

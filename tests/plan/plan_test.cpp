@@ -58,7 +58,8 @@ TEST_CASE("the plan follows from the shape and the architecture") {
     CHECK(kind(network(128, 5), 90) == PlanKind::resident);
     CHECK(kind(network(128, 5), 86) == PlanKind::streamed);
     CHECK(kind(network(256, 8), 90) == PlanKind::streamed);
-    CHECK(kind(network(512, 2), 90) == PlanKind::layered);
+    CHECK(kind(network(512, 2), 90) == PlanKind::streamed);
+    CHECK(kind(network(513, 2), 90) == PlanKind::layered);
     for (const Architecture& architecture : known_architectures()) {
         const int arch = architecture.compute_capability;
         const Plan plan = make_plan(Operation::inference, network(64, 2), architecture);
@@ -67,6 +68,41 @@ TEST_CASE("the plan follows from the shape and the architecture") {
         CHECK_FALSE(make_plan(Operation::training, network(64, 2), architecture).half_sums);
         CHECK_FALSE(make_plan(Operation::inference, network(64, 2, {"accumulate=fp32"}), architecture).half_sums);
         CHECK(make_plan(Operation::inference, network(64, 2, {"accumulate=fp16"}), architecture).half_sums);
+    }
+}
+
+TEST_CASE("many unlike layers are not written out in one kernel") {
+    std::string widths = "128";
+    for (int pair = 0; pair < 12; ++pair) widths += ",64,128";
+    const std::string json = fmt::format(R"({{"network": {{"n_neurons": [{}]}}}})", widths);
+    const Spec spec = *Access::state(Config::parse(json, {.n_input_dims = 2, .n_output_dims = 3}));
+    CHECK(make_plan(Operation::training, spec, architecture_of(90)).kind == PlanKind::layered);
+    CHECK(embedding_problem(spec).find("the limit is 2048") != std::string::npos);
+    CHECK(embedding_problem(network(256, 256)).empty());
+}
+
+TEST_CASE("segments cover every weight once") {
+    for (const int width : {48, 100, 128, 200, 256, 300, 512, 700}) {
+        for (const char* bias : {"network.bias=false", "network.bias=true"}) {
+            const Spec spec = network(width, 3, {bias});
+            const Plan plan = make_plan(Operation::training, spec, architecture_of(90), {.global_tape = true});
+            std::vector<int> counts(static_cast<std::size_t>(spec.n_params));
+            const auto add = [&](const Layer& shape, int stride, int amount) {
+                for (std::int64_t row = 0; row < shape.outputs; ++row) {
+                    if (shape.bias) counts.at(shape.bias_offset + row) += amount;
+                    for (int i = 0; i < shape.inputs; ++i) counts.at(shape.param_offset + row * stride + i) += amount;
+                }
+            };
+            for (const Layer& layer : spec.layers) add(layer, layer.inputs, -1);
+            for (const Stage& stage : plan.stages) {
+                for (const SummedLayers& summed : stage.summed) {
+                    for (std::size_t i = 0; i < summed.shapes.size(); ++i)
+                        add(summed.shapes[i], spec.layers[summed.first_layer + i].inputs, 1);
+                }
+            }
+            INFO(width, " with ", std::string(bias));
+            CHECK(std::ranges::count(counts, 0) == spec.n_params);
+        }
     }
 }
 
@@ -82,7 +118,8 @@ TEST_CASE("architectures are named as users and NVRTC name them") {
 
 TEST_CASE("the source holds no hyperparameter and none of a config's text") {
     const auto source = [](const Spec& spec) {
-        return generate_source(spec, make_plan(Operation::training, spec, architecture_of(90)));
+        const Plan plan = make_plan(Operation::training, spec, architecture_of(90));
+        return generate_source(spec, plan, plan.distinct_stages());
     };
     CHECK(source(network(64, 2)) == source(network(64, 2, {"optimizer.learning_rate=0.5", "network.note=*/ oops"})));
     CHECK(source(network(64, 2)) != source(network(64, 3)));

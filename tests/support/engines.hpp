@@ -30,8 +30,9 @@ inline Engine engine_on(detail::EngineState::Opener open, const detail::PlanChoi
         std::make_shared<detail::EngineState>(test_options(), std::move(open), choices));
 }
 
-inline Engine emulated_engine(int compute_capability, const detail::PlanChoices& choices = {},
+inline Engine emulated_engine(int compute_capability, detail::PlanChoices choices = {},
                               const std::optional<emulator::Fault>& fault = {}) {
+    choices.one_unit = true;
     return engine_on(
         [=](const detail::jit::Compiler&) {
             return emulator::make_backend(detail::architecture_of(compute_capability), fault);

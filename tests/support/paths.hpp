@@ -42,13 +42,14 @@ inline const std::vector<Path> every_plan = {
 /// Cycles through architectures and forced plans with coprime periods, so that every pair comes up.
 inline Path path_number(std::size_t number) {
     constexpr int kArchitectures[] = {90, 86, 90, 75, 80};
-    const detail::PlanChoices choices[] = {{},
-                                           {.at_least = detail::PlanKind::streamed},
-                                           {.at_least = detail::PlanKind::layered},
-                                           {.encode_apart = true, .always_gather = true, .global_scatter = true},
-                                           {.global_tape = true, .global_scatter = true, .tiles = 1},
-                                           {.at_least = detail::PlanKind::streamed, .encode_apart = true},
-                                           {.always_gather = true, .global_scatter = true}};
+    const detail::PlanChoices choices[] = {
+        {},
+        {.at_least = detail::PlanKind::streamed, .longest_segment = 0},
+        {.at_least = detail::PlanKind::layered},
+        {.encode_apart = true, .always_gather = true, .level_bytes = 1200},
+        {.global_tape = true, .longest_segment = 2, .global_scatter = true, .tiles = 1},
+        {.at_least = detail::PlanKind::streamed, .encode_apart = true},
+        {.always_gather = true, .global_scatter = true}};
     return {kArchitectures[number % std::size(kArchitectures)], choices[number % std::size(choices)]};
 }
 

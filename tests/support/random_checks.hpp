@@ -17,11 +17,17 @@ inline void note_features(const detail::Plan& plan, std::set<std::string>& drawn
     const std::string instruction(name_of(plan.instruction));
     drawn.insert({kind + " " + instruction, instruction + (plan.half_sums ? " fp16 sums" : " fp32 sums"),
                   instruction + " " + plan.architecture.name(), plan.unrolled_encoding ? "unrolled" : "rolled"});
+    if (plan.source == detail::RowSource::direct) drawn.insert("direct rows");
     for (const detail::Stage& stage : plan.stages) {
         if (!stage.levels.empty()) drawn.insert(stage.kernel);
+        if (stage.kind == detail::StageKind::tape_gradients) drawn.insert("global tape");
+        if (stage.kind == detail::StageKind::factor_gradients) drawn.insert(stage.kernel);
+        for (const auto& job : stage.levels) {
+            if (job.part != 0) drawn.insert("split " + stage.kernel);
+        }
+        if (!stage.summed.empty())
+            drawn.insert((stage.kind == detail::StageKind::segments ? "segment " : "shared tape ") + instruction);
     }
-    if (plan.is_training() && !plan.taped.empty())
-        drawn.insert(plan.shared_tile_slots != 0 ? "shared tape" : "global tape");
 }
 
 /// Checks the configs of seeds 0 to `count`, and if it `goes_on`, those of later seeds that add a feature.

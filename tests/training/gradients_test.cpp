@@ -45,7 +45,9 @@ TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's gradients", On, r
     const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 112 : full_run() ? 42 : 10, kTraining);
     check_every_path_drawn(drawn);
     for (const char* feature :
-         {"shared tape", "global tape", "gather", "small_table_gradients", "table_gradients", "settle_levels"}) {
+         {"shared tape wgmma", "shared tape mma.sync", "shared tape fma", "segment wgmma", "segment mma.sync",
+          "segment fma", "global tape", "split small_table_lookups", "split small_table_gradients", "factor_gradients",
+          "small_table_lookups", "table_lookups", "small_table_gradients", "table_gradients", "settle_levels"}) {
         CHECK_MESSAGE(drawn.contains(feature), std::string(feature));
     }
 }
@@ -63,12 +65,40 @@ TEST_CASE_TEMPLATE_DEFINE("losses that couple or clip outputs work behind a netw
 TEST_CASE_TEMPLATE_INVOKE(coupled, OnEmulator);
 KILN_ALSO_ON_GPU(coupled);
 
+TEST_CASE_TEMPLATE_DEFINE("shapes that random configs seldom reach have the reference's outputs and gradients", On,
+                          rare) {
+    struct Shape {
+        Path path;
+        std::vector<std::string> edits;
+    };
+    const std::string identity = R"(encoding={"otype": "Identity"})";
+    const Shape shapes[] = {
+        {{90}, {identity, "n_input_dims=33", "network.n_neurons=64", "network.n_hidden_layers=2"}},
+        {{86}, {identity, "n_input_dims=70"}},
+        {{90}, {identity, "network.n_neurons=300", "network.n_hidden_layers=2", "network.bias=true"}},
+        {{90}, {identity, "network.n_neurons=128", "network.bias=true", "deterministic=true"}},
+        {{90, {.global_tape = true, .longest_segment = 3}}, {identity, "network.n_hidden_layers=40"}}};
+    in_parallel(std::size(shapes), [&](std::size_t number) {
+        const auto& [path, edits] = shapes[number];
+        const std::string report =
+            On::engine(path.compute_capability, path.choices)
+                .check(small_config(edits), {.rows = On::kIsGpu ? 0 : 140, .passes = {.train = true}});
+        INFO("shape ", number, " gave ", report);
+        CHECK(nlohmann::json::parse(report).at("passed") == true);
+    });
+}
+TEST_CASE_TEMPLATE_INVOKE(rare, OnEmulator);
+KILN_ALSO_ON_GPU(rare);
+
 TEST_CASE("planted faults in the backward pass fail the check") {
     const std::pair<Path, emulator::Fault> faults[] = {
-        {{90}, {"training/block_gradients.cuh", "__syncthreads();", ""}},
-        {{90}, {"training/slopes.cuh", "kBothHalves << pair % 16", "kBothHalves << pair % 4"}},
-        {{90}, {"training/outer_product.cuh", "loaded[i % 2 * 2 + i / 2]", "loaded[i]"}},
-        {{90, {.global_tape = true}}, {"training/tape_gradients.cuh", "<kBuffers - 2>", "<kBuffers - 1>"}}};
+        {{90}, {"training/block_gradients.cuh", "pass.tape.sync_team();", ""}},
+        {{90, {.global_tape = true}}, {"training/slopes.cuh", "kBothHalves << pair % 16", "kBothHalves << pair % 4"}},
+        {{90, {.global_tape = true}},
+         {"training/segment.cuh", "pass.tape.meet_units(ends.unit);", "pass.tape.meet_units(1);"}},
+        {{86}, {"training/outer_product.cuh", "loaded[i % 2 * 2 + i / 2]", "loaded[i]"}},
+        {{90, {.global_tape = true, .longest_segment = 0}},
+         {"training/tape_gradients.cuh", "<kBuffers - 2>", "<kBuffers - 1>"}}};
     for (const auto& entry : faults) {
         INFO(entry.second.header, ": ", entry.second.right);
         const auto passes = [&](const std::optional<emulator::Fault>& fault) {

@@ -141,7 +141,7 @@ private:
         add_list(command, "--arch", arguments.archs, "A list such as sm_80,sm_90, or all (default: this GPU)")
             ->delimiter(',');
         add_passes_flag(command, arguments.passes, every_pass, "What to compile (default: infer)");
-        command.add_option("-j,--jobs", arguments.jobs, "Compiles at a time (default: one a core)")
+        command.add_option("-j,--jobs", arguments.jobs, "Configs at a time (default: one a core)")
             ->check(CLI::Range(1, 4096));
         CLI::Option* kernel = command.add_option("--kernel", arguments.kernel, "A CUDA source file of your own");
         kernel->needs(command.add_option("--entry", arguments.entry, "Its extern \"C\" kernel")->needs(kernel));

@@ -70,6 +70,12 @@ T __shfl_sync(unsigned /*mask*/, T value, int lane, int width = 32) {
 inline unsigned __ballot_sync(unsigned /*mask*/, bool vote) {
     return kiln::emulator::current->ballot(vote);
 }
+inline unsigned __reduce_max_sync(unsigned /*mask*/, unsigned value) {
+    return kiln::emulator::current->largest(value);
+}
+inline int __popc(unsigned bits) {
+    return __builtin_popcount(bits);
+}
 inline int __any_sync(unsigned mask, bool vote) {
     return __ballot_sync(mask, vote) != 0 ? 1 : 0;
 }

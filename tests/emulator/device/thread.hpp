@@ -27,16 +27,19 @@ public:
     virtual ~Thread() = default;
 
     virtual void sync_block() = 0;
+    virtual void sync_some(int barrier, int threads) = 0;
     virtual void sync_warp() = 0;
     [[nodiscard]] virtual int lane() const = 0;
     virtual unsigned shuffle(unsigned value, int source_lane) = 0;
     virtual unsigned ballot(bool vote) = 0;
+    virtual unsigned largest(unsigned value) = 0;
 
     [[nodiscard]] virtual float widen(unsigned short bits, bool is_bfloat) const = 0;
     [[nodiscard]] virtual unsigned short narrow(float value, bool is_bfloat) const = 0;
 
     virtual void ldmatrix(void* registers, int count, const void* row) = 0;
     virtual void ldmatrix_transposed(void* registers, const void* row) = 0;
+    virtual void stmatrix(void* row, const void* registers) = 0;
     virtual void mma(Sums sums, int depth, const void* a, const void* b) = 0;
 
     virtual void copy_async(void* to, const void* from) = 0;
@@ -50,8 +53,8 @@ public:
 
     virtual void fence_proxy_async() = 0;
     virtual void wgmma_fence() = 0;
-    virtual void wgmma(Sums sums, int columns, bool add, bool transposed, const void* a,
-                       unsigned long long descriptor) = 0;
+    virtual void wgmma(Sums sums, int columns, bool add, const void* a, unsigned long long descriptor) = 0;
+    virtual void wgmma_shared(Sums sums, int columns, unsigned long long left, unsigned long long right) = 0;
     virtual void wgmma_commit() = 0;
     virtual void wgmma_wait(int pending) = 0;
 };

@@ -119,6 +119,11 @@ int copy(void* to, const void* from, std::size_t bytes) {
     return in_context();
 }
 
+int fill(Address to, unsigned char value, std::size_t bytes, void* /*stream*/) {
+    std::memset(host(to), value, bytes);
+    return in_context();
+}
+
 int load_module(void** module, const void* image) {
     if (std::memcmp(image, "\177ELF", 4) != 0) return error_invalid_value;
     const std::lock_guard lock(gpu.mutex);
@@ -165,6 +170,7 @@ std::map<std::string_view, void*> make_calls() {
          call([](Address to, const void* from, std::size_t bytes, void*) { return copy(host(to), from, bytes); })},
         {"cuMemcpyDtoHAsync",
          call([](void* to, Address from, std::size_t bytes, void*) { return copy(to, host(from), bytes); })},
+        {"cuMemsetD8Async", call(fill)},
         {"cuModuleLoadData", call(load_module)},
         {"cuModuleGetFunction",
          call([](void** function, void* module, const char*) { return give(function, module); })},

@@ -36,6 +36,15 @@ inline void ldmatrix_transposed(HalfPair* pairs, u32 row) {
     emulator::current->ldmatrix_transposed(pairs, shared_memory() + row);
 }
 
+inline void stmatrix(u32 row, const HalfPair* pairs) {
+    emulator::current->stmatrix(shared_memory() + row, pairs);
+}
+
+template <int Threads>
+void sync_some(int barrier) {
+    emulator::current->sync_some(barrier, Threads);
+}
+
 inline void prefetch(const void* /*global*/) {}
 
 inline void copy_async(void* shared, const void* global) {

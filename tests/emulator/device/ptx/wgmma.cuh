@@ -22,9 +22,16 @@ void wgmma_wait() {
 template <class Pair>
 void pin(Pair& /*pair*/) {}
 
-template <int N, bool Add, bool Transposed, class Sum>
+inline void demand(const HalfPair* /*pairs*/) {}
+
+template <int N, bool Add, class Sum>
 void wgmma(Sum* sums, const HalfPair* a, u64 weights) {
-    emulator::current->wgmma({sums, kSame<Sum, HalfPair>, KILN_BFLOAT16}, N, Add, Transposed, a, weights);
+    emulator::current->wgmma({sums, kSame<Sum, HalfPair>, KILN_BFLOAT16}, N, Add, a, weights);
+}
+
+template <int N>
+void wgmma_shared(FloatPair* sums, u64 left, u64 right) {
+    emulator::current->wgmma_shared({sums, false, KILN_BFLOAT16}, N, left, right);
 }
 
 }  // namespace kiln::device::ptx

@@ -1,0 +1,37 @@
+// Where a network's weight gradients are summed.
+#pragma once
+
+#include "plan/planner.hpp"
+#include "plan/shared_tape.hpp"
+
+namespace kiln::detail {
+
+class GradientPlanner : public Planner {
+public:
+    using Planner::Planner;
+
+protected:
+    /// What the backward pass needs on top of `registers`, for its slopes and its tape.
+    [[nodiscard]] int chain_registers(std::span<const MatrixPlan> matrices, int tiles, RowSource source) const;
+
+    /// The fastest way, if it fits: the chain sums them itself, and no activation crosses global memory.
+    [[nodiscard]] std::optional<Summing> sum_in_chain(const std::vector<MatrixPlan>& matrices, RowSource source) const;
+    void add_summing_chain(Stage stage, Summing summing);
+
+    /// Cuts the network into what a block can sum, each with at most `longest` layers. None, if that does not pay.
+    [[nodiscard]] std::vector<Summing> cut_into_segments(std::size_t longest) const;
+
+    /// The launch that sums from the plan's tape: those segments, or without any, squares of each layer.
+    void add_gradient_stage(std::vector<Summing> segments);
+
+private:
+    [[nodiscard]] std::vector<BlockShape> block_shapes(int most_warpgroups) const;
+    [[nodiscard]] bool fits(const Summing& summing, int other_registers, int other_bytes) const;
+    [[nodiscard]] std::optional<Summing> segment(std::size_t first, std::span<const Layer> shapes) const;
+    [[nodiscard]] std::vector<Summing> pieces(std::size_t layer, int down, int across) const;
+    [[nodiscard]] std::vector<Summing> largest_pieces(std::size_t layer) const;
+    void add_summed(Stage& stage, Summing summing, int other_bytes);
+    void add_squares_stage();
+};
+
+}  // namespace kiln::detail
