@@ -219,6 +219,10 @@ Encoding read_encoding(Section& section, int n_inputs, int alignment) {
                         "use fewer parts, or in grids more levels of fewer features",
                         points, limits::code_points));
     }
+    if (const std::size_t grids = grids_of(encoding).size(); grids > limits::grids) {
+        section.refuse(
+            fmt::format("would take too long to compile: it has {} grids, and the limit is {}", grids, limits::grids));
+    }
     if (alignment > 1) align(encoding, alignment);
     check_width(section, encoding);
     return encoding;

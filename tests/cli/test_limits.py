@@ -49,7 +49,7 @@ PAST_A_LIMIT = {
     "n_neurons: expected an integer from 1 to 16384": edited(f"network.n_neurons={2**32 + 64}"),
     "n_output_dims: expected an integer from 1 to 16384": edited(f"n_output_dims={2**64 + 1}"),
     "n_hidden_layers: expected an integer from 0 to 256": edited("network.n_hidden_layers=1e9"),
-    "layers of 25 different shapes": edited(f"network.n_neurons={list(range(1, 25))}", "network.n_hidden_layers=24"),
+    "layers of 13 different shapes": edited(f"network.n_neurons={list(range(1, 13))}", "network.n_hidden_layers=12"),
     "gives 65536 features": edited('encoding={"otype": "OneBlob", "n_bins": 4096}'),
     "n_levels: expected an integer from 1 to 128": grid("encoding.n_levels=129"),
     "at most 2^31": grid("encoding.n_levels=128"),
@@ -57,6 +57,7 @@ PAST_A_LIMIT = {
     "the limit is 2147483647": grid("encoding.log2_hashmap_size=31"),
     "4295491584 parameters": edited("network.n_neurons=16384", "network.n_hidden_layers=17"),
     "1 to 1024 objects": composite(1025, otype="Empty"),
+    "13 grids": composite(13, otype="HashGrid"),
     "648 points of code": composite(27, otype="HashGrid"),
     "more than 10000 variants": edited(f"note={'x' * 120_000}", *["network.n_neurons=16,32"] * 64),
 }

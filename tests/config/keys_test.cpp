@@ -192,4 +192,6 @@ TEST_CASE("an encoding's code is bounded") {
     check_refused(of_parts("Concatenation", 81, R"("otype": "Identity")"), "648 points of code, and the limit is 640");
     check_refused(of_parts("Sum", 9, R"("otype": "SphericalHarmonics", "degree": 8)"), "656 points");
     check_refused(of_parts("Product", 14, R"("otype": "Grid")"), "680 points");
+    CHECK_NOTHROW(Config::parse(of_parts("Concatenation", 12, R"("otype": "Grid")"), three_to_four));
+    check_refused(of_parts("Concatenation", 13, R"("otype": "Grid")"), "13 grids, and the limit is 12");
 }
