@@ -26,7 +26,6 @@ template <int Inputs, int Outputs, class Kind, bool Biased = false, int SlabDept
 struct Dense {
     static constexpr int kInputs = Inputs;
     static constexpr int kOutputs = Outputs;
-    static constexpr bool kBiased = Biased;
     static constexpr int kSlabDepth = SlabDepth;
     static constexpr int kBands = Bands;
     static constexpr int kBandWidth = BandWidth;

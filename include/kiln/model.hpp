@@ -166,7 +166,7 @@ public:
     /// Uploads a flat parameter vector from host memory, and returns once every stream would see it.
     void set_params(std::span<const float> params, const StreamOptions& options = {});
 
-    /// The flat vector in device memory. After writing to it, call `sync_params`.
+    /// The flat vector in device memory. After writing to it, call `sync_params`. A first call may wait for an upload.
     [[nodiscard]] float* params_data();
 
     /// Queues a refresh of the private copy that kernels read.

@@ -77,7 +77,7 @@ public:
     template <TapedMatrix Matrix, class Pass>
     KILN_DEVICE void add(const Pass& pass) {
         using Records = decltype(Pass::tape);
-        if constexpr (kIsAsync) Pass::Product::publish_weights();
+        if constexpr (kIsAsync) Pass::Product::publish_weights();  // The tape is read as weights are.
         pass.tape.sync_team();
         // ptxas would wait for products that only some paths start.
         if (!kIsAsync && pass.args.gradients == nullptr) return;

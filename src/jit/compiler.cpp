@@ -60,6 +60,7 @@ struct Job {
     Recipe recipe = {};
     std::optional<Entry> entry = {};
     std::exception_ptr failure = nullptr;
+    bool is_rejected = false;  ///< By NVRTC.
     std::string warning = {};
     std::chrono::duration<double, std::milli> elapsed = {};
 
@@ -67,6 +68,9 @@ struct Job {
         const auto start = std::chrono::steady_clock::now();
         try {
             work();
+        } catch (const Error& error) {
+            failure = std::current_exception();
+            is_rejected = error.kind() == ErrorKind::compile;
         } catch (...) {
             failure = std::current_exception();
         }
@@ -256,10 +260,12 @@ std::vector<Binary> Compiler::build_all(std::span<const Request> requests, const
             if (!job.entry) misses.push_back(&job);
         });
     }
-    state_->threads.for_each(misses.size(), [&](std::size_t number) {
-        Job& job = *misses[number];
-        job.attempt([&] { job.entry = state_->miss(job, options); });
-    });
+    const auto compile = [&](Job& job) { job.attempt([&] { job.entry = state_->miss(job, options); }); };
+    state_->threads.for_each(misses.size(), [&](std::size_t number) { compile(*misses[number]); });
+    // Side by side they may have lacked threads or memory that each has alone.
+    for (Job* job : misses) {
+        if (!job->entry && !job->is_rejected && misses.size() > 1) compile(*job);
+    }
 
     std::vector<Binary> binaries;
     for (Job& job : jobs) {

@@ -13,11 +13,6 @@
 namespace kiln {
 namespace {
 
-std::vector<float> download_network(detail::ModelState& state, const WeightsOptions& options) {
-    return state.weights(options.averaged, options.stream)
-        .download(options.stream, static_cast<std::size_t>(detail::n_network_params(state.spec)));
-}
-
 void publish(detail::ModelState& state, const StreamOptions& options) {
     state.refresh(options.stream, false);
     state.engine.synchronize(options);
@@ -108,11 +103,11 @@ int Model::n_layers() const {
 }
 
 LayerWeights Model::layer(int index, const WeightsOptions& options) const {
-    return detail::read_layer(state_->spec, index, download_network(*state_, options));
+    return detail::read_layer(state_->spec, index, state_->download_network(options.averaged, options.stream));
 }
 
 void Model::set_layer(int index, const LayerWeights& layer, const StreamOptions& options) {
-    std::vector<float> network = download_network(*state_, {options.stream});
+    std::vector<float> network = state_->download_network(false, options.stream);
     detail::write_layer(state_->spec, index, layer, network);
     state_->params.upload(network, options.stream);
     publish(*state_, options);

@@ -45,7 +45,11 @@ const DeviceFloats& ModelState::weights(bool averaged, Stream stream) {
     const std::lock_guard lock(preparing_);
     if (grid_seed_) params.upload(initial_params(spec, *grid_seed_), stream);
     grid_seed_.reset();
-    return averaged && averages_ ? *averages_ : params;
+    return vector_of(averaged);
+}
+
+std::vector<float> ModelState::download_network(bool averaged, Stream stream) const {
+    return vector_of(averaged).download(stream, static_cast<std::size_t>(n_network_params(spec)));
 }
 
 void ModelState::refuse_while_capturing(Stream stream) const {
@@ -91,7 +95,11 @@ Kernels ModelState::load(Operation operation, std::vector<Unit> others, Stream s
 void ModelState::install(Operation operation, const Kernels& kernels, Stream stream) {
     Pass& pass = pass_of(operation);
     const Housekeeping& housekeeping = housekeeping_ ? *housekeeping_ : housekeeping_.emplace(*processor, kernels);
-    if (grid_seed_) housekeeping.initialize_grids(spec, params.data(), *grid_seed_, stream);
+    if (grid_seed_) {
+        housekeeping.initialize_grids(spec, params.data(), *grid_seed_, stream);
+        engine.synchronize({stream});
+        grid_seed_.reset();
+    }
     if (operation != Operation::embedded)
         pass.program = std::make_unique<Program>(backend, housekeeping, spec, pass.plan, kernels, stream);
     if (pass.plan.is_training() && !spare_record_) spare_record_.emplace(engine, sizeof(device::StepRecord));
@@ -107,7 +115,6 @@ void ModelState::install(Operation operation, const Kernels& kernels, Stream str
         copies_->refresh_newest(housekeeping, params.data(), stream);
     }
     engine.synchronize({stream});  // The next call may come on another stream.
-    grid_seed_.reset();
     has_copies_ = true;
     pass.is_prepared.store(true, std::memory_order_release);
 }

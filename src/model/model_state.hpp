@@ -25,7 +25,7 @@ public:
     /// Grids in its own memory get their values only when something needs them, on the GPU if that comes first.
     void initialize(std::uint64_t seed);
 
-    /// For a caller who is about to replace all the values.
+    /// For a caller who has replaced all the values.
     void skip_initializing();
 
     void prepare(const PrepareOptions& options);
@@ -56,6 +56,9 @@ public:
     /// The parameters, or with `averaged` what `infer` reads.
     [[nodiscard]] const DeviceFloats& weights(bool averaged, Stream stream = nullptr);
 
+    /// The start of those: all but the grids.
+    [[nodiscard]] std::vector<float> download_network(bool averaged, Stream stream) const;
+
     /// Once training is prepared.
     [[nodiscard]] std::vector<TableMirror> table_mirrors() const;
 
@@ -79,6 +82,9 @@ private:
         StreamWorkspaces workspaces;
     };
 
+    [[nodiscard]] const DeviceFloats& vector_of(bool averaged) const {
+        return averaged && averages_ ? *averages_ : params;
+    }
     Pass& pass_of(Operation operation) { return passes_[static_cast<std::size_t>(operation)]; }
     Pass& prepared(Operation operation, Stream stream);
     [[nodiscard]] WorkingCopies::Copy copy_of(Operation operation, bool averaged);

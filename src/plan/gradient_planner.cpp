@@ -54,7 +54,7 @@ bool GradientPlanner::fits(const Summing& summing, int other_registers, int othe
     const std::int64_t bytes = bytes_of(summing.matrices) + other_bytes + summing.tape_bytes;
     return summing.sum_registers + other_registers <=
                std::min(kMostRegisters, kRegisterFile / summing.threads / 8 * 8) &&
-           std::max<std::int64_t>(bytes, summing.pool_bytes) <= plan_.architecture.shared_bytes;
+           std::max(bytes, summing.pool_bytes) <= plan_.architecture.shared_bytes;
 }
 
 std::optional<Summing> GradientPlanner::sum_in_chain(const std::vector<MatrixPlan>& matrices, RowSource source) const {
@@ -171,7 +171,8 @@ void GradientPlanner::add_summed(Stage& stage, Summing summing, int other_bytes)
     }
     add_matrices(summing.matrices);
     stage.threads = summing.threads;
-    stage.shared_bytes = std::max({stage.shared_bytes, layers.tape_offset + summing.tape_bytes, summing.pool_bytes});
+    stage.shared_bytes =
+        std::max({stage.shared_bytes, layers.tape_offset + summing.tape_bytes, static_cast<int>(summing.pool_bytes)});
     stage.summed.push_back(std::move(layers));
 }
 

@@ -133,7 +133,7 @@ struct Stage {
     Purpose purpose = Purpose::always;
     int threads = 0;  ///< A block.
     int blocks = 1;   ///< That registers must leave room for on a multiprocessor.
-    int team = 0;     ///< The rows that a block takes on together.
+    int team = 0;     ///< The most rows that a team of a block takes in a round.
     int shared_bytes = 0;
     int parts = 0;                              ///< The squares of `tape_gradients`.
     std::vector<device::LevelJob> levels = {};  ///< Of a launch over grid levels.

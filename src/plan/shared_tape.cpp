@@ -59,6 +59,7 @@ int place_inputs(SummedLayers& tape, std::span<const Layer> layers, bool outputs
             taped.slope_slot = next + slots(layers[i + 1].skip_inputs);
         } else {
             taped.slope_slot = taped.gradient_slot = next;  // A gradient replaces the slopes that it came through.
+            // A last band may spill into the next input, which is stored afterwards.
             next += slots(layers[i].outputs);
         }
     }
@@ -100,7 +101,8 @@ Summing lay_out_shared_tape(const Plan& plan, std::span<const Layer> layers, Blo
         TapedLayer& taped = tape.taped[i];
         const PatchPlan patch = taped.patch = smallest_patch(layer, block.team, by_warpgroup);
         layout.sum_registers += sum_registers(layer, patch);
-        const int crew_bytes = padded(layer.outputs) * (padded(layer.inputs) + kOnesColumns) * int{sizeof(float)};
+        const std::int64_t crew_bytes =
+            std::int64_t{padded(layer.outputs)} * (padded(layer.inputs) + kOnesColumns) * int{sizeof(float)};
         layout.pool_bytes = std::max(layout.pool_bytes, block.threads / crew_threads(patch) * crew_bytes);
         if (!by_warpgroup) continue;
         reach = std::max({reach, taped.gradient_slot + patch.crew_down * patch.outputs / kColumnsPerSlot,

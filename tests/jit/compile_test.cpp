@@ -8,6 +8,7 @@
 #include <future>
 #include <set>
 #include <thread>
+#include <utility>
 
 using namespace kiln;
 using namespace kiln::test;

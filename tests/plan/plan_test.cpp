@@ -49,6 +49,7 @@ TEST_CASE("every plan fits its architecture") {
         check_limits(network(width, 4, {"precision=fp32"}));
     }
     check_limits(network(64, 256));
+    check_limits(network(16384, 1, {"n_input_dims=16384", "encoding.otype=Identity"}));
 }
 
 TEST_CASE("the plan follows from the shape and the architecture") {
