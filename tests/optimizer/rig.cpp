@@ -28,7 +28,9 @@ detail::Spec optimizer_spec(const std::string& optimizer, const Shapes& shapes) 
         spec.n_params += std::int64_t{rows} * cols;
     }
     spec.n_params += shapes.table_params;
-    const detail::Document document(R"({"optimizer": )" + optimizer + "}", {}, {});
+    const ConfigOptions options;
+    detail::Warnings warnings(options);
+    const detail::Document document(R"({"optimizer": )" + optimizer + "}", {}, options, warnings);
     detail::Section top(document);
     detail::read_training(top, spec);
     REQUIRE(spec.training_problem == "");
