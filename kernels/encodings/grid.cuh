@@ -161,18 +161,27 @@ private:
         cell.origin[0] += first_end;
         u32 places[Ends * kEdges];
         find_entries<kShape.hash, AnyLevel, Ends>(level, cell.origin, places);
-        Values<T> sums;
+        // Each end is summed by itself, so that one lane gets the same bits as two.
+        Values<T> sums[Ends];
 #pragma unroll
         for (int i = 0; i < Ends * kEdges; ++i) {
             const Entry entry = InShared ? entries[places[i]] : ptx::load_constant(entries + places[i]);
             const T weight = kIsNearest ? T{1} : weight_at(cell, i / Ends, first_end + i % Ends);
 #pragma unroll
             for (int f = 0; f < kFeatures; ++f) {
-                const T term = weight * widen(entry.at[f]);
-                sums.at[f] = i == 0 ? term : sums.at[f] + term;
+                T& sum = sums[i % Ends].at[f];
+                if constexpr (kSame<T, float>) {
+                    sum = fmaf(weight, widen(entry.at[f]), i < Ends ? 0.0F : sum);
+                } else {
+                    sum = i < Ends ? weight * widen(entry.at[f]) : sum + weight * widen(entry.at[f]);
+                }
             }
         }
-        return sums;
+        if constexpr (Ends == 2) {
+#pragma unroll
+            for (int f = 0; f < kFeatures; ++f) sums[0].at[f] = sums[0].at[f] + sums[1].at[f];
+        }
+        return sums[0];
     }
 
     template <bool AnyLevel, class T>

@@ -90,16 +90,18 @@ KILN_ALSO_ON_GPU(tables);
 TEST_CASE_TEMPLATE_DEFINE("looking features up ahead changes no bit, whatever the workspace", On, gathering) {
     const Config config = small_config();
     const auto data = detail::reference::make_check_case(spec_of(config), 5000, 6);
-    const Engine engine = On::engine(90, {.always_gather = true});
-    Model model(engine, config);
-    model.set_params(data.params);
-    Workspace none(nullptr, 0);
-    Workspace little(engine, 20000);
-    const std::vector<float> direct = infer_rows(engine, model, data.input, {.workspace = &none});
-    CHECK(model.workspace_bytes() > 0);
+    const auto infer = [&](const detail::PlanChoices& choices, std::size_t workspace_bytes) {
+        const Engine engine = On::engine(90, choices);
+        Model model(engine, config);
+        model.set_params(data.params);
+        CHECK((model.workspace_bytes() > 0) == choices.always_gather);
+        Workspace workspace(engine, workspace_bytes);
+        return infer_rows(engine, model, data.input, {.workspace = &workspace});
+    };
+    const std::vector<float> direct = infer({}, 0);
     CHECK(relative_error(direct, data.expected) <= data.tolerance);
-    CHECK((infer_rows(engine, model, data.input) == direct));
-    CHECK((infer_rows(engine, model, data.input, {.workspace = &little}) == direct));
+    CHECK((infer({.always_gather = true}, 20000) == direct));
+    CHECK((infer({.always_gather = true, .level_bytes = 600}, 1 << 20) == direct));
 }
 TEST_CASE_TEMPLATE_INVOKE(gathering, OnEmulator);
 KILN_ALSO_ON_GPU(gathering);

@@ -16,11 +16,13 @@ constexpr Passes kSecond = {.infer = false, .second = true};
 TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's second derivatives", On, random) {
     const bool is_long = On::kIsGpu || full_run();
     const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 70 : is_long ? 21 : 7, kSecond, is_long);
-    CHECK(drawn.contains("shared tape"));
+    CHECK(drawn.contains("shared tape wgmma"));
     CHECK(drawn.contains("global tape"));
     if (!is_long) return;
     check_every_path_drawn(drawn);
-    CHECK(drawn.contains("small_table_gradients"));
+    for (const char* feature : {"small_table_gradients", "segment wgmma", "segment mma.sync", "factor_gradients"}) {
+        CHECK_MESSAGE(drawn.contains(feature), std::string(feature));
+    }
 }
 TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
 KILN_ALSO_ON_GPU(random);

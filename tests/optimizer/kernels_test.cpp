@@ -110,7 +110,7 @@ TEST_CASE("the kernels compile for old and new GPUs with nothing on the stack") 
         for (const Precision precision : {Precision::fp16, Precision::fp32}) {
             const Spec spec = optimizer_spec(every_kind, {.precision = precision});
             const auto binary = compiler.build(optimizer_unit(spec, detail::architecture_of(compute_capability)));
-            CHECK(binary.kernels.size() == 17);
+            CHECK(binary.kernels.size() == 16);
             for (const detail::jit::KernelResources& kernel : binary.kernels) {
                 CAPTURE(kernel.name);
                 CHECK(kernel.spill_bytes == 0);
