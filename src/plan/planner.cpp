@@ -38,8 +38,8 @@ bool Planner::can_fuse() const {
         return layer.outputs <= widest &&
                layer.inputs - layer.skip_inputs <= (plan_.is_training() || half_ ? widest : 2 * widest);
     };
-    constexpr int kMostUnrolledColumns = 1536;
-    return choices_.at_least != PlanKind::layered && unrolled_columns(spec_) <= kMostUnrolledColumns &&
+    const int most_columns = half_ ? 1536 : 512;
+    return choices_.at_least != PlanKind::layered && unrolled_columns(spec_) <= most_columns &&
            std::ranges::all_of(spec_.layers, fits);
 }
 

@@ -16,11 +16,12 @@ constexpr Passes kSecond = {.infer = false, .second = true};
 TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's second derivatives", On, random) {
     const bool is_long = On::kIsGpu || full_run();
     const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 70 : is_long ? 21 : 7, kSecond, is_long);
-    CHECK(drawn.contains("shared tape wgmma"));
+    CHECK(std::ranges::any_of(drawn, [](const std::string& feature) { return feature.starts_with("shared tape"); }));
     CHECK(drawn.contains("global tape"));
     if (!is_long) return;
     check_every_path_drawn(drawn);
-    for (const char* feature : {"small_table_gradients", "segment wgmma", "segment mma.sync", "factor_gradients"}) {
+    for (const char* feature :
+         {"small_table_gradients", "shared tape wgmma", "segment wgmma", "segment mma.sync", "factor_gradients"}) {
         CHECK_MESSAGE(drawn.contains(feature), std::string(feature));
     }
 }

@@ -82,6 +82,17 @@ TEST_CASE("many unlike layers are not written out in one kernel") {
     CHECK(embedding_problem(network(256, 256)).empty());
 }
 
+TEST_CASE("a hashed level that does not fit in shared memory is split") {
+    const Spec spec = network(64, 2, {"n_input_dims=3", R"(encoding={"otype": "HashGrid", "log2_hashmap_size": 16})"});
+    const Plan plan = make_plan(Operation::training, spec, architecture_of(90));
+    for (const StageKind kind : {StageKind::local_gather, StageKind::local_scatter}) {
+        const auto stage = std::ranges::find(plan.stages, kind, &Stage::kind);
+        REQUIRE(stage != plan.stages.end());
+        CHECK(stage->levels.front().parts == 1);
+        CHECK(stage->levels.back().parts == 2);
+    }
+}
+
 TEST_CASE("segments cover every weight once") {
     for (const int width : {48, 100, 128, 200, 256, 300, 512, 700}) {
         for (const char* bias : {"network.bias=false", "network.bias=true"}) {

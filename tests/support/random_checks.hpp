@@ -22,9 +22,6 @@ inline void note_features(const detail::Plan& plan, std::set<std::string>& drawn
         if (!stage.levels.empty()) drawn.insert(stage.kernel);
         if (stage.kind == detail::StageKind::tape_gradients) drawn.insert("global tape");
         if (stage.kind == detail::StageKind::factor_gradients) drawn.insert(stage.kernel);
-        for (const auto& job : stage.levels) {
-            if (job.part != 0) drawn.insert("split " + stage.kernel);
-        }
         if (!stage.summed.empty())
             drawn.insert((stage.kind == detail::StageKind::segments ? "segment " : "shared tape ") + instruction);
     }

@@ -46,8 +46,8 @@ TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's gradients", On, r
     check_every_path_drawn(drawn);
     for (const char* feature :
          {"shared tape wgmma", "shared tape mma.sync", "shared tape fma", "segment wgmma", "segment mma.sync",
-          "segment fma", "global tape", "split small_table_lookups", "split small_table_gradients", "factor_gradients",
-          "small_table_lookups", "table_lookups", "small_table_gradients", "table_gradients", "settle_levels"}) {
+          "segment fma", "global tape", "factor_gradients", "small_table_lookups", "table_lookups",
+          "small_table_gradients", "table_gradients", "settle_levels"}) {
         CHECK_MESSAGE(drawn.contains(feature), std::string(feature));
     }
 }
@@ -75,6 +75,7 @@ TEST_CASE_TEMPLATE_DEFINE("shapes that random configs seldom reach have the refe
     const Shape shapes[] = {
         {{90}, {identity, "n_input_dims=33", "network.n_neurons=64", "network.n_hidden_layers=2"}},
         {{86}, {identity, "n_input_dims=70"}},
+        {{90, {.always_gather = true, .level_bytes = 600}}, {}},
         {{90}, {identity, "network.n_neurons=300", "network.n_hidden_layers=2", "network.bias=true"}},
         {{90}, {identity, "network.n_neurons=128", "network.bias=true", "deterministic=true"}},
         {{90, {.global_tape = true, .longest_segment = 3}}, {identity, "network.n_hidden_layers=40"}}};
@@ -92,7 +93,7 @@ KILN_ALSO_ON_GPU(rare);
 
 TEST_CASE("planted faults in the backward pass fail the check") {
     const std::pair<Path, emulator::Fault> faults[] = {
-        {{90}, {"training/block_gradients.cuh", "pass.tape.sync_team();", ""}},
+        {{86}, {"training/block_gradients.cuh", "pass.tape.sync_team();", ""}},
         {{90, {.global_tape = true}}, {"training/slopes.cuh", "kBothHalves << pair % 16", "kBothHalves << pair % 4"}},
         {{90, {.global_tape = true}},
          {"training/segment.cuh", "pass.tape.meet_units(ends.unit);", "pass.tape.meet_units(1);"}},
