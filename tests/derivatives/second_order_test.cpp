@@ -16,7 +16,6 @@ constexpr Passes kSecond = {.infer = false, .second = true};
 TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's second derivatives", On, random) {
     const bool is_long = On::kIsGpu || full_run();
     const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 70 : is_long ? 21 : 7, kSecond, is_long);
-    CHECK(std::ranges::any_of(drawn, [](const std::string& feature) { return feature.starts_with("shared tape"); }));
     CHECK(drawn.contains("global tape"));
     if (!is_long) return;
     check_every_path_drawn(drawn);
@@ -27,6 +26,19 @@ TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's second derivative
 }
 TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
 KILN_ALSO_ON_GPU(random);
+
+TEST_CASE_TEMPLATE_DEFINE("a small network sums its second derivatives in the chain", On, summed) {
+    const Config config = small_config({R"(encoding={"otype": "Identity"})", "network.n_hidden_layers=2",
+                                        "network.bias=true", "network.activation=Softplus"});
+    std::set<std::string> drawn;
+    note_features(make_plan(detail::Operation::second_order, spec_of(config), detail::architecture_of(90)), drawn);
+    CHECK(drawn.contains("shared tape wgmma"));
+    const std::string report = On::engine().check(config, {.rows = 300, .passes = kSecond});
+    INFO(report);
+    CHECK(nlohmann::json::parse(report).at("passed") == true);
+}
+TEST_CASE_TEMPLATE_INVOKE(summed, OnEmulator);
+KILN_ALSO_ON_GPU(summed);
 
 TEST_CASE_TEMPLATE_DEFINE("second derivatives survive chunks, bf16 views and any size of direction", On, sizes) {
     constexpr std::int64_t kRows = 700;
