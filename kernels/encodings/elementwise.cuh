@@ -40,11 +40,14 @@ struct Identity {
     }
 };
 
-/// 2^(octave - 1) * x, less the nearest integer. Both steps are exact, so high octaves lose nothing.
+/// 2^(octave - 1) * x, less the nearest integer. Every step is exact, so high octaves lose nothing.
 template <class T>
 KILN_DEVICE T turns_at(T x, int octave) {
-    const T turns = x * __uint_as_float(static_cast<u32>(126 + octave) << 23);
-    return turns - rintf(value_of(turns));
+    const T lowest = x * 0.5F - rintf(value_of(x) * 0.5F);
+    const T turns = lowest * __uint_as_float(static_cast<u32>(127 + octave) << 23);
+    // rintf would queue with the sines. Adding this rounds too, up to 2^22.
+    constexpr float kRounder = 0x1.8p23F;
+    return turns - (octave <= 22 ? value_of(turns) + kRounder - kRounder : rintf(value_of(turns)));
 }
 
 template <int Octaves>

@@ -169,12 +169,8 @@ private:
             const T weight = kIsNearest ? T{1} : weight_at(cell, i / Ends, first_end + i % Ends);
 #pragma unroll
             for (int f = 0; f < kFeatures; ++f) {
-                T& sum = sums[i % Ends].at[f];
-                if constexpr (kSame<T, float>) {
-                    sum = fmaf(weight, widen(entry.at[f]), i < Ends ? 0.0F : sum);
-                } else {
-                    sum = i < Ends ? weight * widen(entry.at[f]) : sum + weight * widen(entry.at[f]);
-                }
+                const T term = weight * widen(entry.at[f]);
+                sums[i % Ends].at[f] = i < Ends ? term : sums[i % Ends].at[f] + term;
             }
         }
         if constexpr (Ends == 2) {

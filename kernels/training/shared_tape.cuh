@@ -33,10 +33,13 @@ public:
           warp(warp_number),
           rows_(ptx::base_address(records_of(warp) + 4 * lane_index())) {
         if constexpr (Shape.ones_stride != 0) {
-#pragma unroll 1
-            for (int i = 0; i < kTiles * Shape.tile_slots; ++i) {
-                const float value = i / Shape.tile_slots % Shape.ones_stride == 0 ? 1.0F : 0.0F;
-                *at(0, i) = to_stored(FloatPair{value, value});
+#pragma unroll
+            for (int tile = 0; tile < kTiles; ++tile) {
+                const float value = tile % Shape.ones_stride == 0 ? 1.0F : 0.0F;
+                const StoredPair pair = to_stored(FloatPair{value, value});
+                auto* record = reinterpret_cast<Vector<StoredPair, 2>*>(records_of(warp) + tile * kRecordPairs);
+#pragma unroll 8
+                for (int i = lane_index(); i < kRecordPairs / 2; i += kWarpSize) record[i] = {pair, pair};
             }
             __syncwarp();
         }
