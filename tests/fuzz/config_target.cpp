@@ -26,8 +26,8 @@ std::vector<std::string> config_seeds() {
         "\xEF\xBB\xBF{/* a */ \"parent\": \"parent.json\", // b\r\n \"loss\": {\"otype\": \"Huber\", \"delta\": 2,},}",
         "{\"parent\": \"parent.json\"}\fnetwork.n_neurons=[16,32]\fnetwork.n_hidden_layers=2\fnetwork.n_neurons[1]=8",
         "{\"parent\": \"parent.json\"}\fstrict",
-        "{\"parent\": \"parent.json\", \"dir\": {\"otype\": \" One Blob\", \"n_bins\": \"4.0\"}, \"optimizer\": "
-        "null}\f@dir",
+        std::string(R"({"parent": "parent.json", "dir": {"otype": " One Blob", "n_bins": "4.0"}, "optimizer": null})") +
+            "\f@dir",
         R"({"n_input_dims": 3, "n_output_dims": 1, "encoding": {"otype": "Grid", "max_resolution": 2048}})"};
     for (const std::string& seed : seeds) add_donor(seed);
     for (const Config& config : configs) {
