@@ -165,7 +165,8 @@ void Planner::add_fused_stage(Stage stage, std::vector<MatrixPlan> matrices, int
     plan_.kind = resident ? PlanKind::resident : PlanKind::streamed;
 
     // Whole slabs are copied, so they are no larger than the largest band.
-    int slab_bytes = 32 * 1024;
+    // Ahead of mma.sync, ptxas reads a deeper one so far ahead that it runs out of registers.
+    int slab_bytes = (plan_.instruction == Instruction::mma_sync ? 16 : 32) * 1024;
     while (ring_bytes(slab_bytes) > room) slab_bytes /= 2;
     int largest = 0;
     for (const MatrixPlan& matrix : matrices) largest = std::max(largest, matrix.inputs * matrix.band_outputs);
