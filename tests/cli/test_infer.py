@@ -84,6 +84,8 @@ def peak_memory_bytes(process: subprocess.Popen[str]) -> int:
 def test_every_pixel_of_a_large_image(kiln: Kiln, device: str) -> None:
     x = random_array(3250 * 4333, 2)
     kiln.save("x.npy", x)
+    if "ASAN_OPTIONS" in kiln.env:  # AddressSanitizer would hold on to 256 MiB of freed memory.
+        kiln.env["ASAN_OPTIONS"] += ":quarantine_size_mb=4"
     with kiln.start(*kiln.echo_command(device=device)) as process:
         peak = peak_memory_bytes(process)
     assert process.returncode == 0
