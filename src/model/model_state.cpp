@@ -43,8 +43,13 @@ void ModelState::skip_initializing() {
 
 const DeviceFloats& ModelState::weights(bool averaged, Stream stream) {
     const std::lock_guard lock(preparing_);
-    if (grid_seed_) params.upload(initial_params(spec, *grid_seed_), stream);
-    grid_seed_.reset();
+    if (grid_seed_) {
+        // Only the grids: a layer may have been set since.
+        const std::vector<float> initial = initial_params(spec, *grid_seed_);
+        const auto first = static_cast<std::size_t>(n_network_params(spec));
+        backend.upload(params.data() + first, initial.data() + first, (initial.size() - first) * sizeof(float), stream);
+        grid_seed_.reset();
+    }
     return vector_of(averaged);
 }
 

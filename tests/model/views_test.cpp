@@ -147,6 +147,14 @@ TEST_CASE_TEMPLATE_DEFINE("a model starts from the same values, whether they are
                                                     nullptr);
     edited.sync_params(nullptr);
     CHECK(edited.params() == ones);
+
+    const auto with_one_layer_set = [&](const Engine& owner) {
+        Model model(owner, config, {.seed = 5});
+        model.set_layer(0, Model(owner, config, {.seed = 6}).layer(0));
+        return model.params();
+    };
+    CHECK((with_one_layer_set(OnCpu::engine()) != expected));
+    CHECK((with_one_layer_set(engine) == with_one_layer_set(OnCpu::engine())));
 }
 TEST_CASE_TEMPLATE_INVOKE(initial, OnEmulator);
 KILN_ALSO_ON_GPU(initial);
