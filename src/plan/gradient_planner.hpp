@@ -11,7 +11,7 @@ public:
     using Planner::Planner;
 
 protected:
-    /// What the backward pass needs on top of `registers`, for its slopes and its tape.
+    /// `registers`, and those for the backward pass's slopes or seed.
     [[nodiscard]] int chain_registers(std::span<const MatrixPlan> matrices, int tiles, RowSource source) const;
 
     /// The fastest way, if it fits: the chain sums them itself, and no activation crosses global memory.

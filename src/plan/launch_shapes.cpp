@@ -64,9 +64,12 @@ GridSize grid_size(const Spec& spec, const Stage& stage, std::int64_t most_block
 std::int64_t network_copies(const Stage& stage, GridSize size) {
     if (stage.kind == StageKind::tape_gradients) return size.down;
     if (stage.summed.empty()) return 0;
-    const int most = std::ranges::max(stage.summed, {}, &SummedLayers::cost).cost;
+    int most = 0;
     int whole = 0;
-    for (const SummedLayers& layers : stage.summed) whole += layers.cost;
+    for (const SummedLayers& layers : stage.summed) {
+        most = std::max(most, layers.cost);
+        whole += layers.cost;
+    }
     if (whole == 0) return size.across;  // A chain.
     const std::int64_t spare = size.across - std::ssize(stage.summed);
     return 1 + divide_up<std::int64_t>(spare * most, whole);

@@ -8,6 +8,7 @@ namespace kiln::detail {
 namespace {
 
 constexpr int kWholeBlock = 1024;
+constexpr std::int64_t kLargeBatch = 1 << 16;
 
 /// Whether a part's columns reach the network as they are, and not as a term of a sum or a product.
 bool stands_alone(const Encoding& whole, const Encoding& part) {
@@ -116,7 +117,6 @@ void add_factor_stage(Plan& plan, const Spec& spec) {
 }  // namespace
 
 void add_gather_stages(Plan& plan, const Spec& spec, const PlanChoices& choices) {
-    constexpr std::int64_t kLargeBatch = 1 << 16;
     const std::vector<const Encoding*> grids = grids_of(spec.encoding);
     plan.first_gathered.assign(grids.size(), -1);
     const auto pays = [&](const Encoding* grid) {
@@ -147,7 +147,6 @@ void add_gather_stages(Plan& plan, const Spec& spec, const PlanChoices& choices)
 }
 
 void add_scatter_stages(Plan& plan, const Spec& spec, const PlanChoices& choices) {
-    constexpr std::int64_t kLargeBatch = 1 << 16;
     if (multiplies_a_grid(spec.encoding)) add_factor_stage(plan, spec);
     const int room = choices.level_bytes.value_or(plan.architecture.shared_bytes);
     const int sum_bytes = 2 * plan.element_bytes;
