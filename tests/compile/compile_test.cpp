@@ -79,12 +79,13 @@ TEST_CASE("every plan compiles for every pass, in each precision") {
             const TargetOptions target{.arch = names[i], .passes = {.train = true, .second = has_extras || full_run()}};
             std::vector<std::string> edits = has_extras ? extras : std::vector<std::string>();
             edits.push_back("precision=" + precision);
-            const auto binaries = build(*engine_state(every_plan[plan].choices), small_config(edits), target);
-            const auto has_kernel = [&](std::string_view name) {
-                return std::ranges::any_of(binaries,
-                                           [&](const Binary& one) { return one.kernels.front().name == name; });
-            };
-            CHECK(has_kernel("input_gradient"));
+            const auto engine = engine_state(every_plan[plan].choices);
+            const Config config = small_config(edits);
+            const std::vector<detail::Plan> plans = engine->units().plans(spec_of(config), target);
+            CHECK(plans.size() == (target.passes.second ? 3 : 2));
+            std::size_t units = 2;  // The optimizer's, and the one that no config shapes.
+            for (const detail::Plan& one : plans) units += one.distinct_stages().size();
+            CHECK(build(*engine, config, target).size() == units);
         }
     });
 }
