@@ -15,7 +15,7 @@ struct Silu { KILN_OF_Z { return z * logistic(z); } };
 struct Tanh { KILN_OF_Z { return hyperbolic_tangent(z); } };
 struct Exponential { KILN_OF_Z { return exponential(z); } };
 struct Squareplus { KILN_OF_Z { return (z + square_root(z * z + 0.04F)) * 0.5F; } };
-struct Gelu { KILN_OF_Z { return z * multiply_add(error_function(z * 0.707106781F), 0.5F, 0.5F); } };
+struct Gelu { KILN_OF_Z { return positive_part(z) - absolute(z) * normal_tail(absolute(z)); } };
 struct Elu { KILN_OF_Z { return value_of(z) > 0 ? z : exponential(z) - 1.0F; } };
 
 template <u32 Slope>

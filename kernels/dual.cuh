@@ -47,7 +47,7 @@ KILN_DUAL operator*(Dual<N, T> a, float b) { return chain(a, a.value * b, b); }
 
 KILN_DUAL with_value(Dual<N, T> x, float value) { return chain(x, with_value(x.value, value), 1.0F); }
 KILN_DUAL multiply_add(Dual<N, T> x, float factor, float offset) { return chain(x, multiply_add(x.value, factor, offset), factor); }
-// These two take the same side at 0, so that Softplus, which is made of both, is smooth there.
+// These two take the same side at 0, so that Softplus and GELU, which are made of both, are smooth there.
 KILN_DUAL absolute(Dual<N, T> x) { return chain(x, absolute(x.value), value_of(x) > 0 ? 1.0F : -1.0F); }
 KILN_DUAL positive_part(Dual<N, T> x) { return chain(x, positive_part(x.value), value_of(x) > 0 ? 1.0F : 0.0F); }
 
@@ -57,7 +57,7 @@ KILN_DUAL logistic(Dual<N, T> x) { const T y = logistic(x.value); return chain(x
 KILN_DUAL hyperbolic_tangent(Dual<N, T> x) { const T y = hyperbolic_tangent(x.value); return chain(x, y, 1.0F - y * y); }
 KILN_DUAL square_root(Dual<N, T> x) { const T y = square_root(x.value); return chain(x, y, reciprocal(y) * 0.5F); }
 KILN_DUAL log_one_plus(Dual<N, T> x) { return chain(x, log_one_plus(x.value), reciprocal(x.value + 1.0F)); }
-KILN_DUAL error_function(Dual<N, T> x) { return chain(x, error_function(x.value), exponential(x.value * x.value * -1.0F) * 1.12837917F); }
+KILN_DUAL normal_tail(Dual<N, T> x) { return chain(x, normal_tail(x.value), exponential(x.value * x.value * -0.5F) * -0.398942280F); }
 KILN_DUAL sine(Dual<N, T> x) { return chain(x, sine(x.value), cosine_of_turns(x.value * (0.5F / kPi))); }
 KILN_DUAL sine_of_turns(Dual<N, T> x) { return chain(x, sine_of_turns(x.value), cosine_of_turns(x.value) * (2 * kPi)); }
 KILN_DUAL cosine_of_turns(Dual<N, T> x) { return chain(x, cosine_of_turns(x.value), sine_of_turns(x.value) * (-2 * kPi)); }

@@ -84,8 +84,14 @@ KILN_DEVICE float positive_part(float x) {
 KILN_DEVICE float exponential(float x) {
     return ptx::exp2(x * 1.44269504F);
 }
+/// For x up to 1, within 7e-5 of its value. The special function unit, which bounds Softplus, is left to the exponential.
 KILN_DEVICE float log_one_plus(float x) {
-    return ptx::log2(1.0F + x) * 0.693147181F;
+    return x * fmaf(x, fmaf(x, fmaf(x, fmaf(x, 0.04310501F, -0.16136092F), 0.30922368F), -0.49777434F), 1);
+}
+/// The chance that a standard normal variable exceeds x >= 0, within 5e-6. Its logarithm is nearly a polynomial.
+KILN_DEVICE float normal_tail(float x) {
+    const float cubic = fmaf(x, fmaf(x, fmaf(x, -0.000424806155F, 0.0068031751F), -0.0513466826F), -0.460182598F);
+    return ptx::exp2(fmaf(x, fmaf(x, cubic, -1.15088356F), -1));
 }
 KILN_DEVICE float reciprocal(float x) {
     return ptx::reciprocal(x);
@@ -112,6 +118,9 @@ KILN_DEVICE float exponential(float x) {
 KILN_DEVICE float log_one_plus(float x) {
     return log1pf(x);
 }
+KILN_DEVICE float normal_tail(float x) {
+    return 0.5F * erfcf(x * 0.707106781F);
+}
 KILN_DEVICE float reciprocal(float x) {
     return 1.0F / x;
 }
@@ -131,18 +140,6 @@ KILN_DEVICE float cosine_of_turns(float x) {
     return cospif(2 * x);
 }
 #endif
-
-KILN_DEVICE float error_function(float x) {
-#if !KILN_16_BITS
-    return erff(x);
-#else
-    // Formula 7.1.26 of Abramowitz and Stegun is within 2e-7, in half the instructions.
-    const float t = reciprocal(fmaf(fabsf(x), 0.3275911F, 1));
-    const float series =
-        t * fmaf(t, fmaf(t, fmaf(t, fmaf(t, 1.061405429F, -1.453152027F), 1.421413741F), -0.284496736F), 0.254829592F);
-    return copysignf(fmaf(-series, exponential(-x * x), 1), x);
-#endif
-}
 
 KILN_DEVICE float logistic(float x) {
     return reciprocal(1.0F + exponential(-x));
