@@ -43,6 +43,12 @@ constexpr int kTapeRingBuffers = 3;
 /// Each holds 32 rows of 16 bits, or 16 of 32, from both sides of a square, and their units.
 constexpr int kTapeRingBufferBytes = 2 * kGradientSquare * 64 + 32;
 
+/// On sm_90, so many columns of ones follow a layer's inputs on a shared tape, and sum the gradient of its biases.
+constexpr int kOnesColumns = 8;
+
+/// Past so many outputs, a layer's bands are a loop, and their results wait in local memory.
+constexpr int kMostUnrolledOutputs = 256;
+
 /// In fixed point, a sum of a grid's gradient has twice the bytes of a stored value. A ledger packs them in words.
 using LedgerWord = unsigned long long;
 
@@ -59,8 +65,7 @@ struct LevelJob {
 
 /// Weight gradients that some blocks of a launch sum.
 struct SegmentJob {
-    int kind = 0;         ///< Like segments share their code.
-    int cost_before = 0;  ///< Of the earlier jobs. Blocks are dealt out in proportion.
+    int kind = 0;  ///< Like segments share their code.
     int input_slot = 0;
     int gradient_slot = 0;
     long long weights = 0;       ///< In the working copy.
@@ -73,8 +78,8 @@ constexpr int kBoundSlices = 16;
 
 /// Where a deterministic model adds up gradients, in ways that do not depend on the order. It is zero between calls.
 struct Ledger {
-    float* network =
-        nullptr;  ///< A copy of the network's gradient for each block that adds to it. Null for other models.
+    /// A copy of the network's gradient for each block that adds to it. Null for other models.
+    float* network = nullptr;
     long long network_stride = 0;
     int network_copies = 0;
     float* bounds = nullptr;       ///< `kBoundSlices` for each grid level.
@@ -104,6 +109,17 @@ struct TrainArgs : InferArgs {
     float huber_delta = 1;
     bool with_loss = false;
     int slope_slot = 0;
+};
+
+constexpr int kMostSegments = 64;  ///< With more, a wave of blocks could not be shared out evenly.
+
+/// Job i has the blocks from `first[i]` up to `first[i + 1]`.
+struct SegmentBlocks {
+    unsigned short first[kMostSegments + 1] = {};
+};
+
+struct SegmentArgs : TrainArgs {
+    SegmentBlocks blocks;
 };
 
 /// What a user's kernel receives for each model.

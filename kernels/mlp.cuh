@@ -1,6 +1,7 @@
 // A chain of layers whose activations never leave registers.
 #pragma once
 
+#include "arguments.cuh"
 #include "biases.cuh"
 
 namespace kiln::device {
@@ -30,7 +31,7 @@ struct Dense {
     static constexpr int kBands = Bands;
     static constexpr int kBandWidth = BandWidth;
     static constexpr int kBandedOutputs = Bands * BandWidth;
-    static constexpr bool kIsLoop = Outputs > 256;  ///< Then the bands' results wait in local memory.
+    static constexpr bool kIsLoop = Outputs > kMostUnrolledOutputs;
 
     using Activation = Kind;
     using BandBias = Bias<kBandWidth, Biased>;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arguments.cuh"
+#include "ptx/launch.cuh"
 #include "ptx/memory.cuh"
 #include "scalar.cuh"
 
@@ -66,11 +67,13 @@ KILN_DEVICE void pack_flat(const PackJob& job, const float* source, i64 first) {
     }
 }
 
+/// No kernel writes the list, so its three trips to memory are made before the launch awaits its turn.
 KILN_DEVICE void run_pack(const PackArgs& args) {
     const PackList list = ptx::load_constant(args.list);
     for (u32 number = blockIdx.x; number < static_cast<u32>(list.n_pieces); number += gridDim.x) {
         const PackPiece piece = reinterpret_cast<const PackPiece*>(list.jobs + list.n_jobs)[number];
         const PackJob job = list.jobs[piece.job];
+        if (!ptx::await_turn()) return;
         const float* source = (job.vector != nullptr ? job.vector : args.params) + job.first;
         const int index = piece.number * kPackPiece + 8 * static_cast<int>(threadIdx.x);
         if (job.kind == PackKind::table || job.kind == PackKind::floats) {

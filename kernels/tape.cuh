@@ -52,6 +52,17 @@ public:
         }
     }
 
+    /// For what only a later launch reads. Ordinary stores would push the weights out of the second-level cache.
+    template <class Values, int Tiles>
+    KILN_DEVICE void keep(const Values (&tiles)[Tiles], int slot) const {
+#pragma unroll
+        for (int tile = 0; tile < Tiles; ++tile) {
+            StoredPair* first = at(tile, slot);
+#pragma unroll
+            for (int i = 0; i < Values::kPairs; ++i) ptx::store_streaming(first + i * kWarpSize, tiles[tile].pairs[i]);
+        }
+    }
+
     /// Brings some slots of each tile to the second-level cache.
     template <int Slots, int Tiles>
     KILN_DEVICE void prefetch(int slot) const {

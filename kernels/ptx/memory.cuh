@@ -51,6 +51,14 @@ KILN_DEVICE T load_constant(const T* pointer) {
     return value;
 }
 
+/// Stores to global memory, in lines that the caches give up first.
+KILN_DEVICE void store_streaming(HalfPair* pointer, HalfPair pair) {
+    __stcs(&pointer->bits, pair.bits);
+}
+KILN_DEVICE void store_streaming(FloatPair* pointer, FloatPair pair) {
+    __stcs(reinterpret_cast<float2*>(pointer), float2{pair.low, pair.high});
+}
+
 /// Lanes 8i to 8i + 7 name the rows of 8 x 8 matrix i. Lane 4g + t receives row g, columns 2t and 2t + 1 of each.
 template <int Count>
 KILN_DEVICE void ldmatrix(HalfPair* pairs, u32 row) {

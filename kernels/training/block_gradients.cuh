@@ -27,7 +27,7 @@ template <int Outputs, int Inputs, bool OnesAreInputs>
 class GradientPool {
 public:
     static constexpr int kBiasColumn = (Inputs + 15) / 16 * 16;
-    static constexpr int kStride = kBiasColumn + 8;  ///< Which also spreads rows over the banks.
+    static constexpr int kStride = kBiasColumn + kOnesColumns;  ///< Which also spreads rows over the banks.
     static constexpr int kRows = (Outputs + 15) / 16 * 16;
 
     KILN_DEVICE explicit GradientPool(int copy)

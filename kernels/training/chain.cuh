@@ -53,7 +53,7 @@ struct ChainPass {
         if constexpr (kSharedTape) {
             tape.store_in_team_unit(gradient, slot);
         } else {
-            tape.store(gradient, slot);
+            tape.keep(gradient, slot);
         }
     }
 

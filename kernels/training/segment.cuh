@@ -18,16 +18,12 @@ struct SegmentShare {
     u32 blocks;
 };
 
-/// Each job has one block, and its share of the others. The last of `jobs` gives only the whole cost.
-template <int Count>
-KILN_DEVICE SegmentShare share_of_block(const SegmentJob (&jobs)[Count]) {
-    const u32 spare = gridDim.x - (Count - 1);
-    const auto whole = static_cast<u32>(jobs[Count - 1].cost_before);
+KILN_DEVICE SegmentShare share_of_block(const SegmentJob* jobs, const SegmentBlocks& blocks) {
     int number = 0;
 #pragma unroll 1
-    while (spare * jobs[number + 1].cost_before < (blockIdx.x - number) * whole) ++number;
-    const u32 first = number + spare * jobs[number].cost_before / whole;
-    const u32 next = number + 1 + spare * jobs[number + 1].cost_before / whole;
+    while (blocks.first[number + 1] <= blockIdx.x) ++number;
+    const u32 first = blocks.first[number];
+    const u32 next = blocks.first[number + 1];
     // Coming from one lane, these may live in the registers that a warp shares.
     return {jobs[__shfl_sync(kAllLanes, number, 0)], __shfl_sync(kAllLanes, blockIdx.x - first, 0),
             __shfl_sync(kAllLanes, next - first, 0)};

@@ -85,6 +85,11 @@ public:
 #endif
     }
 
+    template <class Values>
+    KILN_DEVICE void keep(const Values (&tiles)[kTiles], int slot) const {
+        store(tiles, slot);
+    }
+
     /// Opens a round. Lane i gives the unit of the team's tile i, modulo their number.
     KILN_DEVICE void meet_units(float of_tile) {
         shrink = unit.meet(largest_in_warp(of_tile));

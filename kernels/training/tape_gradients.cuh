@@ -50,7 +50,7 @@ public:
         const int down = warp % 4 * 2;
         const int across = warp / 4 * 4;
 
-        // Memory bounds this kernel, and wgmma only measured slower.
+        // Memory bounds this kernel, so mma.sync is quick enough on sm_90 too.
         WarpPatch<2, 4, BiasStride> patch;
         RunningUnit unit;
         for (int round = first; round < first + kBuffers - 1; ++round) fill(round, last);

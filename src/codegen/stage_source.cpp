@@ -163,9 +163,8 @@ private:
         source_.includes.insert(source_.includes.end(), {network_.product_header(), "training/segment.cuh"});
         source_.declarations = "\nstatic __constant__ const SegmentJob kSegments[] = {\n";
         name("Product", network_.product());
-        source_.body += "    const SegmentShare share = share_of_block(kSegments);\n";
+        source_.body += "    const SegmentShare share = share_of_block(kSegments, args.blocks);\n";
         std::map<std::string, int> kinds;
-        int cost = 0;
         for (const SummedLayers& summed : stage_.summed) {
             // Sums are added four at a time where their offset allows.
             device::SegmentJob job{.weight_shift = summed.shapes.front().param_offset / 4 * 4,
@@ -182,12 +181,10 @@ private:
             if (is_new)
                 source_.body +=
                     fmt::format("    if (share.job.kind == {}) return {}(args, share);\n", kind->second, function);
-            source_.declarations +=
-                fmt::format("    {{{}, {}, {}, {}, {}, {}, {}}},\n", kind->second, cost, summed.input_slot,
-                            summed.gradient_slot, job.weights, job.weight_shift, job.bias_shift);
-            cost += summed.cost;
+            source_.declarations += fmt::format("    {{{}, {}, {}, {}, {}, {}}},\n", kind->second, summed.input_slot,
+                                                summed.gradient_slot, job.weights, job.weight_shift, job.bias_shift);
         }
-        source_.declarations += fmt::format("    {{.cost_before = {}}}}};\n", cost);
+        source_.declarations += "};\n";
     }
 
     void write_tape_gradients() {

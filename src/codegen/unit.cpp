@@ -12,20 +12,26 @@ namespace kiln::detail {
 namespace {
 
 std::string kernel(std::string_view name, std::string_view bounds, std::string_view arguments, std::string_view body) {
-    return fmt::format(
-        "\nextern \"C\" __global__ void {}{}(const __grid_constant__ {} args) {{\n    if (!ptx::await_turn()) "
-        "return;\n{}}}\n",
-        bounds, name, arguments, body);
+    return fmt::format("\nextern \"C\" __global__ void {}{}(const __grid_constant__ {} args) {{\n{}}}\n", bounds, name,
+                       arguments, body);
+}
+
+std::string in_turn(std::string_view body) {
+    return fmt::format("    if (!ptx::await_turn()) return;\n{}", body);
+}
+
+std::string_view arguments_of(const Plan& plan, const Stage& stage) {
+    if (stage.kind == StageKind::segments) return "SegmentArgs";
+    return plan.is_training() ? "TrainArgs" : "InferArgs";
 }
 
 }  // namespace
 
 std::string housekeeping_source() {
-    return "#include \"fill.cuh\"\n#include \"pack.cuh\"\n#include \"ptx/launch.cuh\"\n\nusing namespace "
-           "kiln::device;\n" +
+    return "#include \"fill.cuh\"\n#include \"pack.cuh\"\n\nusing namespace kiln::device;\n" +
            kernel(kPackKernel, "", "PackArgs", "    run_pack(args);\n") +
-           kernel(kClearKernel, "", "ClearArgs", "    run_clear(args);\n") +
-           kernel(kRandomizeKernel, "", "RandomizeArgs", "    run_randomize(args);\n");
+           kernel(kClearKernel, "", "ClearArgs", in_turn("    run_clear(args);\n")) +
+           kernel(kRandomizeKernel, "", "RandomizeArgs", in_turn("    run_randomize(args);\n"));
 }
 
 std::string generate_source(const Spec& spec, const Plan& plan, std::span<const Stage* const> stages) {
@@ -37,8 +43,7 @@ std::string generate_source(const Spec& spec, const Plan& plan, std::span<const 
         const StageSource source = stage_source(spec, plan, stage);
         includes.insert(source.includes.begin(), source.includes.end());
         const std::string bounds = fmt::format("__launch_bounds__({}, {}) ", stage.threads, stage.blocks);
-        kernels += source.declarations +
-                   kernel(stage.kernel, bounds, plan.is_training() ? "TrainArgs" : "InferArgs", source.body);
+        kernels += source.declarations + kernel(stage.kernel, bounds, arguments_of(plan, stage), in_turn(source.body));
     }
 
     return fmt::format(

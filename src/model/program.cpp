@@ -51,21 +51,17 @@ Program::Program(const Backend& backend, const Housekeeping& housekeeping, const
 
 void Program::make_ledger(const Backend& backend, Stream stream) {
     std::int64_t copies = 0;
-    for (std::size_t i = 0; i < stages_.size(); ++i) {
-        const Stage& stage = plan_.stages[i];
-        const GridSize largest =
-            grid_size(spec_, stage, stages_[i].most_blocks, kMostRowsPerLaunch, kMostRowsPerLaunch);
-        copies = std::max(copies, network_copies(stage, largest));
-    }
+    for (std::size_t i = 0; i < stages_.size(); ++i)
+        copies = std::max(copies, most_network_copies(spec_, plan_.stages[i], stages_[i].most_blocks));
     ledger_.network_stride = round_up(n_network_params(spec_), 32);
     const std::int64_t network_floats = copies * ledger_.network_stride;
     const std::int64_t bounds = std::int64_t{plan_.ledger_levels} * device::kBoundSlices;
-    const std::int64_t floats = network_floats + bounds + 2 * plan_.ledger_words;
-    ledger_memory_ = backend.allocate(static_cast<std::size_t>(floats) * sizeof(float));
+    const auto bytes = static_cast<std::size_t>(network_floats + bounds + 2 * plan_.ledger_words) * sizeof(float);
+    ledger_memory_ = backend.allocate(bytes);
     ledger_.network = static_cast<float*>(ledger_memory_.get());
     ledger_.bounds = ledger_.network + network_floats;
     ledger_.tables = reinterpret_cast<unsigned long long*>(ledger_.bounds + bounds);
-    housekeeping_.clear({ledger_.network, floats}, stream);
+    backend.clear(ledger_memory_.get(), bytes, stream);
 }
 
 bool Program::wants_feature_gradient(const Call& call) const {
@@ -112,11 +108,11 @@ void Program::run(const Call& call, const Workspace* workspace) const {
         args.covered_rows = plan_.is_training()
                                 ? round_up(args.rows, static_cast<int>(scratch.granule())) * plan_.tile_stride()
                                 : args.rows;
-        run_chunk(call, args);
+        run_chunk(call, {args, {}});
     }
 }
 
-void Program::run_chunk(const Call& call, device::TrainArgs args) const {
+void Program::run_chunk(const Call& call, device::SegmentArgs args) const {
     args.input = kernel_view(call.input, args.first_row);
     if (args.row_max_level != nullptr) args.row_max_level += args.first_row;
     (plan_.is_training() ? args.predictions : args.output) = kernel_view(call.output, args.first_row);
@@ -134,7 +130,7 @@ void Program::run_chunk(const Call& call, device::TrainArgs args) const {
     }
 }
 
-void Program::run_stage(std::size_t index, device::TrainArgs& args, Stream stream) const {
+void Program::run_stage(std::size_t index, device::SegmentArgs& args, Stream stream) const {
     const Stage& stage = plan_.stages[index];
     args.input_slot = stage.input_slot;
     args.output_slot = stage.output_slot;
@@ -142,7 +138,8 @@ void Program::run_stage(std::size_t index, device::TrainArgs& args, Stream strea
     const GridSize size = grid_size(spec_, stage, stages_[index].most_blocks, args.rows, args.covered_rows);
     if (size.across == 0) return;
     args.ledger.network_copies += static_cast<int>(network_copies(stage, size));
-    void* arguments = plan_.is_training() ? static_cast<void*>(&args) : static_cast<device::InferArgs*>(&args);
+    args.blocks = size.segments;
+    void* arguments = static_cast<device::InferArgs*>(&args);  // Each kernel takes as much of them as it needs.
     processor_.launch(stages_[index].function,
                       {.grid = {static_cast<unsigned>(size.across), static_cast<unsigned>(size.down), 1},
                        .block = {static_cast<unsigned>(stage.threads), 1, 1},

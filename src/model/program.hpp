@@ -47,8 +47,8 @@ private:
     void make_ledger(const Backend& backend, Stream stream);
     [[nodiscard]] bool wants_feature_gradient(const Call& call) const;
     [[nodiscard]] const ScratchLayout& scratch_for(const Call& call) const;
-    void run_chunk(const Call& call, device::TrainArgs args) const;
-    void run_stage(std::size_t index, device::TrainArgs& args, Stream stream) const;
+    void run_chunk(const Call& call, device::SegmentArgs args) const;
+    void run_stage(std::size_t index, device::SegmentArgs& args, Stream stream) const;
 
     const Spec& spec_;
     const Plan& plan_;

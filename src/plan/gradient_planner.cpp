@@ -137,7 +137,6 @@ std::vector<Summing> GradientPlanner::largest_pieces(std::size_t layer) const {
 }
 
 std::vector<Summing> GradientPlanner::cut_into_segments(std::size_t longest) const {
-    constexpr std::size_t kMostSegments = 64;  // With more, a wave of blocks could not be shared out evenly.
     const std::span<const Layer> layers = spec_.layers;
     // Only warpgroups sum a lone layer quicker than the launch over squares does.
     const bool takes_lone_layers = plan_.instruction == Instruction::wgmma;
@@ -153,7 +152,7 @@ std::vector<Summing> GradientPlanner::cut_into_segments(std::size_t longest) con
             next = {std::move(*part)};
         }
         if (next.empty() && takes_lone_layers) next = largest_pieces(first);
-        if (next.empty() || parts.size() + next.size() > kMostSegments) return {};
+        if (next.empty() || parts.size() + next.size() > device::kMostSegments) return {};
         std::ranges::move(next, std::back_inserter(parts));
     }
     if (!takes_lone_layers && 3 * parts.size() > 2 * layers.size()) return {};

@@ -3,6 +3,9 @@
 #include "base/integers.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bitset>
+#include <span>
 
 namespace kiln::detail {
 namespace {
@@ -37,6 +40,45 @@ GridSize size_over_levels(const Spec& spec, const Stage& stage, std::int64_t mos
     }
 }
 
+/// Deals out at most `blocks`, in proportion to the costs. Segments of one cost get equally many: more for only some
+/// would not end the launch sooner, and the pieces of a layer, which read the same rows, stay in step in the cache.
+GridSize size_over_segments(std::span<const SummedLayers> segments, std::int64_t blocks) {
+    const std::size_t count = segments.size();
+    std::int64_t whole = 0;
+    for (const SummedLayers& segment : segments) whole += segment.cost;
+    const std::int64_t spare = std::max<std::int64_t>(0, blocks - std::ssize(segments));
+    std::array<std::int64_t, device::kMostSegments> shares = {};
+    for (std::size_t i = 0; i < count; ++i) blocks -= shares[i] = 1 + spare * segments[i].cost / whole;
+
+    const auto time = [&](std::size_t i) { return segments[i].cost / static_cast<double>(shares[i]); };
+    std::bitset<device::kMostSegments> is_settled;
+    double longest = 0;
+    while (blocks > 0 && is_settled.count() < count) {
+        std::size_t slowest = count;
+        for (std::size_t i = 0; i < count; ++i) {
+            if (!is_settled[i] && (slowest == count || time(i) > time(slowest))) slowest = i;
+        }
+        // Costs are estimates, so what is left goes on to quicker segments, but not to those twice as quick.
+        if (2 * time(slowest) < longest) break;
+        const int cost = segments[slowest].cost;
+        const bool grows = std::ranges::count(segments, cost, &SummedLayers::cost) <= blocks;
+        if (!grows) longest = std::max(longest, time(slowest));
+        for (std::size_t i = 0; i < count; ++i) {
+            if (segments[i].cost != cost) continue;
+            is_settled[i] = !grows;
+            shares[i] += grows;
+            blocks -= grows;
+        }
+    }
+
+    GridSize size{0};
+    for (std::size_t i = 0; i < count; ++i) {
+        size.across += shares[i];
+        size.segments.first[i + 1] = static_cast<unsigned short>(size.across);
+    }
+    return size;
+}
+
 }  // namespace
 
 GridSize grid_size(const Spec& spec, const Stage& stage, std::int64_t most_blocks, std::int64_t rows,
@@ -51,9 +93,8 @@ GridSize grid_size(const Spec& spec, const Stage& stage, std::int64_t most_block
         }
         // One wave, as each block ends by adding all its sums to the gradient.
         case StageKind::segments: {
-            const std::int64_t segments = std::ssize(stage.summed);
-            return {std::max(segments,
-                             std::min(most_blocks, segments * divide_up<std::int64_t>(covered_rows, stage.team)))};
+            const std::int64_t rounds = std::ssize(stage.summed) * divide_up<std::int64_t>(covered_rows, stage.team);
+            return size_over_segments(stage.summed, std::min(most_blocks, rounds));
         }
         case StageKind::settle_network:
             return {std::min(divide_up<std::int64_t>(4 * n_network_params(spec), stage.threads), most_blocks)};
@@ -61,18 +102,22 @@ GridSize grid_size(const Spec& spec, const Stage& stage, std::int64_t most_block
     }
 }
 
-std::int64_t network_copies(const Stage& stage, GridSize size) {
+std::int64_t network_copies(const Stage& stage, const GridSize& size) {
     if (stage.kind == StageKind::tape_gradients) return size.down;
-    if (stage.summed.empty()) return 0;
+    if (stage.kind != StageKind::segments) return stage.summed.empty() ? 0 : size.across;
     int most = 0;
-    int whole = 0;
-    for (const SummedLayers& layers : stage.summed) {
-        most = std::max(most, layers.cost);
-        whole += layers.cost;
-    }
-    if (whole == 0) return size.across;  // A chain.
-    const std::int64_t spare = size.across - std::ssize(stage.summed);
-    return 1 + divide_up<std::int64_t>(spare * most, whole);
+    for (std::size_t i = 0; i < stage.summed.size(); ++i)
+        most = std::max(most, size.segments.first[i + 1] - size.segments.first[i]);
+    return most;
+}
+
+std::int64_t most_network_copies(const Spec& spec, const Stage& stage, std::int64_t most_blocks) {
+    constexpr std::int64_t kAmpleRows = std::int64_t{1} << 30;
+    // With fewer blocks, one segment may get more of those that are left over.
+    std::int64_t most = 0;
+    for (std::int64_t blocks = stage.kind == StageKind::segments ? 1 : most_blocks; blocks <= most_blocks; ++blocks)
+        most = std::max(most, network_copies(stage, grid_size(spec, stage, blocks, kAmpleRows, kAmpleRows)));
+    return most;
 }
 
 }  // namespace kiln::detail

@@ -49,8 +49,8 @@ MatrixPlan Planner::fused_matrix(std::size_t layer, MatrixRole role, int widest_
     matrix.bands = divide_up(shape.outputs, shape.outputs > kWidestBand ? kWidestBand : widest_band);
     matrix.band_outputs = matrix.bands == 1 ? round_up(shape.outputs, column_multiple(layer))
                                             : round_up(divide_up(padded(shape.outputs), matrix.bands), 8);
-    // Past two of the widest, bands are a loop. Each of its rounds must then fill a whole word with the slopes of ReLU.
-    if (shape.outputs > 2 * kWidestBand && plan_.is_training()) {
+    // Where bands are a loop, each of its rounds must fill a whole word with the slopes of ReLU.
+    if (shape.outputs > device::kMostUnrolledOutputs && plan_.is_training()) {
         matrix.band_outputs = kWidestBand / 2;
         matrix.bands = divide_up(shape.outputs, matrix.band_outputs);
     }
@@ -101,8 +101,9 @@ int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, RowSourc
     for (const MatrixPlan& matrix : matrices) {
         const int sums = matrix.band_outputs / (plan_.half_sums ? 4 : 2);
         // The results of a wider layer wait in local memory.
-        const int results =
-            matrix.bands * matrix.band_outputs > 2 * kWidestBand ? 0 : (matrix.bands - 1) * matrix.band_outputs;
+        const int results = matrix.bands * matrix.band_outputs > device::kMostUnrolledOutputs
+                                ? 0
+                                : (matrix.bands - 1) * matrix.band_outputs;
         network = std::max(network, operand_registers(matrix.inputs + results) + sums);
     }
     if (source == RowSource::taped) return bookkeeping + tiles * network;

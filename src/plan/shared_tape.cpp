@@ -9,7 +9,8 @@
 namespace kiln::detail {
 namespace {
 
-constexpr int kOnesColumns = 8;
+using device::kOnesColumns;
+
 constexpr int kWarpgroupRows = 64;
 
 int threads_of(const PatchPlan& patch) {

@@ -1,11 +1,14 @@
 #include "base/access.hpp"
 #include "codegen/unit.hpp"
+#include "plan/launch_shapes.hpp"
 #include "plan/scratch.hpp"
 #include "support/failure.hpp"
 #include "support/random_config.hpp"
 
 #include <doctest/doctest.h>
 #include <fmt/core.h>
+
+#include <map>
 
 namespace kiln::detail {
 namespace {
@@ -114,6 +117,32 @@ TEST_CASE("segments cover every weight once") {
             }
             INFO(width, " with ", std::string(bias));
             CHECK(std::ranges::count(counts, 0) == spec.n_params);
+        }
+    }
+}
+
+TEST_CASE("every segment gets blocks, like ones equally many, and a ledger has a copy for each") {
+    for (const int width : {128, 200, 256, 512}) {
+        const Spec spec = network(width, 6);
+        const Plan plan = make_plan(Operation::training, spec, architecture_of(90));
+        const auto stage = std::ranges::find(plan.stages, StageKind::segments, &Stage::kind);
+        REQUIRE(stage != plan.stages.end());
+        const std::int64_t segments = std::ssize(stage->summed);
+        for (const std::int64_t most_blocks : {1, 60, 114, 132, 264}) {
+            const std::int64_t copies = most_network_copies(spec, *stage, most_blocks);
+            for (std::int64_t rows = 256; rows <= 32768; rows += 256) {
+                INFO(width, " wide, ", rows, " rows on ", most_blocks, " blocks");
+                const GridSize size = grid_size(spec, *stage, most_blocks, rows, rows);
+                CHECK(size.across == size.segments.first[segments]);
+                CHECK(size.across <= std::max(most_blocks, segments));
+                if (rows == 32768) CHECK(size.across > most_blocks - segments);
+                std::map<int, int> blocks_by_cost;
+                for (std::size_t i = 0; i < stage->summed.size(); ++i) {
+                    const int blocks = size.segments.first[i + 1] - size.segments.first[i];
+                    CHECK((blocks >= 1 && blocks <= copies));
+                    CHECK(blocks == blocks_by_cost.try_emplace(stage->summed[i].cost, blocks).first->second);
+                }
+            }
         }
     }
 }

@@ -27,6 +27,12 @@ T load_constant(const T* pointer) {
     return *pointer;
 }
 
+template <class Pair>
+void store_streaming(Pair* pointer, Pair pair) {
+    if (reinterpret_cast<u64>(pointer) % sizeof(Pair) != 0) __builtin_trap();
+    *pointer = pair;
+}
+
 template <int Count>
 void ldmatrix(HalfPair* pairs, u32 row) {
     emulator::current->ldmatrix(pairs, Count, shared_memory() + row);
