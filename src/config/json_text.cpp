@@ -1,5 +1,6 @@
 #include "config/json_text.hpp"
 
+#include "base/byte_order_mark.hpp"
 #include "base/fail.hpp"
 #include "config/limits.hpp"
 
@@ -166,9 +167,7 @@ Json parse_json(std::string_view text, std::string_view origin, Warnings& warnin
         fail(ErrorKind::config, "{}: line {}: holds zero bytes, as UTF-16 and binary files do; save it as UTF-8 JSON",
              origin, 1 + std::ranges::count(text.substr(0, zero), '\n'));
     }
-    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-    const std::string screened = Screen(origin, warnings, outline).run(text);
+    const std::string screened = Screen(origin, warnings, outline).run(without_byte_order_mark(text));
     try {
         return Json::parse(screened, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
     } catch (const Json::exception& error) {

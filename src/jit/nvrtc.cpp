@@ -1,5 +1,6 @@
 #include "jit/nvrtc.hpp"
 
+#include "base/byte_order_mark.hpp"
 #include "base/cuda_version.hpp"
 #include "base/fail.hpp"
 #include "base/os.hpp"
@@ -47,19 +48,13 @@ std::vector<std::string> all_options(const Request& request, const std::string& 
     return options;
 }
 
-// Windows editors begin a file with a byte order mark, which NVRTC rejects.
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-
-const char* without_mark(const std::string& text) {
-    return text.c_str() + (text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
-}
-
 // A marked file is mended by handing it over in memory. There it has no neighbours, so the others must come along.
 std::vector<Header> headers_in_memory(const Request& request) {
     std::vector<Header> headers = request.headers;
     const std::vector<IncludedFile> files = included_files(request);
-    const auto marked = std::find_if(files.begin(), files.end(),
-                                     [](const IncludedFile& file) { return file.text.starts_with(byte_order_mark); });
+    const auto marked = std::find_if(files.begin(), files.end(), [](const IncludedFile& file) {
+        return without_byte_order_mark(file.text).size() != file.text.size();
+    });
     if (marked == files.end()) return headers;
 
     std::map<std::string_view, std::string_view> texts;
@@ -155,7 +150,7 @@ NvrtcOutput Nvrtc::compile(const Request& request, const std::string& arch) cons
     std::vector<const char*> texts;
     for (const Header& header : headers) {
         names.push_back(header.name.c_str());
-        texts.push_back(without_mark(header.text));
+        texts.push_back(without_byte_order_mark(header.text).data());
     }
     const std::vector<std::string> options = all_options(request, arch, version_);
     std::vector<const char*> arguments;
@@ -164,8 +159,9 @@ NvrtcOutput Nvrtc::compile(const Request& request, const std::string& arch) cons
 
     NvrtcOutput output;
     void* program = nullptr;
-    output.status = api_.nvrtcCreateProgram(&program, without_mark(request.source), request.name.c_str(),
-                                            static_cast<int>(names.size()), texts.data(), names.data());
+    output.status =
+        api_.nvrtcCreateProgram(&program, without_byte_order_mark(request.source).data(), request.name.c_str(),
+                                static_cast<int>(names.size()), texts.data(), names.data());
     if (output.status != 0) return output;
     const std::unique_ptr<void*, int (*)(void**)> owner(&program, api_.nvrtcDestroyProgram);
 

@@ -1,6 +1,7 @@
 #include "model/units.hpp"
 
 #include "base/access.hpp"
+#include "base/byte_order_mark.hpp"
 #include "base/fail.hpp"
 #include "codegen/embedded_source.hpp"
 #include "codegen/unit.hpp"
@@ -120,10 +121,8 @@ void Units::add_models(jit::Request& request, const CompileOptions& options, con
                 {embedded_header_name(precision, header.name), embedded_header_text(precision, header.text)});
         }
     }
-    // A byte-order mark is allowed only at the very start.
-    constexpr std::string_view kMark = "\xEF\xBB\xBF";
-    request.source.replace(0, request.source.starts_with(kMark) ? kMark.size() : 0,
-                           fmt::format("#include \"{}\"\n#line 1\n", kModelsHeader));
+    request.source =
+        fmt::format("#include \"{}\"\n#line 1\n{}", kModelsHeader, without_byte_order_mark(request.source));
 }
 
 std::vector<jit::Request> Units::requests(const Spec& spec, const TargetOptions& target) const {
