@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-constexpr const char* description = R"({
+constexpr const char* kDescription = R"({
     "encoding": {"otype": "HashGrid", "n_levels": 4, "n_features_per_level": 4, "base_resolution": 4},
     "network": {"n_neurons": 32, "n_hidden_layers": 1},
     "loss": {"otype": "L2"},
@@ -20,7 +20,7 @@ int main(int argc, char** argv) try {
         return 2;
     }
     const kiln::Engine engine({.device = argc > 2 ? argv[2] : "cuda"});
-    const auto config = kiln::Config::parse(description, {.n_input_dims = 2, .n_output_dims = 1});
+    const auto config = kiln::Config::parse(kDescription, {.n_input_dims = 2, .n_output_dims = 1});
     const kiln::Model model(engine, config);
     kiln::Trainer trainer(model);
 

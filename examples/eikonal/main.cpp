@@ -16,7 +16,7 @@ const kiln::SourceHeader loss_source[] = {
 #include "eikonal.inc"
 };
 
-constexpr const char* description = R"({
+constexpr const char* kDescription = R"({
     "n_input_dims": 3, "n_output_dims": 1,
     "encoding": {"otype": "HashGrid", "n_levels": 8, "n_features_per_level": 4, "log2_hashmap_size": 19,
                  "base_resolution": 16, "per_level_scale": 2.0},
@@ -55,7 +55,7 @@ int main(int argc, char** argv) try {
     kiln::ConfigOptions options;
     if (on_cpu) options.overrides = {"encoding.n_levels=4", "encoding.base_resolution=6", "network.n_neurons=16"};
     const kiln::Engine engine({.device = device});
-    kiln::Model model(engine, kiln::Config::parse(description, options));
+    kiln::Model model(engine, kiln::Config::parse(kDescription, options));
     kiln::Trainer trainer(model);
     trainer.prepare({.passes = {.backward = true, .second = true}});
     std::optional<kiln::Kernel> kernel;

@@ -10,18 +10,18 @@
 #include <stdexcept>
 
 // Of the file. Each of its pixels is the mean of 2 by 2 rays.
-constexpr int columns = 640;
-constexpr int lines = 360;
+constexpr int kColumns = 640;
+constexpr int kLines = 360;
 
 void write_png(const char* file, const std::vector<std::uint8_t>& rays) {
     std::vector<std::uint8_t> pixels;
-    for (int pixel = 0; pixel < columns * lines; ++pixel) {
-        const int corner = 16 * columns * (pixel / columns) + 8 * (pixel % columns);
+    for (int pixel = 0; pixel < kColumns * kLines; ++pixel) {
+        const int corner = 16 * kColumns * (pixel / kColumns) + 8 * (pixel % kColumns);
         for (int at = corner; at < corner + 3; ++at) {
-            pixels.push_back((rays[at] + rays[at + 4] + rays[at + 8 * columns] + rays[at + 8 * columns + 4] + 2) / 4);
+            pixels.push_back((rays[at] + rays[at + 4] + rays[at + 8 * kColumns] + rays[at + 8 * kColumns + 4] + 2) / 4);
         }
     }
-    if (!stbi_write_png(file, columns, lines, 3, pixels.data(), 0)) {
+    if (!stbi_write_png(file, kColumns, kLines, 3, pixels.data(), 0)) {
         throw std::runtime_error(std::string("cannot write ") + file);
     }
 }
@@ -40,10 +40,10 @@ int main(int argc, char** argv) try {
         return 2;
     }
     const kiln::Engine engine;
-    const kiln::Model model(engine, kiln::Config::parse(tracer::description));
+    const kiln::Model model(engine, kiln::Config::parse(tracer::kDescription));
     std::cout << "mean error of the fit: " << tracer::fit_shape(engine, model, 1 << 17, 1000) << '\n';
 
-    tracer::Tracer scene(engine, model, 2 * columns, 2 * lines);
+    tracer::Tracer scene(engine, model, 2 * kColumns, 2 * kLines);
     const double fused = milliseconds(engine, [&] { scene.render_fused(); });
     const auto image = scene.take_image();
     write_png(argv[1], image);

@@ -11,7 +11,7 @@
 
 namespace tracer {
 
-inline constexpr const char* description = R"({
+inline constexpr const char* kDescription = R"({
     "n_input_dims": 3, "n_output_dims": 1,
     "encoding": {"otype": "HashGrid", "n_levels": 4, "n_features_per_level": 4, "log2_hashmap_size": 19,
                  "base_resolution": 16, "per_level_scale": 1.7},

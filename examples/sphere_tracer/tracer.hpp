@@ -16,32 +16,32 @@ inline const std::vector<kiln::SourceHeader> sources = {
 #include "sphere_tracer.inc"
 };
 
-inline constexpr const char* fused_source = "#include \"fused.cuh\"";
-inline constexpr const char* stepwise_source = "#include \"stepwise.cuh\"";
-inline constexpr std::size_t ray_bytes = 56;
+inline constexpr const char* kFusedSource = "#include \"fused.cuh\"";
+inline constexpr const char* kStepwiseSource = "#include \"stepwise.cuh\"";
+inline constexpr std::size_t kRayBytes = 56;
 
 inline kiln::CompileOptions fused_options(const kiln::Config& config) {
     return {.models = {{"field", config}}, .headers = sources};
 }
 
 inline kiln::CompileOptions stepwise_options() {
-    return {.defines = {"RAY_BYTES=" + std::to_string(ray_bytes)}, .headers = sources};
+    return {.defines = {"RAY_BYTES=" + std::to_string(kRayBytes)}, .headers = sources};
 }
 
 class Tracer {
 public:
     Tracer(const kiln::Engine& engine, const kiln::Model& model, int width, int height)
         : model_(model),
-          trace_(engine.compile(fused_source, "trace", fused_options(model.config()))),
-          step_(engine.compile(stepwise_source, "step", stepwise_options())),
+          trace_(engine.compile(kFusedSource, "trace", fused_options(model.config()))),
+          step_(engine.compile(kStepwiseSource, "step", stepwise_options())),
           width_(width),
           height_(height),
           pixels_(static_cast<std::size_t>(width) * height),
           image_(engine, 4 * pixels_),
-          queues_{{engine, ray_bytes * pixels_}, {engine, ray_bytes * pixels_}},
+          queues_{{engine, kRayBytes * pixels_}, {engine, kRayBytes * pixels_}},
           points_(engine, 3 * sizeof(float) * pixels_),
           distances_(engine, sizeof(float) * pixels_),
-          counts_(engine, sizeof(int) * most_steps) {}
+          counts_(engine, sizeof(int) * kMostSteps) {}
 
     /// A warp takes 8 by 4 pixels, whose rays tend to finish together.
     void render_fused() const {
@@ -51,7 +51,7 @@ public:
 
     /// Evaluates only the rays that are still going, so it reads their count back after each step.
     void render_stepwise() {
-        counts_.upload(std::vector<int>(most_steps));
+        counts_.upload(std::vector<int>(kMostSteps));
         int count = width_ * height_;
         for (std::size_t step = 0; count > 0; ++step) {
             if (step > 0) model_.infer({points_.data<float>(), count, 3}, {distances_.data<float>(), count, 1});
@@ -71,7 +71,7 @@ public:
     }
 
 private:
-    static constexpr std::size_t most_steps = 256;  // More than the limits of a ray's phases add up to.
+    static constexpr std::size_t kMostSteps = 256;  // More than the limits of a ray's phases add up to.
 
     kiln::Model model_;
     kiln::Kernel trace_;

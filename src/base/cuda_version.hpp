@@ -8,7 +8,7 @@
 namespace kiln::detail {
 
 /// The oldest driver and NVRTC that kiln works with.
-constexpr int oldest_cuda = 12000;
+constexpr int kOldestCuda = 12000;
 
 constexpr int cuda_version(int major, int minor) {
     return 1000 * major + 10 * minor;

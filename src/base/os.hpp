@@ -14,13 +14,13 @@
 namespace kiln::detail::os {
 
 #ifdef _WIN32
-constexpr bool is_windows = true;
+constexpr bool kIsWindows = true;
 #else
-constexpr bool is_windows = false;
+constexpr bool kIsWindows = false;
 #endif
 
 /// What parts the folders in a variable such as `PATH`.
-constexpr std::string_view list_separator = is_windows ? ";" : ":";
+constexpr std::string_view kListSeparator = kIsWindows ? ";" : ":";
 
 /// A shared library. It is never closed: its threads and exit handlers may outlive any owner.
 class Library {
@@ -51,7 +51,7 @@ public:
     ~FileLock();
 
 private:
-    static constexpr std::chrono::milliseconds poll_interval{10};
+    static constexpr std::chrono::milliseconds kPollInterval{10};
     std::filesystem::path file_;
     std::intptr_t handle_ = -1;
 };

@@ -30,9 +30,9 @@ public:
     SignalGuard() {
         sigset_t held;
         sigemptyset(&held);
-        for (std::size_t i = 0; i < signals.size(); ++i) {
-            sigaddset(&held, signals[i]);
-            sigaction(signals[i], nullptr, &handlers_[i]);
+        for (std::size_t i = 0; i < kSignals.size(); ++i) {
+            sigaddset(&held, kSignals[i]);
+            sigaction(kSignals[i], nullptr, &handlers_[i]);
         }
         pthread_sigmask(SIG_BLOCK, &held, &mask_);
     }
@@ -41,13 +41,13 @@ public:
     SignalGuard& operator=(const SignalGuard&) = delete;
 
     ~SignalGuard() {
-        for (std::size_t i = 0; i < signals.size(); ++i) sigaction(signals[i], &handlers_[i], nullptr);
+        for (std::size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &handlers_[i], nullptr);
         pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
     }
 
 private:
-    static constexpr std::array signals = {SIGINT, SIGTERM, SIGXFSZ};
-    std::array<struct sigaction, signals.size()> handlers_ = {};
+    static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGXFSZ};
+    std::array<struct sigaction, kSignals.size()> handlers_ = {};
     sigset_t mask_ = {};
 };
 
@@ -76,7 +76,7 @@ FileLock::FileLock(fs::path file, std::chrono::milliseconds patience) : file_(st
             close(descriptor);
             return;
         }
-        std::this_thread::sleep_for(poll_interval);
+        std::this_thread::sleep_for(kPollInterval);
     }
     handle_ = descriptor;
 }
@@ -95,7 +95,7 @@ fs::path library_of(const void* symbol) {
 }
 
 std::string linker_notes(const fs::path& library) {
-    constexpr std::size_t largest_note = 4096;
+    constexpr std::size_t kLargestNote = 4096;
     std::ifstream file(library, std::ios::binary);
     Elf64_Ehdr header = {};
     if (!read_at(file, 0, &header, sizeof header)) return {};
@@ -104,7 +104,7 @@ std::string linker_notes(const fs::path& library) {
     Elf64_Phdr segment = {};
     for (std::size_t i = 0; i < header.e_phnum; ++i) {
         if (!read_at(file, header.e_phoff + i * sizeof segment, &segment, sizeof segment)) break;
-        if (segment.p_type != PT_NOTE || segment.p_filesz > largest_note) continue;
+        if (segment.p_type != PT_NOTE || segment.p_filesz > kLargestNote) continue;
         std::string note(segment.p_filesz, '\0');
         if (read_at(file, segment.p_offset, note.data(), note.size())) notes += note;
     }

@@ -22,15 +22,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr DWORD longest_text = 32768;  // Of a path, and of a variable.
+constexpr DWORD kLongestText = 32768;  // Of a path, and of a variable.
 
 std::error_code last_error() {
     return {static_cast<int>(GetLastError()), std::system_category()};
 }
 
 fs::path module_path(HMODULE module) {
-    std::wstring name(longest_text, L'\0');
-    name.resize(GetModuleFileNameW(module, name.data(), longest_text));
+    std::wstring name(kLongestText, L'\0');
+    name.resize(GetModuleFileNameW(module, name.data(), kLongestText));
     return name;
 }
 
@@ -84,9 +84,9 @@ FileLock::~FileLock() {
 }
 
 fs::path library_of(const void* symbol) {
-    constexpr DWORD flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
+    constexpr DWORD kFlags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
     HMODULE module = nullptr;
-    return GetModuleHandleExW(flags, static_cast<LPCWSTR>(symbol), &module) ? module_path(module) : fs::path();
+    return GetModuleHandleExW(kFlags, static_cast<LPCWSTR>(symbol), &module) ? module_path(module) : fs::path();
 }
 
 // A DLL's headers hold the time of linking, a checksum and the size of each section.
@@ -105,8 +105,8 @@ int process_id() {
 }
 
 std::string environment(const char* name) {
-    std::wstring value(longest_text, L'\0');
-    value.resize(GetEnvironmentVariableW(fs::path(name).c_str(), value.data(), longest_text));
+    std::wstring value(kLongestText, L'\0');
+    value.resize(GetEnvironmentVariableW(fs::path(name).c_str(), value.data(), kLongestText));
     const std::u8string text = fs::path(value).u8string();
     return {text.begin(), text.end()};
 }
@@ -127,13 +127,13 @@ std::vector<fs::path> glob(const fs::path& folder, std::string_view pattern) {
 }
 
 void create_file(const fs::path& file, std::span<const std::string_view> pieces, Flush flush) {
-    constexpr std::size_t largest_write = 1 << 30;
+    constexpr std::size_t kLargestWrite = 1 << 30;
     HANDLE handle = CreateFileW(file.c_str(), GENERIC_WRITE, 0, nullptr, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, nullptr);
     const bool opened = handle != INVALID_HANDLE_VALUE;
     std::error_code error = opened ? std::error_code() : last_error();
     for (std::string_view bytes : pieces) {
         while (!error && !bytes.empty()) {
-            const auto count = static_cast<DWORD>(std::min(bytes.size(), largest_write));
+            const auto count = static_cast<DWORD>(std::min(bytes.size(), kLargestWrite));
             DWORD written = 0;
             if (!WriteFile(handle, bytes.data(), count, &written, nullptr)) error = last_error();
             bytes.remove_prefix(written);

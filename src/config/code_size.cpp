@@ -6,13 +6,13 @@
 namespace kiln::detail {
 namespace {
 
-constexpr int points_of_any_part = 8;
+constexpr int kPointsOfAnyPart = 8;
 
 /// The gradient of each product writes out its factors once more.
 int points_of(const Encoding& encoding, int copies) {
     if (std::holds_alternative<Empty>(encoding.kind)) return 0;
     if (const auto* composite = std::get_if<Composite>(&encoding.kind)) {
-        int points = composite->reduction == Reduction::concatenation ? 0 : copies * points_of_any_part;
+        int points = composite->reduction == Reduction::concatenation ? 0 : copies * kPointsOfAnyPart;
         const int copies_of_parts = copies + (composite->reduction == Reduction::product ? 1 : 0);
         for (const Encoding& part : composite->parts) points += points_of(part, copies_of_parts);
         return points;
@@ -22,7 +22,7 @@ int points_of(const Encoding& encoding, int copies) {
     if (const auto* harmonics = std::get_if<SphericalHarmonics>(&encoding.kind)) {
         unrolled = harmonics->degree * harmonics->degree;
     }
-    return copies * (points_of_any_part + unrolled);
+    return copies * (kPointsOfAnyPart + unrolled);
 }
 
 }  // namespace

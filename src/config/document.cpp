@@ -46,9 +46,9 @@ Json json_or_string(std::string_view text, std::string_view origin, Warnings& wa
 }
 
 bool is_file_name(const Json& value) {
-    constexpr std::size_t longest = 4096;
+    constexpr std::size_t kLongest = 4096;
     const auto* name = value.get_ptr<const std::string*>();
-    return name != nullptr && name->size() <= longest && name->find('\0') == std::string::npos;
+    return name != nullptr && name->size() <= kLongest && name->find('\0') == std::string::npos;
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ std::string read_config_file(const fs::path& file) {
     std::ifstream stream(file, std::ios::binary);
     std::string text;
     std::array<char, 4096> chunk{};
-    while (stream && text.size() <= limits::file_bytes) {
+    while (stream && text.size() <= limits::kFileBytes) {
         stream.read(chunk.data(), chunk.size());
         text.append(chunk.data(), static_cast<std::size_t>(stream.gcount()));
     }
@@ -92,9 +92,9 @@ Document::~Document() = default;
 void Document::add_with_parents(std::string_view text, const fs::path& file) {
     const std::string origin = file.empty() ? "config" : file.string();
     bytes_ += text.size();
-    if (bytes_ > limits::file_bytes) {
+    if (bytes_ > limits::kFileBytes) {
         fail(ErrorKind::config, "{}: larger than the {} MiB that a config may be, parents included",
-             files_.empty() ? origin : files_.front().origin, limits::file_bytes >> 20);
+             files_.empty() ? origin : files_.front().origin, limits::kFileBytes >> 20);
     }
     Outline outline;
     Json content = parse_json(text, origin, warnings_, outline);
@@ -118,8 +118,8 @@ void Document::add_with_parents(std::string_view text, const fs::path& file) {
             fail(ErrorKind::config, "{}: parent: {} would inherit from itself", origin, descendant.origin);
         }
     }
-    if (files_.size() > limits::parents) {
-        fail(ErrorKind::config, "{}: has a chain of more than {} parents", files_.front().origin, limits::parents);
+    if (files_.size() > limits::kParents) {
+        fail(ErrorKind::config, "{}: has a chain of more than {} parents", files_.front().origin, limits::kParents);
     }
     add_with_parents(read_config_file(parent), parent);
 }
@@ -127,14 +127,15 @@ void Document::add_with_parents(std::string_view text, const fs::path& file) {
 void Document::apply(std::string_view override_text, const ConfigOptions& options) {
     const std::string origin = "override " + excerpt(override_text);
     const std::size_t equals = override_text.find('=');
-    if (override_text.size() > limits::file_bytes) {
-        fail(ErrorKind::config, "{}: larger than the {} MiB that a config may be", origin, limits::file_bytes >> 20);
+    if (override_text.size() > limits::kFileBytes) {
+        fail(ErrorKind::config, "{}: larger than the {} MiB that a config may be", origin, limits::kFileBytes >> 20);
     }
     JsonPath path = split_path(override_text.substr(0, equals));
     if (equals == std::string_view::npos || std::count(path.begin(), path.end(), "") > 0) {
         fail(ErrorKind::config, "{}: expected PATH=VALUE, as in network.n_neurons=64", origin);
     }
-    if (path.size() > limits::nesting) fail(ErrorKind::config, "{}: nested more than {} deep", origin, limits::nesting);
+    if (path.size() > limits::kNesting)
+        fail(ErrorKind::config, "{}: nested more than {} deep", origin, limits::kNesting);
     if (path[0] == "parent") fail(ErrorKind::config, "{}: parents are merged before overrides apply", origin);
     // The resolved config calls the sections that were picked by their usual names, so an edit may too.
     if (path[0] == "encoding" && !options.encoding_section.empty()) {

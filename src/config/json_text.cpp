@@ -97,7 +97,7 @@ private:
         }
         if (first == '\'') refuse("strings take double quotes, not single ones");
         if (first == '#') refuse("comments start with //, not #");
-        if (first == ',' && in_object() && is_digit(previous_[0]) && is_digit(next)) refuse(comma_in_number);
+        if (first == ',' && in_object() && is_digit(previous_[0]) && is_digit(next)) refuse(kCommaInNumber);
         if (first == '"' && has_curly_quote(token)) {
             const bool ends_well =
                 token.ends_with('"') && std::string_view(",:]}/ \t\r\n").find(next) != std::string_view::npos;
@@ -107,7 +107,7 @@ private:
 
     void follow_structure(char first) {
         if (first == '{' || first == '[') {
-            if (open_.size() == limits::nesting) refuse(fmt::format("nested more than {} deep", limits::nesting));
+            if (open_.size() == limits::kNesting) refuse(fmt::format("nested more than {} deep", limits::kNesting));
             open_.push_back({outline_of_value(first == '{'), first == '{'});
         } else if (open_.empty()) {
             return;
@@ -126,7 +126,7 @@ private:
         if (around.outline == nullptr) return nullptr;
         std::vector<Outline>& siblings = around.outline->inside;
         if (around.is_object) return siblings.empty() ? nullptr : &siblings.back();
-        if (!is_object || around.commas >= limits::composite_parts) return nullptr;
+        if (!is_object || around.commas >= limits::kCompositeParts) return nullptr;
         siblings.push_back({std::to_string(around.commas), line_});
         return &siblings.back();
     }

@@ -26,7 +26,7 @@ struct Outline {
     [[nodiscard]] std::optional<int> line_of(const JsonPath& path) const;
 };
 
-inline constexpr std::string_view comma_in_number =
+inline constexpr std::string_view kCommaInNumber =
     "a number has a decimal comma or a thousands separator; write it as in 1.5 or 20000";
 
 /// Errors, and warnings of repeated keys, begin with `origin` and name the line.

@@ -8,18 +8,18 @@ namespace kiln::detail {
 /// The PCG32 (XSH-RR) stream that tiny-cuda-nn draws from.
 class Pcg32 {
 public:
-    explicit Pcg32(std::uint64_t seed) : state_((seed + increment) * multiplier + increment) {}
+    explicit Pcg32(std::uint64_t seed) : state_((seed + kIncrement) * kMultiplier + kIncrement) {}
 
     std::uint32_t next() {
         const std::uint64_t old = state_;
-        state_ = old * multiplier + increment;
+        state_ = old * kMultiplier + kIncrement;
         return std::rotr(static_cast<std::uint32_t>(((old >> 18) ^ old) >> 27), static_cast<int>(old >> 59));
     }
 
     /// Skips `draws` numbers, by repeated squaring of the step.
     void advance(std::uint64_t draws) {
-        std::uint64_t factor = multiplier;
-        std::uint64_t addend = increment;
+        std::uint64_t factor = kMultiplier;
+        std::uint64_t addend = kIncrement;
         for (; draws != 0; draws >>= 1) {
             if ((draws & 1) != 0) state_ = state_ * factor + addend;
             addend *= factor + 1;
@@ -28,8 +28,8 @@ public:
     }
 
 private:
-    static constexpr std::uint64_t multiplier = 0x5851'F42D'4C95'7F2D;
-    static constexpr std::uint64_t increment = 3;
+    static constexpr std::uint64_t kMultiplier = 0x5851'F42D'4C95'7F2D;
+    static constexpr std::uint64_t kIncrement = 3;
 
     std::uint64_t state_;
 };

@@ -27,7 +27,7 @@ enum class Otype {
     nrc,
 };
 
-constexpr Named<Otype> otypes[] = {
+constexpr Named<Otype> kOtypes[] = {
     {"Grid", Otype::hash_grid},
     {"HashGrid", Otype::hash_grid},
     {"DenseGrid", Otype::dense_grid},
@@ -43,7 +43,7 @@ constexpr Named<Otype> otypes[] = {
     {"OneBlobFrequency", Otype::nrc},
 };
 
-constexpr Named<Reduction> reductions[] = {
+constexpr Named<Reduction> kReductions[] = {
     {"Concatenation", Reduction::concatenation}, {"Sum", Reduction::sum}, {"Product", Reduction::product}};
 
 /// A run of the model's inputs.
@@ -55,8 +55,8 @@ struct Inputs {
 Encoding read_any(Section& section, Inputs inputs, int& parts_so_far);
 
 void check_width(const Section& section, const Encoding& encoding) {
-    if (encoding.width > limits::width) {
-        section.refuse(fmt::format("gives {} features, and the limit is {}", encoding.width, limits::width));
+    if (encoding.width > limits::kWidth) {
+        section.refuse(fmt::format("gives {} features, and the limit is {}", encoding.width, limits::kWidth));
     }
 }
 
@@ -70,7 +70,7 @@ Encoding read_grid_encoding(Section& section, Inputs inputs, std::string_view de
 }
 
 int read_frequency_count(Section& section) {
-    return section.integer("n_frequencies", 12, {1, limits::frequencies});
+    return section.integer("n_frequencies", 12, {1, limits::kFrequencies});
 }
 
 Encoding read_frequency(Section& section, Inputs inputs) {
@@ -84,7 +84,7 @@ Encoding read_triangle_wave(Section& section, Inputs inputs) {
 }
 
 Encoding read_one_blob(Section& section, Inputs inputs, int default_bins) {
-    const int bins = section.integer("n_bins", default_bins, {1, limits::bins});
+    const int bins = section.integer("n_bins", default_bins, {1, limits::kBins});
     if (!std::has_single_bit(static_cast<unsigned>(bins))) section.reject("n_bins", "a power of two");
     return make(OneBlob{bins}, inputs, bins * inputs.count);
 }
@@ -109,30 +109,30 @@ Encoding read_nrc(Section& section, Inputs inputs) {
 
 /// The inputs of each part, counted from the composite's first.
 std::vector<Inputs> share_inputs(const Section& composite, std::vector<Section>& parts, int n_inputs) {
-    constexpr std::string_view count_key = "n_dims_to_encode";
-    constexpr std::string_view begin_key = "dims_to_encode_begin";
-    const bool placed = std::any_of(parts.begin(), parts.end(), [&](Section& part) { return part.has(begin_key); });
+    constexpr std::string_view kCountKey = "n_dims_to_encode";
+    constexpr std::string_view kBeginKey = "dims_to_encode_begin";
+    const bool placed = std::any_of(parts.begin(), parts.end(), [&](Section& part) { return part.has(kBeginKey); });
 
     std::vector<std::optional<int>> counts;
     int claimed = 0;
     bool rest_taken = false;
     for (Section& part : parts) {
-        counts.push_back(part.optional_integer(count_key, {0, limits::width}));
+        counts.push_back(part.optional_integer(kCountKey, {0, limits::kWidth}));
         claimed += counts.back().value_or(0);
         if (counts.back()) continue;
-        if (placed) part.reject(count_key, "a count in every part once one has dims_to_encode_begin");
-        if (rest_taken) part.reject(count_key, "a count, as only one part may take the remaining inputs");
+        if (placed) part.reject(kCountKey, "a count in every part once one has dims_to_encode_begin");
+        if (rest_taken) part.reject(kCountKey, "a count, as only one part may take the remaining inputs");
         rest_taken = true;
     }
     if (!placed && claimed > n_inputs) {
         composite.refuse(
-            fmt::format("the parts' {} add up to {}, but there are {} inputs", count_key, claimed, n_inputs));
+            fmt::format("the parts' {} add up to {}, but there are {} inputs", kCountKey, claimed, n_inputs));
     }
 
     std::vector<Inputs> shares;
     int cursor = 0;
     for (std::size_t i = 0; i < parts.size(); ++i) {
-        const Inputs share{parts[i].optional_integer(begin_key, {0, limits::width}).value_or(cursor),
+        const Inputs share{parts[i].optional_integer(kBeginKey, {0, limits::kWidth}).value_or(cursor),
                            counts[i].value_or(n_inputs - claimed)};
         cursor = share.first + share.count;
         if (share.count > 0 && cursor > n_inputs) {
@@ -146,13 +146,13 @@ std::vector<Inputs> share_inputs(const Section& composite, std::vector<Section>&
 
 Encoding read_composite(Section& section, Inputs inputs, int& parts_so_far) {
     Composite composite;
-    composite.reduction = section.choice("reduction", "Concatenation", reductions);
-    std::vector<Section> parts = section.objects("nested", limits::composite_parts);
+    composite.reduction = section.choice("reduction", "Concatenation", kReductions);
+    std::vector<Section> parts = section.objects("nested", limits::kCompositeParts);
     const std::vector<Inputs> shares = share_inputs(section, parts, inputs.count);
     for (std::size_t i = 0; i < parts.size(); ++i) {
         if (shares[i].count == 0) continue;
-        if (++parts_so_far > limits::composite_parts) {
-            parts[i].refuse(fmt::format("an encoding may have at most {} parts in all", limits::composite_parts));
+        if (++parts_so_far > limits::kCompositeParts) {
+            parts[i].refuse(fmt::format("an encoding may have at most {} parts in all", limits::kCompositeParts));
         }
         composite.parts.push_back(read_any(parts[i], {inputs.first + shares[i].first, shares[i].count}, parts_so_far));
         parts[i].record("dims_to_encode_begin", shares[i].first);
@@ -172,7 +172,7 @@ Encoding read_composite(Section& section, Inputs inputs, int& parts_so_far) {
 }
 
 Encoding read_by_otype(Section& section, Inputs inputs, int& parts_so_far) {
-    switch (section.choice("otype", "OneBlob", otypes)) {
+    switch (section.choice("otype", "OneBlob", kOtypes)) {
         case Otype::hash_grid: return read_grid_encoding(section, inputs, "Hash");
         case Otype::dense_grid: return read_grid_encoding(section, inputs, "Dense");
         case Otype::tiled_grid: return read_grid_encoding(section, inputs, "Tiled");
@@ -213,15 +213,15 @@ Encoding read_any(Section& section, Inputs inputs, int& parts_so_far) {
 Encoding read_encoding(Section& section, int n_inputs, int alignment) {
     int parts_so_far = 0;
     Encoding encoding = read_any(section, {0, n_inputs}, parts_so_far);
-    if (const int points = code_points(encoding); points > limits::code_points) {
+    if (const int points = code_points(encoding); points > limits::kCodePoints) {
         section.refuse(
             fmt::format("would take too long to compile: its parts come to {} points of code, and the limit is {}; "
                         "use fewer parts, or in grids more levels of fewer features",
-                        points, limits::code_points));
+                        points, limits::kCodePoints));
     }
-    if (const std::size_t grids = grids_of(encoding).size(); grids > limits::grids) {
+    if (const std::size_t grids = grids_of(encoding).size(); grids > limits::kGrids) {
         section.refuse(
-            fmt::format("would take too long to compile: it has {} grids, and the limit is {}", grids, limits::grids));
+            fmt::format("would take too long to compile: it has {} grids, and the limit is {}", grids, limits::kGrids));
     }
     if (alignment > 1) align(encoding, alignment);
     check_width(section, encoding);

@@ -14,17 +14,17 @@ namespace {
 
 enum class GridType { hash, dense, tiled };
 
-constexpr Named<GridType> grid_types[] = {
+constexpr Named<GridType> kGridTypes[] = {
     {"Hash", GridType::hash}, {"Dense", GridType::dense}, {"Tiled", GridType::tiled}, {"Tile", GridType::tiled}};
 
-constexpr Named<Interpolation> interpolations[] = {
+constexpr Named<Interpolation> kInterpolations[] = {
     {"Nearest", Interpolation::nearest}, {"Linear", Interpolation::linear}, {"Smoothstep", Interpolation::smoothstep}};
 
-constexpr Named<GridHash> hashes[] = {{"CoherentPrime", GridHash::coherent_prime},
-                                      {"Prime", GridHash::prime},
-                                      {"ReversedPrime", GridHash::reversed_prime},
-                                      {"BaseConvert", GridHash::base_convert},
-                                      {"Rng", GridHash::rng}};
+constexpr Named<GridHash> kHashes[] = {{"CoherentPrime", GridHash::coherent_prime},
+                                       {"Prime", GridHash::prime},
+                                       {"ReversedPrime", GridHash::reversed_prime},
+                                       {"BaseConvert", GridHash::base_convert},
+                                       {"Rng", GridHash::rng}};
 
 /// The keys that decide the levels.
 struct Geometry {
@@ -36,12 +36,12 @@ struct Geometry {
     float per_level_scale = 0;
 };
 
-constexpr std::uint64_t too_many_to_index = std::uint64_t{1} << 32;
+constexpr std::uint64_t kTooManyToIndex = std::uint64_t{1} << 32;
 
 /// Stops growing at `too_many_to_index`.
 std::uint64_t count_vertices(std::uint32_t resolution, int n_dims) {
     std::uint64_t count = 1;
-    for (int d = 0; d < n_dims; ++d) count = std::min(count * resolution, too_many_to_index);
+    for (int d = 0; d < n_dims; ++d) count = std::min(count * resolution, kTooManyToIndex);
     return count;
 }
 
@@ -58,7 +58,7 @@ GridLevel make_level(const Geometry& geometry, float scale, std::int64_t first_e
     if (geometry.type == GridType::tiled) {
         size = std::min(size, count_vertices(static_cast<std::uint32_t>(geometry.base_resolution), geometry.n_dims));
     }
-    LevelIndexing indexing = vertices < too_many_to_index ? LevelIndexing::strided : LevelIndexing::first_entry;
+    LevelIndexing indexing = vertices < kTooManyToIndex ? LevelIndexing::strided : LevelIndexing::first_entry;
     if (geometry.type == GridType::hash) {
         size = std::min(size, std::uint64_t{1} << geometry.log2_hashmap_size);
         if (size < vertices) indexing = LevelIndexing::hashed;
@@ -69,8 +69,8 @@ GridLevel make_level(const Geometry& geometry, float scale, std::int64_t first_e
 int read_level_count(Section& section, int n_features) {
     section.allow("n_grid_features");
     const std::string_view total_key = section.has("n_features") ? "n_features" : "n_grid_features";
-    const std::optional<int> total = section.optional_integer(total_key, {n_features, limits::levels * n_features});
-    if (!total) return section.integer("n_levels", 16, {1, limits::levels});
+    const std::optional<int> total = section.optional_integer(total_key, {n_features, limits::kLevels * n_features});
+    if (!total) return section.integer("n_levels", 16, {1, limits::kLevels});
 
     if (section.has("n_levels")) section.refuse(fmt::format("give either n_levels or {}, not both", total_key));
     if (*total % n_features != 0) {
@@ -89,17 +89,17 @@ float growth_to(float last_resolution, const Geometry& geometry) {
 float read_per_level_scale(Section& section, const Geometry& geometry) {
     const bool grows = geometry.n_levels > 1;
     float growth = grows && geometry.type == GridType::dense ? growth_to(256, geometry) : 2;
-    constexpr std::string_view last_key = "max_resolution";
-    if (const std::optional<double> last = section.optional_real(last_key)) {
+    constexpr std::string_view kLastKey = "max_resolution";
+    if (const std::optional<double> last = section.optional_real(kLastKey)) {
         if (section.has("per_level_scale")) {
-            section.warn(last_key, "ignored, as per_level_scale is given; set that to null to derive it");
-        } else if (*last < geometry.base_resolution || *last > limits::level_scale) {
-            section.reject(last_key,
+            section.warn(kLastKey, "ignored, as per_level_scale is given; set that to null to derive it");
+        } else if (*last < geometry.base_resolution || *last > limits::kLevelScale) {
+            section.reject(kLastKey,
                            fmt::format("a number from base_resolution ({}) to 2^31", geometry.base_resolution));
         } else if (grows) {
             growth = growth_to(static_cast<float>(*last), geometry);
         } else if (*last != geometry.base_resolution) {
-            section.warn(last_key, "ignored, as the only level has base_resolution");
+            section.warn(kLastKey, "ignored, as the only level has base_resolution");
         }
     }
     growth = section.real("per_level_scale", growth);
@@ -113,7 +113,7 @@ void add_levels(Grid& grid, const Geometry& geometry, const Section& section) {
     std::int64_t entries = 0;
     for (int level = 0; level < geometry.n_levels; ++level) {
         const float scale = level_scale(geometry, level);
-        if (!(scale > lowest_scale && scale <= limits::level_scale)) {
+        if (!(scale > lowest_scale && scale <= limits::kLevelScale)) {
             section.refuse(
                 fmt::format("level {} would have a resolution of {:g}, but it must be above {}{} and at most "
                             "2^31; change base_resolution, per_level_scale or n_levels",
@@ -131,17 +131,17 @@ Grid read_grid(Section& section, int n_inputs, std::string_view default_type) {
     if (n_inputs < 2 || n_inputs > 4) section.refuse(fmt::format("a grid takes 2, 3 or 4 inputs, not {}", n_inputs));
 
     Grid grid;
-    Geometry geometry{.type = section.choice("type", default_type, grid_types), .n_dims = n_inputs};
+    Geometry geometry{.type = section.choice("type", default_type, kGridTypes), .n_dims = n_inputs};
     grid.n_features = section.integer("n_features_per_level", 2, {1, 8});
     if (!std::has_single_bit(static_cast<unsigned>(grid.n_features))) {
         section.reject("n_features_per_level", "1, 2, 4 or 8");
     }
     geometry.n_levels = read_level_count(section, grid.n_features);
     geometry.log2_hashmap_size = section.integer("log2_hashmap_size", 19, {0, 31});
-    geometry.base_resolution = section.integer("base_resolution", 16, {1, limits::base_resolution});
+    geometry.base_resolution = section.integer("base_resolution", 16, {1, limits::kBaseResolution});
     geometry.per_level_scale = read_per_level_scale(section, geometry);
-    grid.interpolation = section.choice("interpolation", "Linear", interpolations);
-    grid.hash = section.choice("hash", "CoherentPrime", hashes);
+    grid.interpolation = section.choice("interpolation", "Linear", kInterpolations);
+    grid.hash = section.choice("hash", "CoherentPrime", kHashes);
     grid.stochastic_interpolation = section.boolean("stochastic_interpolation", false);
     grid.fixed_point_pos = section.boolean("fixed_point_pos", false);
     add_levels(grid, geometry, section);

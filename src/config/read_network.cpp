@@ -10,9 +10,9 @@ namespace kiln::detail {
 namespace {
 
 /// They all name the same function.
-constexpr std::string_view network_otypes[] = {"MLP", "CutlassMLP", "FullyFusedMLP", "MegakernelMLP"};
+constexpr std::string_view kNetworkOtypes[] = {"MLP", "CutlassMLP", "FullyFusedMLP", "MegakernelMLP"};
 
-constexpr Named<Activation> activations[] = {
+constexpr Named<Activation> kActivations[] = {
     {"None", Activation::none},
     {"ReLU", Activation::relu},
     {"LeakyReLU", Activation::leaky_relu},
@@ -28,16 +28,16 @@ constexpr Named<Activation> activations[] = {
 };
 
 std::vector<int> read_hidden_widths(Section& section) {
-    constexpr Range widths_allowed = {1, limits::width};
-    constexpr Range counts_allowed = {0, limits::hidden_layers};
+    constexpr Range kWidthsAllowed = {1, limits::kWidth};
+    constexpr Range kCountsAllowed = {0, limits::kHiddenLayers};
     if (!section.has_array("n_neurons")) {
-        const int width = section.integer("n_neurons", 128, widths_allowed);
-        std::vector<int> widths(section.integer("n_hidden_layers", 5, counts_allowed), width);
+        const int width = section.integer("n_neurons", 128, kWidthsAllowed);
+        std::vector<int> widths(section.integer("n_hidden_layers", 5, kCountsAllowed), width);
         return widths;
     }
-    std::vector<int> widths = section.integers("n_neurons", widths_allowed, limits::hidden_layers);
+    std::vector<int> widths = section.integers("n_neurons", kWidthsAllowed, limits::kHiddenLayers);
     const int count = static_cast<int>(widths.size());
-    if (section.integer("n_hidden_layers", count, counts_allowed) != count) {
+    if (section.integer("n_hidden_layers", count, kCountsAllowed) != count) {
         section.reject("n_hidden_layers", fmt::format("{} or null, as n_neurons lists {} widths", count, count));
     }
     return widths;
@@ -57,13 +57,13 @@ float read_parameter(Section& section, Activation activation) {
 }
 
 void read_skips(Section& section, Spec& spec) {
-    constexpr std::string_view key = "skip_connections";
-    if (!section.has(key)) return;
+    constexpr std::string_view kEy = "skip_connections";
+    if (!section.has(kEy)) return;
     const int last = static_cast<int>(spec.layers.size()) - 1;
-    for (const int index : section.integers(key, {0, limits::hidden_layers}, limits::hidden_layers)) {
-        if (last == 0) section.reject(key, "none, as the network has no hidden layer");
+    for (const int index : section.integers(kEy, {0, limits::kHiddenLayers}, limits::kHiddenLayers)) {
+        if (last == 0) section.reject(kEy, "none, as the network has no hidden layer");
         if (index == 0 || index > last) {
-            section.reject(key, fmt::format("layers from 1 to {}; layer 0 takes the encoded input anyway", last));
+            section.reject(kEy, fmt::format("layers from 1 to {}; layer 0 takes the encoded input anyway", last));
         }
         Layer& layer = spec.layers[index];
         layer.skip_inputs = spec.encoding.width;
@@ -74,10 +74,10 @@ void read_skips(Section& section, Spec& spec) {
 }  // namespace
 
 void read_network(Section& section, Spec& spec) {
-    section.choose("otype", "MLP", network_otypes);
+    section.choose("otype", "MLP", kNetworkOtypes);
     const std::vector<int> widths = read_hidden_widths(section);
-    const Activation hidden = section.choice("activation", "ReLU", activations);
-    const Activation output = section.choice("output_activation", "None", activations);
+    const Activation hidden = section.choice("activation", "ReLU", kActivations);
+    const Activation output = section.choice("output_activation", "None", kActivations);
     const float hidden_parameter = read_parameter(section, hidden);
     const float output_parameter = read_parameter(section, output);
     const bool bias = section.flag("bias");
@@ -87,13 +87,13 @@ void read_network(Section& section, Spec& spec) {
         spec.layers.push_back({inputs, width, width, hidden, hidden_parameter, bias});
         inputs = width;
     }
-    const int stored_outputs = round_up(spec.n_outputs, network_alignment);
+    const int stored_outputs = round_up(spec.n_outputs, kNetworkAlignment);
     spec.layers.push_back({inputs, spec.n_outputs, stored_outputs, output, output_parameter, bias});
     read_skips(section, spec);
-    if (const int shapes = count_layer_shapes(spec); shapes > limits::layer_shapes) {
+    if (const int shapes = count_layer_shapes(spec); shapes > limits::kLayerShapes) {
         section.refuse(
             fmt::format("would take too long to compile: it has layers of {} different shapes, and the limit is {}",
-                        shapes, limits::layer_shapes));
+                        shapes, limits::kLayerShapes));
     }
     spec.siren_init = hidden == Activation::sine;
     if (spec.siren_init && section.has("frequency")) spec.siren_frequency = hidden_parameter;

@@ -12,15 +12,15 @@
 namespace kiln::detail {
 namespace {
 
-constexpr Named<Precision> precisions[] = {
+constexpr Named<Precision> kPrecisions[] = {
     {"fp16", Precision::fp16}, {"fp32", Precision::fp32}, {"bf16", Precision::bf16}};
 
-constexpr Named<Accumulate> accumulators[] = {
+constexpr Named<Accumulate> kAccumulators[] = {
     {"auto", Accumulate::automatic}, {"fp32", Accumulate::fp32}, {"fp16", Accumulate::fp16}};
 
 void check_option(std::string_view name, int value, int min) {
-    if (value < min || value > limits::width) {
-        fail(ErrorKind::argument, "{}: expected an integer from 1 to {}, got {}", name, limits::width, value);
+    if (value < min || value > limits::kWidth) {
+        fail(ErrorKind::argument, "{}: expected an integer from 1 to {}, got {}", name, limits::kWidth, value);
     }
 }
 
@@ -28,7 +28,7 @@ void check_option(std::string_view name, int value, int min) {
 int read_dims(Section& top, std::string_view key, int from_caller) {
     check_option(key, from_caller, 0);
     top.allow(key);
-    const int dims = from_caller != 0 ? from_caller : top.optional_integer(key, {1, limits::width}).value_or(0);
+    const int dims = from_caller != 0 ? from_caller : top.optional_integer(key, {1, limits::kWidth}).value_or(0);
     if (dims == 0) top.refuse(fmt::format("{} is not known; pass it with the config, or add it at the top level", key));
     top.record(key, dims);
     return dims;
@@ -44,10 +44,10 @@ void allow_other_models(Section& top) {
 }
 
 [[noreturn]] void refuse_absent_section(const Section& top, const std::string& name) {
-    constexpr std::size_t most_listed = 20;
+    constexpr std::size_t kMostListed = 20;
     std::vector<std::string> names;
     for (const std::string_view key : top.object_keys()) {
-        if (names.size() < most_listed) names.push_back(in_quotes(key));
+        if (names.size() < kMostListed) names.push_back(in_quotes(key));
     }
     top.refuse(fmt::format("there is no section {} among [{}]", in_quotes(name), fmt::join(names, ", ")));
 }
@@ -66,12 +66,12 @@ Section picked_or_usual(Section& top, const std::string& picked, std::string_vie
 Encoding read_model_encoding(Section& top, int n_inputs, const ConfigOptions& options) {
     if (options.parts == Parts::network) {
         Encoding identity{.kind = Identity{}, .n_inputs = n_inputs, .width = n_inputs};
-        align(identity, network_alignment);
+        align(identity, kNetworkAlignment);
         return identity;
     }
     const bool alone = options.parts == Parts::encoding;
     Section section = picked_or_usual(top, options.encoding_section, "encoding", "OneBlob with 16 bins");
-    Encoding encoding = read_encoding(section, n_inputs, alone ? options.alignment : network_alignment);
+    Encoding encoding = read_encoding(section, n_inputs, alone ? options.alignment : kNetworkAlignment);
     if (!alone && encoding.width == 0) section.refuse("gives no features, so the network would have no input");
     top.close_object("encoding", section);
     return encoding;
@@ -113,8 +113,8 @@ Spec read_spec(const Document& document, const ConfigOptions& options) {
     const bool has_network = options.parts != Parts::encoding;
     spec.n_inputs = read_dims(top, "n_input_dims", options.n_input_dims);
     if (has_network) spec.n_outputs = read_dims(top, "n_output_dims", options.n_output_dims);
-    spec.precision = top.choice("precision", "fp16", precisions);
-    spec.accumulate = top.choice("accumulate", "auto", accumulators);
+    spec.precision = top.choice("precision", "fp16", kPrecisions);
+    spec.accumulate = top.choice("accumulate", "auto", kAccumulators);
     if (spec.precision != Precision::fp16 && spec.accumulate == Accumulate::fp16) {
         top.reject("accumulate", fmt::format("auto or fp32, as the precision is {}",
                                              spec.precision == Precision::fp32 ? "fp32" : "bf16"));
@@ -131,9 +131,9 @@ Spec read_spec(const Document& document, const ConfigOptions& options) {
         spec.n_outputs = spec.encoding.width;
     }
     lay_out_params(spec);
-    if (spec.n_params > limits::params) {
+    if (spec.n_params > limits::kParams) {
         top.refuse(fmt::format("the model would have {} parameters, and the limit is {}; shrink its grids or layers",
-                               spec.n_params, limits::params));
+                               spec.n_params, limits::kParams));
     }
     read_training(top, spec);
     spec.resolved_json = top.close();

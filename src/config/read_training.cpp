@@ -11,7 +11,7 @@ namespace {
 
 using OptimizerKind = decltype(OptimizerSpec::kind);
 
-constexpr Named<LossKind> losses[] = {
+constexpr Named<LossKind> kLosses[] = {
     {"L2", LossKind::l2},
     {"RelativeL2", LossKind::relative_l2},
     {"RelativeL2Luminance", LossKind::relative_l2_luminance},
@@ -24,7 +24,7 @@ constexpr Named<LossKind> losses[] = {
     {"Huber", LossKind::huber},
 };
 
-constexpr Named<OptimizerKind> optimizers[] = {
+constexpr Named<OptimizerKind> kOptimizers[] = {
     {"Adam", Adam{}},
     {"SGD", Sgd{}},
     {"Novograd", Novograd{}},
@@ -39,7 +39,7 @@ constexpr Named<OptimizerKind> optimizers[] = {
 
 Loss read_loss(Section& section, int n_outputs, std::string& problem) {
     Loss loss;
-    loss.kind = section.training_otype("RelativeL2", losses, problem).value_or(loss.kind);
+    loss.kind = section.training_otype("RelativeL2", kLosses, problem).value_or(loss.kind);
     if (loss.kind == LossKind::huber) section.read("delta", loss.delta, Reals::positive);
     if (loss.kind == LossKind::relative_l2_luminance && n_outputs < 3) {
         section.cannot_train(fmt::format("RelativeL2Luminance needs at least 3 outputs, not {}", n_outputs), problem);
@@ -98,9 +98,9 @@ struct SettingsReader {
             side = std::max({side, layer.inputs, layer.stored_outputs});
         }
         if (side == 0) cannot_train("Shampoo needs at least one matrix among its parameters");
-        if (side > limits::shampoo_side) {
+        if (side > limits::kShampooSide) {
             cannot_train(
-                fmt::format("Shampoo takes matrices of up to {} rows and columns, not {}", limits::shampoo_side, side));
+                fmt::format("Shampoo takes matrices of up to {} rows and columns, not {}", limits::kShampooSide, side));
         }
     }
 
@@ -119,10 +119,10 @@ struct SettingsReader {
     }
 
     void operator()(Average& average) {
-        section.read("n_samples", average.n_samples, 1, limits::average_samples);
-        if (average.n_samples * optimizer.n_params > limits::average_ring) {
+        section.read("n_samples", average.n_samples, 1, limits::kAverageSamples);
+        if (average.n_samples * optimizer.n_params > limits::kAverageRing) {
             cannot_train(fmt::format("Average would keep {} copies of {} parameters, and the limit is {} values",
-                                     average.n_samples, optimizer.n_params, limits::average_ring));
+                                     average.n_samples, optimizer.n_params, limits::kAverageRing));
         }
         read_wrapped();
     }
@@ -139,11 +139,11 @@ struct SettingsReader {
     }
 
     void operator()(CompositeOptimizer&) {
-        constexpr std::string_view count_key = "n_params_to_optimize";
+        constexpr std::string_view kCountKey = "n_params_to_optimize";
         std::int64_t cursor = optimizer.first_param;
-        for (Section& entry : section.objects("nested", limits::optimizers)) {
-            if (!entry.has(count_key)) entry.warn(count_key, "missing, so this optimizer updates nothing");
-            const int count = entry.integer(count_key, 0, {0, limits::params});
+        for (Section& entry : section.objects("nested", limits::kOptimizers)) {
+            if (!entry.has(kCountKey)) entry.warn(kCountKey, "missing, so this optimizer updates nothing");
+            const int count = entry.integer(kCountKey, 0, {0, limits::kParams});
             check_slice_end(entry, cursor + count);
             optimizer.nested.push_back(read_optimizer(entry, cursor, count, tree));
             section.close_element("nested", entry);
@@ -188,10 +188,10 @@ struct SettingsReader {
 };
 
 OptimizerSpec read_optimizer(Section& section, std::int64_t first_param, std::int64_t n_params, Tree& tree) {
-    if (++tree.size > limits::optimizers) {
-        section.refuse(fmt::format("a config may have at most {} optimizers in all", limits::optimizers));
+    if (++tree.size > limits::kOptimizers) {
+        section.refuse(fmt::format("a config may have at most {} optimizers in all", limits::kOptimizers));
     }
-    const std::optional<OptimizerKind> kind = section.training_otype("Adam", optimizers, tree.problem);
+    const std::optional<OptimizerKind> kind = section.training_otype("Adam", kOptimizers, tree.problem);
     OptimizerSpec optimizer{kind.value_or(Adam{}), first_param, n_params};
     if (kind) std::visit(SettingsReader{section, optimizer, tree}, optimizer.kind);
     return optimizer;

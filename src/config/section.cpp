@@ -16,8 +16,8 @@ namespace {
 
 /// NaN unless the value is a number, bare or in quotes.
 double as_number(const Json& value) {
-    constexpr std::size_t longest = 1024;  // Megabytes of brackets in quotes would take seconds to parse.
-    if (const auto* text = value.get_ptr<const std::string*>(); text != nullptr && text->size() <= longest) {
+    constexpr std::size_t kLongest = 1024;  // Megabytes of brackets in quotes would take seconds to parse.
+    if (const auto* text = value.get_ptr<const std::string*>(); text != nullptr && text->size() <= kLongest) {
         const Json bare = Json::parse(*text, nullptr, /*allow_exceptions=*/false);
         if (bare.is_number()) return bare.get<double>();
     }
@@ -50,7 +50,7 @@ Section::Section(const Document& document, const Json& value, JsonPath path)
       resolved_(std::make_unique<nlohmann::ordered_json>()) {
     if (!value.is_object()) refuse("expected an object, got " + excerpt(value));
     // Defaults and overrides nest deeper than the text did, and a checkpoint's config must be readable again.
-    if (path_.size() >= limits::nesting) refuse(fmt::format("nested more than {} deep", limits::nesting));
+    if (path_.size() >= limits::kNesting) refuse(fmt::format("nested more than {} deep", limits::kNesting));
 }
 
 Section::Section(Section&&) noexcept = default;
@@ -156,9 +156,9 @@ void Section::read(std::string_view key, std::uint32_t& setting, std::uint32_t m
 }
 
 bool Section::keep_unknown_otype(std::span<const std::string_view> names, std::string& problem) {
-    constexpr std::size_t longest_name = 256;
+    constexpr std::size_t kLongestName = 256;
     const Json* value = find("otype");
-    if (value == nullptr || !value->is_string() || value->get_ref<const std::string&>().size() > longest_name) {
+    if (value == nullptr || !value->is_string() || value->get_ref<const std::string&>().size() > kLongestName) {
         return false;
     }
     if (std::any_of(names.begin(), names.end(), [&](std::string_view name) { return is_name(*value, name); })) {
@@ -256,7 +256,7 @@ void Section::cannot_train(std::string_view reason, std::string& problem) const 
 void Section::reject(std::string_view key, std::string_view expected, std::string_view hint) const {
     const auto member = value_.find(key);
     std::string got = member == value_.end() ? "nothing" : excerpt(*member);
-    if (member != value_.end() && has_decimal_comma(*member)) got += fmt::format("; {}", comma_in_number);
+    if (member != value_.end() && has_decimal_comma(*member)) got += fmt::format("; {}", kCommaInNumber);
     throw Error(ErrorKind::config,
                 document_.about(path_to(key), fmt::format("expected {}, got {}{}", expected, got, hint)));
 }

@@ -15,13 +15,13 @@ public:
     void add(std::string_view message);
 
     /// Whether more would be dropped. A file can have a million stray keys, and wording a warning takes time.
-    [[nodiscard]] bool full() const { return count_ > most; }
+    [[nodiscard]] bool full() const { return count_ > kMost; }
 
     /// Comes last, so that one error lists all that there is to mend.
     void refuse_if_strict() const;
 
 private:
-    static constexpr int most = 100;
+    static constexpr int kMost = 100;
 
     Log log_;
     bool strict_;

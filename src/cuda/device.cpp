@@ -25,7 +25,7 @@ public:
 
 private:
     const Driver& driver_;
-    int mode_ = cu::capture_mode_relaxed;
+    int mode_ = cu::kCaptureModeRelaxed;
 };
 
 unsigned long long address_of(const void* device_memory) {
@@ -54,25 +54,24 @@ void* choose_context(const Driver& driver, std::optional<int> ordinal) {
 }
 
 Properties current_properties(const Driver& driver) {
-    constexpr std::string_view action = "query the GPU";
+    constexpr std::string_view kAction = "query the GPU";
     int device = 0;
-    driver.check(driver.cuCtxGetDevice(&device), action);
+    driver.check(driver.cuCtxGetDevice(&device), kAction);
     const auto attribute = [&](int which) {
         int value = 0;
-        driver.check(driver.cuDeviceGetAttribute(&value, which, device), action);
+        driver.check(driver.cuDeviceGetAttribute(&value, which, device), kAction);
         return value;
     };
     std::array<char, 256> name = {};
-    driver.check(driver.cuDeviceGetName(name.data(), static_cast<int>(name.size()) - 1, device), action);
+    driver.check(driver.cuDeviceGetName(name.data(), static_cast<int>(name.size()) - 1, device), kAction);
 
     Properties properties;
     properties.name = name.data();
-    properties.compute_capability =
-        10 * attribute(cu::device_capability_major) + attribute(cu::device_capability_minor);
-    properties.sm_count = attribute(cu::device_multiprocessor_count);
-    properties.max_shared_bytes = attribute(cu::device_max_shared_optin);
-    driver.check(driver.cuDeviceTotalMem(&properties.memory_bytes, device), action);
-    driver.check(driver.cuDriverGetVersion(&properties.driver_version), action);
+    properties.compute_capability = 10 * attribute(cu::kDeviceCapabilityMajor) + attribute(cu::kDeviceCapabilityMinor);
+    properties.sm_count = attribute(cu::kDeviceMultiprocessorCount);
+    properties.max_shared_bytes = attribute(cu::kDeviceMaxSharedOptin);
+    driver.check(driver.cuDeviceTotalMem(&properties.memory_bytes, device), kAction);
+    driver.check(driver.cuDriverGetVersion(&properties.driver_version), kAction);
     return properties;
 }
 
@@ -191,16 +190,16 @@ Function Device::load(const std::string& image, const std::string& entry) const 
     Function function = nullptr;
     const int result =
         driver.cuModuleGetFunction(&function, load_module(driver, state_->context, image), entry.c_str());
-    if (result == cu::error_not_found) {
+    if (result == cu::kErrorNotFound) {
         fail(ErrorKind::argument, "there is no kernel '{}'; it must be declared extern \"C\" __global__", entry);
     }
     const std::string action = fmt::format("load kernel '{}'", entry);
     driver.check(result, action);
 
     int static_bytes = 0;
-    driver.check(driver.cuFuncGetAttribute(&static_bytes, cu::function_static_shared, function), action);
+    driver.check(driver.cuFuncGetAttribute(&static_bytes, cu::kFunctionStaticShared, function), action);
     const int dynamic_bytes = properties().max_shared_bytes - static_bytes;
-    driver.check(driver.cuFuncSetAttribute(function, cu::function_max_dynamic_shared, dynamic_bytes), action);
+    driver.check(driver.cuFuncSetAttribute(function, cu::kFunctionMaxDynamicShared, dynamic_bytes), action);
     return function;
 }
 
@@ -217,7 +216,7 @@ void Device::launch(Function function, const Launch& launch, void** arguments) c
     // Before this driver, a graph cannot capture launches that overlap.
     constexpr int kOverlapsInGraphs = 12030;
     const auto& [grid, block, shared_bytes, stream, awaits_turn] = launch;
-    const LaunchAttribute overlap{cu::launch_may_overlap, {1}};
+    const LaunchAttribute overlap{cu::kLaunchMayOverlap, {1}};
     const bool overlaps = awaits_turn && properties().driver_version >= kOverlapsInGraphs;
     LaunchConfig config{grid, block, shared_bytes, stream, &overlap, overlaps ? 1U : 0U};
     const ContextGuard guard = state_->enter();
@@ -230,9 +229,9 @@ void Device::launch(Function function, const Launch& launch, void** arguments) c
 
 bool Device::is_capturing(Stream stream) const {
     const ContextGuard guard = state_->enter();
-    int status = cu::capture_status_none;
+    int status = cu::kCaptureStatusNone;
     state_->driver.check(state_->driver.cuStreamIsCapturing(stream, &status), "query a stream");
-    return status != cu::capture_status_none;
+    return status != cu::kCaptureStatusNone;
 }
 
 void Device::refuse_capture(Stream stream) const {
@@ -247,19 +246,19 @@ void Device::synchronize(Stream stream) const {
 }
 
 double Device::time(const std::function<void()>& work, Stream stream) const {
-    constexpr std::string_view action = "time work on the GPU";
+    constexpr std::string_view kAction = "time work on the GPU";
     const Driver& driver = state_->driver;
     const ContextGuard guard = state_->enter();
     refuse_capture(stream);
     const auto start = make_event(driver);
     const auto stop = make_event(driver);
-    driver.check(driver.cuEventRecord(start.get(), stream), action);
+    driver.check(driver.cuEventRecord(start.get(), stream), kAction);
     work();
-    driver.check(driver.cuEventRecord(stop.get(), stream), action);
+    driver.check(driver.cuEventRecord(stop.get(), stream), kAction);
     const RelaxedCapture relaxed(driver);
-    driver.check(driver.cuEventSynchronize(stop.get()), action);
+    driver.check(driver.cuEventSynchronize(stop.get()), kAction);
     float milliseconds = 0;
-    driver.check(driver.cuEventElapsedTime(&milliseconds, start.get(), stop.get()), action);
+    driver.check(driver.cuEventElapsedTime(&milliseconds, start.get(), stop.get()), kAction);
     return milliseconds / 1000.0;
 }
 

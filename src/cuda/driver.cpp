@@ -38,7 +38,7 @@ GetProcAddress open(const std::filesystem::path& file) {
 }  // namespace
 
 const Driver& Driver::system() {
-    static const Driver driver(os::is_windows ? "nvcuda.dll" : "libcuda.so.1");
+    static const Driver driver(os::kIsWindows ? "nvcuda.dll" : "libcuda.so.1");
     return driver;
 }
 
@@ -51,12 +51,12 @@ Driver::Driver(GetProcAddress get_proc_address) : get_proc_address_(get_proc_add
 
     switch (const int result = cuInit(0)) {
         case 0: return;
-        case cu::error_stub_library: fail_stub();
-        case cu::error_no_device:
+        case cu::kErrorStubLibrary: fail_stub();
+        case cu::kErrorNoDevice:
             fail(ErrorKind::unavailable, "the NVIDIA driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES");
         default:
             fail(ErrorKind::unavailable, "the NVIDIA driver did not start: {}; check nvidia-smi{}", describe(result),
-                 result == cu::error_not_initialized ? ", and that this process was not forked after using CUDA" : "");
+                 result == cu::kErrorNotInitialized ? ", and that this process was not forked after using CUDA" : "");
     }
 }
 
@@ -64,15 +64,15 @@ void* Driver::resolve(const char* name) const {
     void* function = nullptr;
     int status = 0;
     // The version is fixed, because for a later one some names resolve to calls with more parameters.
-    const int result = get_proc_address_(name, &function, oldest_cuda, 0, &status);
-    if (result == cu::error_stub_library) fail_stub();
+    const int result = get_proc_address_(name, &function, kOldestCuda, 0, &status);
+    if (result == cu::kErrorStubLibrary) fail_stub();
     if (result != 0 || !function) fail_old(name);
     return function;
 }
 
 void Driver::raise(int result, std::string_view action) const {
     refuse_if_forked();
-    fail(result == cu::error_out_of_memory ? ErrorKind::out_of_memory : ErrorKind::device, "cannot {}: {}", action,
+    fail(result == cu::kErrorOutOfMemory ? ErrorKind::out_of_memory : ErrorKind::device, "cannot {}: {}", action,
          describe(result));
 }
 

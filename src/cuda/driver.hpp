@@ -50,20 +50,20 @@ namespace kiln::detail::cuda {
 
 /// The values that kiln uses from cuda.h.
 namespace cu {
-constexpr int error_out_of_memory = 2;
-constexpr int error_not_initialized = 3;
-constexpr int error_stub_library = 34;
-constexpr int error_no_device = 100;
-constexpr int error_not_found = 500;
-constexpr int device_multiprocessor_count = 16;
-constexpr int device_capability_major = 75;
-constexpr int device_capability_minor = 76;
-constexpr int device_max_shared_optin = 97;
-constexpr int function_static_shared = 1;
-constexpr int function_max_dynamic_shared = 8;
-constexpr int capture_status_none = 0;
-constexpr int capture_mode_relaxed = 2;
-constexpr int launch_may_overlap = 6;
+constexpr int kErrorOutOfMemory = 2;
+constexpr int kErrorNotInitialized = 3;
+constexpr int kErrorStubLibrary = 34;
+constexpr int kErrorNoDevice = 100;
+constexpr int kErrorNotFound = 500;
+constexpr int kDeviceMultiprocessorCount = 16;
+constexpr int kDeviceCapabilityMajor = 75;
+constexpr int kDeviceCapabilityMinor = 76;
+constexpr int kDeviceMaxSharedOptin = 97;
+constexpr int kFunctionStaticShared = 1;
+constexpr int kFunctionMaxDynamicShared = 8;
+constexpr int kCaptureStatusNone = 0;
+constexpr int kCaptureModeRelaxed = 2;
+constexpr int kLaunchMayOverlap = 6;
 }  // namespace cu
 
 /// `CUlaunchAttribute`.

@@ -22,12 +22,12 @@
 namespace kiln::detail::io {
 namespace {
 
-constexpr std::int64_t latest_version = 2;
-constexpr std::array<std::string_view, 3> part_names = {"both", "encoding", "network"};  // In the order of Parts.
-constexpr const char* optimizer_prefix = "optimizer.";
+constexpr std::int64_t kLatestVersion = 2;
+constexpr std::array<std::string_view, 3> kPartNames = {"both", "encoding", "network"};  // In the order of Parts.
+constexpr const char* kOptimizerPrefix = "optimizer.";
 
 /// Far more than maths libraries disagree by, and far less than a step in per_level_scale that anyone would type.
-constexpr float scale_tolerance = 1e-5F;
+constexpr float kScaleTolerance = 1e-5F;
 
 /// A reader of version 1 knows only tiny-cuda-nn's keys. It would pass over the others, and compute something else.
 std::int64_t version_for(const Spec& spec) {
@@ -89,7 +89,7 @@ Integer count_of(const SafetensorsReader& reader, const std::string& key) {
     const std::string& text = text_of(reader, key);
     Integer count = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-    if (error != std::errc() || end != text.data() + text.size() || count < 0 || std::int64_t{count} > limits::count) {
+    if (error != std::errc() || end != text.data() + text.size() || count < 0 || std::int64_t{count} > limits::kCount) {
         reader.file().refuse("{}: expected a count up to 2^53, found \"{:.40}\"", key, text);
     }
     return count;
@@ -97,7 +97,7 @@ Integer count_of(const SafetensorsReader& reader, const std::string& key) {
 
 // A checkpoint stands alone. One from elsewhere must not make kiln open, and quote, other files.
 bool names_parent(std::string_view json) {
-    if (json.size() > detail::limits::file_bytes) return false;  // It is refused before it is parsed.
+    if (json.size() > detail::limits::kFileBytes) return false;  // It is refused before it is parsed.
     Warnings dropped({});
     Outline unused;
     return parse_json(json, "config", dropped, unused).contains("parent");
@@ -105,12 +105,12 @@ bool names_parent(std::string_view json) {
 
 Spec stored_spec(const SafetensorsReader& reader, const LoadOptions& options) {
     const std::string& parts = text_of(reader, "parts");
-    const auto part = std::ranges::find(part_names, parts);
-    if (part == part_names.end()) {
+    const auto part = std::ranges::find(kPartNames, parts);
+    if (part == kPartNames.end()) {
         reader.file().refuse("parts: expected both, encoding or network, found \"{:.40}\"", parts);
     }
     const std::string& json = text_of(reader, "config");
-    const ConfigOptions config_options = {.parts = static_cast<Parts>(part - part_names.begin()),
+    const ConfigOptions config_options = {.parts = static_cast<Parts>(part - kPartNames.begin()),
                                           .alignment = count_of<int>(reader, "alignment"),
                                           .overrides = options.overrides,
                                           .log = options.log};
@@ -167,7 +167,7 @@ void adopt_scales(SafetensorsReader& reader, Encoding& encoding, std::size_t& ne
     const auto scales = reader.read<float>(grid_tensor(index, "scales"), grid->levels.size());
     for (std::size_t i = 0; i < scales.size(); ++i) {
         GridLevel& level = grid->levels[i];
-        const bool close = std::abs(scales[i] - level.scale) <= scale_tolerance * (level.scale + 1);
+        const bool close = std::abs(scales[i] - level.scale) <= kScaleTolerance * (level.scale + 1);
         if (resolutions[i] != level.resolution || !close || std::ceil(double{scales[i]}) + 1 != level.resolution) {
             reader.file().refuse(
                 "level {} of grid {}: expected resolution {} (scale {}), found {} (scale {}); either the config was "
@@ -194,11 +194,11 @@ void write_checkpoint(const std::filesystem::path& file, const Checkpoint& check
         tensors.emplace_back(grid_tensor(index, "resolutions"), std::span(level_values.first));
         tensors.emplace_back(grid_tensor(index, "scales"), std::span(level_values.second));
     }
-    if (checkpoint.optimizer) add_state(*checkpoint.optimizer, optimizer_prefix, tensors);
+    if (checkpoint.optimizer) add_state(*checkpoint.optimizer, kOptimizerPrefix, tensors);
 
     const Metadata metadata = {{"kiln_format", std::to_string(version_for(spec))},
                                {"config", spec.resolved_json},
-                               {"parts", std::string(part_names.at(static_cast<std::size_t>(spec.parts)))},
+                               {"parts", std::string(kPartNames.at(static_cast<std::size_t>(spec.parts)))},
                                {"alignment", std::to_string(spec.alignment)},
                                {"steps", std::to_string(checkpoint.steps)},
                                {"skipped_steps", std::to_string(checkpoint.skipped_steps)}};
@@ -207,9 +207,9 @@ void write_checkpoint(const std::filesystem::path& file, const Checkpoint& check
 
 Checkpoint read_checkpoint(const std::filesystem::path& file, const LoadOptions& options, Contents contents) {
     SafetensorsReader reader(file);
-    if (const auto version = count_of<std::int64_t>(reader, "kiln_format"); version < 1 || version > latest_version) {
-        reader.file().refuse("expected format version 1 to {}, found {}{}", latest_version, version,
-                             version > latest_version ? ", which needs a later release of kiln" : "");
+    if (const auto version = count_of<std::int64_t>(reader, "kiln_format"); version < 1 || version > kLatestVersion) {
+        reader.file().refuse("expected format version 1 to {}, found {}{}", kLatestVersion, version,
+                             version > kLatestVersion ? ", which needs a later release of kiln" : "");
     }
     Spec spec = stored_spec(reader, options);
     const Spec unedited = stored_spec(reader, {});
@@ -221,7 +221,7 @@ Checkpoint read_checkpoint(const std::filesystem::path& file, const LoadOptions&
     reader.require<float>("params", n_params);
     if (averaged) reader.require<float>("inference_params", n_params);
 
-    const auto is_state = [](const auto& entry) { return entry.first.starts_with(optimizer_prefix); };
+    const auto is_state = [](const auto& entry) { return entry.first.starts_with(kOptimizerPrefix); };
     Checkpoint checkpoint{.config = Access::wrap<Config>(std::make_shared<const Spec>(spec)),
                           .steps = count_of<std::int64_t>(reader, "steps"),
                           .skipped_steps = count_of<std::int64_t>(reader, "skipped_steps"),
@@ -232,7 +232,7 @@ Checkpoint read_checkpoint(const std::filesystem::path& file, const LoadOptions&
 
     if (contents == Contents::weights || !checkpoint.file_has_optimizer) return checkpoint;
     if (same_tree(unedited.optimizer, spec.optimizer)) {
-        checkpoint.optimizer = read_state(reader, spec.optimizer, optimizer_prefix);
+        checkpoint.optimizer = read_state(reader, spec.optimizer, kOptimizerPrefix);
     } else {
         report(options.log, LogLevel::warning, "{}: the overrides name another optimizer, which starts afresh",
                file.string());

@@ -7,11 +7,11 @@
 namespace kiln::detail::io::limits {
 
 /// These three bound a checkpoint's header, and all of a snapshot but its packed arrays.
-inline constexpr std::uint64_t tree_bytes = std::uint64_t{16} << 20;
-inline constexpr std::size_t tree_values = std::size_t{1} << 18;
-inline constexpr std::size_t tree_depth = 128;
+inline constexpr std::uint64_t kTreeBytes = std::uint64_t{16} << 20;
+inline constexpr std::size_t kTreeValues = std::size_t{1} << 18;
+inline constexpr std::size_t kTreeDepth = 128;
 
-inline constexpr std::uint64_t packed_bytes = 0xFFFF'FFFF;    ///< Of one array. MessagePack can hold no more.
-inline constexpr std::int64_t count = std::int64_t{1} << 53;  ///< Of steps, which optimizers keep in doubles.
+inline constexpr std::uint64_t kPackedBytes = 0xFFFF'FFFF;     ///< Of one array. MessagePack can hold no more.
+inline constexpr std::int64_t kCount = std::int64_t{1} << 53;  ///< Of steps, which optimizers keep in doubles.
 
 }  // namespace kiln::detail::io::limits

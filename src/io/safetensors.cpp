@@ -12,13 +12,13 @@
 namespace kiln::detail::io {
 namespace {
 
-constexpr std::uint64_t length_bytes = sizeof(std::uint64_t);
-constexpr std::uint64_t max_header_bytes = 100'000'000;  // The format's own limit.
-constexpr const char* metadata_key = "__metadata__";
+constexpr std::uint64_t kLengthBytes = sizeof(std::uint64_t);
+constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+constexpr const char* kMetadataKey = "__metadata__";
 
 std::uint64_t header_length(InputFile& file) {
     std::uint64_t length = 0;
-    file.read(0, &length, length_bytes);
+    file.read(0, &length, kLengthBytes);
     return length;
 }
 
@@ -37,7 +37,7 @@ void write_safetensors(const std::filesystem::path& file, const Metadata& metada
     // With the widest type first every tensor is aligned, as readers that map the file want.
     std::stable_partition(tensors.begin(), tensors.end(),
                           [](const Tensor& tensor) { return tensor.dtype == dtype_of<double>(); });
-    Json header = {{metadata_key, metadata}};
+    Json header = {{kMetadataKey, metadata}};
     std::uint64_t offset = 0;
     for (const Tensor& tensor : tensors) {
         header[tensor.name] = {{"dtype", tensor.dtype},
@@ -46,7 +46,7 @@ void write_safetensors(const std::filesystem::path& file, const Metadata& metada
         offset += tensor.bytes.size();
     }
     std::string text = header.dump();
-    text.resize(round_up(text.size(), length_bytes), ' ');
+    text.resize(round_up(text.size(), kLengthBytes), ' ');
 
     const std::uint64_t length = text.size();
     std::vector<std::string_view> pieces = {bytes_of(std::span(&length, 1)), text};
@@ -55,19 +55,19 @@ void write_safetensors(const std::filesystem::path& file, const Metadata& metada
 }
 
 bool begins_like_safetensors(InputFile& file) {
-    return file.size() > length_bytes && header_length(file) <= max_header_bytes && file.text(length_bytes, 1) == "{";
+    return file.size() > kLengthBytes && header_length(file) <= kMaxHeaderBytes && file.text(kLengthBytes, 1) == "{";
 }
 
 SafetensorsReader::SafetensorsReader(const std::filesystem::path& file) : file_(file) {
-    if (file_.size() <= length_bytes) {
-        file_.refuse("truncated: expected more than {} bytes, found {}", length_bytes, file_.size());
+    if (file_.size() <= kLengthBytes) {
+        file_.refuse("truncated: expected more than {} bytes, found {}", kLengthBytes, file_.size());
     }
     if (!begins_like_safetensors(file_)) {
-        const std::string start = file_.text(0, length_bytes + 1);
+        const std::string start = file_.text(0, kLengthBytes + 1);
         file_.refuse("not a checkpoint: expected a safetensors header, found the bytes {:02x}",
                      fmt::join(std::vector<unsigned char>(start.begin(), start.end()), " "));
     }
-    data_offset_ = length_bytes + header_length(file_);
+    data_offset_ = kLengthBytes + header_length(file_);
     if (data_offset_ > file_.size()) {
         file_.refuse("truncated: expected {} bytes for the header alone, found {}", data_offset_, file_.size());
     }
@@ -76,15 +76,15 @@ SafetensorsReader::SafetensorsReader(const std::filesystem::path& file) : file_(
 }
 
 void SafetensorsReader::read_header() {
-    const Extent extent = {length_bytes, data_offset_ - length_bytes};
-    if (extent.bytes > limits::tree_bytes) {
-        file_.refuse("its header has {} bytes; the limit is {} MiB", extent.bytes, limits::tree_bytes >> 20);
+    const Extent extent = {kLengthBytes, data_offset_ - kLengthBytes};
+    if (extent.bytes > limits::kTreeBytes) {
+        file_.refuse("its header has {} bytes; the limit is {} MiB", extent.bytes, limits::kTreeBytes >> 20);
     }
     const Json header = read_tree(file_, extent, TreeFormat::json_text, "the header is damaged");
     try {
         for (const auto& item : header.items()) {
             const Json& value = item.value();
-            if (item.key() == metadata_key) {
+            if (item.key() == kMetadataKey) {
                 metadata_ = value.get<Metadata>();
                 continue;
             }

@@ -18,8 +18,8 @@ namespace {
 using namespace detail;
 using namespace detail::io;
 
-constexpr const char* ngp_key = "snapshot";
-constexpr const char* params_name = "the parameter vector";
+constexpr const char* kNgpKey = "snapshot";
+constexpr const char* kParamsName = "the parameter vector";
 
 void warn_of_faults(const Spec& spec, const std::filesystem::path& snapshot, const Log& log) {
     for (const std::string& fault : peer_faults(spec)) {
@@ -51,7 +51,7 @@ const char* picked_or(const std::string& picked, const char* usual) {
 }
 
 Config config_around_snapshot(const Json& root, const InputFile& file, const ImportOptions& options) {
-    if (!root.contains(ngp_key)) {
+    if (!root.contains(kNgpKey)) {
         fail(ErrorKind::argument, "{} holds no config; pass the one that it was trained with", file.name());
     }
     ConfigOptions config_options = options.stored_config;
@@ -99,7 +99,7 @@ Checkpoint read_snapshot(const std::filesystem::path& snapshot, const ImportOpti
     InputFile file(snapshot);
     const Json root = decode_snapshot(file);
     const SnapshotMap top(file, root);
-    const SnapshotMap map = top.has(ngp_key) ? top.map(ngp_key) : top;
+    const SnapshotMap map = top.has(kNgpKey) ? top.map(kNgpKey) : top;
     if (!map.has("params_binary")) map.refuse("params_binary", "a snapshot's parameters");
     if (top.has("rgb_network") && map.has("nerf")) {
         file.refuse("expected one encoding and one network, found a NeRF of instant-ngp's, which has two of each");
@@ -124,7 +124,7 @@ void check_export(const std::filesystem::path& file, const ExportOptions& option
         fail(ErrorKind::config, "{}: tiny-cuda-nn could not use these weights, as it lacks {}", file.string(),
              fmt::join(lacks, "; "));
     }
-    require_packable(params_name, static_cast<std::uint64_t>(spec.n_params), packing_to_write(spec, options));
+    require_packable(kParamsName, static_cast<std::uint64_t>(spec.n_params), packing_to_write(spec, options));
     if (options.optimizer_state && header.file_has_optimizer && !uses_shampoo(spec.optimizer)) {
         require_exportable(spec.optimizer, spec);
     }
@@ -135,7 +135,7 @@ Json make_snapshot(const Checkpoint& checkpoint, const ExportOptions& options) {
     const Packing packing = packing_to_write(spec, options);
     const auto& params = checkpoint.inference_params.empty() ? checkpoint.params : checkpoint.inference_params;
     Json map = {{"n_params", spec.n_params}, {"params_type", packing == Packing::fp32 ? "float" : "__half"}};
-    map["params_binary"] = pack(params_name, params, packing);
+    map["params_binary"] = pack(kParamsName, params, packing);
     if (checkpoint.optimizer && uses_shampoo(spec.optimizer)) {
         report(options.log, LogLevel::warning, "snapshots cannot hold Shampoo's state, so the optimizer is left out");
     } else if (checkpoint.optimizer) {

@@ -13,7 +13,7 @@
 namespace kiln::detail::io {
 namespace {
 
-constexpr std::uint32_t most_32_bits = std::numeric_limits<std::uint32_t>::max();
+constexpr std::uint32_t kMost32Bits = std::numeric_limits<std::uint32_t>::max();
 
 bool begins_messagepack_map(std::string_view bytes) {
     const auto first = static_cast<unsigned char>(bytes.empty() ? 0 : bytes.front());
@@ -81,7 +81,7 @@ void SnapshotMap::require_list(const std::string& key, std::size_t length) const
 
 std::uint32_t SnapshotMap::count(const std::string& key) const {
     const double value = number(key);
-    if (value < 0 || value > most_32_bits || value != std::floor(value)) refuse(key, "a count below 2^32");
+    if (value < 0 || value > kMost32Bits || value != std::floor(value)) refuse(key, "a count below 2^32");
     return static_cast<std::uint32_t>(value);
 }
 
@@ -118,7 +118,7 @@ std::vector<std::uint32_t> SnapshotMap::counts(const std::string& key, std::size
 
 void require_packable(std::string_view name, std::uint64_t length, Packing packing) {
     const std::uint64_t bytes = length * (packing == Packing::fp32 ? sizeof(float) : sizeof(std::uint16_t));
-    if (bytes > limits::packed_bytes) {
+    if (bytes > limits::kPackedBytes) {
         fail(ErrorKind::argument, "{} has {} bytes, but an array in a snapshot must be below 4 GiB", name, bytes);
     }
 }

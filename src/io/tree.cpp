@@ -13,7 +13,7 @@ namespace kiln::detail::io {
 namespace {
 
 /// Marks a binary value that holds the listed bytes themselves. One without a subtype holds an `Extent`.
-constexpr std::uint8_t listed_subtype = 1;
+constexpr std::uint8_t kListedSubtype = 1;
 
 /// The library's own builder has no limits, and would spend 16 bytes on each byte that is listed.
 class TreeBuilder : public Json::json_sax_t {
@@ -34,7 +34,7 @@ public:
     bool number_unsigned(number_unsigned_t value) override {
         if (!is_listing() || value > 255) return add(value);
         binary_t& bytes = open_.back().value->get_binary();
-        if (bytes.size() == limits::packed_bytes) file_.refuse("{}: an array must be below 4 GiB", listed_name());
+        if (bytes.size() == limits::kPackedBytes) file_.refuse("{}: an array must be below 4 GiB", listed_name());
         bytes.push_back(static_cast<std::uint8_t>(value));
         feed_.excuse_piece();
         return true;
@@ -42,7 +42,7 @@ public:
 
     bool start_array(std::size_t /*length*/) override {
         const bool lists_bytes = key_ == "bytes" && open_.back().is_packed_map;
-        return open(lists_bytes ? Json::binary({}, listed_subtype) : Json::array());
+        return open(lists_bytes ? Json::binary({}, kListedSubtype) : Json::array());
     }
 
     bool key(string_t& name) override {
@@ -74,8 +74,8 @@ private:
     [[nodiscard]] std::string listed_name() const { return excerpt(packed_key_); }
 
     Json& place(Json value) {
-        if (++values_ > limits::tree_values) {
-            file_.refuse("apart from its arrays it holds more than {} values, which is the limit", limits::tree_values);
+        if (++values_ > limits::kTreeValues) {
+            file_.refuse("apart from its arrays it holds more than {} values, which is the limit", limits::kTreeValues);
         }
         if (open_.empty()) return root = std::move(value);
         if (is_listing()) file_.refuse("{}: expected bytes from 0 to 255, found {}", listed_name(), excerpt(value));
@@ -89,8 +89,8 @@ private:
     }
 
     bool open(Json value) {
-        if (open_.size() == limits::tree_depth) {
-            file_.refuse("{}: it nests more than {} deep", fault_, limits::tree_depth);
+        if (open_.size() == limits::kTreeDepth) {
+            file_.refuse("{}: it nests more than {} deep", fault_, limits::kTreeDepth);
         }
         const bool is_packed_map = value.is_object() && key_.ends_with("_binary");
         open_.push_back({&place(std::move(value)), is_packed_map});

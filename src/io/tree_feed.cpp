@@ -8,7 +8,7 @@
 namespace kiln::detail::io {
 namespace {
 
-constexpr std::uint64_t text_piece_bytes = 4096;
+constexpr std::uint64_t kTextPieceBytes = 4096;
 
 /// What follows the first byte of a MessagePack item. The members of a list or a map are items of their own.
 struct ItemLayout {
@@ -44,7 +44,7 @@ TreeFeed::int_type TreeFeed::underflow() {
     if (format_ == TreeFormat::messagepack) {
         take_messagepack_item();
     } else {
-        take(text_piece_bytes);
+        take(kTextPieceBytes);
     }
     setg(piece_.data(), piece_.data(), piece_.data() + piece_.size());
     return traits_type::to_int_type(piece_.front());
@@ -53,8 +53,8 @@ TreeFeed::int_type TreeFeed::underflow() {
 // Where the file ends first, the piece is short, and the parser says so.
 void TreeFeed::take(std::uint64_t bytes) {
     bytes = std::min(bytes, end_ - position_);
-    if (counted_bytes_ + bytes > limits::tree_bytes) {
-        file_.refuse("apart from its arrays it holds more than {} MiB, which is the limit", limits::tree_bytes >> 20);
+    if (counted_bytes_ + bytes > limits::kTreeBytes) {
+        file_.refuse("apart from its arrays it holds more than {} MiB, which is the limit", limits::kTreeBytes >> 20);
     }
     piece_ += file_.text(position_, bytes);
     position_ += bytes;

@@ -11,7 +11,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Longer than nearly any compile. It runs out only if the other process is stopped or stuck.
-constexpr std::chrono::seconds longest_wait{60};
+constexpr std::chrono::seconds kLongestWait{60};
 
 bool stays_in_folder(const fs::path& name) {
     return !name.has_root_path() && std::find(name.begin(), name.end(), "..") == name.end();
@@ -20,7 +20,7 @@ bool stays_in_folder(const fs::path& name) {
 }  // namespace
 
 std::vector<fs::path> Cache::files(const std::string& key) const {
-    return root_.empty() ? std::vector<fs::path>() : os::glob(root_ / format_folder / key, "*.bin");
+    return root_.empty() ? std::vector<fs::path>() : os::glob(root_ / kFormatFolder / key, "*.bin");
 }
 
 std::vector<Entry> Cache::find(const std::string& key) const {
@@ -38,8 +38,8 @@ fs::path Cache::store(const Entry& entry) const {
 os::FileLock Cache::take_turn(const std::string& key) const {
     if (root_.empty()) return {{}, {}};
     std::error_code left_to_store;
-    fs::create_directories(root_ / format_folder, left_to_store);
-    return {root_ / format_folder / (key + ".lock"), longest_wait};
+    fs::create_directories(root_ / kFormatFolder, left_to_store);
+    return {root_ / kFormatFolder / (key + ".lock"), kLongestWait};
 }
 
 void Cache::check_writable() const {
@@ -48,7 +48,7 @@ void Cache::check_writable() const {
 }
 
 fs::path Cache::save_rejected(const std::string& key, const Request& request) const {
-    const fs::path folder = fs::path(rejected_folder) / key;
+    const fs::path folder = fs::path(kRejectedFolder) / key;
     for (const Header& header : request.headers) {
         if (stays_in_folder(header.name)) write(folder / header.name, header.text);
     }
@@ -58,8 +58,8 @@ fs::path Cache::save_rejected(const std::string& key, const Request& request) co
 fs::path Cache::write(const fs::path& name, std::string_view bytes) const {
     if (root_.empty())
         fail(ErrorKind::io, "there is no cache folder, because {} is not set; set KILN_CACHE_DIR",
-             os::is_windows ? "LOCALAPPDATA" : "HOME");
-    fs::path file = root_ / format_folder / name;
+             os::kIsWindows ? "LOCALAPPDATA" : "HOME");
+    fs::path file = root_ / kFormatFolder / name;
     try {
         publish_file(file, bytes);
     } catch (const fs::filesystem_error& error) {

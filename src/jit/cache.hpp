@@ -11,8 +11,8 @@
 namespace kiln::detail::jit {
 
 /// Changes with the layout of an entry or the meaning of a key, so that releases can share a root.
-constexpr std::string_view format_folder = "v2";
-constexpr std::string_view rejected_folder = "rejected";
+constexpr std::string_view kFormatFolder = "v2";
+constexpr std::string_view kRejectedFolder = "rejected";
 
 /// Entries in one folder, each one file: `ROOT/FORMAT/KEY/NVRTC.bin`.
 ///
@@ -33,7 +33,7 @@ public:
 
     /// Whether an entry's file lies in this folder.
     [[nodiscard]] bool holds(const std::filesystem::path& file) const {
-        return file.parent_path().parent_path() == root_ / format_folder;
+        return file.parent_path().parent_path() == root_ / kFormatFolder;
     }
 
     /// Returns the file.

@@ -7,7 +7,7 @@
 namespace kiln::detail::jit {
 namespace {
 
-constexpr std::string_view magic = "kiln cache entry";
+constexpr std::string_view kMagic = "kiln cache entry";
 
 KernelResources decode_kernel(FieldReader fields) {
     KernelResources kernel;
@@ -23,7 +23,7 @@ KernelResources decode_kernel(FieldReader fields) {
 // The driver takes an image without a length and trusts its offsets, so nothing unchecked may reach it.
 std::optional<Entry> decode(std::string_view bytes) {
     FieldReader file(bytes);
-    if (file.text() != magic) return std::nullopt;
+    if (file.text() != kMagic) return std::nullopt;
     const std::string_view checksum = file.text();
     const std::string_view checked = file.text();
     if (!file.done() || digest(checked) != checksum) return std::nullopt;
@@ -60,7 +60,7 @@ std::string encode(const Entry& entry) {
         for (const int bytes : kernel.parameter_bytes) fields.number(bytes);
         body.text(fields.bytes());
     }
-    return FieldWriter().text(magic).text(digest(body.bytes())).text(body.bytes()).bytes();
+    return FieldWriter().text(kMagic).text(digest(body.bytes())).text(body.bytes()).bytes();
 }
 
 std::optional<Entry> read_entry(const std::filesystem::path& file) {

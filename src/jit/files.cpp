@@ -7,10 +7,10 @@ namespace kiln::detail::jit {
 namespace fs = std::filesystem;
 
 std::optional<std::string> read_file(const fs::path& file) {
-    constexpr std::uintmax_t largest_file = 1 << 30;
+    constexpr std::uintmax_t kLargestFile = 1 << 30;
     std::error_code error;
     const std::uintmax_t size = fs::file_size(file, error);
-    if (error || size > largest_file) return std::nullopt;
+    if (error || size > kLargestFile) return std::nullopt;
     std::string bytes(size, '\0');
     if (!std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes))) return std::nullopt;
     return bytes;
@@ -27,7 +27,7 @@ std::vector<fs::directory_entry> children(const fs::path& folder) {
 
 void publish_file(const fs::path& file, std::string_view bytes) {
     // Another process that prunes or clears the cache may take the folder or the draft away.
-    constexpr int most_attempts = 5;
+    constexpr int kMostAttempts = 5;
     for (int attempt = 1;; ++attempt) {
         try {
             fs::create_directories(file.parent_path());
@@ -36,7 +36,7 @@ void publish_file(const fs::path& file, std::string_view bytes) {
         } catch (const fs::filesystem_error& error) {
             const bool raced =
                 error.code() == std::errc::no_such_file_or_directory || error.code() == std::errc::file_exists;
-            if (!raced || attempt == most_attempts) throw;
+            if (!raced || attempt == kMostAttempts) throw;
         }
     }
 }

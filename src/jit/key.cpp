@@ -15,8 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // The CUDA toolkit's own include folder is a small fraction of either.
-constexpr std::size_t most_folder_files = 100'000;
-constexpr std::uintmax_t most_folder_bytes = 1 << 30;
+constexpr std::size_t kMostFolderFiles = 100'000;
+constexpr std::uintmax_t kMostFolderBytes = 1 << 30;
 
 std::vector<fs::path> list_folder(const fs::path& folder, std::span<const fs::path> caches) {
     std::vector<fs::path> files;
@@ -32,11 +32,11 @@ std::vector<fs::path> list_folder(const fs::path& folder, std::span<const fs::pa
             files.push_back(entry->path());
             bytes += entry->file_size();
         }
-        if (files.size() > most_folder_files || bytes > most_folder_bytes) {
+        if (files.size() > kMostFolderFiles || bytes > kMostFolderBytes) {
             fail(ErrorKind::argument,
                  "include folder {} holds more than {} files or {} MiB, and all of it is read for the cache key; "
                  "name the folder that has just the headers, or give an include id",
-                 folder.string(), most_folder_files, most_folder_bytes >> 20);
+                 folder.string(), kMostFolderFiles, kMostFolderBytes >> 20);
         }
     }
     std::sort(files.begin(), files.end());

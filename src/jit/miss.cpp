@@ -15,13 +15,13 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
-constexpr std::size_t most_lines = 4;
-constexpr std::size_t most_words = 4;
+constexpr std::size_t kMostLines = 4;
+constexpr std::size_t kMostWords = 4;
 
 std::string listing(Words words) {
-    if (words.size() > most_words) {
-        words[most_words - 1] = fmt::format("and {} more", words.size() - most_words + 1);
-        words.resize(most_words);
+    if (words.size() > kMostWords) {
+        words[kMostWords - 1] = fmt::format("and {} more", words.size() - kMostWords + 1);
+        words.resize(kMostWords);
     }
     std::string text;
     for (const std::string& word : words) text += (text.empty() ? "" : " ") + word;
@@ -138,7 +138,7 @@ std::string explain_miss(const std::string& name, const Recipe& wanted, std::spa
     text += " The nearest:";
     std::size_t lines = 0;
     for (const Finding& finding : findings) {
-        if (finding.unrelated == all_unrelated && lines++ < most_lines) text += "\n  " + finding.text;
+        if (finding.unrelated == all_unrelated && lines++ < kMostLines) text += "\n  " + finding.text;
     }
     return text;
 }

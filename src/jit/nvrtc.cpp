@@ -18,9 +18,9 @@ namespace {
 namespace fs = std::filesystem;
 
 // NVRTC recurses deeply, and the caller's thread may have a small stack. Only the pages that it touches cost memory.
-constexpr std::size_t compile_stack_bytes = std::size_t{256} << 20;
+constexpr std::size_t kCompileStackBytes = std::size_t{256} << 20;
 
-constexpr const char* minimal_option = "--minimal";
+constexpr const char* kMinimalOption = "--minimal";
 
 NvrtcTable resolve(const fs::path& file) {
     const os::Library library(file);
@@ -36,7 +36,7 @@ NvrtcTable resolve(const fs::path& file) {
 
 std::vector<std::string> all_options(const Request& request, const std::string& arch, int version) {
     std::vector<std::string> options = code_options(request);
-    if (request.minimal && version < cuda_version(12, 4)) std::erase(options, minimal_option);
+    if (request.minimal && version < cuda_version(12, 4)) std::erase(options, kMinimalOption);
     for (const std::string& define : request.defines) options.push_back("--define-macro=" + define);
     options.push_back("--gpu-architecture=" + arch);
     for (const fs::path& folder : request.include_dirs) options.push_back("--include-path=" + folder.string());
@@ -84,7 +84,7 @@ std::vector<std::string> code_options(const Request& request) {
     std::vector<std::string> options = {"--std=c++20", "-Xptxas=-v"};
     if (request.debug) options.emplace_back("-G");
     if (request.line_info && !request.debug) options.emplace_back("-lineinfo");  // -G has the lines already.
-    if (request.minimal) options.emplace_back(minimal_option);
+    if (request.minimal) options.emplace_back(kMinimalOption);
     options.insert(options.end(), request.options.begin(), request.options.end());
     return options;
 }
@@ -108,7 +108,7 @@ Nvrtc::Nvrtc(const fs::path& library)
     int minor = 0;
     api_.nvrtcVersion(&major, &minor);
     version_ = cuda_version(major, minor);
-    if (version_ < oldest_cuda) fail(ErrorKind::unavailable, "is NVRTC {}.{}; kiln needs 12.0 or later", major, minor);
+    if (version_ < kOldestCuda) fail(ErrorKind::unavailable, "is NVRTC {}.{}; kiln needs 12.0 or later", major, minor);
 
     int count = 0;
     api_.nvrtcGetNumSupportedArchs(&count);
@@ -124,8 +124,8 @@ Nvrtc::Nvrtc(const fs::path& library)
 void Nvrtc::preload_builtins() const {
     const char* alternative = file_.filename().string().find(".alt.") != std::string::npos ? ".alt" : "";
     std::string version = cuda_version_text(version_);
-    if (os::is_windows) std::erase(version, '.');
-    const std::string name = os::is_windows ? fmt::format("nvrtc-builtins{}64_{}.dll", alternative, version)
+    if (os::kIsWindows) std::erase(version, '.');
+    const std::string name = os::kIsWindows ? fmt::format("nvrtc-builtins{}64_{}.dll", alternative, version)
                                             : fmt::format("libnvrtc-builtins{}.so.{}", alternative, version);
     std::error_code ignored;
     for (const fs::path& library : {file_, fs::canonical(file_, ignored)}) {
@@ -165,7 +165,7 @@ NvrtcOutput Nvrtc::compile(const Request& request, const std::string& arch) cons
     if (output.status != 0) return output;
     const std::unique_ptr<void*, int (*)(void**)> owner(&program, api_.nvrtcDestroyProgram);
 
-    os::run_with_stack(compile_stack_bytes, [&] {
+    os::run_with_stack(kCompileStackBytes, [&] {
         output.status = api_.nvrtcCompileProgram(program, static_cast<int>(arguments.size()), arguments.data());
     });
     output.log = fetch(program, api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog);

@@ -19,7 +19,7 @@ public:
     /// Looks in the folders below `root` that match a pattern, later names first. An empty `root` is an unset variable.
     void folders(const fs::path& root, const std::string& pattern) {
         if (root.empty()) return;
-        const char* name = os::is_windows ? "nvrtc64_??0_0.dll" : "libnvrtc.so.[1-9][0-9]";
+        const char* name = os::kIsWindows ? "nvrtc64_??0_0.dll" : "libnvrtc.so.[1-9][0-9]";
         const std::vector<fs::path> files = os::glob(root, pattern + name);
         for (auto file = files.rbegin(); file != files.rend(); ++file) {
             std::error_code error;
@@ -30,13 +30,13 @@ public:
 
     /// CUDA 12's wheel installs to `nvidia/cuda_nvrtc`, and CUDA 13's to `nvidia/cu13`.
     void wheels(const fs::path& root, const std::string& packages) {
-        folders(root, packages + (os::is_windows ? "nvidia/cu1?/bin/x86_64/" : "nvidia/cu[0-9][0-9]/lib/"));
-        folders(root, packages + (os::is_windows ? "nvidia/cuda_nvrtc/bin/" : "nvidia/cuda_nvrtc/lib/"));
+        folders(root, packages + (os::kIsWindows ? "nvidia/cu1?/bin/x86_64/" : "nvidia/cu[0-9][0-9]/lib/"));
+        folders(root, packages + (os::kIsWindows ? "nvidia/cuda_nvrtc/bin/" : "nvidia/cuda_nvrtc/lib/"));
     }
 
     void listed_in(const char* variable) {
         const std::string list = os::environment(variable);
-        for (const std::string_view folder : split(list, os::list_separator)) folders(folder, "");
+        for (const std::string_view folder : split(list, os::kListSeparator)) folders(folder, "");
     }
 
     void loader() { found_.insert(found_.end(), {"libnvrtc.so.13", "libnvrtc.so.12"}); }
@@ -98,7 +98,7 @@ std::vector<fs::path> installed_nvrtcs() {
     const fs::path program = os::executable_path();
     if (!program.empty()) search.wheels(program.parent_path().parent_path(), "nvrtc/");
 
-    (os::is_windows ? search_windows : search_linux)(search);
+    (os::kIsWindows ? search_windows : search_linux)(search);
     return search.found();
 }
 
@@ -135,7 +135,7 @@ Toolchain choose_toolchain(const std::vector<fs::path>& candidates, std::optiona
     fail(ErrorKind::unavailable, "{}\nInstall one with `pip install {}`, or set KILN_NVRTC to the path of {}.",
          problems.empty() ? "NVRTC, the CUDA compiler library, was not found." : "no usable NVRTC:" + problems,
          needs_12 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc",
-         os::is_windows ? "an nvrtc64 DLL" : "a libnvrtc.so");
+         os::kIsWindows ? "an nvrtc64 DLL" : "a libnvrtc.so");
 }
 
 }  // namespace kiln::detail::jit

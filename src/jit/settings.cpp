@@ -17,7 +17,7 @@ fs::path default_cache_dir() {
 
 std::vector<fs::path> default_read_dirs() {
     const std::string list = os::environment("KILN_CACHE_READ_DIRS");
-    const std::vector<std::string_view> folders = split(list, os::list_separator);
+    const std::vector<std::string_view> folders = split(list, os::kListSeparator);
     return {folders.begin(), folders.end()};
 }
 

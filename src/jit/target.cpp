@@ -12,8 +12,8 @@ namespace {
 
 // Tegra chips lie between the others in number, but their cubins run nowhere else.
 bool is_tegra(int arch) {
-    constexpr std::array tegra = {53, 62, 72, 87, 101, 110};
-    return std::find(tegra.begin(), tegra.end(), arch) != tegra.end();
+    constexpr std::array kTegra = {53, 62, 72, 87, 101, 110};
+    return std::find(kTegra.begin(), kTegra.end(), arch) != kTegra.end();
 }
 
 Target nearest_target(std::string_view arch, std::span<const int> known) {

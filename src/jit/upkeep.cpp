@@ -14,10 +14,10 @@ namespace fs = std::filesystem;
 using Kind = CacheItem::Kind;
 
 // Far longer than a write or a compile takes, and than the clocks of machines that share a folder differ.
-constexpr std::chrono::hours abandoned_after{1};
+constexpr std::chrono::hours kAbandonedAfter{1};
 
-constexpr std::size_t digest_digits = 32;
-constexpr std::size_t draft_digits = 16;
+constexpr std::size_t kDigestDigits = 32;
+constexpr std::size_t kDraftDigits = 16;
 
 bool is_named(const fs::path& path, std::size_t digits, std::string_view extension = "") {
     const std::string name = path.filename().string();
@@ -38,13 +38,13 @@ bool is_real(const fs::directory_entry& entry, fs::file_type type) {
 class Survey {
 public:
     void format(const fs::path& folder) {
-        const Kind entry_kind = folder.filename() == format_folder ? Kind::entry : Kind::foreign_entry;
+        const Kind entry_kind = folder.filename() == kFormatFolder ? Kind::entry : Kind::foreign_entry;
         for (const fs::directory_entry& child : children(folder)) {
             if (!is_real(child, fs::file_type::directory)) {
-                if (is_named(child, digest_digits, ".lock") || is_draft(child)) add_file(Kind::transient, child);
-            } else if (is_named(child, digest_digits)) {
+                if (is_named(child, kDigestDigits, ".lock") || is_draft(child)) add_file(Kind::transient, child);
+            } else if (is_named(child, kDigestDigits)) {
                 key(child, entry_kind);
-            } else if (child.path().filename() == rejected_folder) {
+            } else if (child.path().filename() == kRejectedFolder) {
                 rejected(child);
             }
         }
@@ -53,21 +53,21 @@ public:
     std::vector<CacheItem> items;
 
 private:
-    static bool is_draft(const fs::path& file) { return is_named(file, draft_digits, ".tmp"); }
+    static bool is_draft(const fs::path& file) { return is_named(file, kDraftDigits, ".tmp"); }
 
     void key(const fs::path& folder, Kind entry_kind) {
         const std::vector<fs::directory_entry> files = children(folder);
         std::error_code ignored;
         if (files.empty()) items.push_back({Kind::transient, folder, 0, fs::last_write_time(folder, ignored)});
         for (const fs::directory_entry& file : files) {
-            if (is_named(file, digest_digits, ".bin")) add_file(entry_kind, file);
+            if (is_named(file, kDigestDigits, ".bin")) add_file(entry_kind, file);
             if (is_draft(file)) add_file(Kind::transient, file);
         }
     }
 
     void rejected(const fs::path& folder) {
         for (const fs::directory_entry& source : children(folder)) {
-            if (!is_named(source, digest_digits) || !is_real(source, fs::file_type::directory)) continue;
+            if (!is_named(source, kDigestDigits) || !is_real(source, fs::file_type::directory)) continue;
             std::error_code ignored;
             items.push_back({Kind::rejected, source, bytes_below(source), source.last_write_time(ignored)});
         }
@@ -111,7 +111,7 @@ std::uint64_t total_bytes(std::span<const CacheItem> items) {
 }
 
 std::vector<CacheItem> surplus(std::span<const CacheItem> items, std::uint64_t max_bytes) {
-    const auto long_ago = fs::file_time_type::clock::now() - abandoned_after;
+    const auto long_ago = fs::file_time_type::clock::now() - kAbandonedAfter;
     std::vector<CacheItem> unwanted;
     std::uint64_t bytes = 0;
     for (const CacheItem& item : items) {
@@ -130,7 +130,7 @@ std::error_code remove_item(const CacheItem& item) {
     }
     std::error_code not_empty;
     const fs::path folder = item.path.parent_path();
-    if (is_named(folder, digest_digits)) fs::remove(folder, not_empty);
+    if (is_named(folder, kDigestDigits)) fs::remove(folder, not_empty);
     const bool raced = error == std::errc::no_such_file_or_directory || error == std::errc::directory_not_empty;
     return raced ? std::error_code() : error;
 }

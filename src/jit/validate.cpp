@@ -16,7 +16,7 @@ struct Refusal {
     std::string_view reason;
 };
 
-constexpr std::array refusals = std::to_array<Refusal>({
+constexpr std::array kRefusals = std::to_array<Refusal>({
     {"gpu-architecture arch", "kiln compiles for the engine's GPU, or for TargetOptions::arch (--arch)"},
     {"device-c dc relocatable-device-code rdc extensible-whole-program ewp dlink-time-opt dlto gen-opt-lto optix-ir "
      "fdevice-syntax-only",
@@ -37,10 +37,10 @@ void refuse_nul(std::string_view text, std::string_view what) {
 }
 
 void validate_define(const std::string& define) {
-    constexpr std::string_view identifier = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789";
+    constexpr std::string_view kIdentifier = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789";
     refuse_nul(define, "a define");
     const std::string_view name = until(define, "=(");
-    const bool is_name = !name.empty() && name.find_first_not_of(identifier) == std::string_view::npos;
+    const bool is_name = !name.empty() && name.find_first_not_of(kIdentifier) == std::string_view::npos;
     if (!is_name || leading_number(name) || define.find_first_of("\r\n") != std::string::npos) {
         fail(ErrorKind::argument, "'{}' is not a define; expected NAME or NAME=VALUE on one line", define);
     }
@@ -54,7 +54,7 @@ void validate_option(std::string_view option) {
     }
     // A folder may follow -I with nothing between them.
     const std::string_view name = option.starts_with("-I") ? "I" : until(option.substr(dashes), "= \t");
-    for (const Refusal& refusal : refusals) {
+    for (const Refusal& refusal : kRefusals) {
         if (std::ranges::count(split(refusal.names, " "), name) > 0) {
             fail(ErrorKind::argument, "the NVRTC option '{}' cannot be used: {}", option, refusal.reason);
         }

@@ -10,7 +10,7 @@
 namespace kiln::detail {
 
 std::shared_ptr<void> HostBackend::allocate(std::size_t bytes) const {
-    static constexpr std::align_val_t kAlignment{allocation_alignment};
+    static constexpr std::align_val_t kAlignment{kAllocationAlignment};
     if (bytes == 0) return nullptr;
     if (allocator_->allocate) {
         return {allocate_from(*allocator_, bytes),

@@ -62,7 +62,7 @@ void with_activation(const Layer& layer, const Use& use) {
 /// `function` of z, with the chain rule for a tangent.
 template <class T, class Function, class Derivative>
 T apply(const Function& function, [[maybe_unused]] const Derivative& derivative, T z) {
-    if constexpr (is_dual<T>) {
+    if constexpr (kIsDual<T>) {
         return {function(z.value), derivative(z.value) * z.tangent};
     } else {
         return function(z);

@@ -19,7 +19,7 @@ public:
             }
             width_ += encoding->width;
         }
-        chunk_rows_ = std::clamp(max_chunk_values / std::max<std::int64_t>(width_, 1), task_rows, max_chunk_rows);
+        chunk_rows_ = std::clamp(kMaxChunkValues / std::max<std::int64_t>(width_, 1), kTaskRows, kMaxChunkRows);
         columns_.resize(std::min(chunk_rows_, pass.input.rows) * width_);
     }
 
@@ -45,8 +45,8 @@ public:
     }
 
 private:
-    static constexpr std::int64_t max_chunk_rows = 1 << 16;
-    static constexpr std::int64_t max_chunk_values = 1 << 22;
+    static constexpr std::int64_t kMaxChunkRows = 1 << 16;
+    static constexpr std::int64_t kMaxChunkValues = 1 << 22;
 
     struct Level {
         const Encoding* encoding = nullptr;
@@ -63,11 +63,11 @@ private:
 
 /// The number of threads decides the order of the sums, so a deterministic model's does not depend on the machine.
 inline int count_workers(const ForwardPass& pass, std::int64_t n_weights) {
-    constexpr std::int64_t max_copied_weights = 1 << 27;
-    constexpr std::int64_t deterministic_workers = 16;
-    const std::int64_t most = std::min(divide_up(pass.input.rows, task_rows), max_copied_weights / (n_weights + 1));
+    constexpr std::int64_t kMaxCopiedWeights = 1 << 27;
+    constexpr std::int64_t kDeterministicWorkers = 16;
+    const std::int64_t most = std::min(divide_up(pass.input.rows, kTaskRows), kMaxCopiedWeights / (n_weights + 1));
     if (!pass.spec.deterministic) return threads_for(most);
-    return static_cast<int>(std::clamp<std::int64_t>(most, 1, deterministic_workers));
+    return static_cast<int>(std::clamp<std::int64_t>(most, 1, kDeterministicWorkers));
 }
 
 /// Adds to `gradients` unless it is empty, and returns the loss. Several threads call `start`, which is as for

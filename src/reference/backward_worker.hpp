@@ -10,9 +10,9 @@ namespace kiln::detail::reference {
 /// Adds the sum over `rows` of the outer products of `dz` and `inputs` to a row-major matrix.
 template <class T>
 void add_outer_products(std::span<const Column<T>> dz, std::span<const Column<T>> inputs, int rows, Real<T>* matrix) {
-    Column<T> tile[block_rows<T>] = {};  // A few of the inputs, transposed.
-    for (std::size_t first = 0; first < inputs.size(); first += block_rows<T>) {
-        const std::size_t cols = std::min<std::size_t>(block_rows<T>, inputs.size() - first);
+    Column<T> tile[kBlockRows<T>] = {};  // A few of the inputs, transposed.
+    for (std::size_t first = 0; first < inputs.size(); first += kBlockRows<T>) {
+        const std::size_t cols = std::min<std::size_t>(kBlockRows<T>, inputs.size() - first);
         for (std::size_t col = 0; col < cols; ++col) {
             for (int row = 0; row < rows; ++row) tile[row][col] = inputs[first + col][row];
         }
@@ -76,7 +76,7 @@ public:
 private:
     static void add_columns(std::span<const Column<T>> terms, std::span<Column<T>> sums) {
         for (std::size_t col = 0; col < terms.size(); ++col) {
-            for (int row = 0; row < block_rows<T>; ++row) sums[col][row] += terms[col][row];
+            for (int row = 0; row < kBlockRows<T>; ++row) sums[col][row] += terms[col][row];
         }
     }
 

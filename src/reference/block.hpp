@@ -15,20 +15,20 @@ namespace kiln::detail::reference {
 
 /// Rows evaluated together. One neuron's sums over them fill eight 128-bit registers.
 template <class T>
-inline constexpr int block_rows = 128 / sizeof(T);
+inline constexpr int kBlockRows = 128 / sizeof(T);
 
 /// One value for each row of a block. Loops over it vectorise with no sum reordered.
 template <class T>
-using Column = std::array<T, block_rows<T>>;
+using Column = std::array<T, kBlockRows<T>>;
 
 /// The sum of `columns[i] * factors[i * stride]`.
 template <class T, class Factor>
 Column<T> combine(const Column<T>* columns, int count, const Factor* factors, std::ptrdiff_t stride) {
-    T sums[block_rows<T>] = {};
+    T sums[kBlockRows<T>] = {};
     for (int i = 0; i < count; ++i) {
         const Factor factor = factors[i * stride];
         const T* column = columns[i].data();
-        for (int row = 0; row < block_rows<T>; ++row) sums[row] += factor * column[row];
+        for (int row = 0; row < kBlockRows<T>; ++row) sums[row] += factor * column[row];
     }
     return std::to_array(sums);
 }
@@ -117,10 +117,10 @@ private:
 /// Shares the rows from `begin` to `end` among threads, calling `work(thread, first_row, rows)` for each block.
 template <class T, class Work>
 void share_blocks(std::int64_t begin, std::int64_t end, int threads, const Work& work) {
-    share_tasks(divide_up(end - begin, task_rows), threads, [&](int thread, std::int64_t task) {
-        const std::int64_t task_end = std::min(begin + (task + 1) * task_rows, end);
-        for (std::int64_t first = begin + task * task_rows; first < task_end; first += block_rows<T>) {
-            work(thread, first, static_cast<int>(std::min<std::int64_t>(block_rows<T>, task_end - first)));
+    share_tasks(divide_up(end - begin, kTaskRows), threads, [&](int thread, std::int64_t task) {
+        const std::int64_t task_end = std::min(begin + (task + 1) * kTaskRows, end);
+        for (std::int64_t first = begin + task * kTaskRows; first < task_end; first += kBlockRows<T>) {
+            work(thread, first, static_cast<int>(std::min<std::int64_t>(kBlockRows<T>, task_end - first)));
         }
     });
 }
@@ -128,7 +128,7 @@ void share_blocks(std::int64_t begin, std::int64_t end, int threads, const Work&
 /// Calls `visit(block, place_in_block, row)` for every row once it is evaluated, from several threads.
 template <class T, class Visit>
 void evaluate_rows(const ForwardPass& pass, const Visit& visit) {
-    const int threads = threads_for(divide_up(pass.input.rows, task_rows));
+    const int threads = threads_for(divide_up(pass.input.rows, kTaskRows));
     std::vector<Block<T>> blocks(threads, Block<T>(pass));
     share_blocks<T>(0, pass.input.rows, threads, [&](int thread, std::int64_t first, int rows) {
         blocks[thread].evaluate(first, rows);

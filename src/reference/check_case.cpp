@@ -15,7 +15,7 @@
 namespace kiln::detail::reference {
 namespace {
 
-constexpr float all_levels = std::numeric_limits<float>::infinity();
+constexpr float kAllLevels = std::numeric_limits<float>::infinity();
 
 void mark_float_inputs(const Encoding& encoding, std::vector<bool>& is_float) {
     const auto* grid = std::get_if<Grid>(&encoding.kind);
@@ -74,13 +74,13 @@ std::vector<double> evaluate_part(const Encoding& encoding, std::vector<Layer> l
     part.n_outputs = layers.empty() ? encoding.width : layers.back().outputs;
     part.encoding = encoding;
     part.layers = std::move(layers);
-    return evaluate_exactly(part, params, input, all_levels);
+    return evaluate_exactly(part, params, input, kAllLevels);
 }
 
 void draw_params(const Spec& spec, std::span<float> params, std::int64_t first, std::int64_t count, Recipe recipe,
                  float gain) {
     for (std::int64_t i = first; i < first + count; ++i)
-        params[i] = exact_in_model(spec, recipe.signed_value(Recipe::params_stream, i)) * gain;
+        params[i] = exact_in_model(spec, recipe.signed_value(Recipe::kParamsStream, i)) * gain;
 }
 
 /// Draws and scales one layer, and returns what it makes of `input`.
@@ -140,9 +140,9 @@ std::vector<float> calibrate_params(const Spec& spec, const ConstView& sample, R
 
 /// Stacked exponentials would blow up a rare row that a sample missed, so they are calibrated on every row.
 std::int64_t calibration_rows(const Spec& spec, std::int64_t rows) {
-    constexpr std::int64_t sample = 128;
+    constexpr std::int64_t kSample = 128;
     const bool stacked = spec.layers.size() > 1 && spec.layers.front().activation == Activation::exponential;
-    return stacked ? std::max(rows, sample) : sample;
+    return stacked ? std::max(rows, kSample) : kSample;
 }
 
 }  // namespace
@@ -152,8 +152,8 @@ std::vector<float> make_input(const Spec& spec, std::int64_t rows, Recipe recipe
     mark_float_inputs(spec.encoding, is_float);
     std::vector<float> input(static_cast<std::size_t>(rows * spec.n_inputs));
     for (std::size_t i = 0; i < input.size(); ++i) {
-        input[i] = is_float[i % is_float.size()] ? recipe.unit_value(Recipe::input_stream, i)
-                                                 : std::bit_cast<float>(recipe.bits(Recipe::input_stream, i));
+        input[i] = is_float[i % is_float.size()] ? recipe.unit_value(Recipe::kInputStream, i)
+                                                 : std::bit_cast<float>(recipe.bits(Recipe::kInputStream, i));
     }
     return input;
 }
@@ -186,7 +186,7 @@ CheckCase make_check_case(const Spec& spec, std::int64_t rows, std::uint32_t see
     CheckCase result;
     result.params = make_params(spec, rows, recipe);
     result.input = make_input(spec, rows, recipe);
-    result.expected = evaluate_exactly(spec, result.params, {result.input.data(), rows, spec.n_inputs}, all_levels);
+    result.expected = evaluate_exactly(spec, result.params, {result.input.data(), rows, spec.n_inputs}, kAllLevels);
     result.tolerance = output_tolerance(spec);
     return result;
 }

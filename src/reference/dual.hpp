@@ -31,11 +31,11 @@ struct Dual {
 };
 
 template <class T>
-inline constexpr bool is_dual = !std::is_floating_point_v<T>;
+inline constexpr bool kIsDual = !std::is_floating_point_v<T>;
 
 template <class T>
 auto value_of(T number) {
-    if constexpr (is_dual<T>) {
+    if constexpr (kIsDual<T>) {
         return number.value;
     } else {
         return number;
@@ -49,7 +49,7 @@ using Real = decltype(value_of(T()));
 /// What a pass on this type of number is run for: the tangent, where there is one.
 template <class T>
 Real<T> result_of(T number) {
-    if constexpr (is_dual<T>) {
+    if constexpr (kIsDual<T>) {
         return number.tangent;
     } else {
         return number;
@@ -59,7 +59,7 @@ Real<T> result_of(T number) {
 /// A number that changes at `rate`, if its type can say so.
 template <class T>
 T changing(Real<T> value, [[maybe_unused]] Real<T> rate) {
-    if constexpr (is_dual<T>) {
+    if constexpr (kIsDual<T>) {
         return {value, rate};
     } else {
         return value;

@@ -16,8 +16,9 @@ inline double phase(float x, int exponent) {
 
 template <class T>
 T frequency_angle(Coordinate x, int octave) {
-    constexpr auto pi = std::numbers::pi_v<Real<T>>;
-    return changing<T>(2 * pi * static_cast<Real<T>>(phase(x.value, octave - 1)), std::ldexp(pi, octave) * x.direction);
+    constexpr auto kPi = std::numbers::pi_v<Real<T>>;
+    return changing<T>(2 * kPi * static_cast<Real<T>>(phase(x.value, octave - 1)),
+                       std::ldexp(kPi, octave) * x.direction);
 }
 
 /// How far a triangle wave is past its trough, in periods: from -0.5 to 0.5.

@@ -7,16 +7,16 @@
 namespace kiln::detail::reference {
 namespace {
 
-constexpr std::size_t max_dims = 4;
-constexpr std::uint64_t random_seed = 1337;
-constexpr std::uint32_t primes[] = {1958374283, 2654435761, 805459861, 3674653429, 2097192037, 1434869437, 2165219737};
+constexpr std::size_t kMaxDims = 4;
+constexpr std::uint64_t kRandomSeed = 1337;
+constexpr std::uint32_t kPrimes[] = {1958374283, 2654435761, 805459861, 3674653429, 2097192037, 1434869437, 2165219737};
 
 using Vertex = std::span<const std::uint32_t>;
 
 std::uint32_t random_hash(Vertex vertex) {
     std::uint64_t position = 0;
     for (std::size_t d = 0; d < vertex.size(); ++d) position ^= std::uint64_t{vertex[d]} << (d * (64 / vertex.size()));
-    Pcg32 random(random_seed);
+    Pcg32 random(kRandomSeed);
     random.advance(position);
     return random.next();
 }
@@ -25,9 +25,9 @@ std::uint32_t hash_of(GridHash hash, Vertex vertex) {
     std::uint32_t result = 0;
     for (std::size_t d = 0; d < vertex.size(); ++d) {
         switch (hash) {
-            case GridHash::coherent_prime: result ^= vertex[d] * (d == 0 ? 1 : primes[d]); break;
-            case GridHash::prime: result ^= vertex[d] * primes[d]; break;
-            case GridHash::reversed_prime: result ^= vertex[d] * primes[6 - d]; break;
+            case GridHash::coherent_prime: result ^= vertex[d] * (d == 0 ? 1 : kPrimes[d]); break;
+            case GridHash::prime: result ^= vertex[d] * kPrimes[d]; break;
+            case GridHash::reversed_prime: result ^= vertex[d] * kPrimes[6 - d]; break;
             case GridHash::base_convert: result = (result + vertex[d]) * 2531011; break;
             case GridHash::rng: return random_hash(vertex);
         }
@@ -94,12 +94,12 @@ public:
 
     /// Where a corner's features start in the flat vector.
     [[nodiscard]] std::int64_t first_param(unsigned corner) const {
-        std::uint32_t vertex[max_dims];
+        std::uint32_t vertex[kMaxDims];
         for (std::size_t d = 0; d < n_dims_; ++d) vertex[d] = lowest_[d] + ((corner >> d) & 1);
         return grid_.param_offset + entry_of(grid_, level_, {vertex, n_dims_}) * grid_.n_features;
     }
 
-    [[nodiscard]] T weight(unsigned corner) const { return weight_without(corner, max_dims); }
+    [[nodiscard]] T weight(unsigned corner) const { return weight_without(corner, kMaxDims); }
 
     [[nodiscard]] T weight_slope(unsigned corner, std::size_t axis) const {
         return (is_upper(corner, axis) ? blend_slope_[axis] : -blend_slope_[axis]) * weight_without(corner, axis);
@@ -127,9 +127,9 @@ private:
     const Grid& grid_;
     const GridLevel& level_;
     std::size_t n_dims_;
-    std::uint32_t lowest_[max_dims] = {};
-    T blend_[max_dims] = {};  ///< The weight of the upper vertex.
-    T blend_slope_[max_dims] = {};
+    std::uint32_t lowest_[kMaxDims] = {};
+    T blend_[kMaxDims] = {};  ///< The weight of the upper vertex.
+    T blend_slope_[kMaxDims] = {};
 };
 
 }  // namespace
@@ -140,7 +140,7 @@ bool is_active(const Grid& grid, int level, float max_level) {
 }
 
 Pcg32 vertex_lottery(std::int64_t first_row, int level, std::int64_t batch_rows) {
-    Pcg32 random(random_seed);
+    Pcg32 random(kRandomSeed);
     random.advance(static_cast<std::uint64_t>(first_row) + static_cast<std::uint64_t>(batch_rows) * level);
     return random;
 }
@@ -184,7 +184,7 @@ void add_table_gradient(const Grid& grid, int level, std::span<const Coordinate>
         Real<T>* entry = gradients + cell.first_param(corner);
         for (int f = 0; f < grid.n_features; ++f) entry[f] += result_of(weight * dy[f]);
     };
-    if (grid.stochastic_interpolation && !is_dual<T>) return add(cell.drawn_corner(draw), 1);
+    if (grid.stochastic_interpolation && !kIsDual<T>) return add(cell.drawn_corner(draw), 1);
     for (unsigned corner = 0; corner < cell.corners(); ++corner) add(corner, cell.weight(corner));
 }
 

@@ -55,9 +55,9 @@ void blend_into(std::span<float> average, const Dense& latest, double share) {
 ///
 /// Of a symmetric positive definite matrix, that leaves each eigenvector times its eigenvalue.
 void make_rows_orthogonal(Dense& a) {
-    constexpr int most_sweeps = 60;
+    constexpr int kMostSweeps = 60;
     bool rotated = true;
-    for (int sweep = 0; rotated && sweep < most_sweeps; ++sweep) {
+    for (int sweep = 0; rotated && sweep < kMostSweeps; ++sweep) {
         rotated = false;
         for (std::size_t p = 0; p < a.rows; ++p) {
             for (std::size_t q = p + 1; q < a.rows; ++q) {

@@ -6,11 +6,11 @@
 namespace kiln::detail::reference {
 
 struct Recipe {
-    static constexpr std::uint32_t params_stream = 0;
-    static constexpr std::uint32_t input_stream = 1;
-    static constexpr std::uint32_t signal_stream = 2;
-    static constexpr std::uint32_t direction_stream = 3;
-    static constexpr std::uint32_t first_order_stream = 4;
+    static constexpr std::uint32_t kParamsStream = 0;
+    static constexpr std::uint32_t kInputStream = 1;
+    static constexpr std::uint32_t kSignalStream = 2;
+    static constexpr std::uint32_t kDirectionStream = 3;
+    static constexpr std::uint32_t kFirstOrderStream = 4;
 
     std::uint32_t seed = 0;
 

@@ -30,7 +30,7 @@ inline void store(const View& view, std::int64_t row, std::int64_t col, float va
 }
 
 /// Rows that a thread takes at a time. A call with no more than these starts no thread.
-inline constexpr std::int64_t task_rows = 256;
+inline constexpr std::int64_t kTaskRows = 256;
 
 /// At least one.
 inline int threads_for(std::int64_t tasks) {

@@ -10,14 +10,14 @@ namespace kiln::detail::reference {
 namespace {
 
 /// The typical relative error of one rounding to fp16.
-constexpr double half_rounding = 2.5e-4;
+constexpr double kHalfRounding = 2.5e-4;
 
 // How many times its expected error a value must be from zero.
-constexpr double kink_distance = 5;
-constexpr double positive_distance = 200;
+constexpr double kInkDistance = 5;
+constexpr double kPositiveDistance = 200;
 
-constexpr double smallest_positive = 1e-3;
-constexpr double largest_value = 64;  ///< Stacked exponentials can blow up a row that they were not scaled on.
+constexpr double kSmallestPositive = 1e-3;
+constexpr double kLargestValue = 64;  ///< Stacked exponentials can blow up a row that they were not scaled on.
 
 double square(double x) {
     return x * x;
@@ -36,7 +36,7 @@ std::vector<double> mean_square_weights(const Spec& spec, std::span<const float>
 /// Follows the variance that rounding adds through the layers of one row, and compares each value with it.
 double row_safety(const Spec& spec, std::span<const double> mean_squares, const Block<float>& block, int place,
                   Demands demands) {
-    const double rounding = half_rounding * coarseness(spec);
+    const double rounding = kHalfRounding * coarseness(spec);
     double safety = 1;
     const auto require = [&](double value, double needed) {
         if (!(value >= needed * safety)) safety = value > 0 ? value / needed : 0;
@@ -60,15 +60,15 @@ double row_safety(const Spec& spec, std::span<const double> mean_squares, const 
         for (int neuron = 0; neuron < layer.outputs; ++neuron) {
             const float sum = block.sums_of(i)[neuron][place];
             const float value = block.output_of(i)[neuron][place];
-            if (has_kink(layer.activation, demands.order)) require(std::abs(sum), kink_distance * std::sqrt(variance));
-            require(largest_value, std::abs(value));
+            if (has_kink(layer.activation, demands.order)) require(std::abs(sum), kInkDistance * std::sqrt(variance));
+            require(kLargestValue, std::abs(value));
             float slope = 1;
             multiply_by_slope<float>(layer, {&sum, 1}, {&slope, 1});
             variances.push_back(square(slope) * variance + square(rounding * value));
         }
     }
     for (int col = 0; demands.positive && col < spec.n_outputs; ++col) {
-        require(block.output()[col][place], std::max(positive_distance * std::sqrt(variances[col]), smallest_positive));
+        require(block.output()[col][place], std::max(kPositiveDistance * std::sqrt(variances[col]), kSmallestPositive));
     }
     return safety;
 }

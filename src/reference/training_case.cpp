@@ -87,8 +87,8 @@ std::vector<float> distant_targets(const Loss& loss, std::span<const double> out
     if (loss.kind == LossKind::huber) distance = std::clamp<double>(loss.delta, distance / 2, distance * 8);
     std::vector<float> targets;
     for (const double output : outputs) {
-        const double offset = recipe.signed_value(Recipe::signal_stream, targets.size());
-        const bool is_above = recipe.bits(Recipe::signal_stream, targets.size()) % 4 != 0;
+        const double offset = recipe.signed_value(Recipe::kSignalStream, targets.size());
+        const bool is_above = recipe.bits(Recipe::kSignalStream, targets.size()) % 4 != 0;
         targets.push_back(static_cast<float>(output + distance * (0.5 + std::abs(offset)) * (is_above ? 1 : -1)));
     }
     return targets;
@@ -101,7 +101,7 @@ std::vector<float> proportional_targets(std::span<const double> outputs, Recipe 
     for (const double output : outputs) excess += output * (output - 1);
     std::vector<float> targets;
     for (const double output : outputs) {
-        const double factor = 0.5 + recipe.unit_value(Recipe::signal_stream, targets.size());
+        const double factor = 0.5 + recipe.unit_value(Recipe::kSignalStream, targets.size());
         targets.push_back(static_cast<float>(output * factor * ((output > 1) == (excess > 0) ? 1 : 0.25)));
     }
     return targets;
@@ -115,7 +115,7 @@ GradientCase make_gradient_case(const Spec& spec, std::int64_t rows, std::uint32
     result.params = make_params(spec, rows, recipe);
     SafeRows found = find_safe_rows(spec, result.params, rows, seed, {});
     result.input = std::move(found.input);
-    result.output_gradient = draw_signal(spec, found.safe, spec.n_outputs, recipe, Recipe::signal_stream);
+    result.output_gradient = draw_signal(spec, found.safe, spec.n_outputs, recipe, Recipe::kSignalStream);
     result.expected = backward_exactly(spec, result.params,
                                        {.input = {result.input.data(), rows, spec.n_inputs},
                                         .signal = {result.output_gradient.data(), rows, spec.n_outputs}});
@@ -145,16 +145,16 @@ SecondCase make_second_case(const Spec& spec, std::int64_t rows, std::uint32_t s
     result.params = make_params(spec, rows, recipe);
     SafeRows found = find_safe_rows(spec, result.params, rows, seed, {.order = 2});
     result.input = std::move(found.input);
-    result.output_gradient = draw_signal(spec, found.safe, spec.n_outputs, recipe, Recipe::signal_stream);
-    result.direction = draw_signal(spec, found.safe, spec.n_inputs, recipe, Recipe::direction_stream);
-    result.first_order = draw_signal(spec, found.safe, spec.n_outputs, recipe, Recipe::first_order_stream);
+    result.output_gradient = draw_signal(spec, found.safe, spec.n_outputs, recipe, Recipe::kSignalStream);
+    result.direction = draw_signal(spec, found.safe, spec.n_inputs, recipe, Recipe::kDirectionStream);
+    result.first_order = draw_signal(spec, found.safe, spec.n_outputs, recipe, Recipe::kFirstOrderStream);
 
     SecondBatch batch{.input = {result.input.data(), rows, spec.n_inputs},
                       .output_gradient = {result.output_gradient.data(), rows, spec.n_outputs},
                       .direction = {result.direction.data(), rows, spec.n_inputs}};
     result.expected = backward_backward_exactly(spec, result.params, batch);
-    constexpr float zero = 0;
-    batch.direction = {&zero, DType::fp32, rows, spec.n_inputs, 0, 0};
+    constexpr float kZero = 0;
+    batch.direction = {&kZero, DType::fp32, rows, spec.n_inputs, 0, 0};
     batch.first_order = {result.first_order.data(), rows, spec.n_outputs};
     const ExactSecondGradients first = backward_backward_exactly(spec, result.params, batch);
 

@@ -152,13 +152,13 @@ TEST_CASE("the schema has the keys that the parser reads, and no others") {
     for_each_key([&](const Place& place, const std::string& key, const json&) { CHECK(is_read(place, key)); });
 
     // An unknown key changes nothing, so one config can try many: as many as get a warning each.
-    constexpr std::size_t most_warnings = 90;
+    constexpr std::size_t kMostWarnings = 90;
     for (const Place& place : every_place()) {
         std::vector<std::string> others;
         std::ranges::copy_if(words, std::back_inserter(others),
                              [&](const auto& word) { return !place.keys.contains(word); });
-        for (std::size_t first = 0; first < others.size(); first += most_warnings) {
-            const auto batch = std::span(others).subspan(first, std::min(most_warnings, others.size() - first));
+        for (std::size_t first = 0; first < others.size(); first += kMostWarnings) {
+            const auto batch = std::span(others).subspan(first, std::min(kMostWarnings, others.size() - first));
             Place crowded = place;
             for (const std::string& word : batch) crowded.config[place.path][word] = json::array({json()});
             const Reading reading = crowded.with_nonsense(batch.front());

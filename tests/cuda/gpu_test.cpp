@@ -16,7 +16,7 @@ using namespace kiln::test;
 namespace {
 
 // Passes each value through the far end of the dynamic shared memory, so that all of it must be there.
-constexpr const char* source = R"(
+constexpr const char* kSource = R"(
     extern "C" __global__ void add(int* values, int amount, int shared_ints) {
         __shared__ volatile int fixed[256];
         extern __shared__ volatile int dynamic[];
@@ -42,10 +42,10 @@ void* current_context() {
 }
 
 struct Gpu {
-    static constexpr unsigned blocks = 5;
-    static constexpr unsigned threads = 256;
-    static constexpr std::size_t count = std::size_t{blocks} * threads;
-    static constexpr std::size_t bytes = count * sizeof(int);
+    static constexpr unsigned kBlocks = 5;
+    static constexpr unsigned kThreads = 256;
+    static constexpr std::size_t kCount = std::size_t{kBlocks} * kThreads;
+    static constexpr std::size_t kBytes = kCount * sizeof(int);
 
     cuda::Device device = open_gpu();
     TempDir cache;
@@ -53,19 +53,19 @@ struct Gpu {
     cuda::Function kernel = device.load(image, "add");
     int shared_bytes = device.properties().max_shared_bytes - 1024;
     GpuStream stream;
-    std::shared_ptr<void> values = device.allocate(bytes);
+    std::shared_ptr<void> values = device.allocate(kBytes);
 
-    Gpu() { device.upload(values.get(), counting_from(0).data(), bytes, stream.get()); }
+    Gpu() { device.upload(values.get(), counting_from(0).data(), kBytes, stream.get()); }
 
     [[nodiscard]] std::string build(const std::string& arch) const {
         return jit::Compiler({.cache_dir = cache.path()})
-            .build({.name = "add.cu", .source = source, .arch = arch},
+            .build({.name = "add.cu", .source = kSource, .arch = arch},
                    {.driver_version = device.properties().driver_version})
             .image;
     }
 
     static std::vector<int> counting_from(int first) {
-        std::vector<int> numbers(count);
+        std::vector<int> numbers(kCount);
         std::iota(numbers.begin(), numbers.end(), first);
         return numbers;
     }
@@ -74,13 +74,13 @@ struct Gpu {
         void* pointer = values.get();
         int shared_ints = shared_bytes / 4;
         std::array<void*, 3> arguments = {&pointer, &amount, &shared_ints};
-        device.launch(kernel, {{blocks, 1, 1}, {threads, 1, 1}, static_cast<unsigned>(shared_bytes), stream.get()},
+        device.launch(kernel, {{kBlocks, 1, 1}, {kThreads, 1, 1}, static_cast<unsigned>(shared_bytes), stream.get()},
                       arguments.data());
     }
 
     [[nodiscard]] bool has_added(int total) const {
-        std::vector<int> host(count);
-        device.download(host.data(), values.get(), bytes, stream.get());
+        std::vector<int> host(kCount);
+        device.download(host.data(), values.get(), kBytes, stream.get());
         return host == counting_from(total);
     }
 };
@@ -91,11 +91,11 @@ TEST_SUITE_BEGIN("gpu");
 
 TEST_CASE_FIXTURE(Gpu, "a kernel loads, and runs with all the shared memory") {
     CHECK(device.properties().sm_count > 0);
-    CHECK(device.properties().memory_bytes > bytes);
+    CHECK(device.properties().memory_bytes > kBytes);
     CHECK(device.properties().driver_version >= 12000);
     CHECK(device.load(image, "add") == kernel);
-    CHECK(device.blocks_per_sm(kernel, threads, shared_bytes) == 1);
-    CHECK(device.blocks_per_sm(kernel, threads, 0) > 1);
+    CHECK(device.blocks_per_sm(kernel, kThreads, shared_bytes) == 1);
+    CHECK(device.blocks_per_sm(kernel, kThreads, 0) > 1);
     CHECK(device.time([&] { add(3); }, stream.get()) > 0);
     CHECK(has_added(3));
 }

@@ -71,7 +71,7 @@ int get_proc_address(const char* name, void** function, int version, std::uint64
          })},
         {"cuModuleLoadData", call([](void**, const void*) { return give(&mock.modules, mock.modules + 1); })},
         {"cuMemAlloc", call([](unsigned long long* address, std::size_t bytes) {
-             return bytes > 1000 ? cu::error_out_of_memory : give(address, 256);
+             return bytes > 1000 ? cu::kErrorOutOfMemory : give(address, 256);
          })},
         {"cuMemFree", call([](unsigned long long) { return give(&mock.freed_in, mock.current()); })},
         {"cuLaunchKernelEx", call([](void*, void*, void**, void**) {
@@ -105,11 +105,11 @@ TEST_CASE_FIXTURE(Fresh, "each way of having no GPU has its own message") {
     check_failure(ErrorKind::unavailable, {"too old", "525"}, [] { const Driver driver("libm.so.6"); });
     mock.missing = "cuCtxGetId";
     check_unavailable("too old (it has no cuCtxGetId)");
-    mock.lookup_result = cu::error_stub_library;
+    mock.lookup_result = cu::kErrorStubLibrary;
     check_unavailable("stub");
-    mock.init_result = cu::error_stub_library;
+    mock.init_result = cu::kErrorStubLibrary;
     check_unavailable("stub");
-    mock.init_result = cu::error_no_device;
+    mock.init_result = cu::kErrorNoDevice;
     check_unavailable("sees no GPU");
     mock.init_result = 803;
     check_unavailable("did not start: CUDA error 803");
@@ -133,7 +133,7 @@ TEST_CASE_FIXTURE(Opened, "a forked child is told why it has no GPU") {
                 if (std::string_view(error.what()).find("forked") != std::string_view::npos) ++explained;
             }
         };
-        mock.launch_result = cu::error_not_initialized;
+        mock.launch_result = cu::kErrorNotInitialized;
         attempt([&] { const Device other(driver, 0); });
         attempt([&] { device.launch(nullptr, {}, nullptr); });
         _exit(explained);

@@ -10,15 +10,15 @@ namespace {
 
 TEST_CASE("both tracers compile for the oldest and a recent GPU") {
     const Engine engine(test_options());
-    const Config config = Config::parse(tracer::description);
+    const Config config = Config::parse(tracer::kDescription);
     for (const char* arch : {"sm_75", "sm_90"}) {
-        CHECK_NOTHROW(engine.warm(tracer::fused_source, "trace", tracer::fused_options(config), {.arch = arch}));
-        CHECK_NOTHROW(engine.warm(tracer::stepwise_source, "step", tracer::stepwise_options(), {.arch = arch}));
+        CHECK_NOTHROW(engine.warm(tracer::kFusedSource, "trace", tracer::fused_options(config), {.arch = arch}));
+        CHECK_NOTHROW(engine.warm(tracer::kStepwiseSource, "step", tracer::stepwise_options(), {.arch = arch}));
     }
 }
 
 TEST_CASE("on the emulator both tracers draw the fitted shape") {
-    const Config config = Config::parse(tracer::description, {.overrides = {"encoding.per_level_scale=1.1"}});
+    const Config config = Config::parse(tracer::kDescription, {.overrides = {"encoding.per_level_scale=1.1"}});
     const Engine cpu = OnCpu::engine();
     const Model fitted(cpu, config);
     REQUIRE(tracer::fit_shape(cpu, fitted, 512, 300) < 0.01);
@@ -26,9 +26,9 @@ TEST_CASE("on the emulator both tracers draw the fitted shape") {
     const Engine engine = OnEmulator::engine();
     Model model(engine, config);
     model.set_params(fitted.params());
-    constexpr int width = 27;  // Neither side fills its last block.
-    constexpr int height = 15;
-    tracer::Tracer scene(engine, model, width, height);
+    constexpr int kWidth = 27;  // Neither side fills its last block.
+    constexpr int kHeight = 15;
+    tracer::Tracer scene(engine, model, kWidth, kHeight);
     scene.render_fused();
     const std::vector<std::uint8_t> image = scene.take_image();
     scene.render_stepwise();
@@ -40,8 +40,8 @@ TEST_CASE("on the emulator both tracers draw the fitted shape") {
         REQUIRE(image[at + 3] == 255);
         if (image[at] > 1.5 * image[at + 2]) ++orange;
     }
-    CHECK(orange > width * height / 8);
-    CHECK(orange < width * height / 3);
+    CHECK(orange > kWidth * kHeight / 8);
+    CHECK(orange < kWidth * kHeight / 3);
 }
 
 }  // namespace

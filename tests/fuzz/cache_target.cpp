@@ -77,7 +77,7 @@ bool run_entry(std::string_view input) {
     const jit::Cache cache(scratch().path() / "cache");
     std::filesystem::remove_all(cache.root());
     const auto [key, nvrtc] = place_of(input);
-    const auto file = scratch().write(cache.root() / jit::format_folder / key / (nvrtc + ".bin"), input);
+    const auto file = scratch().write(cache.root() / jit::kFormatFolder / key / (nvrtc + ".bin"), input);
     const std::vector<jit::Entry> found = cache.find(key);
 
     const auto names_file = [&](const std::string& report) { return report.find(file.string()) != std::string::npos; };
@@ -89,7 +89,7 @@ bool run_entry(std::string_view input) {
 
     // Warming copies an entry from a read-only layer in this way.
     const jit::Cache other(cache.root() / "other");
-    const std::filesystem::path expected = other.root() / jit::format_folder / key;
+    const std::filesystem::path expected = other.root() / jit::kFormatFolder / key;
     expect((expected / (found[0].nvrtc + ".bin")).parent_path() == expected, "a copy stays in the folder of its key");
     const std::optional<jit::Entry> again = jit::read_entry(other.store(found[0]));
     expect(again && jit::encode(*again) == jit::encode(found[0]), "a copy reads the same");

@@ -10,12 +10,12 @@
 namespace kiln::fuzz {
 namespace {
 
-constexpr std::size_t length_bytes = sizeof(std::uint64_t);
+constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
 
 std::string header_of(const std::string& file) {
     std::uint64_t length = 0;
-    std::memcpy(&length, file.data(), length_bytes);
-    return file.substr(length_bytes, length);
+    std::memcpy(&length, file.data(), kLengthBytes);
+    return file.substr(kLengthBytes, length);
 }
 
 std::vector<std::string> checkpoint_seeds() {
@@ -31,9 +31,9 @@ std::vector<std::string> checkpoint_seeds() {
 }
 
 std::string mutate_checkpoint(const std::string& input, Random& random) {
-    if (input.size() < length_bytes) return {};
+    if (input.size() < kLengthBytes) return {};
     std::string header = header_of(input);
-    std::string data = input.substr(length_bytes + header.size());
+    std::string data = input.substr(kLengthBytes + header.size());
     if (one_in(6, random)) {
         // The optimizer's scalars come first.
         const std::string start = data.substr(0, 32);

@@ -12,7 +12,7 @@ namespace {
 
 /// An input is a config, and then its options: `encoding` or `network` for that part alone, `strict`,
 /// `@SECTION` for the encoding's section, or an override.
-constexpr std::string_view separator = "\f";
+constexpr std::string_view kSeparator = "\f";
 
 std::vector<std::string> config_seeds() {
     std::vector<Config> configs = small_configs(Parts::both);
@@ -41,7 +41,7 @@ std::vector<std::string> config_seeds() {
 }
 
 std::string mutate_config(const std::string& input, Random& random) {
-    const std::string text(detail::jit::until(input, separator));
+    const std::string text(detail::jit::until(input, kSeparator));
     const std::string options = input.substr(text.size());
     if (!options.empty() && one_in(4, random)) return text + mutate_bytes(options);
     return mutate_tree(text, random) + options;
@@ -59,20 +59,20 @@ void check_layout(const detail::Spec& spec) {
         expect(encoding->first_input + encoding->n_inputs <= spec.n_inputs, "a grid reads inputs that there are");
         const auto& grid = std::get<detail::Grid>(encoding->kind);
         for (const detail::GridLevel& level : grid.levels) {
-            expect(level.size > 0 && level.scale <= detail::limits::level_scale, "a level can be indexed");
+            expect(level.size > 0 && level.scale <= detail::limits::kLevelScale, "a level can be indexed");
             expect(grid.param_offset + level.first_entry * grid.n_features == next, "levels follow each other");
             next += std::int64_t{level.size} * grid.n_features;
         }
     }
-    expect(next == spec.n_params && next <= detail::limits::params, "the parameters add up, within the limit");
+    expect(next == spec.n_params && next <= detail::limits::kParams, "the parameters add up, within the limit");
 }
 
 bool run_config(std::string_view input) {
-    const std::string_view text = detail::jit::until(input, separator);
+    const std::string_view text = detail::jit::until(input, kSeparator);
     if (names_a_path(text)) return false;
     ConfigOptions options = {
         .log = [](LogLevel, std::string_view line) { expect(!line.empty(), "a warning has text"); }};
-    for (const std::string_view option : detail::jit::split(input.substr(text.size()), separator)) {
+    for (const std::string_view option : detail::jit::split(input.substr(text.size()), kSeparator)) {
         if (option == "encoding") {
             options.parts = Parts::encoding;
             options.alignment = 1 + static_cast<int>(text.size() % 16);

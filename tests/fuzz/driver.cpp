@@ -66,9 +66,9 @@ void expect(bool holds, std::string_view claim) {
 }
 
 std::string mutate_bytes(std::string bytes) {
-    constexpr std::size_t room_to_grow = 64;
+    constexpr std::size_t kRoomToGrow = 64;
     const std::size_t size = bytes.size();
-    bytes.resize(size + room_to_grow);
+    bytes.resize(size + kRoomToGrow);
     bytes.resize(LLVMFuzzerMutate(bytes.data(), size, bytes.size()));
     return bytes;
 }

@@ -10,7 +10,7 @@ namespace {
 
 using detail::io::bytes_of;
 
-constexpr std::size_t dict_start = 10;  // In version 1.
+constexpr std::size_t kDictStart = 10;  // In version 1.
 
 std::string replaced(std::string text, std::string_view from, std::string_view to) {
     return text.replace(text.find(from), from.size(), to);
@@ -29,9 +29,9 @@ std::vector<std::string> npy_seeds() {
 }
 
 std::string mutate_npy(const std::string& input, Random& random) {
-    const std::size_t end = input.find('\n', dict_start);
+    const std::size_t end = input.find('\n', kDictStart);
     if (end == std::string::npos) return {};
-    std::string dict = input.substr(dict_start, end - dict_start);
+    std::string dict = input.substr(kDictStart, end - kDictStart);
     dict.erase(dict.find_last_not_of(' ') + 1);
     std::string data = input.substr(end + 1);
     if (one_in(2, random)) {
@@ -45,7 +45,7 @@ std::string mutate_npy(const std::string& input, Random& random) {
         data = mutate_bytes(data).append(data).substr(0, data.size());
     }
     const auto length = static_cast<std::uint16_t>(dict.size() + 1);
-    return fmt::format("{}{}{}\n{}", input.substr(0, dict_start - 2), bytes_of(std::span(&length, 1)), dict, data);
+    return fmt::format("{}{}{}\n{}", input.substr(0, kDictStart - 2), bytes_of(std::span(&length, 1)), dict, data);
 }
 
 std::string rows_of(cli::NpyReader& reader, std::int64_t chunk) {

@@ -14,7 +14,7 @@ using namespace kiln::test;
 
 namespace {
 
-constexpr std::string_view own_kernel =
+constexpr std::string_view kOwnKernel =
     R"(extern "C" __global__ void own(kiln::Params params, float* y) { y[threadIdx.x] = field(params, {})[0]; })";
 
 CompileOptions own_options() {
@@ -44,7 +44,7 @@ void make_every_call(const EngineOptions& options, const std::function<void()>& 
         [&] { trainer.save(folder.path() / "saved"); },
         [&] { (void)Trainer::load(engine, folder.path() / "saved"); },
         [&] {
-            engine.compile(own_kernel, "own", own_options())
+            engine.compile(kOwnKernel, "own", own_options())
                 .launch({.block = 32}, model.device_params(), rows.output.data());
         },
         [&] { engine.time([&] { model.forward(rows.in(), rows.out()); }); },
@@ -95,7 +95,7 @@ TEST_CASE_TEMPLATE_DEFINE("after warming every pass, every call works with no co
     // The tests' own cache saves compiling. What warming does not ask for stays behind in it.
     const Engine builder({.device = "cpu", .cache_dir = folder.path() / "built", .cache_read_dirs = {cache_folder()}});
     builder.warm(guest_config(), {.arch = arch, .passes = {.train = true, .backward = true, .second = true}});
-    builder.warm(own_kernel, "own", own_options(), {.arch = arch});
+    builder.warm(kOwnKernel, "own", own_options(), {.arch = arch});
 
     options.cache_dir = folder.path() / "出荷 copy";
     options.cache_only = true;
@@ -125,7 +125,7 @@ TEST_CASE_TEMPLATE_DEFINE("two engines in two contexts live side by side, and on
         });
     });
     CHECK((rows.infer(model) == want));
-    if (On::is_real) CHECK(want[0] != want[2]);
+    if (On::kIsReal) CHECK(want[0] != want[2]);
 }
 KILN_ON_MOCK_AND_GPU(engines);
 
@@ -141,7 +141,7 @@ TEST_CASE_TEMPLATE_DEFINE("one model serves many threads and streams from its fi
             return rows.results(stream.get());
         }));
     }
-    const Engine reference(On::is_real ? EngineOptions{.device = "cpu"} : On::options());
+    const Engine reference(On::kIsReal ? EngineOptions{.device = "cpu"} : On::options());
     const Model expected = lively_model(reference);
     int seed = 0;
     for (auto& result : results) {
@@ -170,8 +170,8 @@ TEST_CASE("a thread's work does not spoil the graph that another is capturing" *
         model.infer(rows.in(), rows.out(), {.stream = captured.get()});
         on_new_thread([&] {
             Buffer output(engine, rows.output.bytes());
-            model.infer(rows.in(), {output.data<float>(), Rows::count, 2}, {.stream = other.get()});
-            want.resize(std::size_t{2} * Rows::count);
+            model.infer(rows.in(), {output.data<float>(), Rows::kCount, 2}, {.stream = other.get()});
+            want.resize(std::size_t{2} * Rows::kCount);
             output.download(want, {.stream = other.get()});
         });
     });
@@ -182,7 +182,7 @@ TEST_CASE("a thread's work does not spoil the graph that another is capturing" *
 TEST_CASE_TEMPLATE_DEFINE("a process keeps its signal handlers, can warm and fork, and exits cleanly", On, process) {
     On::options();
     const std::string preload =
-        On::is_real ? "" : fmt::format("LD_PRELOAD='{}'", beside_tests("libmock_driver.so").string());
+        On::kIsReal ? "" : fmt::format("LD_PRELOAD='{}'", beside_tests("libmock_driver.so").string());
     for (const std::string scenario : {"signals", "fork", "exit"}) {
         const TempDir folder;
         // The first two must compile, because it is NVRTC that would change a handler or start CUDA.

@@ -24,7 +24,7 @@ inline std::filesystem::path beside_tests(const char* name) {
 
 template <bool Real>
 struct Host {
-    static constexpr bool is_real = Real;  ///< Only then do kernels compute anything.
+    static constexpr bool kIsReal = Real;  ///< Only then do kernels compute anything.
 
     /// Skips the run if this driver cannot be had.
     static EngineOptions options() {

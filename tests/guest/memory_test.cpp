@@ -53,7 +53,7 @@ struct Arena {
 };
 
 struct HostMemory {
-    static constexpr bool is_real = true;
+    static constexpr bool kIsReal = true;
     static EngineOptions options() { return {.device = "cpu"}; }
 };
 
@@ -143,7 +143,7 @@ TEST_CASE_TEMPLATE_DEFINE("a call that fails at any allocation loses nothing, an
             persist([&] { trainer.emplace(*model); });
             persist([&] { trainer->step(rows.in(), rows.in()); });
             const TrainerStatus status = trainer->status();
-            if (On::is_real) CHECK(status.steps == 1);
+            if (On::kIsReal) CHECK(status.steps == 1);
         }
         CHECK(arena.live.empty());
         if (grants == 0) CHECK(failures == 1);
@@ -179,7 +179,7 @@ TEST_CASE_TEMPLATE_DEFINE("the caller may own the parameters", On, own_params) {
     std::vector<float> kept(params.size());
     owned.download(kept);
     CHECK((kept == trained));
-    if (On::is_real) CHECK((kept != params));
+    if (On::kIsReal) CHECK((kept != params));
 
     const Model fresh(engine, guest_config(), {.params = owned.data<float>()});
     owned.download(kept);

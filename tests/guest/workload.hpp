@@ -17,18 +17,18 @@ inline Config guest_config(int n_neurons = 16) {
 
 /// Inputs, and room for outputs, for a model of `guest_config`.
 struct Rows {
-    static constexpr int count = 300;
+    static constexpr int kCount = 300;
 
     explicit Rows(const Engine& engine, int seed = 0) : input(engine, points(seed)), output(engine, input.bytes()) {}
 
     static std::vector<float> points(int seed) {
         std::vector<float> values;
-        for (int i = 0; i < 2 * count; ++i) values.push_back(static_cast<float>((i * 37 + seed * 11) % 101) / 101);
+        for (int i = 0; i < 2 * kCount; ++i) values.push_back(static_cast<float>((i * 37 + seed * 11) % 101) / 101);
         return values;
     }
 
-    [[nodiscard]] ConstView in() const { return {input.data<const float>(), count, 2}; }
-    [[nodiscard]] View out() const { return {output.data<float>(), count, 2}; }
+    [[nodiscard]] ConstView in() const { return {input.data<const float>(), kCount, 2}; }
+    [[nodiscard]] View out() const { return {output.data<float>(), kCount, 2}; }
 
     [[nodiscard]] std::vector<float> results(Stream stream = nullptr) const {
         std::vector<float> values(output.bytes() / sizeof(float));

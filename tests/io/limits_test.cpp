@@ -91,14 +91,14 @@ TEST_CASE("every kind of MessagePack item is read as the JSON library reads it, 
 }
 
 TEST_CASE("listed bytes do not count as values") {
-    const Json tree = {{"a_binary", {{"bytes", std::vector<std::uint8_t>(io::limits::tree_values + 1, 7)}}}};
+    const Json tree = {{"a_binary", {{"bytes", std::vector<std::uint8_t>(io::limits::kTreeValues + 1, 7)}}}};
     std::string packed;
     Json::to_msgpack(tree, packed);
     const TempDir folder;
     for (const auto format : {io::TreeFormat::json_text, io::TreeFormat::messagepack}) {
         io::InputFile file(folder.write("file", format == io::TreeFormat::json_text ? tree.dump() : packed));
         CHECK(io::packed_bytes(io::read_tree(file, {0, file.size()}, format, "").at("a_binary")) ==
-              io::limits::tree_values + 1);
+              io::limits::kTreeValues + 1);
     }
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr detail::reference::Recipe recipe{5};
+constexpr detail::reference::Recipe kRecipe{5};
 
 Config config_with(const std::string& optimizer) {
     return Config::parse(R"({"encoding": {"otype": "Grid", "n_levels": 2, "base_resolution": 4},
@@ -26,7 +26,7 @@ Config config_with(const std::string& optimizer) {
 /// Five steps of training, and their snapshot.
 struct Exported {
     explicit Exported(const std::string& optimizer) : trainer(Model(engine, config_with(optimizer))) {
-        train(engine, trainer, recipe, 0, 5);
+        train(engine, trainer, kRecipe, 0, 5);
         trainer.save(checkpoint);
         export_snapshot(checkpoint, snapshot,
                         {.float_params = true, .log = [&](LogLevel, std::string_view text) { warnings += text; }});
@@ -91,7 +91,7 @@ TEST_CASE("every optimizer's state has tiny-cuda-nn's keys, and survives the way
         CHECK(resumed.status().steps == 5);
         // A snapshot holds averaged weights in place of the master ones.
         resumed.model().set_params(run.trainer.model().params());
-        CHECK(train(run.engine, resumed, recipe, 5, 3) == train(run.engine, run.trainer, recipe, 5, 3));
+        CHECK(train(run.engine, resumed, kRecipe, 5, 3) == train(run.engine, run.trainer, kRecipe, 5, 3));
         CHECK(resumed.model().params() == run.trainer.model().params());
     }
 }

@@ -11,10 +11,10 @@
 
 namespace kiln::test {
 
-inline constexpr std::size_t batch_rows = 256;
+inline constexpr std::size_t kBatchRows = 256;
 
 inline std::vector<float> points(detail::reference::Recipe recipe, std::uint32_t stream, std::size_t batch) {
-    std::vector<float> values(2 * batch_rows);
+    std::vector<float> values(2 * kBatchRows);
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = recipe.unit_value(stream, batch * values.size() + i);
     return values;
 }
@@ -26,14 +26,14 @@ inline std::vector<float> train(const Engine& engine, Trainer& trainer, detail::
     for (std::size_t step = first; step < first + count; ++step) {
         const std::vector<float> input = points(recipe, 6, step);
         std::vector<float> target;
-        for (std::size_t row = 0; row < batch_rows; ++row) {
+        for (std::size_t row = 0; row < kBatchRows; ++row) {
             const float a = input[2 * row];
             const float b = input[2 * row + 1];
             target.insert(target.end(), {4 * a * (1 - a) * b, std::abs(a - b), 1 - a * b});
         }
         const Buffer x(engine, input);
         const Buffer y(engine, target);
-        trainer.step({x.data<float>(), batch_rows, 2}, {y.data<float>(), batch_rows, 3});
+        trainer.step({x.data<float>(), kBatchRows, 2}, {y.data<float>(), kBatchRows, 3});
         losses.push_back(static_cast<float>(trainer.loss()));
     }
     return losses;
@@ -41,11 +41,11 @@ inline std::vector<float> train(const Engine& engine, Trainer& trainer, detail::
 
 /// For the 32 rows that vectors record.
 inline std::vector<float> outputs(const Engine& engine, const Model& model, detail::reference::Recipe recipe) {
-    constexpr std::size_t rows = 32;
-    std::vector<float> values(3 * rows);
-    const Buffer x(engine, points(recipe, recipe.input_stream, 0));
+    constexpr std::size_t kRows = 32;
+    std::vector<float> values(3 * kRows);
+    const Buffer x(engine, points(recipe, recipe.kInputStream, 0));
     const Buffer y(engine, values);
-    model.infer({x.data<float>(), rows, 2}, {y.data<float>(), rows, 3});
+    model.infer({x.data<float>(), kRows, 2}, {y.data<float>(), kRows, 3});
     y.download(values);
     return values;
 }

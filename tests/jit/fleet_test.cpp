@@ -137,7 +137,7 @@ TEST_CASE_FIXTURE(Workshop, "warming fails rather than evict what it has warmed"
 }
 
 TEST_CASE_FIXTURE(Workshop, "a write sweeps what dead processes left, and spares a live one's draft") {
-    const fs::path home = cache / format_folder;
+    const fs::path home = cache / kFormatFolder;
     const std::string other(32, 'a');
     const fs::path live = folder.write(home / other / "0123456789abcdef.tmp", "");
     const std::vector dead = {folder.write(home / other / "fedcba9876543210.tmp", ""),
@@ -152,7 +152,7 @@ TEST_CASE_FIXTURE(Workshop, "upkeep deletes only kiln's own files") {
     const fs::path good = plant("good");
     const fs::path damaged = plant("damaged");
     fs::resize_file(damaged, 10);
-    const fs::path home = cache / format_folder;
+    const fs::path home = cache / kFormatFolder;
     const std::string hash(32, 'b');
     const fs::path older = folder.write(cache / "v1" / hash / (hash + ".bin"), "another release's");
     const fs::path rejected = Cache(cache).save_rejected(hash, request);

@@ -27,31 +27,31 @@ TEST_CASE("both precisions pass every forward vector") {
 
 TEST_CASE("views may be strided, reversed and fp16, and nothing outside them is written") {
     const Spec spec = parse_spec(R"({"network": {"n_neurons": 8, "n_hidden_layers": 1}})", {2, 3});
-    constexpr int rows = 601;  // Ragged, and enough for several threads.
-    CheckCase data = make_check_case(spec, rows, 1);
-    std::vector<std::uint16_t> column_major(2 * rows);
-    for (int i = 0; i < 2 * rows; ++i) {
+    constexpr int kRows = 601;  // Ragged, and enough for several threads.
+    CheckCase data = make_check_case(spec, kRows, 1);
+    std::vector<std::uint16_t> column_major(2 * kRows);
+    for (int i = 0; i < 2 * kRows; ++i) {
         const std::uint16_t half = to_half(data.input[i]);
-        column_major[i % 2 * rows + i / 2] = half;
+        column_major[i % 2 * kRows + i / 2] = half;
         data.input[i] = from_half(half);
     }
 
-    constexpr int pitch = 7;
-    std::vector<std::uint16_t> got((rows + 2) * pitch, 0xABCD);
+    constexpr int kPitch = 7;
+    std::vector<std::uint16_t> got((kRows + 2) * kPitch, 0xABCD);
     std::vector<std::uint16_t> want = got;
-    for (int row = 0; row < rows; ++row) {
+    for (int row = 0; row < kRows; ++row) {
         const std::vector<float> alone = run(spec, data.params, std::span(data.input).subspan(2 * row, 2));
-        for (int col = 0; col < 3; ++col) want[(rows - row) * pitch + 2 * col] = to_half(alone[col]);
+        for (int col = 0; col < 3; ++col) want[(kRows - row) * kPitch + 2 * col] = to_half(alone[col]);
     }
-    evaluate(spec, data.params, {column_major.data(), DType::fp16, rows, 2, 1, rows},
-             {&got[rows * pitch], DType::fp16, rows, 3, -pitch, 2}, all_levels);
+    evaluate(spec, data.params, {column_major.data(), DType::fp16, kRows, 2, 1, kRows},
+             {&got[kRows * kPitch], DType::fp16, kRows, 3, -kPitch, 2}, kAllLevels);
     CHECK(got == want);
     CHECK(run(spec, data.params, {}).empty());
 }
 
 TEST_CASE("a row of NaN, infinity or huge values leaves the other rows alone") {
-    constexpr float infinity = std::numeric_limits<float>::infinity();
-    const float extremes[] = {std::numeric_limits<float>::quiet_NaN(), infinity, -infinity, 3e38F, -3e38F, 5e9F};
+    constexpr float kInfinity = std::numeric_limits<float>::infinity();
+    const float extremes[] = {std::numeric_limits<float>::quiet_NaN(), kInfinity, -kInfinity, 3e38F, -3e38F, 5e9F};
     for (std::uint32_t seed = 0; seed < 40; ++seed) {
         const RandomConfig random = random_config(seed);
         CAPTURE(random.json);

@@ -25,7 +25,7 @@ Spec small_model(std::vector<std::string> overrides = {}) {
 /// The function whose gradients a backward pass gives.
 double weighted_outputs(const Spec& spec, const GradientCase& data) {
     const ConstView input = dense_batch(spec, data.input, {}).input;
-    const std::vector<double> outputs = evaluate_exactly(spec, data.params, input, all_levels);
+    const std::vector<double> outputs = evaluate_exactly(spec, data.params, input, kAllLevels);
     return std::inner_product(outputs.begin(), outputs.end(), data.output_gradient.begin(), 0.0);
 }
 
@@ -134,7 +134,7 @@ TEST_CASE("a level limit for each row acts as it would on that row alone") {
     batch.row_max_level = limits.data();
     const FloatGradients together = run_backward(spec, data.params, batch);
     std::vector<float> outputs(data.output_gradient.size());
-    evaluate(spec, data.params, batch.input, {outputs.data(), limits.size(), 3}, all_levels, limits.data());
+    evaluate(spec, data.params, batch.input, {outputs.data(), limits.size(), 3}, kAllLevels, limits.data());
 
     ExactGradients apart{0, std::vector<double>(spec.n_params), {}};
     std::vector<double> outputs_apart;
@@ -156,22 +156,22 @@ TEST_CASE("a level limit for each row acts as it would on that row alone") {
 
 TEST_CASE("a batch of several chunks repeats exactly, and adds to the gradients what its halves would") {
     const Spec spec = small_model();
-    constexpr std::size_t rows = 70001;
-    constexpr std::size_t half = rows / 2;
-    const GradientCase data = make_gradient_case(spec, rows, 3);
+    constexpr std::size_t kRows = 70001;
+    constexpr std::size_t kHalf = kRows / 2;
+    const GradientCase data = make_gradient_case(spec, kRows, 3);
     const std::span<const float> x = data.input;
     const std::span<const float> dy = data.output_gradient;
     const FloatGradients whole = run_backward(spec, data.params, dense_batch(spec, x, dy));
     CHECK(whole.params == run_backward(spec, data.params, dense_batch(spec, x, dy)).params);
 
     std::vector<float> halves(spec.n_params);
-    backward(spec, data.params, dense_batch(spec, x.first(2 * half), dy), halves, {});
-    backward(spec, data.params, dense_batch(spec, x.subspan(2 * half), dy.subspan(3 * half)), halves, {});
+    backward(spec, data.params, dense_batch(spec, x.first(2 * kHalf), dy), halves, {});
+    backward(spec, data.params, dense_batch(spec, x.subspan(2 * kHalf), dy.subspan(3 * kHalf)), halves, {});
     CHECK(relative_error(halves, data.expected.params) < 5e-5);
     CHECK(relative_error(whole.params, data.expected.params) < 5e-5);
 
     std::vector<float> only_inputs(x.size());
-    backward(spec, data.params, dense_batch(spec, x, dy), {}, {only_inputs.data(), rows, 2});
+    backward(spec, data.params, dense_batch(spec, x, dy), {}, {only_inputs.data(), kRows, 2});
     CHECK(only_inputs == whole.input);
     CHECK(run_backward(spec, data.params, loss_batch(spec, {}, {})).loss == 0);
 }
@@ -181,15 +181,15 @@ TEST_CASE("stochastic interpolation numbers its draws over the whole batch") {
         "base_resolution": 4, "per_level_scale": 1, "stochastic_interpolation": true}})",
                                  {.n_input_dims = 2, .parts = Parts::encoding});
     // Level 1 of 40,000 rows takes the draws that level 0 gives to the second half of 80,000.
-    constexpr std::size_t rows = 40000;
+    constexpr std::size_t kRows = 40000;
     const std::vector<float> params(spec.n_params);
-    const std::vector<float> x = make_input(spec, 2 * rows, {4});
-    std::vector<float> to_level_0(4 * rows);
-    std::vector<float> to_level_1(2 * rows);
-    for (std::size_t row = 0; row < rows; ++row) to_level_0[2 * (rows + row)] = to_level_1[2 * row + 1] = 1;
+    const std::vector<float> x = make_input(spec, 2 * kRows, {4});
+    std::vector<float> to_level_0(4 * kRows);
+    std::vector<float> to_level_1(2 * kRows);
+    for (std::size_t row = 0; row < kRows; ++row) to_level_0[2 * (kRows + row)] = to_level_1[2 * row + 1] = 1;
     const std::vector<float> first = run_backward(spec, params, dense_batch(spec, x, to_level_0)).params;
     const std::vector<float> second =
-        run_backward(spec, params, dense_batch(spec, std::span(x).subspan(2 * rows), to_level_1)).params;
-    CHECK(std::accumulate(first.begin(), first.end(), 0.0) == rows);
+        run_backward(spec, params, dense_batch(spec, std::span(x).subspan(2 * kRows), to_level_1)).params;
+    CHECK(std::accumulate(first.begin(), first.end(), 0.0) == kRows);
     CHECK(std::equal(first.begin(), first.begin() + 16, second.begin() + 16, second.end()));
 }

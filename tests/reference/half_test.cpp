@@ -24,9 +24,9 @@ TEST_CASE("every finite half has its defined value, and floats round to the near
 }
 
 TEST_CASE("infinities and NaN carry over") {
-    constexpr float infinity = std::numeric_limits<float>::infinity();
-    CHECK(from_half(to_half(infinity)) == infinity);
-    CHECK(from_half(to_half(-1e9F)) == -infinity);
+    constexpr float kInfinity = std::numeric_limits<float>::infinity();
+    CHECK(from_half(to_half(kInfinity)) == kInfinity);
+    CHECK(from_half(to_half(-1e9F)) == -kInfinity);
     CHECK(std::isnan(from_half(to_half(std::numeric_limits<float>::quiet_NaN()))));
     CHECK(std::isnan(from_half(0x7C01)));
 }

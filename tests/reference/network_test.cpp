@@ -52,7 +52,7 @@ TEST_CASE("views may hold bf16, which rounds to the nearest, ties to even") {
     // 2^-8, 3 * 2^-8, just above 2^-8, 2^127 and NaN.
     const std::vector<std::uint16_t> input{0x3B80, 0x3C40, 0x3B81, 0x7F00, 0x7F81};
     std::vector<std::uint16_t> output(5);
-    evaluate(spec, {}, {input.data(), DType::bf16, 1, 5}, {output.data(), DType::bf16, 1, 5}, all_levels);
+    evaluate(spec, {}, {input.data(), DType::bf16, 1, 5}, {output.data(), DType::bf16, 1, 5}, kAllLevels);
     CHECK(std::isnan(from_bfloat(output.back())));
     output.pop_back();
     CHECK(output == std::vector<std::uint16_t>{0x3F80, 0x3F82, 0x3F81, 0x7F00});
@@ -60,14 +60,14 @@ TEST_CASE("views may hold bf16, which rounds to the nearest, ties to even") {
 
 TEST_CASE("a deterministic model's sums have one order, whatever the machine") {
     const Spec spec = parse_spec(R"({"deterministic": true, "network": {"n_neurons": [8], "bias": true}})", {2, 3});
-    constexpr std::size_t task_rows = 256;
-    constexpr std::size_t tasks = 13;
-    const GradientCase data = make_gradient_case(spec, tasks * task_rows, 1);
+    constexpr std::size_t kTaskRows = 256;
+    constexpr std::size_t kTasks = 13;
+    const GradientCase data = make_gradient_case(spec, kTasks * kTaskRows, 1);
     // Calls this small start no thread.
     std::vector<float> in_turn(spec.n_params);
-    for (std::size_t first = 0; first < tasks * task_rows; first += task_rows) {
+    for (std::size_t first = 0; first < kTasks * kTaskRows; first += kTaskRows) {
         backward(spec, data.params,
-                 dense_batch(spec, std::span(data.input).subspan(2 * first, 2 * task_rows),
+                 dense_batch(spec, std::span(data.input).subspan(2 * first, 2 * kTaskRows),
                              std::span(data.output_gradient).subspan(3 * first)),
                  in_turn, {});
     }

@@ -50,7 +50,7 @@ SecondResults central_differences(const Spec& spec, const SecondCase& data, floa
         const Batch batch = dense_batch(spec, input, data.output_gradient);
         const ExactGradients gradients = backward_exactly(spec, data.params, batch);
         return ExactSecondGradients{gradients.params, gradients.input,
-                                    evaluate_exactly(spec, data.params, batch.input, all_levels)};
+                                    evaluate_exactly(spec, data.params, batch.input, kAllLevels)};
     };
     const ExactSecondGradients above = moved_by(step);
     const ExactSecondGradients below = moved_by(-step);
@@ -133,11 +133,11 @@ TEST_CASE("a grid's second derivatives match tiny-cuda-nn's") {
     };
     SecondCase data;
     data.input = forward.input;
-    data.output_gradient = draw(Recipe::signal_stream, forward.rows * spec.n_outputs, "dy_exponent");
-    data.direction = draw(Recipe::direction_stream, data.input.size(), "v_exponent");
+    data.output_gradient = draw(Recipe::kSignalStream, forward.rows * spec.n_outputs, "dy_exponent");
+    data.direction = draw(Recipe::kDirectionStream, data.input.size(), "v_exponent");
     const SecondResults got = run_second(spec, forward.params, batch_of(spec, data));
-    constexpr std::size_t recorded_rows = 32;
-    check_field(std::span(got.output_tangent).first(recorded_rows * spec.n_outputs), vector, "second_dy");
-    check_field(std::span(got.input).first(recorded_rows * spec.n_inputs), vector, "second_input");
+    constexpr std::size_t kRecordedRows = 32;
+    check_field(std::span(got.output_tangent).first(kRecordedRows * spec.n_outputs), vector, "second_dy");
+    check_field(std::span(got.input).first(kRecordedRows * spec.n_inputs), vector, "second_input");
     check_field(got.params, vector, "second_params");
 }

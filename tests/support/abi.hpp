@@ -23,6 +23,6 @@ struct Plain<Result (*)(Parameters...)> {
 };
 
 template <class Ours, class Theirs>
-constexpr bool same_call = std::is_same_v<Ours, typename Plain<Theirs>::Type>;
+constexpr bool kSameCall = std::is_same_v<Ours, typename Plain<Theirs>::Type>;
 
 }  // namespace kiln::test

@@ -37,10 +37,10 @@ inline DriverHandle own(void* handle, const char* destroy) {
 class GpuStream {
 public:
     GpuStream() {
-        constexpr unsigned non_blocking = 1;
+        constexpr unsigned kNonBlocking = 1;
         const auto guard = enter_gpu();
         void* stream = nullptr;
-        call_driver("cuStreamCreate", &stream, non_blocking);
+        call_driver("cuStreamCreate", &stream, kNonBlocking);
         stream_ = own(stream, "cuStreamDestroy");
     }
 
@@ -54,9 +54,9 @@ private:
 class Graph {
 public:
     Graph(Stream stream, const std::function<void()>& record) {
-        constexpr int global_mode = 0;
+        constexpr int kGlobalMode = 0;
         const auto guard = enter_gpu();
-        call_driver("cuStreamBeginCapture", stream, global_mode);
+        call_driver("cuStreamBeginCapture", stream, kGlobalMode);
         try {
             record();
         } catch (...) {

@@ -16,7 +16,7 @@
 namespace kiln::test {
 
 /// The vectors record this many rows of a batch.
-inline constexpr std::size_t recorded_rows = 32;
+inline constexpr std::size_t kRecordedRows = 32;
 
 struct PassResults {
     std::vector<float> input_gradient;  ///< Dense rows.
@@ -54,13 +54,13 @@ inline void compare_gradient_vector(const RunBackward& run, const std::string& n
     std::vector<float> dy(data.rows * spec.n_outputs);
     for (const std::size_t row : live_rows) {
         for (std::size_t i = row * spec.n_outputs; i < (row + 1) * spec.n_outputs; ++i) {
-            dy[i] = recipe.signed_value(recipe.signal_stream, i) * scale;
+            dy[i] = recipe.signed_value(recipe.kSignalStream, i) * scale;
         }
     }
 
     PassResults got = run(data, dy);
     std::vector<float> input_gradient;
-    live_rows.resize(std::min(live_rows.size(), recorded_rows));
+    live_rows.resize(std::min(live_rows.size(), kRecordedRows));
     for (const std::size_t row : live_rows) {
         for (int col = 0; col < spec.n_inputs; ++col) {
             input_gradient.push_back(got.input_gradient.at(row * spec.n_inputs + col) / dy_factor);
@@ -109,7 +109,7 @@ inline void compare_loss_vector(const RunLoss& run, const std::string& name) {
             return run(part(input), part(target), suffix.empty() ? std::span<const float>() : part(pdf));
         };
         std::vector<float> gradients = run_rows(0, rows).input_gradient;
-        gradients.resize(recorded_rows * cols);
+        gradients.resize(kRecordedRows * cols);
         for (float& gradient : gradients) gradient *= vector.at("loss_scale").get<float>();
         check_field(gradients, vector, "gradients" + suffix);
 
@@ -123,8 +123,8 @@ inline void compare_loss_vector(const RunLoss& run, const std::string& name) {
         }
         const auto tolerance = vector.at("tolerance").at("values" + suffix).get<double>();
         CHECK(detail::reference::relative_error(got, want) <= tolerance);
-        const double mean = std::accumulate(want.begin(), want.end(), 0.0) / recorded_rows;
-        CHECK(std::abs(run_rows(0, recorded_rows).loss / mean - 1) <= tolerance);
+        const double mean = std::accumulate(want.begin(), want.end(), 0.0) / kRecordedRows;
+        CHECK(std::abs(run_rows(0, kRecordedRows).loss / mean - 1) <= tolerance);
     }
 }
 

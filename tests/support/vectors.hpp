@@ -75,7 +75,7 @@ inline std::vector<float> vector_params(const nlohmann::json& vector, detail::re
     for (const nlohmann::json& segment : vector.value("param_segments", nlohmann::json::array())) {
         const float scale = std::ldexp(1.0F, segment.at(1).get<int>());
         for (auto left = segment.at(0).get<std::int64_t>(); left > 0; --left) {
-            params.push_back(recipe.signed_value(recipe.params_stream, params.size()) * scale);
+            params.push_back(recipe.signed_value(recipe.kParamsStream, params.size()) * scale);
         }
     }
     return params;
@@ -86,8 +86,8 @@ inline std::vector<float> vector_input(const nlohmann::json& vector, detail::ref
     const bool raw_bits = vector.value("input_format", "") == "uint32";
     std::vector<float> input(vector.at("batch").get<std::size_t>() * vector.at("n_input_dims").get<std::size_t>());
     for (std::size_t i = 0; i < input.size(); ++i) {
-        input[i] = raw_bits ? std::bit_cast<float>(recipe.bits(recipe.input_stream, i))
-                            : range.at(0) + (range.at(1) - range.at(0)) * recipe.unit_value(recipe.input_stream, i);
+        input[i] = raw_bits ? std::bit_cast<float>(recipe.bits(recipe.kInputStream, i))
+                            : range.at(0) + (range.at(1) - range.at(0)) * recipe.unit_value(recipe.kInputStream, i);
     }
     return input;
 }

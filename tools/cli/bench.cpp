@@ -22,14 +22,14 @@ struct Card {
     double bytes_a_second;
 };
 
-constexpr std::array<Card, 1> cards = {{{"NVIDIA H100 80GB HBM3", 800e12, 3.0e12}}};
+constexpr std::array<Card, 1> kCards = {{{"NVIDIA H100 80GB HBM3", 800e12, 3.0e12}}};
 
-constexpr double mib = 1 << 20;
+constexpr double kMib = 1 << 20;
 
 // The matrix products at the card's full rate, or moving the data if that takes longer.
 void add_floor(Json& result, const Pass& pass, const Config& config, std::int64_t rows) {
-    const auto card = std::ranges::find(cards, cell(result, "device"), &Card::name);
-    if (card == cards.end()) return;
+    const auto card = std::ranges::find(kCards, cell(result, "device"), &Card::name);
+    if (card == kCards.end()) return;
     const Json inspection = Json::parse(Engine({.device = "cpu"}).inspect(config));
     auto flops_per_row = inspection.at("flops_per_row").get<double>();
     double bytes = 4.0 * static_cast<double>(rows) * (config.n_input_dims() + config.n_output_dims());
@@ -97,7 +97,7 @@ void record(Json& result, const Pass& pass, std::int64_t rows, double microsecon
 
 void add_inference(Json& result, const Workload& workload, const Measurement& measurement, const Json& figures) {
     result["tolerance"] = measurement.tolerance;
-    result[inference.scratch] = static_cast<double>(measurement.scratch_bytes) / mib;
+    result[inference.scratch] = static_cast<double>(measurement.scratch_bytes) / kMib;
     for (const auto& [rows, microseconds, error] : measurement.timings) {
         std::string problem;
         if (!(error <= measurement.tolerance)) {
@@ -127,7 +127,7 @@ void add_training(Json& result, const Workload& workload, std::int64_t rows, con
     result[key("first_loss", rows)] = timing.first_loss;
     result[key("last_loss", rows)] = timing.last_loss;
     result[key("skipped_steps", rows)] = timing.skipped_steps;
-    result[training.scratch] = static_cast<double>(timing.scratch_bytes) / mib;
+    result[training.scratch] = static_cast<double>(timing.scratch_bytes) / kMib;
     add_floor(result, training, workload.config, rows);
 }
 

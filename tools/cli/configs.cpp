@@ -9,7 +9,7 @@
 namespace kiln::cli {
 namespace {
 
-constexpr std::size_t max_variants = 10000;
+constexpr std::size_t kMaxVariants = 10000;
 
 // A comma inside a JSON array, object or string belongs to the value.
 std::vector<std::string> split_sweep(std::string_view list) {
@@ -103,7 +103,7 @@ std::vector<Variant> variants(const Flags& flags) {
     std::size_t count = 1;
     for (const std::string& set : flags.sets) {
         const std::size_t values = sweeps.emplace_back(sweep_of(set)).values.size();
-        if (values > max_variants / count) reject("--set sweeps more than {} variants", max_variants);
+        if (values > kMaxVariants / count) reject("--set sweeps more than {} variants", kMaxVariants);
         count *= values;
     }
     std::vector<Variant> all = {{"", flags.config}};

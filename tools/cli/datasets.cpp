@@ -14,7 +14,7 @@ struct EmbeddedFile {
     const char* text;
 };
 
-constexpr EmbeddedFile sampling_source[] = {
+constexpr EmbeddedFile kSamplingSource[] = {
 #include "sampling.inc"
 };
 
@@ -27,10 +27,10 @@ Sampler make_sampler(const Device& device, std::string_view entry, const Source&
             for (long long row = 0; row < batch.rows; ++row) draw_row(source, batch, row);
         };
     }
-    const Kernel kernel = device.engine.compile(sampling_source->text, entry, {.name = sampling_source->name});
+    const Kernel kernel = device.engine.compile(kSamplingSource->text, entry, {.name = kSamplingSource->name});
     return [kernel, source, memory](const Batch& batch) {
-        constexpr int threads = 256;
-        kernel.launch({.grid = (batch.rows + threads - 1) / threads, .block = threads}, source, batch);
+        constexpr int kThreads = 256;
+        kernel.launch({.grid = (batch.rows + kThreads - 1) / kThreads, .block = kThreads}, source, batch);
     };
 }
 
@@ -147,7 +147,7 @@ private:
 
 // One unit holds every sampler.
 WarmResult warm_samplers(const Engine& engine, const TargetOptions& target) {
-    return engine.warm(sampling_source->text, "draw_from_image", {.name = sampling_source->name}, target);
+    return engine.warm(kSamplingSource->text, "draw_from_image", {.name = kSamplingSource->name}, target);
 }
 
 std::unique_ptr<Dataset> image_dataset(const Image& image) {

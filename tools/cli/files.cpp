@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::uintmax_t max_text_bytes = 16 << 20;
+constexpr std::uintmax_t kMaxTextBytes = 16 << 20;
 
 std::string last_os_error() {
     return std::generic_category().message(errno);
@@ -37,8 +37,8 @@ std::ifstream open_input(const std::string& file) {
 
 std::string read_text(const std::string& file) {
     std::ifstream stream = open_input(file);
-    if (const std::uintmax_t size = fs::file_size(file); size > max_text_bytes) {
-        reject("{} has {} bytes; the limit for a text file is {}", file, size, max_text_bytes);
+    if (const std::uintmax_t size = fs::file_size(file); size > kMaxTextBytes) {
+        reject("{} has {} bytes; the limit for a text file is {}", file, size, kMaxTextBytes);
     }
     return {std::istreambuf_iterator<char>(stream), {}};
 }

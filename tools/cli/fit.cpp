@@ -17,8 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::int64_t gpu_batch = 1 << 18;
-constexpr std::int64_t cpu_batch = 1 << 11;
+constexpr std::int64_t kGpuBatch = 1 << 18;
+constexpr std::int64_t kCpuBatch = 1 << 11;
 
 /// One variant, and the files that it writes.
 struct Run {
@@ -79,7 +79,7 @@ Trainer make_trainer(const Job& job, const Run& run) {
 
 Json train(const Job& job, Trainer& trainer) {
     const Config& config = trainer.model().config();
-    const std::int64_t rows = job.arguments.batch > 0 ? job.arguments.batch : job.device.is_cpu ? cpu_batch : gpu_batch;
+    const std::int64_t rows = job.arguments.batch > 0 ? job.arguments.batch : job.device.is_cpu ? kCpuBatch : kGpuBatch;
     const Buffer x(job.device.engine, static_cast<std::size_t>(rows * config.n_input_dims()) * sizeof(float));
     const Buffer y(job.device.engine, static_cast<std::size_t>(rows * config.n_output_dims()) * sizeof(float));
     const Sampler draw = job.data.sampler(job.device, config);

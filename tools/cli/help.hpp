@@ -5,7 +5,7 @@
 
 namespace kiln::cli {
 
-inline constexpr const char* overview_notes = R"(`kiln COMMAND --help` gives its flags and examples.
+inline constexpr const char* kOverviewNotes = R"(`kiln COMMAND --help` gives its flags and examples.
 A config is a JSON file in tiny-cuda-nn's format, such as:
   {"n_input_dims": 2, "n_output_dims": 3,
    "encoding": {"otype": "HashGrid", "max_resolution": 1024},
@@ -13,7 +13,7 @@ A config is a JSON file in tiny-cuda-nn's format, such as:
    "loss": {"otype": "L2"}, "optimizer": {"otype": "Adam", "learning_rate": 0.01}}
 The exit status is 0 when done, 2 for bad usage or input, and 1 for anything else.)";
 
-inline constexpr std::pair<const char*, const char*> help_notes[] = {
+inline constexpr std::pair<const char*, const char*> kHelpNotes[] = {
     {"warm", R"(With --arch it needs no GPU. A config that fails does not stop the others.
 Examples:
   kiln warm configs/ --arch sm_80,sm_90 --passes infer,train

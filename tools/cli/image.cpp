@@ -13,11 +13,11 @@ namespace kiln::cli {
 namespace {
 
 // stb counts bytes in an int.
-constexpr std::int64_t max_pixels = std::int64_t{1} << 28;
-constexpr std::int64_t max_file_bytes = 1 << 30;
+constexpr std::int64_t kMaxPixels = std::int64_t{1} << 28;
+constexpr std::int64_t kMaxFileBytes = 1 << 30;
 
 // Deflate packs at most 1032 bytes into one, and a byte holds at most 8 pixels. A JPEG is less dense.
-constexpr std::int64_t max_pixels_a_byte = std::int64_t{1032} * 8;
+constexpr std::int64_t kMaxPixelsAByte = std::int64_t{1032} * 8;
 
 std::size_t index_of(const Image& image, int x, int y, int channel) {
     return static_cast<std::size_t>((std::int64_t{y} * image.width + x) * image.channels + channel);
@@ -38,18 +38,18 @@ std::uint8_t mean_of_square(const Image& image, int left, int top, int side, int
 
 Image read_image(const std::string& file) {
     const std::int64_t size = open_input(file).seekg(0, std::ios::end).tellg();
-    if (size > max_file_bytes) reject("{} has {} bytes; the limit for a picture is {}", file, size, max_file_bytes);
+    if (size > kMaxFileBytes) reject("{} has {} bytes; the limit for a picture is {}", file, size, kMaxFileBytes);
     Image image;
     int stored_channels = 0;
     // stb gives no size for a PNG far past the limit.
     if (!stbi_info(file.c_str(), &image.width, &image.height, &stored_channels)) {
-        reject("{} is not a PNG or JPEG picture of up to {} pixels, or its header is damaged", file, max_pixels);
+        reject("{} is not a PNG or JPEG picture of up to {} pixels, or its header is damaged", file, kMaxPixels);
     }
     const std::int64_t pixels = std::int64_t{image.width} * image.height;
-    if (pixels > max_pixels) {
-        reject("{} has {} x {} pixels; the limit is {} in all", file, image.width, image.height, max_pixels);
+    if (pixels > kMaxPixels) {
+        reject("{} has {} x {} pixels; the limit is {} in all", file, image.width, image.height, kMaxPixels);
     }
-    if (pixels > size * max_pixels_a_byte) {
+    if (pixels > size * kMaxPixelsAByte) {
         reject("{} is truncated: {} bytes cannot hold {} x {} pixels", file, size, image.width, image.height);
     }
     image.channels = stored_channels < 3 ? 1 : 3;

@@ -13,8 +13,8 @@
 namespace kiln::cli {
 namespace {
 
-constexpr std::int64_t max_rows = std::int64_t{1} << 28;
-constexpr std::int64_t max_steps = 1'000'000'000;
+constexpr std::int64_t kMaxRows = std::int64_t{1} << 28;
+constexpr std::int64_t kMaxSteps = 1'000'000'000;
 const std::vector<std::string> every_pass = {"infer", "train", "backward", "second", "all"};
 
 // A repeatable option that takes one word each time, and so leaves the configs after it alone.
@@ -114,7 +114,7 @@ public:
         CLI::App& command = *app_.add_subcommand("doctor", "Show the GPU, NVRTC and cache that were found");
         add_engine_flags(command, flags_);
         command.callback([this] { status_ = doctor(flags_); });
-        for (const auto& [name, notes] : help_notes) app_.get_subcommand(name)->footer(notes);
+        for (const auto& [name, notes] : kHelpNotes) app_.get_subcommand(name)->footer(notes);
     }
 
     [[nodiscard]] ExitStatus status() const { return status_; }
@@ -205,9 +205,9 @@ private:
         target->needs(input);
         command.add_option("--steps", arguments.steps, "Steps to take")
             ->capture_default_str()
-            ->check(CLI::Range(std::int64_t{0}, max_steps));
+            ->check(CLI::Range(std::int64_t{0}, kMaxSteps));
         command.add_option("--batch", arguments.batch, "Rows a step (default: 262144; on the CPU 2048)")
-            ->check(CLI::Range(std::int64_t{1}, max_rows));
+            ->check(CLI::Range(std::int64_t{1}, kMaxRows));
         add_file(command, "--save", arguments.save, "The checkpoint to write, also after Ctrl-C");
         add_file(command, "--render", arguments.render, "A PNG of what the model learned")->needs(image);
     }
@@ -227,7 +227,7 @@ private:
         command.add_option("configs", arguments.configs, "Config files or checkpoints")->required();
         add_passes_flag(command, arguments.passes, every_pass, "What to compare (default: all)");
         command.add_option("--rows", arguments.rows, "Rows to compare (default: enough to fill the GPU)")
-            ->check(CLI::Range(std::int64_t{1}, max_rows));
+            ->check(CLI::Range(std::int64_t{1}, kMaxRows));
     }
 
     void add_bench() {
@@ -239,7 +239,7 @@ private:
         add_passes_flag(command, arguments.passes, {"infer", "train", "all"}, "What to time (default: all)");
         add_list(command, "--rows", arguments.rows, "Rows a call (default: 2^20, 2^18 to train, and 2^14; CPU: 2^10)")
             ->delimiter(',')
-            ->check(CLI::Range(std::int64_t{1}, max_rows));
+            ->check(CLI::Range(std::int64_t{1}, kMaxRows));
     }
 
     CLI::App& app_;
@@ -253,7 +253,7 @@ ExitStatus parse_and_run(int argc, char** argv) {
     app.set_version_flag("--version", fmt::format("kiln {}", version()));
     app.require_subcommand(0, 1);
     Commands commands(app);
-    app.footer(overview_notes);  // Last, or each command would inherit it.
+    app.footer(kOverviewNotes);  // Last, or each command would inherit it.
     try {
         app.parse(argc, argv);
     } catch (const CLI::Success& request) {

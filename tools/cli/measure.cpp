@@ -11,27 +11,27 @@ namespace kiln::cli {
 namespace {
 
 // The method of the figures in bench/peer-h100.json. Changing any of these breaks the comparison.
-constexpr std::size_t input_sets = 4;
-constexpr std::size_t calls_a_run = 20;
-constexpr std::size_t runs = 7;
-static_assert(calls_a_run % input_sets == 0, "the verification expects a run to end on the last input set");
+constexpr std::size_t kInputSets = 4;
+constexpr std::size_t kCallsARun = 20;
+constexpr std::size_t kRuns = 7;
+static_assert(kCallsARun % kInputSets == 0, "the verification expects a run to end on the last input set");
 
-constexpr std::int64_t max_sample_rows = 1000;
+constexpr std::int64_t kMaxSampleRows = 1000;
 
 double median_microseconds(const Engine& engine, const std::function<void(std::size_t set)>& call) {
     const std::function<void()> run = [&] {
-        for (std::size_t i = 0; i < calls_a_run; ++i) call(i % input_sets);
+        for (std::size_t i = 0; i < kCallsARun; ++i) call(i % kInputSets);
     };
     run();  // The warm-up.
-    std::array<double, runs> seconds = {};
+    std::array<double, kRuns> seconds = {};
     for (double& elapsed : seconds) elapsed = engine.time(run);
     std::ranges::sort(seconds);
-    return seconds[runs / 2] / calls_a_run * 1e6;
+    return seconds[kRuns / 2] / kCallsARun * 1e6;
 }
 
 // Evenly spread rows, the first and the last among them.
 std::vector<float> sample_rows(const Buffer& matrix, std::int64_t rows, int cols) {
-    const std::int64_t count = std::min(rows, max_sample_rows);
+    const std::int64_t count = std::min(rows, kMaxSampleRows);
     const auto width = static_cast<std::size_t>(cols);
     std::vector<float> sample(static_cast<std::size_t>(count) * width);
     for (std::int64_t i = 0; i < count; ++i) {
@@ -81,7 +81,7 @@ Measurement measure_inference(const Engine& engine, const Workload& workload, st
     measurement.scratch_bytes = model.workspace_bytes();
 
     std::vector<Buffer> inputs;
-    while (inputs.size() < input_sets) {
+    while (inputs.size() < kInputSets) {
         inputs.emplace_back(engine, make_points(workload, std::ranges::max(row_counts), random));
     }
     for (const std::int64_t rows : row_counts) {
@@ -98,7 +98,7 @@ Measurement measure_inference(const Engine& engine, const Workload& workload, st
 }
 
 Json worst_gradient(const Engine& engine, const Config& config, std::uint32_t seed) {
-    const CheckOptions options = {.seed = seed, .rows = max_sample_rows, .passes = {.infer = false, .train = true}};
+    const CheckOptions options = {.seed = seed, .rows = kMaxSampleRows, .passes = {.infer = false, .train = true}};
     const Json gradients = Json::parse(engine.check(config, options)).value("gradients", Json::array());
     const auto share_of_tolerance = [](const Json& gradient) {
         const Json& error = gradient.at("error");
@@ -116,7 +116,7 @@ StepTiming measure_training(const Engine& engine, const Workload& workload, std:
     std::mt19937 random(seed);
     std::vector<Buffer> inputs;
     std::vector<Buffer> targets;
-    while (inputs.size() < input_sets) {
+    while (inputs.size() < kInputSets) {
         const std::vector<float> points = make_points(workload, rows, random);
         inputs.emplace_back(engine, points);
         targets.emplace_back(engine, make_targets(config, points, random));

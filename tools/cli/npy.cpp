@@ -16,10 +16,10 @@
 namespace kiln::cli {
 namespace {
 
-constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::size_t max_header_bytes = 1 << 20;
-constexpr std::size_t max_dimensions = 64;  // NumPy's own limit.
-constexpr char native_order = std::endian::native == std::endian::little ? '<' : '>';
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::size_t kMaxHeaderBytes = 1 << 20;
+constexpr std::size_t kMaxDimensions = 64;  // NumPy's own limit.
+constexpr char kNativeOrder = std::endian::native == std::endian::little ? '<' : '>';
 
 struct TypeCode {
     std::string_view code;
@@ -27,7 +27,7 @@ struct TypeCode {
     std::size_t bytes;
 };
 
-constexpr std::array<TypeCode, 4> type_codes = {{
+constexpr std::array<TypeCode, 4> kTypeCodes = {{
     {"f2", NpyType::float16, 2},
     {"f4", NpyType::float32, 4},
     {"f8", NpyType::float64, 8},
@@ -93,9 +93,9 @@ std::string NpyReader::read_header() {
         if (!stream_.read(bytes.data(), std::ssize(bytes))) reject("{} is truncated: it ends inside its header", name_);
         return bytes;
     };
-    const std::string start = take(magic.size());
+    const std::string start = take(kMagic.size());
     if (start.starts_with("PK")) reject("{} is an .npz archive; save one array with numpy.save", name_);
-    if (start != magic) reject("{} is not a .npy file; write one with numpy.save", name_);
+    if (start != kMagic) reject("{} is not a .npy file; write one with numpy.save", name_);
 
     const int version = static_cast<unsigned char>(take(2).front());
     if (version < 1 || version > 3) reject("{} has .npy format version {}; expected 1, 2 or 3", name_, version);
@@ -104,19 +104,19 @@ std::string NpyReader::read_header() {
     for (std::size_t i = 0; i < length_bytes.size(); ++i) {
         length |= std::size_t{static_cast<unsigned char>(length_bytes[i])} << (8 * i);
     }
-    if (length > max_header_bytes)
-        reject("{} has a header of {} bytes; the limit is {}", name_, length, max_header_bytes);
+    if (length > kMaxHeaderBytes)
+        reject("{} has a header of {} bytes; the limit is {}", name_, length, kMaxHeaderBytes);
     return take(length);
 }
 
 void NpyReader::parse_type(std::string_view field) {
     const std::string_view unquoted = field.substr(1);
     const std::string_view name = field.front() == '[' ? "a record" : unquoted.substr(0, unquoted.find(field.front()));
-    for (const TypeCode& known : type_codes) {
+    for (const TypeCode& known : kTypeCodes) {
         if ((name.starts_with('<') || name.starts_with('>')) && name.substr(1) == known.code) {
             type_ = known.type;
             element_bytes_ = known.bytes;
-            swap_bytes_ = name.front() != native_order;
+            swap_bytes_ = name.front() != kNativeOrder;
             return;
         }
     }
@@ -130,7 +130,7 @@ void NpyReader::parse_shape(std::string_view field) {
         std::int64_t length = 0;
         const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), length);
         if (error != std::errc() || length < 0) reject("{}: the shape in its header is not a list of lengths", name_);
-        if (shape_.size() == max_dimensions) reject("{}: its shape has over {} dimensions", name_, max_dimensions);
+        if (shape_.size() == kMaxDimensions) reject("{}: its shape has over {} dimensions", name_, kMaxDimensions);
         shape_.push_back(length);
         rest.remove_prefix(static_cast<std::size_t>(end - rest.data()));
     }
@@ -174,10 +174,10 @@ void NpyReader::read_run(std::int64_t first_element, std::size_t count, float* v
 
 std::string npy_header(std::int64_t rows, std::int64_t cols) {
     // Version 1.0. A dict of 118 bytes holds any two lengths, and starts the data at a multiple of 64.
-    constexpr char dict_bytes = 118;
+    constexpr char kDictBytes = 118;
     const std::string dict =
-        fmt::format("{{'descr': '{}f4', 'fortran_order': False, 'shape': ({}, {}), }}", native_order, rows, cols);
-    return std::string(magic) + std::string{1, 0, dict_bytes, 0} + fmt::format("{:{}}\n", dict, dict_bytes - 1);
+        fmt::format("{{'descr': '{}f4', 'fortran_order': False, 'shape': ({}, {}), }}", kNativeOrder, rows, cols);
+    return std::string(kMagic) + std::string{1, 0, kDictBytes, 0} + fmt::format("{:{}}\n", dict, kDictBytes - 1);
 }
 
 }  // namespace kiln::cli

@@ -23,12 +23,12 @@ double Progress::seconds() const {
 }
 
 void Progress::show(std::int64_t steps, double loss, std::int64_t skipped_steps) {
-    constexpr std::int64_t bar_width = 16;
+    constexpr std::int64_t kBarWidth = 16;
     shown_ = Clock::now();
     const double rate = static_cast<double>(steps) / seconds();
     const auto left = std::llround(static_cast<double>(total_steps_ - steps) / rate);
-    const std::string bar(static_cast<std::size_t>(steps * bar_width / total_steps_), '#');
-    std::string line = fmt::format("[{:<{}}] {}/{}, {:.{}f} steps/s, loss {:.3g}, {}:{:02} left", bar, bar_width, steps,
+    const std::string bar(static_cast<std::size_t>(steps * kBarWidth / total_steps_), '#');
+    std::string line = fmt::format("[{:<{}}] {}/{}, {:.{}f} steps/s, loss {:.3g}, {}:{:02} left", bar, kBarWidth, steps,
                                    total_steps_, rate, rate < 10 ? 2 : 0, loss, left / 60, left % 60);
     if (skipped_steps > 0) line += fmt::format(", {} skipped", skipped_steps);
     std::fputs((on_terminal_ ? "\r" + line + "\x1B[K" : line + "\n").c_str(), stderr);

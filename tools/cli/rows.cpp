@@ -30,9 +30,9 @@ void check_input_type(const NpyReader& input, const Config& config) {
 }
 
 std::int64_t chunk_rows(std::int64_t cols) {
-    constexpr std::int64_t max_rows = 1 << 17;
-    constexpr std::int64_t max_values = 1 << 24;
-    return std::clamp<std::int64_t>(max_values / cols, 1, max_rows);
+    constexpr std::int64_t kMaxRows = 1 << 17;
+    constexpr std::int64_t kMaxValues = 1 << 24;
+    return std::clamp<std::int64_t>(kMaxValues / cols, 1, kMaxRows);
 }
 
 void infer_in_chunks(const Engine& engine, const Model& model, std::int64_t rows, const FillInput& fill,

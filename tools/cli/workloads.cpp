@@ -13,9 +13,9 @@
 namespace kiln::cli {
 namespace {
 
-constexpr std::size_t ray_points = 32;
-constexpr float ray_step = 0.0017F;
-constexpr int max_json_depth = 200;
+constexpr std::size_t kRayPoints = 32;
+constexpr float kRayStep = 0.0017F;
+constexpr int kMaxJsonDepth = 200;
 
 // In [0, 1). The standard distributions give different numbers in different libraries.
 float uniform(std::mt19937& random) {
@@ -32,7 +32,7 @@ void fill_ray(std::span<float> values, std::size_t dims, std::mt19937& random) {
         length = std::hypot(length, direction[axis]);
     }
     for (std::size_t point = 0; point * dims < values.size(); ++point) {
-        const float distance = static_cast<float>(point) * ray_step;
+        const float distance = static_cast<float>(point) * kRayStep;
         for (std::size_t axis = 0; axis < dims; ++axis) {
             values[point * dims + axis] = origin[axis] + direction[axis] / length * distance;
         }
@@ -73,7 +73,7 @@ void add_listed(const Flags& flags, const std::string& file, std::vector<Workloa
 Json read_json(const std::string& file) {
     // Copying and printing JSON recurse.
     const auto limit_depth = [&](int depth, Json::parse_event_t, const Json&) {
-        if (depth > max_json_depth) reject("{} nests more than {} levels deep", file, max_json_depth);
+        if (depth > kMaxJsonDepth) reject("{} nests more than {} levels deep", file, kMaxJsonDepth);
         return true;
     };
     try {
@@ -99,8 +99,8 @@ std::vector<float> make_points(const Workload& workload, std::int64_t rows, std:
     const auto dims = static_cast<std::size_t>(workload.config.n_input_dims());
     std::vector<float> values(static_cast<std::size_t>(rows) * dims);
     if (workload.points == Points::rays) {
-        for (std::size_t first = 0; first < values.size(); first += ray_points * dims) {
-            fill_ray(std::span(values).subspan(first, std::min(ray_points * dims, values.size() - first)), dims,
+        for (std::size_t first = 0; first < values.size(); first += kRayPoints * dims) {
+            fill_ray(std::span(values).subspan(first, std::min(kRayPoints * dims, values.size() - first)), dims,
                      random);
         }
     } else {

@@ -16,11 +16,11 @@ namespace {
 namespace cu = kiln::detail::cuda::cu;
 using Address = unsigned long long;
 
-constexpr int error_invalid_value = 1;
-constexpr int error_invalid_context = 201;
-constexpr int error_invalid_handle = 400;
-constexpr std::size_t memory_bytes = std::size_t{1} << 30;
-constexpr std::size_t module_bytes = 1 << 20;
+constexpr int kErrorInvalidValue = 1;
+constexpr int kErrorInvalidContext = 201;
+constexpr int kErrorInvalidHandle = 400;
+constexpr std::size_t kMemoryBytes = std::size_t{1} << 30;
+constexpr std::size_t kModuleBytes = 1 << 20;
 
 struct Gpu {
     std::atomic<int> initialised_by = 0;
@@ -41,12 +41,12 @@ void* current() {
 }
 
 int started() {
-    return gpu.initialised_by == getpid() ? 0 : cu::error_not_initialized;
+    return gpu.initialised_by == getpid() ? 0 : cu::kErrorNotInitialized;
 }
 
 int in_context() {
     if (started() != 0) return started();
-    return current() ? 0 : error_invalid_context;
+    return current() ? 0 : kErrorInvalidContext;
 }
 
 template <class T>
@@ -67,9 +67,9 @@ int init(unsigned /*flags*/) {
 
 int attribute(int* value, int which, int /*device*/) {
     switch (which) {
-        case cu::device_capability_major: return give(value, 8, 0);
-        case cu::device_multiprocessor_count: return give(value, 2, 0);
-        case cu::device_max_shared_optin: return give(value, 163 * 1024, 0);
+        case cu::kDeviceCapabilityMajor: return give(value, 8, 0);
+        case cu::kDeviceMultiprocessorCount: return give(value, 2, 0);
+        case cu::kDeviceMaxSharedOptin: return give(value, 163 * 1024, 0);
         default: return give(value, 0, 0);
     }
 }
@@ -80,7 +80,7 @@ int push(void* context) {
 }
 
 int pop(void** context) {
-    return depth > 0 ? give(context, stack[--depth], 0) : error_invalid_context;
+    return depth > 0 ? give(context, stack[--depth], 0) : kErrorInvalidContext;
 }
 
 int create_context(void** context, void* /*affinities*/, int /*n_affinities*/, unsigned /*flags*/, int /*device*/) {
@@ -91,7 +91,7 @@ int create_context(void** context, void* /*affinities*/, int /*n_affinities*/, u
 int allocate(Address* address, std::size_t bytes) {
     if (in_context() != 0) return in_context();
     const std::lock_guard lock(gpu.mutex);
-    if (bytes > memory_bytes - gpu.used) return cu::error_out_of_memory;
+    if (bytes > kMemoryBytes - gpu.used) return cu::kErrorOutOfMemory;
     *address = reinterpret_cast<Address>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
     std::memset(host(*address), 0, bytes);
     gpu.used += gpu.allocations[*address] = bytes;
@@ -110,8 +110,8 @@ int release(Address address) {
 
 int memory_info(std::size_t* available, std::size_t* total) {
     const std::lock_guard lock(gpu.mutex);
-    *total = memory_bytes;
-    return give(available, memory_bytes - gpu.used);
+    *total = kMemoryBytes;
+    return give(available, kMemoryBytes - gpu.used);
 }
 
 int copy(void* to, const void* from, std::size_t bytes) {
@@ -125,15 +125,15 @@ int fill(Address to, unsigned char value, std::size_t bytes, void* /*stream*/) {
 }
 
 int load_module(void** module, const void* image) {
-    if (std::memcmp(image, "\177ELF", 4) != 0) return error_invalid_value;
+    if (std::memcmp(image, "\177ELF", 4) != 0) return kErrorInvalidValue;
     const std::lock_guard lock(gpu.mutex);
-    gpu.used += module_bytes;
+    gpu.used += kModuleBytes;
     return give(module, current());
 }
 
 int launch(void* /*config*/, void* function, void** /*arguments*/, void** /*extra*/) {
     if (in_context() != 0) return in_context();
-    return function == current() ? 0 : error_invalid_handle;
+    return function == current() ? 0 : kErrorInvalidHandle;
 }
 
 template <class... Parameters>
@@ -148,14 +148,14 @@ void* call(Function function) {
 
 std::map<std::string_view, void*> make_calls() {
     std::map<std::string_view, void*> calls = {
-        {"cuGetErrorName", call([](int, const char**) { return error_invalid_value; })},
+        {"cuGetErrorName", call([](int, const char**) { return kErrorInvalidValue; })},
         {"cuInit", call(init)},
         {"cuDriverGetVersion", call([](int* version) { return give(version, 13000, 0); })},
         {"cuDeviceGetCount", call([](int* count) { return give(count, 1, started()); })},
         {"cuDeviceGet", call([](int* device, int) { return give(device, 0, started()); })},
         {"cuDeviceGetName", call([](char* name, int, int) { return copy(name, "mock", 5); })},
         {"cuDeviceGetAttribute", call(attribute)},
-        {"cuDeviceTotalMem", call([](std::size_t* bytes, int) { return give(bytes, memory_bytes); })},
+        {"cuDeviceTotalMem", call([](std::size_t* bytes, int) { return give(bytes, kMemoryBytes); })},
         {"cuDevicePrimaryCtxRetain", call([](void** context, int) { return give(context, &gpu.primary, started()); })},
         {"cuCtxCreate", call(create_context)},
         {"cuCtxDestroy", call([](void*) { return 0; })},

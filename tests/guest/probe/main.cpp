@@ -48,7 +48,7 @@ bool works_after_warming_and_forking(const Engine& engine) {
     if (engine.warm(guest_config(), {.arch = "sm_80"}).compiled == 0) return false;
     std::ignore = engine.inspect(guest_config(), {.arch = "sm_80"});
     const pid_t child = fork();
-    if (child == 0) return Rows(engine).infer(Model(engine, guest_config())).size() == std::size_t{2} * Rows::count;
+    if (child == 0) return Rows(engine).infer(Model(engine, guest_config())).size() == std::size_t{2} * Rows::kCount;
     int status = 0;
     return waitpid(child, &status, 0) == child && status == 0;
 }

@@ -10,7 +10,7 @@
 TEST_CASE("the NVRTC table matches nvrtc.h") {
     using kiln::detail::jit::NvrtcTable;
 #define KILN_COMPARE(name, ...) \
-    CHECK_MESSAGE((kiln::test::same_call<decltype(NvrtcTable::name), decltype(&(name))>), #name);
+    CHECK_MESSAGE((kiln::test::kSameCall<decltype(NvrtcTable::name), decltype(&(name))>), #name);
     KILN_NVRTC_CALLS(KILN_COMPARE)
 }
 #else
