@@ -84,14 +84,14 @@ KILN_DEVICE float positive_part(float x) {
 KILN_DEVICE float exponential(float x) {
     return ptx::exp2(x * 1.44269504F);
 }
-/// For x up to 1, within 7e-5 of its value. The special function unit, which bounds Softplus, is left to the exponential.
+/// For x up to 1, within 7e-5 of its value. It spares the special function unit, which bounds Softplus.
 KILN_DEVICE float log_one_plus(float x) {
     return x * fmaf(x, fmaf(x, fmaf(x, fmaf(x, 0.04310501F, -0.16136092F), 0.30922368F), -0.49777434F), 1);
 }
-/// The chance that a standard normal variable exceeds x >= 0, within 5e-6. Its logarithm is nearly a polynomial.
+/// The chance that a standard normal variable exceeds x >= 0, within 2e-5. Its logarithm is nearly a polynomial.
 KILN_DEVICE float normal_tail(float x) {
-    const float cubic = fmaf(x, fmaf(x, fmaf(x, -0.000424806155F, 0.0068031751F), -0.0513466826F), -0.460182598F);
-    return ptx::exp2(fmaf(x, fmaf(x, cubic, -1.15088356F), -1));
+    const float cubic = fmaf(x, fmaf(x, fmaf(x, -0.000376567189F, 0.00636355178F), -0.0500227289F), -0.461690241F);
+    return ptx::exp2(fmaf(x, fmaf(x, cubic, -1.15037102F), -1));
 }
 KILN_DEVICE float reciprocal(float x) {
     return ptx::reciprocal(x);

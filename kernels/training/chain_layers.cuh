@@ -130,7 +130,9 @@ private:
         typename Pass::Features features[Tiles] = {};
         if constexpr (kHasSkip) pass.load_features(features);
         join(whole, features, inputs);
-        if (is_kept(Kept, repeat)) pass.tape.keep(whole, kInputSlot + kept_before(Kept, repeat) * (kInputs / 4));
+        if constexpr (Kept != 0) {
+            if (is_kept(Kept, repeat)) pass.tape.keep(whole, kInputSlot + kept_before(Kept, repeat) * (kInputs / 4));
+        }
     }
 
     WeightGradient weight_gradient_;
