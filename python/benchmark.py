@@ -1,8 +1,8 @@
 """Times `kiln.torch` on a GPU: python python/benchmark.py [--rows N] [--workloads FILE]
 
 The first table sets forward plus backward through PyTorch against the same two passes called with no framework, and
-against an autograd function that launches nothing. The second is the same with autograd's threads turned off.
-The third sets an eikonal training step with the whole model in kiln against kiln's grid before a PyTorch MLP.
+against PyTorch's own floor. The second is the same with autograd's threads turned off. The third sets an eikonal
+training step with the whole model in kiln against kiln's grid before a PyTorch MLP. The last replays CUDA graphs.
 Times are microseconds of wall clock a call, the median of 9 runs of 50 calls, so they include the host's work.
 """
 
@@ -49,21 +49,8 @@ def points(kind: str, rows: int, dims: int, device: str) -> Tensor:
     return (origins + directions * step * torch.arange(per_ray).view(-1, 1)).view(-1, dims)[:rows].to(device)
 
 
-class Idle(torch.autograd.Function):
-    """Allocates its output and its gradient, and launches nothing: what PyTorch takes for any Python function."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, params: Tensor, n_outputs: int, dtype: torch.dtype) -> Tensor:
-        ctx.params = params
-        return x.new_empty((x.shape[0], n_outputs), dtype=dtype)
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        return None, torch.empty_like(ctx.params), None, None
-
-
 def passes(workload: dict[str, Any], rows: int, device: str) -> list[Callable[[], None]]:
-    """The library's two calls through the binding alone, the same through autograd, and `Idle` in their place."""
+    """The library's two calls through the binding alone, the same through autograd, and one of PyTorch's operators."""
     config = kiln.Config(workload["config"])
     module = tcnn.Module(config, device=device)
     x = points(workload["points"], rows, config.n_input_dims, device)
@@ -76,27 +63,39 @@ def passes(workload: dict[str, Any], rows: int, device: str) -> list[Callable[[]
         native.infer(launch, x_view, y_view)
         native.backward(launch, x_view, dy_view, None, 0)
 
-    params = module.params
+    params, scalar, one = (
+        module.params,
+        torch.ones((), device=device, requires_grad=True),
+        torch.ones((), device=device),
+    )
 
     def through_autograd() -> None:
         params.grad = None
         module(x).backward(dy)
 
-    def idle() -> None:
-        params.grad = None
-        Idle.apply(x, params, module.n_output_dims, module.dtype).backward(dy)  # type: ignore[no-untyped-call]
+    def built_in() -> None:
+        scalar.grad = None
+        torch.mul(scalar, 2).backward(one)  # type: ignore[no-untyped-call]
 
-    return [direct, through_autograd, idle]
+    return [direct, through_autograd, built_in]
+
+
+def captured(call: Callable[[], None]) -> Callable[[], None]:
+    call()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        call()
+    return graph.replay
 
 
 def print_passes(title: str, calls: dict[str, list[Callable[[], None]]], device: str) -> None:
-    print(f"\n| {title} | Direct | Autograd | Limit: 1.25 x direct + 100 | Within | A function that does nothing |")
+    print(f"\n| {title} | Direct | Autograd | Limit: 1.25 x direct + 100 | Within | Doubling a scalar |")
     print("|---|--:|--:|--:|---|--:|")
     for name, three in calls.items():
-        direct, autograd, idle = microseconds(three, device)
+        direct, autograd, built_in = microseconds(three, device)
         limit = 1.25 * direct + 100
         within = "yes" if autograd <= limit else "no"
-        print(f"| {name} | {direct:.0f} | {autograd:.0f} | {limit:.0f} | {within} | {idle:.0f} |", flush=True)
+        print(f"| {name} | {direct:.0f} | {autograd:.0f} | {limit:.0f} | {within} | {built_in:.0f} |", flush=True)
 
 
 def eikonal_step(model: nn.Module, x: Tensor, autocast: bool = False) -> Callable[[], None]:
@@ -155,6 +154,11 @@ def main() -> None:
             print("\n| Eikonal step | Time | Ratio |\n|---|--:|--:|")
             for label, value in times.items():
                 print(f"| {label} | {value:.0f} | {value / times['All in kiln']:.2f} |")
+
+    if options.device != "cpu":
+        print("\n| In a CUDA graph | Autograd |\n|---|--:|")
+        for name, (_, through_autograd, _) in calls.items():
+            print(f"| {name} | {microseconds([captured(through_autograd)], options.device)[0]:.0f} |")
 
 
 if __name__ == "__main__":
