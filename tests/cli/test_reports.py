@@ -1,5 +1,7 @@
 """inspect, source, check and doctor."""
 
+import pytest
+
 from harness import EXAMPLE, MLP, MLP_PARAMS, Kiln
 
 
@@ -73,6 +75,14 @@ def test_check(kiln: Kiln, device: str) -> None:
     assert kiln.report(*command, "--seed", 2)["results"][0]["error"] != report["results"][0]["error"]
     assert f" {report['results'][0]['gradients'][0]['name']}: error " in kiln.run(*command).stdout
     assert [line.split()[0] for line in kiln.run(*command, "--passes", "infer").stdout.splitlines()] == ["ok", "ok"]
+
+
+@pytest.mark.parametrize("one_pass", ["train", "backward", "second"])
+def test_check_without_inference_prints_only_gradients(kiln: Kiln, one_pass: str) -> None:
+    text = kiln.run("check", kiln.write("mlp.json", MLP), "--device", "cpu", "--rows", 64, "--passes", one_pass).stdout
+    verdict, *gradients = text.splitlines()
+    assert verdict == "ok     mlp.json: 64 rows on cpu (reference)"
+    assert any("matrices: error " in line for line in gradients)
 
 
 def test_check_fails_where_the_numbers_overflow(kiln: Kiln) -> None:
