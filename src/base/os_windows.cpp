@@ -75,7 +75,7 @@ FileLock::FileLock(fs::path file, std::chrono::milliseconds patience) : file_(st
             return;
         }
         if (GetLastError() != ERROR_SHARING_VIOLATION || std::chrono::steady_clock::now() > deadline) return;
-        std::this_thread::sleep_for(poll_interval);
+        std::this_thread::sleep_for(kPollInterval);
     }
 }
 
