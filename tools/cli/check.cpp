@@ -20,8 +20,7 @@ void print_result(const Json& result) {
     // Only inference has an error of its own.
     const std::string outputs = result.contains("error") ? describe_error(result) + ", " : "";
     fmt::print("{} {}: {}{} rows on {} ({})\n", result.at("passed").get<bool>() ? "ok    " : "FAILED",
-               cell(result, "name"), outputs, cell(result, "rows"), cell(result, "device"),
-               cell(result, "plan"));
+               cell(result, "name"), outputs, cell(result, "rows"), cell(result, "device"), cell(result, "plan"));
     for (const Json& gradient : result.value("gradients", Json::array())) {
         fmt::print("         {}: {}\n", cell(gradient, "name"), describe_error(gradient));
     }
