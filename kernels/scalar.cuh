@@ -80,12 +80,11 @@ KILN_DEVICE float positive_part(float x) {
 }
 
 // A 16-bit model rounds away more than the hardware's approximations lose. An fp32 model does not.
-// The special function unit bounds smooth activations, so polynomials leave it one job a value.
 #if KILN_16_BITS
 KILN_DEVICE float exponential(float x) {
     return ptx::exp2(x * 1.44269504F);
 }
-/// For x up to 1, within 7e-5 of its value.
+/// For x up to 1, within 7e-5 of its value. It spares the special function unit, which bounds Softplus.
 KILN_DEVICE float log_one_plus(float x) {
     return x * fmaf(x, fmaf(x, fmaf(x, fmaf(x, 0.04310501F, -0.16136092F), 0.30922368F), -0.49777434F), 1);
 }
@@ -93,13 +92,6 @@ KILN_DEVICE float log_one_plus(float x) {
 KILN_DEVICE float normal_tail(float x) {
     const float cubic = fmaf(x, fmaf(x, fmaf(x, -0.000376567189F, 0.00636355178F), -0.0500227289F), -0.461690241F);
     return ptx::exp2(fmaf(x, fmaf(x, cubic, -1.15037102F), -1));
-}
-/// A polynomial stands for 1 / (1 + e), within 7e-5 of it, and exactly at both ends.
-KILN_DEVICE float logistic(float x) {
-    const float e = exponential(-fabsf(x));
-    const float cubic = fmaf(e, fmaf(e, fmaf(e, -0.105863571F, 0.423452377F), -0.777891159F), 0.957450867F);
-    const float lesser = e * fmaf(e, fmaf(e, cubic, -0.997148514F), 1);
-    return x < 0 ? lesser : 1 - lesser;
 }
 KILN_DEVICE float reciprocal(float x) {
     return ptx::reciprocal(x);
@@ -129,9 +121,6 @@ KILN_DEVICE float log_one_plus(float x) {
 KILN_DEVICE float normal_tail(float x) {
     return 0.5F * erfcf(x * 0.707106781F);
 }
-KILN_DEVICE float logistic(float x) {
-    return 1.0F / (1.0F + expf(-x));
-}
 KILN_DEVICE float reciprocal(float x) {
     return 1.0F / x;
 }
@@ -151,5 +140,9 @@ KILN_DEVICE float cosine_of_turns(float x) {
     return cospif(2 * x);
 }
 #endif
+
+KILN_DEVICE float logistic(float x) {
+    return reciprocal(1.0F + exponential(-x));
+}
 
 }  // namespace kiln::device

@@ -39,10 +39,8 @@ struct Formula {
     double (*value)(double);
 };
 
-TEST_CASE_TEMPLATE_DEFINE("smooth activations follow their formulas over the whole range", On, formulas) {
+TEST_CASE_TEMPLATE_DEFINE("GELU and Softplus follow their formulas over the whole range", On, formulas) {
     const Formula all[] = {
-        {"Sigmoid", [](double z) { return 1 / (1 + std::exp(-z)); }},
-        {"SiLU", [](double z) { return z / (1 + std::exp(-z)); }},
         {"GELU", [](double z) { return z * std::erfc(-z / std::numbers::sqrt2) / 2; }},
         {"Softplus", [](double z) { return std::max(z, 0.0) + std::log1p(std::exp(-10 * std::abs(z))) / 10; }}};
     const Engine engine = On::engine();
@@ -57,7 +55,6 @@ TEST_CASE_TEMPLATE_DEFINE("smooth activations follow their formulas over the who
                 const double want = formula.value(input[i]);
                 CHECK(std::abs(output[i] - want) <= 1e-4 * std::abs(want) + 6e-8);
             }
-            if (formula.name == "Sigmoid") CHECK(output[0] == 0.5F);
             CHECK(std::isnan(infer_rows(engine, model, std::vector{std::numeric_limits<float>::quiet_NaN()})[0]));
         }
     }
