@@ -63,11 +63,9 @@ def passes(workload: dict[str, Any], rows: int, device: str) -> list[Callable[[]
         native.infer(launch, x_view, y_view)
         native.backward(launch, x_view, dy_view, None, 0)
 
-    params, scalar, one = (
-        module.params,
-        torch.ones((), device=device, requires_grad=True),
-        torch.ones((), device=device),
-    )
+    params = module.params
+    one = torch.ones((), device=device)
+    scalar = one.clone().requires_grad_()
 
     def through_autograd() -> None:
         params.grad = None
