@@ -45,10 +45,13 @@ GridSize size_over_levels(const Spec& spec, const Stage& stage, std::int64_t mos
 GridSize size_over_segments(std::span<const SummedLayers> segments, std::int64_t blocks) {
     const std::size_t count = segments.size();
     std::int64_t whole = 0;
-    for (const SummedLayers& segment : segments) whole += segment.cost;
+    for (std::size_t i = 0; i < count; ++i) whole += segments[i].cost;
     const std::int64_t spare = std::max<std::int64_t>(0, blocks - std::ssize(segments));
     std::array<std::int64_t, device::kMostSegments> shares = {};
-    for (std::size_t i = 0; i < count; ++i) blocks -= shares[i] = 1 + spare * segments[i].cost / whole;
+    for (std::size_t i = 0; i < count; ++i) {
+        shares[i] = 1 + spare * segments[i].cost / whole;
+        blocks -= shares[i];
+    }
 
     const auto time = [&](std::size_t i) { return segments[i].cost / static_cast<double>(shares[i]); };
     std::bitset<device::kMostSegments> is_settled;
