@@ -57,13 +57,13 @@ float read_parameter(Section& section, Activation activation) {
 }
 
 void read_skips(Section& section, Spec& spec) {
-    constexpr std::string_view kEy = "skip_connections";
-    if (!section.has(kEy)) return;
+    constexpr std::string_view kKey = "skip_connections";
+    if (!section.has(kKey)) return;
     const int last = static_cast<int>(spec.layers.size()) - 1;
-    for (const int index : section.integers(kEy, {0, limits::kHiddenLayers}, limits::kHiddenLayers)) {
-        if (last == 0) section.reject(kEy, "none, as the network has no hidden layer");
+    for (const int index : section.integers(kKey, {0, limits::kHiddenLayers}, limits::kHiddenLayers)) {
+        if (last == 0) section.reject(kKey, "none, as the network has no hidden layer");
         if (index == 0 || index > last) {
-            section.reject(kEy, fmt::format("layers from 1 to {}; layer 0 takes the encoded input anyway", last));
+            section.reject(kKey, fmt::format("layers from 1 to {}; layer 0 takes the encoded input anyway", last));
         }
         Layer& layer = spec.layers[index];
         layer.skip_inputs = spec.encoding.width;

@@ -13,7 +13,7 @@ namespace {
 constexpr double kHalfRounding = 2.5e-4;
 
 // How many times its expected error a value must be from zero.
-constexpr double kInkDistance = 5;
+constexpr double kKinkDistance = 5;
 constexpr double kPositiveDistance = 200;
 
 constexpr double kSmallestPositive = 1e-3;
@@ -60,7 +60,7 @@ double row_safety(const Spec& spec, std::span<const double> mean_squares, const 
         for (int neuron = 0; neuron < layer.outputs; ++neuron) {
             const float sum = block.sums_of(i)[neuron][place];
             const float value = block.output_of(i)[neuron][place];
-            if (has_kink(layer.activation, demands.order)) require(std::abs(sum), kInkDistance * std::sqrt(variance));
+            if (has_kink(layer.activation, demands.order)) require(std::abs(sum), kKinkDistance * std::sqrt(variance));
             require(kLargestValue, std::abs(value));
             float slope = 1;
             multiply_by_slope<float>(layer, {&sum, 1}, {&slope, 1});
