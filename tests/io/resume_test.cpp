@@ -40,9 +40,11 @@ void check_stored_files(const Engine& engine) {
         import_snapshot(vector_folder / "snapshot_hashgrid.msgpack", file, {.config = vector_config(vector)});
         check_recorded_run(engine, file, vector);
     }
-    SUBCASE("a checkpoint of format version 1") {
-        const auto record = nlohmann::json::parse(std::ifstream(fixture.parent_path() / "version_1.json"));
-        check_recorded_run(engine, fixture, record);
+    for (const std::string name : {"version_1", "version_2"}) {
+        SUBCASE(name.c_str()) {
+            const auto record = nlohmann::json::parse(std::ifstream(fixture.parent_path() / (name + ".json")));
+            check_recorded_run(engine, fixture.parent_path() / (name + ".safetensors"), record);
+        }
     }
 }
 
