@@ -5,12 +5,12 @@
 // unrolls, so that columns are constants and the sink can keep them in registers.
 #pragma once
 
-#include "scalar.cuh"
+#include "encodings/ranges.cuh"
 
 namespace kiln::device {
 
 /// Applies `Features`, which expands one value into `Features::kWidth`, to each of a run of inputs.
-template <int FirstInput, int Inputs, class Features>
+template <int FirstInput, int Inputs, class Features, class Ranges>
 struct EachInput {
     static constexpr int kWidth = Inputs * Features::kWidth;
 
@@ -18,7 +18,8 @@ struct EachInput {
     static KILN_DEVICE void encode(const Row& row, int column, Sink& sink) {
 #pragma unroll(Row::kUnrolled ? Inputs : 1)
         for (int i = 0; i < Inputs; ++i) {
-            Features::template expand<Row::kUnrolled>(row.input(FirstInput + i), column + i * Features::kWidth, sink);
+            const auto x = Ranges::to_unit(row.input(FirstInput + i), FirstInput + i);
+            Features::template expand<Row::kUnrolled>(x, column + i * Features::kWidth, sink);
         }
     }
 };

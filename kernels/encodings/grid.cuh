@@ -5,6 +5,7 @@
 #pragma once
 
 #include "encodings/grid_index.cuh"
+#include "encodings/ranges.cuh"
 #include "ptx/memory.cuh"
 
 namespace kiln::device {
@@ -23,7 +24,7 @@ struct GridShape {
     int first_gathered;  ///< Among the columns that a launch looks up ahead. -1 if this grid is not among them.
 };
 
-/// `Table` has `kShape` and `level(index)`.
+/// `Table` has `kShape`, `Ranges` and `level(index)`.
 template <class Table>
 struct Grid {
     static constexpr GridShape kShape = Table::kShape;
@@ -76,7 +77,11 @@ struct Grid {
 
     template <class T>
     static KILN_DEVICE Cell<T, kDims> cell_at(const GridLevel& level, const T (&position)[kDims]) {
-        return find_cell<kShape.interpolation, kShape.fixed_point>(level, position);
+        T in_unit[kDims];
+#pragma unroll
+        for (int d = 0; d < kDims; ++d)
+            in_unit[d] = kShape.fixed_point ? position[d] : Table::Ranges::to_unit(position[d], kFirstInput + d);
+        return find_cell<kShape.interpolation, kShape.fixed_point>(level, in_unit);
     }
 
     /// A vertex is named by an edge along x, whose bits give its place on the other axes, and by an end of that edge.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scalar.cuh"
+#include "encodings/ranges.cuh"
 
 namespace kiln::device {
 
@@ -22,7 +22,7 @@ struct HarmonicFactors {
     }
 };
 
-template <int FirstInput, int Degree>
+template <int FirstInput, int Degree, class Ranges>
 struct SphericalHarmonics {
     static constexpr int kFirstInput = FirstInput;
     static constexpr int kDims = 3;
@@ -32,9 +32,10 @@ struct SphericalHarmonics {
     static KILN_DEVICE void encode(const Row& row, int column, Sink& sink) {
         using T = typename Row::Scalar;
         constexpr HarmonicFactors<Degree> kFactors;
-        const T x = multiply_add(row.input(FirstInput), 2, -1);
-        const T y = multiply_add(row.input(FirstInput + 1), 2, -1);
-        const T z = multiply_add(row.input(FirstInput + 2), 2, -1);
+        const auto axis = [&](int input) { return multiply_add(Ranges::to_unit(row.input(input), input), 2, -1); };
+        const T x = axis(FirstInput);
+        const T y = axis(FirstInput + 1);
+        const T z = axis(FirstInput + 2);
 
         T values[kWidth];
         T real{1};  // Of (x + iy)^m.

@@ -45,13 +45,13 @@ struct InputGradient {
     template <int Columns, int Value, class Gradient>
     KILN_DEVICE void visit(Padding<Columns, Value> /*part*/, int /*column*/, const Gradient& /*gradient*/) {}
 
-    template <int First, int Inputs, class Features, class Gradient>
-    KILN_DEVICE void visit(EachInput<First, Inputs, Features> /*part*/, int column, const Gradient& gradient) {
+    template <int First, int Inputs, class Features, class Ranges, class Gradient>
+    KILN_DEVICE void visit(EachInput<First, Inputs, Features, Ranges> /*part*/, int column, const Gradient& gradient) {
 #pragma unroll 1
         for (int i = 0; i < Inputs; ++i) {
             WeighingSink<1, Gradient> sink{gradient};
-            Features::template expand<Features::kWidth <= 32>(Dual<1, T>{row.input(First + i), {T{1}}},
-                                                              column + i * Features::kWidth, sink);
+            const auto x = Ranges::to_unit(Dual<1, T>{row.input(First + i), {T{1}}}, First + i);
+            Features::template expand<Features::kWidth <= 32>(x, column + i * Features::kWidth, sink);
             sums[(First + i) * stride] += sink.sums[0];
         }
     }

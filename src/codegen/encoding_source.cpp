@@ -19,9 +19,27 @@ std::string literal(float value) {
     return fmt::format("{:.8e}F", value);
 }
 
+std::string ranges_source(const Spec& spec) {
+    if (spec.input_ranges.empty()) return "using ModelRanges = UnitRanges;\n\n";
+    std::string ranges;
+    for (const InputRange& range : spec.input_ranges)
+        ranges += fmt::format("    {{{}, {}}},\n", literal(range.low), literal(range.scale()));
+    return fmt::format(R"(static __device__ const InputRange kRanges[] = {{
+{}}};
+
+struct RangeTable {{
+    static KILN_DEVICE InputRange range(int input) {{ return kRanges[input]; }}
+}};
+using ModelRanges = InputRanges<RangeTable>;
+
+)",
+                       ranges);
+}
+
 class EncodingWriter {
 public:
-    EncodingWriter(const Spec& spec, const Plan& plan) : plan_(plan), table_offsets_(table_offsets(spec)) {}
+    EncodingWriter(const Spec& spec, const Plan& plan)
+        : plan_(plan), table_offsets_(table_offsets(spec)), declarations_(ranges_source(spec)) {}
 
     std::string source(const Encoding& encoding) && {
         const std::string type = padded_type(encoding);
@@ -40,7 +58,8 @@ private:
     }
 
     static std::string each_input(const Encoding& encoding, std::string_view features, const auto& argument) {
-        return fmt::format("EachInput<{}, {}, {}<{}>>", encoding.first_input, encoding.n_inputs, features, argument);
+        return fmt::format("EachInput<{}, {}, {}<{}>, ModelRanges>", encoding.first_input, encoding.n_inputs, features,
+                           argument);
     }
 
     static std::string type_of(const Encoding& /*encoding*/, const Empty& /*empty*/) { return "Padding<0, 1>"; }
@@ -58,7 +77,7 @@ private:
     }
 
     static std::string type_of(const Encoding& encoding, const SphericalHarmonics& harmonics) {
-        return fmt::format("SphericalHarmonics<{}, {}>", encoding.first_input, harmonics.degree);
+        return fmt::format("SphericalHarmonics<{}, {}, ModelRanges>", encoding.first_input, harmonics.degree);
     }
 
     std::string type_of(const Encoding& encoding, const Identity& identity) {
@@ -81,6 +100,7 @@ private:
 {levels}}};
 
 struct Table{number} {{
+    using Ranges = ModelRanges;
     static constexpr GridShape kShape = {{
         .first_input = {first_input}, .dims = {dims}, .levels = {count}, .features = {features},
         .interpolation = Interpolation::{interpolation}, .hash = GridHash::{hash},

@@ -9,6 +9,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 namespace kiln::detail {
 namespace {
 
@@ -77,6 +79,21 @@ Encoding read_model_encoding(Section& top, int n_inputs, const ConfigOptions& op
     return encoding;
 }
 
+std::vector<InputRange> read_input_ranges(Section& top, const Spec& spec) {
+    constexpr std::string_view kKey = "input_range";
+    std::vector<InputRange> ranges;
+    if (!top.has(kKey)) return ranges;
+    for (const auto& [low, high] : top.intervals(kKey, spec.n_inputs)) ranges.push_back({low, high});
+    for (const Encoding* grid : grids_of(spec.encoding)) {
+        const auto its_ranges = std::span(ranges).subspan(grid->first_input, grid->n_inputs);
+        if (std::get<Grid>(grid->kind).fixed_point_pos && !std::ranges::all_of(its_ranges, &InputRange::is_unit)) {
+            top.reject(kKey, "[0, 1] for the inputs of a grid with fixed_point_pos, which are integers");
+        }
+    }
+    if (std::ranges::all_of(ranges, &InputRange::is_unit)) ranges.clear();
+    return ranges;
+}
+
 void lay_out_grids(Encoding& encoding, std::int64_t& n_params) {
     if (auto* grid = std::get_if<Grid>(&encoding.kind)) {
         grid->param_offset = n_params;
@@ -122,6 +139,7 @@ Spec read_spec(const Document& document, const ConfigOptions& options) {
     spec.deterministic = top.flag("deterministic");
 
     spec.encoding = read_model_encoding(top, spec.n_inputs, options);
+    spec.input_ranges = read_input_ranges(top, spec);
     if (has_network) {
         Section network =
             picked_or_usual(top, options.network_section, "network", "5 hidden layers of 128 neurons, with ReLU");

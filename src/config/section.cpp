@@ -134,6 +134,29 @@ std::vector<int> Section::integers(std::string_view key, Range range, int max_co
     return numbers;
 }
 
+std::vector<std::array<float, 2>> Section::intervals(std::string_view key, int count) {
+    const Json* array = find(key);
+    if (array == nullptr || !array->is_array() || std::ssize(*array) != count) {
+        reject(key, fmt::format("a list of {} pairs [low, high], one for each input", count));
+    }
+    std::vector<std::array<float, 2>> pairs;
+    for (const Json& pair : *array) {
+        const auto end = [&](std::size_t i) { return pair.is_array() && pair.size() == 2 ? as_number(pair[i]) : 0; };
+        const bool fits = std::abs(end(0)) + std::abs(end(1)) <= std::numeric_limits<float>::max();
+        const auto [low, high] = pairs.emplace_back(
+            std::array{fits ? static_cast<float>(end(0)) : 0, fits ? static_cast<float>(end(1)) : 0});
+        if (!(low < high && std::isnormal(1 / (high - low)))) {
+            JsonPath path = path_to(key);
+            path.push_back(std::to_string(pairs.size() - 1));
+            throw Error(ErrorKind::config,
+                        document_.about(
+                            path, "expected [low, high], with low below high in 32-bit floats, got " + excerpt(pair)));
+        }
+        (*resolved_)[std::string(key)].push_back({end(0), end(1)});
+    }
+    return pairs;
+}
+
 void Section::read(std::string_view key, bool& setting) {
     setting = boolean(key, setting);
 }

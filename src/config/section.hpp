@@ -55,6 +55,9 @@ public:
 
     std::vector<int> integers(std::string_view key, Range range, int max_count);
 
+    /// Exactly `count` pairs of a number and a greater one, with a distance and its inverse that fit a float.
+    std::vector<std::array<float, 2>> intervals(std::string_view key, int count);
+
     /// These three take the default from the setting that they fill.
     void read(std::string_view key, bool& setting);
     void read(std::string_view key, float& setting, Reals allowed = Reals::non_negative);

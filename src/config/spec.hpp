@@ -112,11 +112,21 @@ struct Layer {
     std::int64_t bias_offset = 0;
 };
 
+/// The values of one input that the encoding sees as 0 and 1.
+struct InputRange {
+    float low = 0;
+    float high = 1;
+
+    [[nodiscard]] bool is_unit() const { return low == 0 && high == 1; }
+    [[nodiscard]] float scale() const { return 1 / (high - low); }
+};
+
 struct Spec {
     Parts parts = Parts::both;
     int alignment = 1;  ///< As in `ConfigOptions`.
     int n_inputs = 0;
-    int n_outputs = 0;  ///< For an encoding alone, its width.
+    int n_outputs = 0;                     ///< For an encoding alone, its width.
+    std::vector<InputRange> input_ranges;  ///< One for each input, or none if all are the unit range.
     Precision precision = Precision::fp16;
     Accumulate accumulate = Accumulate::automatic;
     bool deterministic = false;

@@ -22,15 +22,16 @@
 namespace kiln::detail::io {
 namespace {
 
-constexpr std::int64_t kLatestVersion = 2;
+constexpr std::int64_t kLatestVersion = 3;
 constexpr std::array<std::string_view, 3> kPartNames = {"both", "encoding", "network"};  // In the order of Parts.
 constexpr const char* kOptimizerPrefix = "optimizer.";
 
 /// Far more than maths libraries disagree by, and far less than a step in per_level_scale that anyone would type.
 constexpr float kScaleTolerance = 1e-5F;
 
-/// A reader of version 1 knows only tiny-cuda-nn's keys. It would pass over the others, and compute something else.
+/// The oldest version whose readers know every key that matters. Older ones would compute something else.
 std::int64_t version_for(const Spec& spec) {
+    if (!spec.input_ranges.empty()) return 3;
     return peer_lacks(spec).empty() ? 1 : 2;
 }
 

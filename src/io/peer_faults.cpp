@@ -64,6 +64,7 @@ bool includes_input(const Encoding& encoding) {
 
 std::set<std::string> peer_lacks(const Spec& spec) {
     std::set<std::string> lacks;
+    if (!spec.input_ranges.empty()) lacks.insert("input_range");
     if (includes_input(spec.encoding)) lacks.insert("include_input");
     for (const Layer& layer : spec.layers) {
         if (layer.bias) lacks.insert("biases");

@@ -77,8 +77,9 @@ int Planner::slope_slots(std::size_t layer, int columns) const {
 RowSource Planner::nearest_source() const {
     if (choices_.encode_apart || plan_.operation == Operation::second_order) return RowSource::taped;
     const Encoding& encoding = spec_.encoding;
-    if (std::holds_alternative<Identity>(encoding.kind) && encoding.n_inputs == spec_.n_inputs &&
-        spec_.n_inputs > kStepDepth && encoding.width == padded(spec_.n_inputs)) {
+    if (std::holds_alternative<Identity>(encoding.kind) && spec_.input_ranges.empty() &&
+        encoding.n_inputs == spec_.n_inputs && spec_.n_inputs > kStepDepth &&
+        encoding.width == padded(spec_.n_inputs)) {
         return RowSource::direct;
     }
     return plan_.unrolled_encoding ? RowSource::encoded : RowSource::taped;

@@ -90,7 +90,8 @@ double run_backward(const ForwardPass& pass, const Start& start, std::span<Real<
                 const std::int64_t row = first + place;
                 const std::span<const T> dx =
                     workers[thread].run_encoding(place, row, to_inputs, tables.columns_of(row));
-                for (int col = 0; col < std::ssize(dx); ++col) emit(row, col, result_of(dx[col]));
+                for (int col = 0; col < std::ssize(dx); ++col)
+                    emit(row, col, result_of(dx[col]) * pass.range_of(col).scale());
             }
         });
         for (BackwardWorker<T>& worker : workers) worker.move_network_gradients_to(gradients);

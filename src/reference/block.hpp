@@ -43,7 +43,15 @@ struct ForwardPass {
     ConstView direction = {};  ///< In which the inputs move, for a pass on dual numbers.
 
     [[nodiscard]] Coordinate coordinate(std::int64_t row, int col) const {
-        return {load(input, row, col), direction.data != nullptr ? load(direction, row, col) : 0};
+        const Coordinate given{load(input, row, col), direction.data != nullptr ? load(direction, row, col) : 0};
+        const InputRange range = range_of(col);
+        // Arithmetic could change the bits of a fixed-point position.
+        if (range.is_unit()) return given;
+        return {(given.value - range.low) * range.scale(), given.direction * range.scale()};
+    }
+
+    [[nodiscard]] InputRange range_of(int col) const {
+        return spec.input_ranges.empty() ? InputRange{} : spec.input_ranges[col];
     }
 
     [[nodiscard]] float max_level_of(std::int64_t row) const {

@@ -68,8 +68,9 @@ float choose_gain(const Statistics& sums, const Layer& layer) {
 }
 
 std::vector<double> evaluate_part(const Encoding& encoding, std::vector<Layer> layers, std::span<const float> params,
-                                  const ConstView& input) {
+                                  const ConstView& input, std::vector<InputRange> input_ranges = {}) {
     Spec part;
+    part.input_ranges = std::move(input_ranges);
     part.n_inputs = static_cast<int>(input.cols);
     part.n_outputs = layers.empty() ? encoding.width : layers.back().outputs;
     part.encoding = encoding;
@@ -124,7 +125,7 @@ std::vector<double> calibrate_layer(const Spec& spec, const Layer& layer, const 
 std::vector<float> calibrate_params(const Spec& spec, const ConstView& sample, Recipe recipe) {
     std::vector<float> params(static_cast<std::size_t>(spec.n_params));
     draw_params(spec, params, 0, spec.n_params, recipe, 1);
-    const std::vector<double> features = evaluate_part(spec.encoding, {}, params, sample);
+    const std::vector<double> features = evaluate_part(spec.encoding, {}, params, sample, spec.input_ranges);
     std::vector<double> values = features;
     for (const Layer& layer : spec.layers) {
         const int passed_on = layer.inputs - layer.skip_inputs;
@@ -152,8 +153,10 @@ std::vector<float> make_input(const Spec& spec, std::int64_t rows, Recipe recipe
     mark_float_inputs(spec.encoding, is_float);
     std::vector<float> input(static_cast<std::size_t>(rows * spec.n_inputs));
     for (std::size_t i = 0; i < input.size(); ++i) {
-        input[i] = is_float[i % is_float.size()] ? recipe.unit_value(Recipe::kInputStream, i)
-                                                 : std::bit_cast<float>(recipe.bits(Recipe::kInputStream, i));
+        const std::size_t column = i % is_float.size();
+        const auto [low, high] = spec.input_ranges.empty() ? InputRange{} : spec.input_ranges[column];
+        input[i] = is_float[column] ? low + (high - low) * recipe.unit_value(Recipe::kInputStream, i)
+                                    : std::bit_cast<float>(recipe.bits(Recipe::kInputStream, i));
     }
     return input;
 }

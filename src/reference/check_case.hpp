@@ -71,7 +71,8 @@ struct LossCase {
 /// Nothing if the loss needs positive outputs and the model does not give them.
 std::optional<LossCase> make_loss_case(const Spec& spec, std::int64_t rows, std::uint32_t seed);
 
-/// Values in (0, 1). A column that nothing reads as a float gets 32 random bits, as fixed-point grids want.
+/// Values within the inputs' ranges. A column that nothing reads as a float gets 32 random bits, as fixed-point grids
+/// want.
 std::vector<float> make_input(const Spec& spec, std::int64_t rows, Recipe recipe);
 
 /// As in a `CheckCase` of this many rows.
