@@ -9,7 +9,7 @@ namespace activations {
 // clang-format off
 #define KILN_OF_Z template <class T> static KILN_DEVICE T of(T z)
 struct None { KILN_OF_Z { return z; } };
-struct Relu { KILN_OF_Z { return positive_part(z); } };
+struct Relu { KILN_OF_Z { return value_of(z) <= 0 ? T{} : z; } };  // Unlike a maximum, this keeps NaN.
 struct Sigmoid { KILN_OF_Z { return logistic(z); } };
 struct Silu { KILN_OF_Z { return z * logistic(z); } };
 struct Tanh { KILN_OF_Z { return hyperbolic_tangent(z); } };

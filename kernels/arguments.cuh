@@ -41,7 +41,7 @@ constexpr int kBoundBytes = 128;  ///< A float for each warp.
 constexpr int kGradientSquare = 128;
 constexpr int kTapeRingBuffers = 3;
 /// Each holds 32 rows of 16 bits, or 16 of 32, from both sides of a square, and their units.
-constexpr int kTapeRingBufferBytes = 2 * kGradientSquare * 64 + 32;
+constexpr int kTapeRingBufferBytes = 2 * kGradientSquare * 64 + 256;
 
 /// On sm_90, so many columns of ones follow a layer's inputs on a shared tape, and sum the gradient of its biases.
 constexpr int kOnesColumns = 8;
@@ -49,7 +49,7 @@ constexpr int kOnesColumns = 8;
 /// Past so many outputs, a layer's bands are a loop, and their results wait in local memory.
 constexpr int kMostUnrolledOutputs = 256;
 
-/// In fixed point, a sum of a grid's gradient has twice the bytes of a stored value. A ledger packs them in words.
+/// A sum of a grid's gradient, in fixed point.
 using LedgerWord = unsigned long long;
 
 /// What a block of a launch over grid levels works on.
@@ -68,6 +68,7 @@ struct SegmentJob {
     int kind = 0;  ///< Like segments share their code.
     int input_slot = 0;
     int gradient_slot = 0;
+    int first_layer = 0;
     long long weights = 0;       ///< In the working copy.
     long long weight_shift = 0;  ///< These two are where its code's parameters start in the flat vector.
     long long bias_shift = 0;
@@ -84,6 +85,12 @@ struct Ledger {
     int network_copies = 0;
     float* bounds = nullptr;       ///< `kBoundSlices` for each grid level.
     LedgerWord* tables = nullptr;  ///< In fixed point.
+};
+
+/// What training/gains.cuh explains. Only an fp16 model has them.
+struct Gains {
+    const int* exponents = nullptr;  ///< One a layer, in the working copy.
+    int layers = 0;
 };
 
 /// Here `output` is fp32 scratch, column by column. It holds predictions, and later the gradient of the features.
@@ -109,6 +116,8 @@ struct TrainArgs : InferArgs {
     float huber_delta = 1;
     bool with_loss = false;
     int slope_slot = 0;
+    int layer = 0;  ///< Of a launch that has only one.
+    Gains gains;
 };
 
 constexpr int kMostSegments = 64;  ///< With more, a wave of blocks could not be shared out evenly.
@@ -144,6 +153,7 @@ struct RandomizeArgs {
     long long first_draw = 0;
     long long stride = 0;  ///< Between the values of four consecutive draws.
     float bound = 0;
+    float center = 0;
 };
 
 /// A `matrix` is laid out for shared memory, and `fragments` for loads straight into registers.
@@ -154,6 +164,18 @@ constexpr int kPackThreads = 256;
 /// The elements that a block writes at a time.
 constexpr int kPackPiece = 8 * kPackThreads;
 constexpr int kTablePackPiece = 16 * kPackThreads;
+
+constexpr int kPackSharedBytes = kPackThreads / 8;  ///< A float for each warp.
+
+/// How to find a layer's gain.
+struct GainJob {
+    int* exponent = nullptr;  ///< Receives it. Null for a matrix that is stored as it is.
+    long long first = 0;      ///< These two are the layer's weights in the flat vector.
+    int count = 0;
+    float factor = 0;  ///< From the mean square of the weights to the square of the gain.
+    float leeway = 0;  ///< So many octaves either way are left alone.
+    float dither = 0;  ///< From 0 to 1, and added before rounding down, so that like layers do not all round alike.
+};
 
 /// One copy out of a flat vector.
 ///
@@ -172,6 +194,7 @@ struct PackJob {
     int slab_rows = 0;
     int slab_cols = 0;
     int slab_stride = 0;
+    GainJob gain = {};
 };
 
 struct PackPiece {

@@ -17,6 +17,11 @@ KILN_DEVICE float value_of(Dual<N, T> x) {
     return value_of(x.value);
 }
 
+template <class T>
+KILN_DEVICE bool is_zero(Dual<1, T> x) {
+    return is_zero(x.value) && is_zero(x.slope[0]);
+}
+
 /// f(x), given its value and its derivative at x.
 template <int N, class T, class Derivative>
 KILN_DEVICE Dual<N, T> chain(const Dual<N, T>& x, T value, Derivative derivative) {

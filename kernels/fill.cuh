@@ -20,7 +20,7 @@ KILN_DEVICE void run_randomize(const RandomizeArgs& args) {
         Pcg32 random(args.seed, args.first_draw + 4 * i);
 #pragma unroll 1
         for (i64 place = i; place < args.count; place += args.stride)
-            args.values[place] = (random.next_fraction() * 2 - 1) * args.bound;
+            args.values[place] = __fmul_rn(random.next_fraction() * 2 - 1, args.bound) + args.center;
     }
 }
 

@@ -48,6 +48,8 @@ private:
     static KILN_DEVICE void look_up_rows(const InferArgs& args, const GridLevel& level, const Entry* entries,
                                          Entry* results) {
         constexpr int kRowsAThread = Part::kDims > 3 ? 1 : InShared ? 4 : 2;
+        // A load from global memory may not pass a store, so lookups come first where there are registers for that.
+        constexpr int kTogether = InShared || Part::kFeatures > 4 ? 1 : kRowsAThread;
         const RowRun<Threads * kRowsAThread> rows(args.rows);
         for (int first = rows.first + static_cast<int>(threadIdx.x); first < rows.last;
              first += Threads * kRowsAThread) {
@@ -55,9 +57,15 @@ private:
             read_rows<Threads>(args.input, args.rows, first, Part::kFirstInput, positions);
             Entry* mine = results + first * Stride;
 #pragma unroll
-            for (int i = 0; i < kRowsAThread; ++i) {
-                const Entry features = Part::template look_up<InShared>(level, entries, positions[i]);
-                if (first + i * Threads < args.rows) mine[i * Threads * Stride] = features;
+            for (int done = 0; done < kRowsAThread; done += kTogether) {
+                Entry features[kTogether];
+#pragma unroll
+                for (int i = 0; i < kTogether; ++i)
+                    features[i] = Part::template look_up<InShared>(level, entries, positions[done + i]);
+#pragma unroll
+                for (int i = done; i < done + kTogether; ++i) {
+                    if (first + i * Threads < args.rows) mine[i * Threads * Stride] = features[i - done];
+                }
             }
         }
     }

@@ -130,8 +130,8 @@ struct Mlp {
         } else {
 #pragma unroll 1
             for (int band = 0; band < Layer::kBands; ++band) {
-                typename Layer::template Sums<Product> sums[Tiles];
-                Layer::template multiply_band<Product>(weights, inputs, sums);
+                typename Layer::template Sums<typename Product::Wide> sums[Tiles];
+                Layer::template multiply_band<typename Product::Wide>(weights, inputs, sums);
                 Layer::add_bias(weights, sums);
                 destination.template store<typename Layer::Activation>(sums, first_row, band * Layer::kBandWidth);
             }

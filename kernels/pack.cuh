@@ -4,7 +4,7 @@
 #include "arguments.cuh"
 #include "ptx/launch.cuh"
 #include "ptx/memory.cuh"
-#include "scalar.cuh"
+#include "training/gains.cuh"
 
 namespace kiln::device {
 
@@ -12,7 +12,7 @@ namespace kiln::device {
 using Eight = Vector<Stored, 8>;
 
 /// A slab is [col / 16][row / 8][col / 8 % 2][row % 8][col % 8]: 8 x 8 blocks, which ldmatrix and wgmma both read.
-KILN_DEVICE Eight matrix_elements(const PackJob& job, const float* source, u32 first) {
+KILN_DEVICE Eight matrix_elements(const PackJob& job, const float* source, u32 first, float factor) {
     // In fragments, each lane's pairs from four blocks lie side by side.
     const bool in_fragments = job.kind == PackKind::fragments;
     if (in_fragments) first = first / 256 * 256 + first / 8 % 32 * 2;
@@ -31,7 +31,7 @@ KILN_DEVICE Eight matrix_elements(const PackJob& job, const float* source, u32 f
         const int col = left + (in_fragments ? i / 2 % 2 * 8 + i % 2 : i);
         const bool exists = row < job.rows && col < job.cols;
         const float value = source[exists ? row * job.row_stride + col * job.col_stride : 0];
-        elements.at[i] = to_stored(exists ? value : 0.0F);
+        elements.at[i] = to_stored(exists ? value * factor : 0.0F);
     }
     return elements;
 }
@@ -74,13 +74,20 @@ KILN_DEVICE void run_pack(const PackArgs& args) {
         const PackPiece piece = reinterpret_cast<const PackPiece*>(list.jobs + list.n_jobs)[number];
         const PackJob job = list.jobs[piece.job];
         if (!ptx::await_turn()) return;
-        const float* source = (job.vector != nullptr ? job.vector : args.params) + job.first;
+        const float* vector = job.vector != nullptr ? job.vector : args.params;
+        const float* source = vector + job.first;
         const int index = piece.number * kPackPiece + 8 * static_cast<int>(threadIdx.x);
+        int gain = 0;
+        if (TCNN_HALF_PRECISION && job.gain.exponent != nullptr) {
+            gain = measure_gain(job.gain, vector);
+            if (index == 0) *job.gain.exponent = gain;
+        }
         if (job.kind == PackKind::table || job.kind == PackKind::floats) {
             pack_flat(job, source, i64{piece.number} * kTablePackPiece + threadIdx.x);
         } else if (index < job.count) {
             static_cast<Eight*>(job.destination)[index / 8] =
-                job.kind == PackKind::biases ? bias_elements(job, source, index) : matrix_elements(job, source, index);
+                job.kind == PackKind::biases ? bias_elements(job, source, index)
+                                             : matrix_elements(job, source, index, power_of_two(-gain));
         }
     }
 }

@@ -53,10 +53,24 @@ KILN_DEVICE FloatPair plus(FloatPair a, Pair b) {
     return {a.low + widen(b).low, a.high + widen(b).high};
 }
 
+KILN_DEVICE HalfPair twice(HalfPair pair, bool high) {
+    return ptx::twice(pair, high);
+}
+KILN_DEVICE FloatPair twice(FloatPair pair, bool high) {
+    return {high ? pair.high : pair.low, high ? pair.high : pair.low};
+}
+
 constexpr float kPi = 3.14159265358979324F;
+
+KILN_DEVICE float not_a_number() {
+    return __uint_as_float(0x7FC00000U);
+}
 
 KILN_DEVICE float value_of(float x) {
     return x;
+}
+KILN_DEVICE bool is_zero(float x) {
+    return x == 0;
 }
 KILN_DEVICE float with_value(float /*x*/, float value) {
     return value;

@@ -22,7 +22,7 @@ public:
     /// Holds a copy of `values`.
     template <std::ranges::contiguous_range Values>
     Buffer(const Engine& engine, const Values& values) : Buffer(engine, bytes_of(values)) {
-        upload(values);
+        fill(std::ranges::data(values));
     }
 
     Buffer(Buffer&& other) noexcept;
@@ -51,6 +51,8 @@ public:
     }
 
 private:
+    void fill(const void* host);
+
     template <class Values>
     static std::size_t bytes_of(const Values& values) {
         return std::ranges::size(values) * sizeof(*std::ranges::data(values));

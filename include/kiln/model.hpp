@@ -32,7 +32,8 @@ struct ModelOptions {
     Seeding seeding = Seeding::module;
     /// The caller's device memory for the flat vector, aligned to 16 bytes. It must outlive the model's use of it.
     float* params = nullptr;
-    bool initialize = true;  ///< False keeps the values that `params` holds.
+    bool initialize = true;   ///< False keeps the values that `params` holds.
+    Stream stream = nullptr;  ///< Writing the initial values to `params` follows the work queued here.
 };
 
 struct PrepareOptions {
@@ -40,11 +41,12 @@ struct PrepareOptions {
     Stream stream = nullptr;     ///< The stream whose scratch is set aside.
     bool own_workspace = false;  ///< Calls will bring their own, so set none aside.
     bool own_gradients = false;  ///< The same for `param_gradients`.
+    std::int64_t max_rows = 0;   ///< Of a call, so that no more scratch is set aside than those need. 0: any number.
 };
 
 struct InferOptions {
     Stream stream = nullptr;
-    Workspace* workspace = nullptr;  ///< Null: the model keeps one for each stream.
+    Workspace* workspace = nullptr;  ///< Null: the engine's models share one for each stream.
     /// Of a grid's L levels, those from `max_level * L + 0.001` on give zeros.
     float max_level = std::numeric_limits<float>::infinity();
     const float* row_max_level = nullptr;  ///< In device memory, one for each row, in place of `max_level`.
@@ -157,13 +159,14 @@ public:
     [[nodiscard]] LayerWeights layer(int index, const WeightsOptions& options = {}) const;
     void set_layer(int index, const LayerWeights& layer, const StreamOptions& options = {});
 
-    /// The scratch that lets calls run at full speed, whatever their row count. It may be 0.
-    [[nodiscard]] std::size_t workspace_bytes(const Passes& passes = {}) const;
+    /// The scratch that lets calls run at full speed, up to `max_rows` rows or with 0 any number. It may be 0 bytes.
+    [[nodiscard]] std::size_t workspace_bytes(const Passes& passes = {}, std::int64_t max_rows = 0) const;
 
     /// Downloads the flat parameter vector, in tiny-cuda-nn's layout.
     [[nodiscard]] std::vector<float> params(const WeightsOptions& options = {}) const;
 
     /// Uploads a flat parameter vector from host memory, and returns once every stream would see it.
+    /// This and every other way to set parameters restarts an optimizer's averages from them.
     void set_params(std::span<const float> params, const StreamOptions& options = {});
 
     /// The flat vector in device memory. After writing to it, call `sync_params`. A first call may wait for an upload.

@@ -20,7 +20,7 @@ struct TrainerOptions {};
 
 struct StepOptions {
     Stream stream = nullptr;
-    Workspace* workspace = nullptr;                            ///< Null: the model keeps one for each stream.
+    Workspace* workspace = nullptr;                            ///< Null: the engine's models share one for each stream.
     float max_level = std::numeric_limits<float>::infinity();  ///< As for `Model::infer`.
     const float* row_max_level = nullptr;
     ConstView pdf = {};        ///< Shaped like the target: divides each element's loss and gradient.

@@ -64,19 +64,44 @@ struct ToQueue {
 };
 
 template <int Count>
-KILN_DEVICE void fill_if(bool condition, float (&values)[Count], float value) {
+KILN_DEVICE void fill(float (&values)[Count], float value) {
 #pragma unroll
-    for (float& element : values) element = condition ? value : element;
+    for (float& element : values) element = value;
 }
 
-/// Opens a call. If there is nothing to do, `idle` is the result: 0, or NaN for the parameters of another config.
-template <class Model, class Params>
-KILN_DEVICE bool open_call(const Params& params, bool active, EmbeddedArgs& args, float& idle) {
+template <int Count>
+KILN_DEVICE void copy_if(bool condition, const float (&from)[Count], float (&to)[Count]) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) to[i] = condition ? from[i] : to[i];
+}
+
+KILN_DEVICE const void* pointer_from_lane(const void* pointer, int lane) {
+    u32 words[2];
+    memcpy(words, static_cast<const void*>(&pointer), sizeof words);
+#pragma unroll
+    for (u32& word : words) word = __shfl_sync(kAllLanes, word, lane);
+    memcpy(static_cast<void*>(&pointer), words, sizeof words);
+    return pointer;
+}
+
+/// The lanes of a warp share the weights that they read. So this calls `work(args, is_mine)` once for each model that
+/// the active lanes name. Those that name a model of another config take no part.
+template <class Model, class Params, class Work>
+KILN_DEVICE void for_each_params(const Params& params, bool active, const Work& work) {
     static_assert(sizeof(Params) == sizeof(EmbeddedArgs));
-    memcpy(static_cast<void*>(&args), &params, sizeof args);
-    const bool fits = args.layout == Model::kLayout;
-    idle = fits || !active ? 0.0F : __uint_as_float(0x7FC00000U);
-    return __any_sync(kAllLanes, active) != 0 && fits;
+    EmbeddedArgs own;
+    memcpy(static_cast<void*>(&own), &params, sizeof own);
+    bool waits = active && own.layout == Model::kLayout;
+#pragma unroll 1
+    for (u32 waiting = __ballot_sync(kAllLanes, waits); waiting != 0; waiting = __ballot_sync(kAllLanes, waits)) {
+        const int leader = __popc((waiting - 1) & ~waiting);
+        EmbeddedArgs args = own;
+        args.weights = pointer_from_lane(own.weights, leader);
+        args.tables = pointer_from_lane(own.tables, leader);
+        const bool is_mine = waits && args.weights == own.weights && args.tables == own.tables;
+        work(args, is_mine);
+        waits = waits && !is_mine;
+    }
 }
 
 template <class Model, class Row>
@@ -89,13 +114,12 @@ KILN_DEVICE void encode_tiles(const Row& row, Operand<Model::Encoding::kWidth> (
 /// `Model` has `Encoding`, `kLayout`, `kUnrolled` and `kTiles`. Unless that is 0, also `Product`, `Weights`, `Network`.
 template <class Model, class Params, int Inputs, int Outputs>
 KILN_DEVICE void evaluate(const Params& params, const float (&input)[Inputs], float (&output)[Outputs], bool active) {
-    EmbeddedArgs args;
-    float idle;
-    const bool runs = open_call<Model>(params, active, args, idle);
-    if (runs) {
-        const GivenRow<Inputs, Model::kUnrolled> row(args, input, active);
+    fill(output, active ? not_a_number() : 0.0F);
+    for_each_params<Model>(params, active, [&](const EmbeddedArgs& args, bool is_mine) {
+        const GivenRow<Inputs, Model::kUnrolled> row(args, input, is_mine);
+        float values[Outputs];
         if constexpr (Model::kTiles == 0) {
-            FloatSink sink{output};
+            FloatSink sink{values};
             Model::Encoding::encode(row, 0, sink);
         } else {
             constexpr int kPadded = (Outputs + 15) / 16 * 16;
@@ -110,10 +134,10 @@ KILN_DEVICE void evaluate(const Params& params, const float (&input)[Inputs], fl
                 Model::Network::template run<typename Model::Product>(weights, taken, taken, ToQueue<kPadded>{results},
                                                                       0);
             }
-            tiles_to_row(results.tiles, output);
+            tiles_to_row(results.tiles, values);
         }
-    }
-    fill_if(!runs || !active, output, idle);
+        copy_if(is_mine, values, output);
+    });
 }
 
 }  // namespace kiln::device

@@ -39,12 +39,22 @@ struct EmbeddedPass {
     static constexpr int kTiles = Model::kTiles;
 
     typename Model::Weights weights;
+    Gains gains;
     OwnTape<Model::kSlopeSlots, kTiles> tape = {};
     Features features[kTiles] = {};
-    Features of_skips[kTiles] = {};
+    Tile<FloatPair, Model::Encoding::kWidth> of_features[kTiles] = {};
     Values signal[kTiles] = {};
     Values outputs[kTiles] = {};
-    float units[kTiles] = {};
+    Units units[kTiles] = {};
+
+    KILN_DEVICE void add_feature_gradient(const Features (&gradient)[kTiles], int layer) {
+        const float gain = gain_from(gains, layer);
+        Tile<FloatPair, Model::Encoding::kWidth> exact[kTiles];
+#pragma unroll
+        for (int tile = 0; tile < kTiles; ++tile)
+            exact[tile] = scaled(gradient[tile], times(units[tile].of_rows(), {gain, gain}));
+        add_tiles(of_features, exact);
+    }
 
     KILN_DEVICE void load_features(Features (&tiles)[kTiles]) const {
 #pragma unroll
@@ -59,12 +69,15 @@ struct EmbeddedPass {
             Values exact;
 #pragma unroll
             for (int i = 0; i < Values::kPairs; ++i) {
-                const Dual<1> low = activate_with_slope<Kind>(widen(sums[tile].pairs[i]).low);
-                const Dual<1> high = activate_with_slope<Kind>(widen(sums[tile].pairs[i]).high);
+                const FloatPair z = widen(sums[tile].pairs[i]);
+                const Dual<1> low = activate_with_slope<Kind>(z.low);
+                const Dual<1> high = activate_with_slope<Kind>(z.high);
                 outputs[tile].pairs[i] = {low.value, high.value};
-                exact.pairs[i] = times(signal[tile].pairs[i], FloatPair{low.slope[0], high.slope[0]});
+                // A sum that is not finite spoils the gradient too.
+                exact.pairs[i] =
+                    plus(times(signal[tile].pairs[i], FloatPair{low.slope[0], high.slope[0]}), times(z, FloatPair{}));
             }
-            units[tile] = unit_for(largest_of(exact));
+            units[tile] = units_for(largest_of(exact));
             gradient[tile] = in_units(exact, units[tile]);
         }
     }
@@ -93,46 +106,46 @@ KILN_DEVICE void through_network(const EmbeddedArgs& args, const Row& row, const
 
 #pragma unroll 1
     for (int done = 0; done < 2; done += Pass::kTiles) {
-        Pass pass{typename Model::Weights(ptx::unknown(static_cast<const Stored*>(args.weights)))};
-        Operand<Features> in_units[Pass::kTiles];
-        Tile<FloatPair, Features> exact[Pass::kTiles];
+        const Stored* weights = ptx::unknown(static_cast<const Stored*>(args.weights));
+        Pass pass{typename Model::Weights(weights),
+                  {reinterpret_cast<const int*>(weights + Model::kGainOffset), Model::kLayers}};
         features.pop(pass.features);
         signal.pop(pass.signal);
-        typename Model::RoundTrip().run_whole(pass, pass.features, in_units);
-#pragma unroll
-        for (int tile = 0; tile < Pass::kTiles; ++tile) exact[tile] = scaled(in_units[tile], pass.units[tile]);
+        typename Model::RoundTrip().run_whole(pass, pass.features);
         results.push(pass.outputs);
-        gradients.push(exact);
+        gradients.push(pass.of_features);
     }
     tiles_to_row(results.tiles, output);
     tiles_to_row(gradients.tiles, of_features);
 }
 
-/// `Model` also has `RoundTrip`, `OutputActivation` and `kSlopeSlots`, unless it is an encoding alone.
+/// `Model` also has `RoundTrip`, `OutputActivation`, `kSlopeSlots`, `kGainOffset` and `kLayers`, unless it is an
+/// encoding alone.
 template <class Model, class Params, int Inputs, int Outputs>
 KILN_DEVICE void evaluate_with_gradient(const Params& params, const float (&input)[Inputs], float (&output)[Outputs],
-                                        float (&of_output)[Outputs], float (&of_input)[Inputs], bool active) {
+                                        const float (&of_output)[Outputs], float (&of_input)[Inputs], bool active) {
     using Encoding = typename Model::Encoding;
-    EmbeddedArgs args;
-    float idle;
-    const bool runs = open_call<Model>(params, active, args, idle);
-    if (runs) {
-        const GivenRow<Inputs, Model::kUnrolled> row(args, input, active);
-        const GivenRow<Inputs, false> rolled_row(args, input, active);
+    fill(output, active ? not_a_number() : 0.0F);
+    fill(of_input, active ? not_a_number() : 0.0F);
+    for_each_params<Model>(params, active, [&](const EmbeddedArgs& args, bool is_mine) {
+        const GivenRow<Inputs, Model::kUnrolled> row(args, input, is_mine);
+        const GivenRow<Inputs, false> rolled_row(args, input, is_mine);
+        float signal[Outputs] = {};
+        float values[Outputs];
         float of_features[Encoding::kWidth > 0 ? Encoding::kWidth : 1];
-        fill_if(!active, of_output, 0);
+        float sums[Inputs] = {};
+        copy_if(is_mine, of_output, signal);
         if constexpr (Model::kTiles == 0) {
-            FloatSink sink{output};
+            FloatSink sink{values};
             Encoding::encode(row, 0, sink);
         } else {
-            through_network<Model>(args, row, of_output, output, of_features);
+            through_network<Model>(args, row, signal, values, of_features);
         }
-        fill_if(true, of_input, 0);
-        InputGradient<decltype(rolled_row)> visitor{rolled_row, of_input, 1};
-        visit_parts(Encoding{}, rolled_row, 0, HeldGradient{Model::kTiles == 0 ? of_output : of_features}, visitor);
-    }
-    fill_if(!runs || !active, output, idle);
-    fill_if(!runs || !active, of_input, idle);
+        InputGradient<decltype(rolled_row)> visitor{rolled_row, sums, 1};
+        visit_parts(Encoding{}, rolled_row, 0, HeldGradient{Model::kTiles == 0 ? signal : of_features}, visitor);
+        copy_if(is_mine, values, output);
+        copy_if(is_mine, sums, of_input);
+    });
 }
 
 }  // namespace kiln::device

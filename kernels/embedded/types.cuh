@@ -7,6 +7,14 @@ template <int N>
 struct vec {  // NOLINT(readability-identifier-naming): named like CUDA's own vectors.
     float values[N > 0 ? N : 1];
 
+    vec() = default;
+
+    /// An aggregate would fill a list that is too short with zeros.
+    template <class... Numbers, class = decltype((static_cast<float>(*static_cast<Numbers*>(nullptr)), ...))>
+    __device__ __forceinline__ constexpr vec(Numbers... numbers) : values{static_cast<float>(numbers)...} {
+        static_assert(sizeof...(Numbers) == N, "a kiln::vec<N> takes N values, or none for zeros");
+    }
+
     __device__ __forceinline__ float& operator[](int index) { return values[index]; }
     __device__ __forceinline__ const float& operator[](int index) const { return values[index]; }
 };

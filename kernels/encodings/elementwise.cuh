@@ -94,9 +94,10 @@ struct OneBlob {
         const float middle = floorf(value_of(position));
         const T below = mass_up_to(middle - position);
         const T above = mass_up_to(position - middle - 1.0F);
-        const T left = if_in_reach(middle - 1, below);
-        const T centre = if_in_reach(middle, 1.0F - below - above);
-        const T right = if_in_reach(middle + 1, above);
+        const T empty = x * (value_of(x) * 0);  // 0, or NaN in every bin if x is not finite.
+        const T left = is_in_reach(middle - 1) ? below : empty;
+        const T centre = is_in_reach(middle) ? 1.0F - below - above : empty;
+        const T right = is_in_reach(middle + 1) ? above : empty;
         const int centre_bin = __float2int_rd(middle) & (Bins - 1);
         if constexpr (Bins == 1) {
             sink.put(column, left + centre + right);
@@ -110,13 +111,13 @@ struct OneBlob {
 #pragma unroll
             for (int i = 0; i < 4; ++i) {
                 const int place = (i + 1 - centre_bin) & 3;
-                candidates[i] = place == 0 ? left : place == 1 ? centre : place == 2 ? right : T{};
+                candidates[i] = place == 0 ? left : place == 1 ? centre : place == 2 ? right : empty;
                 their_bins[i] = (centre_bin - 1 + place) & (Bins - 4);
             }
 #pragma unroll(Unrolled ? Bins / 4 : 1)
             for (int bin = 0; bin < Bins; bin += 4) {
 #pragma unroll
-                for (int i = 0; i < 4; ++i) sink.put(column + bin + i, their_bins[i] == bin ? candidates[i] : T{});
+                for (int i = 0; i < 4; ++i) sink.put(column + bin + i, their_bins[i] == bin ? candidates[i] : empty);
             }
         }
     }
@@ -130,10 +131,36 @@ private:
     }
 
     /// The bins repeat once to either side of [0, 1), and no further.
-    template <class T>
-    static KILN_DEVICE T if_in_reach(float bin, T mass) {
-        return fabsf(bin - (Bins - 1) * 0.5F) < Bins * 1.5F ? mass : T{};
+    static KILN_DEVICE bool is_in_reach(float bin) {
+        return fabsf(bin - (Bins - 1) * 0.5F) < Bins * 1.5F;
     }
+};
+
+/// As tiny-cuda-nn's precompiled kernel has it. That takes a bin's upper edge from the next lane of the warp, so the
+/// last bin of each run of 32 gets the run's first edge instead. The last bin of all then gains 1.
+template <int Bins>
+struct WarpWrappedOneBlob {
+    static constexpr int kWidth = Bins;
+
+    template <bool Unrolled, class T, class Sink>
+    static KILN_DEVICE void expand(T x, int column, Sink& sink) {
+        Runs<T, Sink> runs{sink, column};
+        OneBlob<Bins>::template expand<Unrolled>(x, 0, runs);
+    }
+
+private:
+    template <class T, class Sink>
+    struct Runs {
+        Sink& sink;
+        int first_column;
+        T sum = {};
+
+        KILN_DEVICE void put(int bin, T mass) {
+            const bool ends_run = (bin + 1) % (Bins < kWarpSize ? Bins : kWarpSize) == 0;
+            sink.put(first_column + bin, ends_run ? (bin + 1 == Bins ? 1.0F : 0.0F) - sum : mass);
+            sum = ends_run ? T{} : sum + mass;
+        }
+    };
 };
 
 }  // namespace kiln::device

@@ -95,6 +95,15 @@ struct Grid {
         return weight;
     }
 
+    /// Of a vertex that takes everything: 1, or NaN if the position is not finite.
+    template <class T>
+    static KILN_DEVICE T sole_weight(const Cell<T, kDims>& cell) {
+        T weight{1};
+#pragma unroll
+        for (const T& fraction : cell.weight) weight = weight + fraction * (value_of(fraction) * 0);
+        return weight;
+    }
+
 private:
     template <class Row, class Sink>
     static KILN_DEVICE void look_up_all(const Row& row, int column, Sink& sink) {
@@ -171,7 +180,7 @@ private:
 #pragma unroll
         for (int i = 0; i < Ends * kEdges; ++i) {
             const Entry entry = InShared ? entries[places[i]] : ptx::load_constant(entries + places[i]);
-            const T weight = kIsNearest ? T{1} : weight_at(cell, i / Ends, first_end + i % Ends);
+            const T weight = kIsNearest ? sole_weight(cell) : weight_at(cell, i / Ends, first_end + i % Ends);
 #pragma unroll
             for (int f = 0; f < kFeatures; ++f) {
                 const T term = weight * widen(entry.at[f]);

@@ -12,7 +12,7 @@ enum class LevelIndexing { strided, hashed, first_entry };
 
 struct GridLevel {
     float scale;
-    u32 resolution;
+    u32 strides[3];  ///< Of the axes after x.
     u32 size;
     i64 first_entry;
     LevelIndexing indexing;
@@ -59,12 +59,12 @@ KILN_DEVICE void find_entries(const GridLevel& level, const u32 (&origin)[Dims],
     } else {
 #pragma unroll
         for (int i = 0; i < Count; ++i) {
-            u32 first = 0;
-            u32 step = 0;
+            u32 first = origin[0];
+            u32 step = i % Ends;
 #pragma unroll
-            for (int d = Dims - 1; d >= 0; --d) {
-                first = first * level.resolution + origin[d];
-                step = step * level.resolution + (d == 0 ? i % Ends : i / Ends >> (d - 1) & 1);
+            for (int d = 1; d < Dims; ++d) {
+                first += origin[d] * level.strides[d - 1];
+                step += (i / Ends >> (d - 1) & 1) * level.strides[d - 1];
             }
             entries[i] = (first + step) & mask;
         }

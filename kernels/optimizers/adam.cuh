@@ -56,12 +56,7 @@ KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Setting
         if (!(item.is_matrix ? settings.optimize_matrix_params : settings.optimize_non_matrix_params)) return;
         const bool skips_zeros = !item.is_matrix && settings.skip_zero_grad_non_matrix_params;
         const auto gradients = item.load(step.gradients);
-        if (skips_zeros) {
-            bool all_zero = true;
-#pragma unroll
-            for (int i = 0; i < kWide; ++i) all_zero &= gradients.at[i] == 0;
-            if (all_zero) return;
-        }
+        if (skips_zeros && is_all_zeros(gradients)) return;
 
         auto weights = item.load(step.params);
         auto first = item.load(args.first_moments);

@@ -62,7 +62,6 @@ struct Control {
 struct Array {
     void* data = nullptr;
     long long origin = 0;  ///< The index of `data[0]`.
-    bool is_half = false;
 };
 
 /// Consecutive parameters that are treated alike. An item is what one thread takes: `kWide` parameters, or one.
@@ -110,7 +109,12 @@ struct PublishArgs {
     Array inference;
 };
 
-struct CountArgs {};
+struct RestartArgs {
+    Array slots;
+    long long slot_stride = 0;
+    long long n_slots = 0;
+};
+
 struct SgdArgs {};
 
 /// A parameter's step count is split in two arrays of 16 bits, and the upper one is left alone while it is all 0.
@@ -133,6 +137,11 @@ struct NovogradArgs {
     const Matrix* matrices = nullptr;
     Array first_moments;
     float* second_moments = nullptr;
+};
+
+struct NovogradElementsArgs {
+    Array first_moments;
+    Array second_moments;
 };
 
 constexpr int kProductTile = 64;

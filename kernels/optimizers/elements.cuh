@@ -23,9 +23,11 @@ KILN_DEVICE void store_whole(T* address, const Vector<T, kWide>& values) {
     }
 }
 
-/// Rounds as the model stores a weight.
-KILN_DEVICE float rounded(float value) {
-    return widen(to_stored(value));
+KILN_DEVICE bool is_all_zeros(const Vector<float, kWide>& values) {
+    bool all_zero = true;
+#pragma unroll
+    for (const float value : values.at) all_zero &= value == 0;
+    return all_zero;
 }
 
 /// The parameters that a thread has in hand. A narrow item has one: the others load as 0 and are not stored.
@@ -50,31 +52,16 @@ struct Item {
         }
     }
 
-    /// These two take an array of either floats or halves.
-    KILN_DEVICE Vector<float, kWide> load_weights(const Array& array) const {
-        if (!array.is_half) return load(array);
-        const auto stored = load<Stored>(array);
-        Vector<float, kWide> values;
-#pragma unroll
-        for (int i = 0; i < kWide; ++i) values.at[i] = widen(stored.at[i]);
-        return values;
-    }
-
-    KILN_DEVICE void store_weights(const Array& array, const Vector<float, kWide>& values) const {
-        if (!array.is_half) return store(array, values);
-        Vector<Stored, kWide> stored;
-#pragma unroll
-        for (int i = 0; i < kWide; ++i) stored.at[i] = to_stored(values.at[i]);
-        store(array, stored);
-    }
-
     /// Writes the mirror too.
     KILN_DEVICE void store_params(const StepArgs& step, const Vector<float, kWide>& values) const {
         store(step.params, values);
         if (mirror.data == nullptr) return;
-        if (!is_wide || mirror.origin % kWide == 0) return store_weights(mirror, values);
+        Vector<Stored, kWide> stored;
 #pragma unroll
-        for (int i = 0; i < kWide; ++i) address_of<Stored>(mirror, param)[i] = to_stored(values.at[i]);
+        for (int i = 0; i < kWide; ++i) stored.at[i] = to_stored(values.at[i]);
+        if (!is_wide || mirror.origin % kWide == 0) return store(mirror, stored);
+#pragma unroll
+        for (int i = 0; i < kWide; ++i) address_of<Stored>(mirror, param)[i] = stored.at[i];
     }
 };
 
@@ -85,7 +72,7 @@ KILN_DEVICE void for_each_item(const StepArgs& step, Work work) {
     for (i64 item = i64{blockIdx.x} * kThreads + threadIdx.x; item < step.n_items; item += i64{gridDim.x} * kThreads) {
         while (item >= run->end_item) ++run;
         const i64 within = item - run->first_item;
-        const Array mirror{run->mirror, run->mirror_origin, KILN_16_BITS};
+        const Array mirror{run->mirror, run->mirror_origin};
         if (run->is_wide) {
             work(Item{true, run->first_param + within * kWide, run->is_matrix, mirror});
         } else {

@@ -36,7 +36,9 @@ public:
     KILN_DEVICE Mix(float beta, i64 step)
         : share_(step == 1 ? 1.0F : (1 - beta) / one_minus_power(logf(beta), static_cast<float>(step))) {}
 
-    KILN_DEVICE float operator()(float old, float latest) const { return (1 - share_) * old + share_ * latest; }
+    KILN_DEVICE float operator()(float old, float latest) const {
+        return share_ == 1 ? latest : fmaf(share_, latest - old, old);
+    }
 
 private:
     float share_;

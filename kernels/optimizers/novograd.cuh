@@ -1,4 +1,4 @@
-// Novograd, a block for each matrix.
+// Novograd: a block for each matrix, and a pass over the other parameters.
 #pragma once
 
 #include "optimizers/elements.cuh"
@@ -7,9 +7,31 @@
 
 namespace kiln::device::optimizers {
 
-/// For a slice that has no matrix.
-KILN_DEVICE void apply(const StepArgs& /*step*/, const CountArgs& /*args*/, const Settings& /*settings*/,
-                       Turn /*turn*/) {}
+/// Each is a layer of its own, which starts with its first gradient.
+KILN_DEVICE void apply(const StepArgs& step, const NovogradElementsArgs& args, const Settings& settings, Turn turn) {
+    const float rate = settings.learning_rate * turn.rate_factor;
+    for_each_item(step, [&](const Item& item) {
+        const auto gradients = item.load(step.gradients);
+        if (is_all_zeros(gradients)) return;
+        auto weights = item.load(step.params);
+        auto first = item.load(args.first_moments);
+        auto second = item.load(args.second_moments);
+#pragma unroll
+        for (int i = 0; i < kWide; ++i) {
+            const float gradient = clamp_magnitude(gradients.at[i], kLargestGradient);
+            if (gradient == 0) continue;
+            const float beta1 = second.at[i] == 0 ? 0.0F : settings.beta1;
+            const float beta2 = second.at[i] == 0 ? 0.0F : settings.beta2;
+            second.at[i] = beta2 * second.at[i] + (1 - beta2) * gradient * gradient;
+            first.at[i] =
+                beta1 * first.at[i] + (1 - beta1) * gradient * inverse_deviation(second.at[i], settings.epsilon);
+            weights.at[i] = decayed(weights.at[i], rate, settings) - rate * first.at[i];
+        }
+        item.store_params(step, weights);
+        item.store(args.first_moments, first);
+        item.store(args.second_moments, second);
+    });
+}
 
 KILN_DEVICE void apply(const StepArgs& step, const NovogradArgs& args, const Settings& settings, Turn turn) {
     const Matrix matrix = args.matrices[blockIdx.y];

@@ -15,11 +15,14 @@ KILN_DEVICE Array weights_of(const StepArgs& step, const Source& source) {
 
 KILN_DEVICE void apply(const StepArgs& step, const PublishArgs& args, const Settings& /*settings*/, Turn /*turn*/) {
     const Array source = weights_of(step, args.source);
+    for_each_item(step, [&](const Item& item) { item.store(args.inference, item.load(source)); });
+}
+
+KILN_DEVICE void run_pass(const StepArgs& step, const RestartArgs& args) {
     for_each_item(step, [&](const Item& item) {
-        auto weights = item.load_weights(source);
-#pragma unroll
-        for (int i = 0; i < kWide; ++i) weights.at[i] = rounded(weights.at[i]);
-        item.store(args.inference, weights);
+        const auto weights = item.load(step.params);
+        for (i64 slot = 0; slot < args.n_slots; ++slot)
+            item.store({args.slots.data, args.slots.origin - slot * args.slot_stride}, weights);
     });
 }
 
@@ -27,15 +30,12 @@ KILN_DEVICE void apply(const StepArgs& step, const EmaArgs& args, const Settings
     const Array source = weights_of(step, args.source);
     const Mix mix(settings.blend, turn.step);
     for_each_item(step, [&](const Item& item) {
-        auto weights = item.load_weights(source);
-        auto average = item.load_weights(args.average);
+        const auto weights = item.load(source);
+        auto average = item.load(args.average);
 #pragma unroll
-        for (int i = 0; i < kWide; ++i) {
-            average.at[i] = mix(average.at[i], rounded(weights.at[i]));
-            weights.at[i] = rounded(average.at[i]);
-        }
-        item.store_weights(args.average, average);
-        if (args.inference.data != nullptr) item.store(args.inference, weights);
+        for (int i = 0; i < kWide; ++i) average.at[i] = mix(average.at[i], weights.at[i]);
+        item.store(args.average, average);
+        if (args.inference.data != nullptr) item.store(args.inference, average);
     });
 }
 
@@ -45,12 +45,12 @@ KILN_DEVICE void apply(const StepArgs& step, const AverageArgs& args, const Sett
     const auto n_samples = static_cast<float>(settings.period);
     for_each_item(step, [&](const Item& item) {
         const auto weights = item.load(step.params);
-        const auto oldest = item.load_weights(slot);
-        auto average = item.load_weights(args.average);
+        const auto oldest = item.load(slot);
+        auto average = item.load(args.average);
 #pragma unroll
-        for (int i = 0; i < kWide; ++i) average.at[i] += (rounded(weights.at[i]) - oldest.at[i]) / n_samples;
-        item.store_weights(slot, weights);
-        item.store_weights(args.average, average);
+        for (int i = 0; i < kWide; ++i) average.at[i] += (weights.at[i] - oldest.at[i]) / n_samples;
+        item.store(slot, weights);
+        item.store(args.average, average);
     });
 }
 
@@ -59,13 +59,13 @@ KILN_DEVICE void apply(const StepArgs& step, const LookaheadArgs& args, const Se
     const Array slow_weights = turn.step == 1 ? step.params : args.slow_weights;
     for_each_item(step, [&](const Item& item) {
         auto weights = item.load(step.params);
-        const auto slow = item.load_weights(slow_weights);
+        const auto slow = item.load(slow_weights);
 #pragma unroll
         for (int i = 0; i < kWide; ++i) {
-            weights.at[i] = (1 - settings.blend) * rounded(slow.at[i]) + settings.blend * weights.at[i];
+            weights.at[i] = (1 - settings.blend) * slow.at[i] + settings.blend * weights.at[i];
         }
         item.store_params(step, weights);
-        item.store_weights(args.slow_weights, weights);
+        item.store(args.slow_weights, weights);
     });
 }
 

@@ -7,6 +7,7 @@ namespace kiln::device {
 
 struct Fma {
     using Sum = FloatPair;
+    using Wide = Fma;
 
     template <int First, int Steps, bool Add, int Tiles, int Outputs, int Inputs>
     static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Operand<Inputs> (&inputs)[Tiles],

@@ -49,6 +49,7 @@ private:
 template <class SumPair, class Slab = SharedSlab>
 struct MmaSync {
     using Sum = SumPair;
+    using Wide = MmaSync<FloatPair, Slab>;  ///< For the last layer, whose outputs have the range of fp32.
 
     template <int First, int Steps, bool Add, int Tiles, int Outputs, int Inputs>
     static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Operand<Inputs> (&inputs)[Tiles],

@@ -9,6 +9,7 @@ namespace kiln::device {
 template <class SumPair>
 struct Wgmma {
     using Sum = SumPair;
+    using Wide = Wgmma<FloatPair>;
 
     template <int First, int Steps, bool Add, int Tiles, int Outputs, int Inputs>
     static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Tile<HalfPair, Inputs> (&inputs)[Tiles],

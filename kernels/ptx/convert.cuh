@@ -65,12 +65,20 @@ KILN_DEVICE HalfPair multiply_add(HalfPair a, HalfPair b, HalfPair c) {
     return a;
 }
 
-/// All ones in each half that is above 0. A bf16 half must not be negative.
+/// One half in both places, which costs the arithmetic that follows nothing.
+KILN_DEVICE HalfPair twice(HalfPair pair, bool high) {
+    unsigned short halves[2];
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(pair.bits));
+    asm("mov.b32 %0, {%1, %1};" : "=r"(pair.bits) : "h"(high ? halves[1] : halves[0]));
+    return pair;
+}
+
+/// All ones in each half that is above 0, or NaN. A bf16 half must not be negative.
 KILN_DEVICE u32 positive_mask(HalfPair pair) {
 #if KILN_BFLOAT16 && TCNN_MIN_GPU_ARCH < 90
     return (((pair.bits & 0x7FFF7FFF) + 0x7FFF7FFF) >> 15 & 0x10001) * 0xFFFF;
 #else
-    asm("set.gt.u32." KILN_HALF "x2 %0, %0, %1;" : "+r"(pair.bits) : "r"(0));
+    asm("set.gtu.u32." KILN_HALF "x2 %0, %0, %1;" : "+r"(pair.bits) : "r"(0));
     return pair.bits;
 #endif
 }

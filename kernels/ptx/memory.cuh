@@ -29,23 +29,39 @@ KILN_DEVICE const T* unknown(const T* pointer) {
     return pointer;
 }
 
-/// Loads from global memory that nothing writes while the kernel runs, so the load may move past any store.
+// The read-only path needs data that nothing writes from the kernel's start on. Where launches overlap, the one before
+// may still be writing then. A user's kernel starts only once that is complete.
+#undef KILN_CONSTANT_LOAD
+#if TCNN_MIN_GPU_ARCH == 90 && !defined(KILN_IN_USER_KERNEL)
+#define KILN_CONSTANT_LOAD "ld.global"
+#else
+#define KILN_CONSTANT_LOAD "ld.global.nc"
+#endif
+
+/// Loads from global memory that nothing writes once the kernel has its turn.
 template <class T>
 KILN_DEVICE T load_constant(const T* pointer) {
     T value;
     if constexpr (sizeof(T) == 2) {
-        const unsigned short bits = __ldg(reinterpret_cast<const unsigned short*>(pointer));
+        unsigned short bits;
+        asm(KILN_CONSTANT_LOAD ".u16 %0, [%1];" : "=h"(bits) : "l"(pointer));
         memcpy(&value, &bits, 2);
     } else if constexpr (sizeof(T) == 4) {
-        const u32 bits = __ldg(reinterpret_cast<const u32*>(pointer));
+        u32 bits;
+        asm(KILN_CONSTANT_LOAD ".u32 %0, [%1];" : "=r"(bits) : "l"(pointer));
         memcpy(&value, &bits, 4);
     } else if constexpr (sizeof(T) == 8) {
-        const uint2 bits = __ldg(reinterpret_cast<const uint2*>(pointer));
-        memcpy(&value, &bits, 8);
+        u32 bits[2];
+        asm(KILN_CONSTANT_LOAD ".v2.u32 {%0, %1}, [%2];" : "=r"(bits[0]), "=r"(bits[1]) : "l"(pointer));
+        memcpy(&value, bits, 8);
     } else {
-        uint4 bits[sizeof(T) / 16];
+        u32 bits[sizeof(T) / 4];
 #pragma unroll
-        for (u32 i = 0; i < sizeof(T) / 16; ++i) bits[i] = __ldg(reinterpret_cast<const uint4*>(pointer) + i);
+        for (u32 i = 0; i < sizeof(T) / 4; i += 4) {
+            asm(KILN_CONSTANT_LOAD ".v4.u32 {%0, %1, %2, %3}, [%4];"
+                : "=r"(bits[i]), "=r"(bits[i + 1]), "=r"(bits[i + 2]), "=r"(bits[i + 3])
+                : "l"(reinterpret_cast<const u32*>(pointer) + i));
+        }
         memcpy(&value, bits, sizeof(T));
     }
     return value;

@@ -1,6 +1,7 @@
 // Weight gradients that stay in a block's registers until its last row is done.
 #pragma once
 
+#include "training/gains.cuh"
 #include "training/outer_product.cuh"
 #include "training/record.cuh"
 
@@ -14,11 +15,12 @@ struct NoGradient {
     KILN_DEVICE void add(const Pass& /*pass*/) {}
 };
 
-/// Where a block's sums go: its layers' offsets in the flat vector count from the shifts.
+/// Where a block's sums go: its layers' numbers, and their offsets in the flat vector, count from the shifts.
 struct GradientTarget {
     NetworkSums sums;
     i64 weight_shift = 0;
     i64 bias_shift = 0;
+    int layer_shift = 0;
 };
 
 /// A copy of a layer's gradient for each crew, in shared memory. The biases are the first column after the padded
@@ -99,8 +101,9 @@ public:
         constexpr int kCrews = kThreads / kWarpSize / kCrew;
         constexpr int kRun = (Matrix.inputs | Matrix.stride | Matrix.first_param) % 4 == 0 ? ptx::kWidestAddition : 1;
         const int warp = pass.tape.warp;
-        patch_.scale(pass.tape.unit.value);
+        const float gain = gain_from(pass.args.gains, Matrix.layer + target.layer_shift + 1);
         __syncthreads();
+        patch_.scale(pass.tape.unit.value * gain);
         Pool mine(warp / kCrew);
         patch_.hand_over(mine, first_output(warp), first_input(warp));
         __syncthreads();

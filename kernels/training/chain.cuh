@@ -6,6 +6,7 @@
 #include "training/chain_layers.cuh"
 #include "training/seed.cuh"
 #include "training/shared_tape.cuh"
+#include "training/silent_rows.cuh"
 #include "weights.cuh"
 
 namespace kiln::device {
@@ -24,7 +25,7 @@ struct ChainPass {
     SeedType seed;
     int row = 0;
     typename Choice<kSharedTape, SharedTape<Shape>, Tape>::Type tape;
-    Features of_skips[kTiles] = {};
+    bool has_feature_gradient = false;  ///< A skip connection has stored its share already.
 
     KILN_DEVICE explicit ChainPass(const TrainArgs& arguments)
         : args(arguments), weights(static_cast<const Stored*>(args.weights)), seed(args), tape(first_tape()) {}
@@ -39,6 +40,7 @@ struct ChainPass {
 
     KILN_DEVICE void begin(int first_row) {
         row = first_row;
+        has_feature_gradient = false;
         weights.rewind();
         seed.template begin<kTiles>(row);
         if constexpr (kSharedTape) {
@@ -57,6 +59,14 @@ struct ChainPass {
         }
     }
 
+    KILN_DEVICE void add_feature_gradient(const Features (&gradient)[kTiles], int layer) {
+        const bool adds = has_feature_gradient;
+        has_feature_gradient = true;
+        if (args.output.data == nullptr) return;
+        if (adds) return store_feature_gradient<FeatureColumns, true>(args, tape, layer, gradient, row, 0);
+        store_feature_gradient<FeatureColumns, false>(args, tape, layer, gradient, row, 0);
+    }
+
     /// The first layer's input follows the unit.
     KILN_DEVICE void load_features(Features (&features)[kTiles]) const { tape.load(features, kUnitSlot + 1); }
 
@@ -64,16 +74,17 @@ struct ChainPass {
     KILN_DEVICE void turn(const Tile<Sum, Width> (&sums)[kTiles], Operand<Width> (&gradient)[kTiles]) {
         Tile<FloatPair, Width> exact[kTiles];
         seed.gradients(sums, exact, row, 0);
-        float units[kTiles];
+        OfRows largest[kTiles];
 #pragma unroll
-        for (int tile = 0; tile < kTiles; ++tile) units[tile] = largest_of(exact[tile]);
-        Order::choose_units(units);
+        for (int tile = 0; tile < kTiles; ++tile) largest[tile] = largest_of(exact[tile]);
+        Units units[kTiles];
+        Order::choose_units(largest, units);
 #pragma unroll
         for (int tile = 0; tile < kTiles; ++tile) {
-            unit_in(tape.at(tile, kUnitSlot)) = units[tile];
+            units_in(tape.at(tile, kUnitSlot)) = units[tile];
             gradient[tile] = in_units(exact[tile], units[tile]);
         }
-        if constexpr (kSharedTape) tape.meet_units();
+        if constexpr (kSharedTape) tape.meet_units(units);
     }
 };
 
@@ -94,12 +105,11 @@ KILN_DEVICE void run_chain(const TrainArgs& args) {
 #pragma unroll 1
         for (int done = 0; done < warp_rows; done += kTiles * kTileRows) {
             Operand<Source::kWidth> features[kTiles];
-            Operand<Source::kWidth> of_features[kTiles];
             source.take(features, loop.row() + done);
+            if constexpr (Pass::Order::kTileStride == 1)
+                mute_silent_rows<Seed::kOutputs>(args, features, loop.row() + done, loop.next_row() + done);
             pass.begin(loop.row() + done);
-            network.run_whole(pass, features, of_features);
-            if (args.output.data != nullptr)
-                store_feature_gradient<Source::kWidth, false>(args, pass.tape, of_features, pass.row, 0);
+            network.run_whole(pass, features);
             if constexpr (Pass::kSharedTape) finish_weight_gradients<Product>();
         }
     }

@@ -1,7 +1,7 @@
 // Layers that run forward and then backward, with activations and their gradients in registers.
 //
-// A `Pass` gives them `weights`, a `tape`, the features, `keep_gradient`, and `turn`, which makes a gradient of the
-// last layer's sums.
+// A `Pass` gives them `weights`, a `tape`, the features, `keep_gradient`, `add_feature_gradient`, and `turn`, which
+// makes a gradient of the last layer's sums.
 #pragma once
 
 #include "mlp.cuh"
@@ -42,8 +42,9 @@ struct Trained {
         static_assert(Forward::kBands == 1);
         Operand<Forward::kInputs> whole[Tiles];
         take_inputs(pass, inputs, whole, 0);
-        typename Forward::template Sums<typename Pass::Product> sums[Tiles];
-        Forward::template multiply_band<typename Pass::Product>(pass.weights, whole, sums);
+        using Product = typename Pass::Product::Wide;
+        typename Forward::template Sums<Product> sums[Tiles];
+        Forward::template multiply_band<Product>(pass.weights, whole, sums);
         Forward::template add_bias<Pass::Order::kTileStride>(pass.weights, sums);
         pass.turn(sums, gradient);
     }
@@ -74,7 +75,7 @@ struct Trained {
         if constexpr (kHasSkip) {
             typename Pass::Features of_features[Tiles];
             Skip::template apply<Product>(pass.weights, gradient, of_features);
-            add_tiles(pass.of_skips, of_features);
+            pass.add_feature_gradient(of_features, Matrix.layer);
         }
         if constexpr (WeightGradient::kIsAsync) {
             Backward::template apply<Product>(pass.weights, gradient, of_inputs,
@@ -176,12 +177,11 @@ struct Chain<Layer, Later...> {
     Chain<Later...> later;
 
     /// From the features to their gradient, along every way.
-    template <class Pass, class Features>
-    KILN_DEVICE void run_whole(Pass& pass, Features& features, Features& of_features) {
-        constexpr bool kHasSkips = (Later::kHasSkip || ...);
-        if constexpr (kHasSkips) pass.of_skips[0] = pass.of_skips[Pass::kTiles - 1] = {};
+    template <class Pass>
+    KILN_DEVICE void run_whole(Pass& pass, typename Pass::Features (&features)[Pass::kTiles]) {
+        typename Pass::Features of_features[Pass::kTiles];
         run(pass, features, of_features);
-        if constexpr (kHasSkips) add_tiles(of_features, pass.of_skips);
+        pass.add_feature_gradient(of_features, 0);
     }
 
     template <class Pass, int Tiles>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tape.cuh"
+#include "training/gains.cuh"
 #include "training/units.cuh"
 
 namespace kiln::device {
@@ -43,14 +44,15 @@ KILN_DEVICE Tile<FloatPair, kStepDepth> load_columns(const TrainArgs& args, int 
     return tile;
 }
 
-/// Turns multiples of each tile's unit into true values.
+/// Stores the true values of what has come back through a layer to the features.
 template <int Columns, bool Add, class Pair, int Width, int Tiles>
-KILN_DEVICE void store_feature_gradient(const TrainArgs& args, const Tape& tape,
+KILN_DEVICE void store_feature_gradient(const TrainArgs& args, const Tape& tape, int layer,
                                         const Tile<Pair, Width> (&gradient)[Tiles], int first_row, int first_column) {
+    const float weight = gain_from(args.gains, layer) * args.weight;
 #pragma unroll
     for (int tile = 0; tile < Tiles; ++tile) {
-        const float factor = unit_in(tape.at(tile, kUnitSlot)) * args.weight;
-        store_columns<Columns, Add>(args, scaled(gradient[tile], factor), first_row + tile * kTileRows, first_column);
+        const OfRows factors = times(units_in(tape.at(tile, kUnitSlot)).of_rows(), {weight, weight});
+        store_columns<Columns, Add>(args, scaled(gradient[tile], factors), first_row + tile * kTileRows, first_column);
     }
 }
 

@@ -69,7 +69,7 @@ public:
 
     template <class Kind, class Sum, int Width>
     KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[2], int first_row, int first_column) const {
-        store_feature_gradient<Columns, Add>(args_, Tape(args_, first_row), sums, first_row, first_column);
+        store_feature_gradient<Columns, Add>(args_, Tape(args_, first_row), args_.layer, sums, first_row, first_column);
     }
 
 private:
@@ -93,16 +93,17 @@ KILN_DEVICE void run_seed(const TrainArgs& args) {
     Seed seed(args);
     for (RowLoop<Threads, Threads> loop(args.covered_rows); loop.more(); loop.advance()) {
         Tile<FloatPair, kStepDepth> gradient[2];
-        float units[2] = {};
+        OfRows largest[2] = {};
         seed.template begin<2>(loop.row());
         Seed trial = seed;  // Its loss is not reported.
 #pragma unroll 1
         for (int column = 0; OntoTape && column < kOutputs; column += kStepDepth) {
             seed_columns(args, trial, gradient, loop.row(), column);
-            units[0] = fmaxf(units[0], largest_of(gradient[0]));
-            units[1] = fmaxf(units[1], largest_of(gradient[1]));
+            largest[0] = larger_of(largest[0], largest_of(gradient[0]));
+            largest[1] = larger_of(largest[1], largest_of(gradient[1]));
         }
-        Seed::Order::choose_units(units);
+        Units units[2];
+        Seed::Order::choose_units(largest, units);
 #pragma unroll 1
         for (int column = 0; column < kOutputs; column += kStepDepth) {
             seed_columns(args, seed, gradient, loop.row(), column);
@@ -112,7 +113,7 @@ KILN_DEVICE void run_seed(const TrainArgs& args) {
                 if constexpr (OntoTape) {
                     const Operand<kStepDepth> one[1] = {in_units(gradient[tile], units[tile])};
                     ToTape<kStepDepth>(args).store(one, row, column);
-                    unit_in(Tape(args, row).at(0, kUnitSlot)) = units[tile];
+                    units_in(Tape(args, row).at(0, kUnitSlot)) = units[tile];
                 } else {
                     store_columns<kOutputs>(args, scaled(gradient[tile], args.weight), row, column);
                 }

@@ -1,6 +1,7 @@
 // Carries the gradient of an encoding's features down to its parts.
 #pragma once
 
+#include "dual.cuh"
 #include "encodings/composite.cuh"
 
 namespace kiln::device {
@@ -28,8 +29,9 @@ public:
         for (int i = 0; i < Width; ++i) values_[i] = of_product(first_column + i);
     }
 
+    /// A gradient of 0 stays 0, even beside a factor that is NaN.
     KILN_DEVICE void put(int column, T factor) {
-        values_[column] = values_[column] * factor;
+        values_[column] = is_zero(values_[column]) ? T{} : values_[column] * factor;
     }
     KILN_DEVICE T operator()(int column) const {
         return values_[column - first_column_];

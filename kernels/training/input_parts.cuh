@@ -19,7 +19,7 @@ struct DualRow : Row {
     }
 };
 
-/// Sums each feature's derivatives, weighted by its gradient.
+/// Sums each feature's derivatives, weighted by its gradient. One with a gradient of 0 may be NaN.
 template <int N, class Gradient>
 struct WeighingSink {
     const Gradient& gradient;
@@ -29,7 +29,7 @@ struct WeighingSink {
     KILN_DEVICE void put(int column, const Dual<N, T>& feature) {
         const T weight = gradient(column);
 #pragma unroll
-        for (int i = 0; i < N; ++i) sums[i] += objective_of(weight * feature.slope[i]);
+        for (int i = 0; i < N; ++i) sums[i] += is_zero(weight) ? 0.0F : objective_of(weight * feature.slope[i]);
     }
 };
 

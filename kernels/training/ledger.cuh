@@ -21,15 +21,14 @@ template <int Threads>
 struct SettleLevel {
     template <class Table>
     static KILN_DEVICE void run(const TrainArgs& args, const LevelJob& job) {
-        constexpr int kRun = LedgerSums<Table>::kRun;
-        constexpr int kAtOnce = 4;
+        constexpr int kAtOnce = 8;
         const LedgerSums<Table> ledger(args, job);
         float* gradient = FloatSums<Table>(args, job).at(0, 0);
-        const i64 count = i64{Table::level(job.level).size} * Table::kShape.features / kRun;
+        const i64 count = i64{Table::level(job.level).size} * Table::kShape.features;
         if (!ledger.is_sound() && threadIdx.x == 0) note_non_finite(args);
         for (i64 first = i64{blockIdx.x} * Threads * kAtOnce + threadIdx.x; first < count;
              first += i64{gridDim.x} * Threads * kAtOnce) {
-            u64 words[kAtOnce];
+            LedgerWord words[kAtOnce];
 #pragma unroll
             for (int i = 0; i < kAtOnce; ++i)
                 words[i] = first + i * Threads < count ? ledger.word(first + i * Threads) : 0;
@@ -38,14 +37,9 @@ struct SettleLevel {
                 const i64 index = first + i * Threads;
                 if (index >= count || (words[i] == 0 && ledger.is_sound())) continue;
                 ledger.word(index) = 0;
-                float values[kRun];
-#pragma unroll
-                for (int f = 0; f < kRun; ++f) values[f] = ledger.value_in(words[i], f);
                 // Nothing else adds here, but an atomic need not wait for a load.
-                constexpr int kWidest = kRun < FloatSums<Table>::kRun ? kRun : FloatSums<Table>::kRun;
-#pragma unroll
-                for (int f = 0; f < kRun; f += kWidest)
-                    ptx::add_to_global<kWidest>(gradient + index * kRun + f, values + f);
+                const float value = ledger.value_in(words[i]);
+                ptx::add_to_global<1>(gradient + index, &value);
             }
         }
     }

@@ -56,7 +56,14 @@ public:
 
     /// Worked out on use, so that a row that is read ahead does not wait for its loads.
     [[nodiscard]] KILN_DEVICE Cell<T, Part::kDims> cell_in(const GridLevel& level) const {
-        return Part::cell_at(level, position_[0]);
+        auto cell = Part::cell_at(level, position_[0]);
+        bool is_silent = true;
+#pragma unroll
+        for (const T& value : values_) is_silent = is_silent && is_zero(value);
+            // Such a row adds nothing, even if its position is NaN.
+#pragma unroll
+        for (T& weight : cell.weight) weight = is_silent || !is_active_ ? T{} : weight;
+        return cell;
     }
 
     template <int Ends>
@@ -101,9 +108,9 @@ public:
 private:
     [[nodiscard]] KILN_DEVICE T weight_at(const Cell<T, Part::kDims>& cell, int edge, int end) const {
         if constexpr (kIsStochastic) {
-            return end == (chance_ < cell.weight[0] ? 1 : 0) ? 1.0F : 0.0F;
+            return end == (chance_ < cell.weight[0] ? 1 : 0) ? Part::sole_weight(cell) : 0.0F;
         } else if constexpr (Part::kIsNearest) {
-            return T{end == 0 ? 1.0F : 0.0F};
+            return end == 0 ? Part::sole_weight(cell) : T{};
         } else {
             return Part::weight_at(cell, edge, end);
         }

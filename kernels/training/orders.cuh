@@ -29,11 +29,11 @@ struct FirstOrder {
         KILN_DEVICE void store(int column, float gradient) const { *column_element(args, row, column) = gradient; }
     };
 
-    /// Turns each tile's largest gradient in this lane into the tile's unit.
+    /// From the largest gradients that this lane has in each tile.
     template <int Tiles>
-    static KILN_DEVICE void choose_units(float (&largest)[Tiles]) {
+    static KILN_DEVICE void choose_units(const OfRows (&largest)[Tiles], Units (&units)[Tiles]) {
 #pragma unroll
-        for (float& value : largest) value = unit_for(value);
+        for (int tile = 0; tile < Tiles; ++tile) units[tile] = units_for(largest[tile]);
     }
 };
 

@@ -9,6 +9,7 @@ namespace kiln::device {
 
 /// A matrix of the flat vector, and where its input and its output gradient lie on the tape.
 struct TapedMatrix {
+    int layer;
     int outputs;
     int inputs;
     i64 first_param;
@@ -16,6 +17,11 @@ struct TapedMatrix {
     int input_slot;
     int gradient_slot;
     int stride;  ///< Between its rows: more than `inputs` for a piece of a layer.
+};
+
+/// Those of rows 2t and 2t + 1 of a tile for lane 4g + t, and of the two that lie 8 further on. In fp32 all are equal.
+struct RowShares {
+    StoredPair halves[2];
 };
 
 /// One warp's patch of the gradient, `Down` by `Across` blocks of 16 x 16, summed over tiles in shared memory.
@@ -36,14 +42,15 @@ public:
         if (outputs <= 0 || inputs <= 0) return;
 #pragma unroll(KILN_16_BITS ? (Count < 4 ? Count : 4) : 1)
         for (int tile = 0; tile < Count; ++tile)
-            add_tile<false>(gradient + tile * record_pairs, input + tile * record_pairs, outputs, inputs, tile, 1);
+            add_tile<false>(gradient + tile * record_pairs, input + tile * record_pairs, outputs, inputs, tile, {});
     }
 
+    /// If `Scaled`, each row is first multiplied by its share.
     template <bool Scaled>
     KILN_DEVICE void add_tile(const StoredPair* gradient, const StoredPair* input, int outputs, int inputs, int tile,
-                              float factor) {
+                              const RowShares& shares) {
         Left left;
-        left.template load<Scaled>(gradient, factor, outputs);
+        left.template load<Scaled>(gradient, shares, outputs);
         if constexpr (BiasStride != 0) {
             if (tile % BiasStride == 0) add_biases(left);
         }
@@ -93,8 +100,7 @@ private:
         Operand<kStepDepth> blocks[Down];
 
         template <bool Scaled>
-        KILN_DEVICE void load(const HalfPair* gradient, float factor, int outputs) {
-            const HalfPair factors = narrow(FloatPair{factor, factor});
+        KILN_DEVICE void load(const HalfPair* gradient, const RowShares& shares, int outputs) {
             const u32 rows = ptx::base_address(gradient + 4 * lane_index());
 #pragma unroll
             for (int block = 0; block < Down; ++block) {
@@ -103,7 +109,7 @@ private:
 #pragma unroll
                 for (int i = 0; i < 4; ++i) {
                     const HalfPair pair = loaded[i % 2 * 2 + i / 2];
-                    blocks[block].pairs[i] = Scaled ? times(pair, factors) : pair;
+                    blocks[block].pairs[i] = Scaled ? times(pair, shares.halves[i / 2]) : pair;
                 }
             }
         }
@@ -143,8 +149,8 @@ private:
         int columns;
 
         template <bool Scaled>
-        KILN_DEVICE void load(const FloatPair* gradient, float factor, int outputs) {
-            *this = {reinterpret_cast<const float*>(gradient), factor, outputs};
+        KILN_DEVICE void load(const FloatPair* gradient, const RowShares& shares, int outputs) {
+            *this = {reinterpret_cast<const float*>(gradient), Scaled ? shares.halves[0].low : 1, outputs};
         }
 
         [[nodiscard]] KILN_DEVICE float at(int row, int block, int pair) const {

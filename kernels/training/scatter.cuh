@@ -8,21 +8,24 @@ namespace kiln::device {
 
 /// For a level whose entries fit in shared memory, one feature at a time. Only integers have a quick atomic there.
 ///
-/// With `Splits`, some jobs take only a run of a level's entries, and pass over the other vertices.
+/// A row that is too faint for the integers goes straight to global memory. With `Splits`, some jobs take only a run of
+/// a level's entries, and pass over the other vertices.
 template <int Threads, class Order, class Encoding, template <class> class Sums, bool Splits>
 struct LocalScatter {
     template <class Table>
     static KILN_DEVICE void run(const TrainArgs& args, const LevelJob& job) {
         using Row = LevelRow<Order, Encoding, Table, 1>;
+        using Word = Choice<KILN_16_BITS, u32, u64>::Type;
         const GridLevel level = Table::level(job.level);
         const RowRun<Threads> rows(args.rows);
-        auto* local = reinterpret_cast<FixedPoint::Word*>(ptx::shared_memory() + kBoundBytes);
+        auto* local = reinterpret_cast<Word*>(ptx::shared_memory() + kBoundBytes);
         const u32 first = Splits ? level.size * job.part / job.parts : 0;
         const u32 count = Splits ? level.size * (job.part + 1) / job.parts - first : level.size;
         for (u32 entry = threadIdx.x; entry < count; entry += Threads) local[entry] = 0;
         const float bound = bound_of_run<Threads, Row, false>(args, level, job, rows);
         if (bound == 0) return;
-        const FixedPoint format(bound);
+        const FixedPoint<Word> format(bound);
+        Sums<Table> sums(args, job);
 
         float poison[1] = {};
         int index = rows.first + static_cast<int>(threadIdx.x);
@@ -31,15 +34,19 @@ struct LocalScatter {
             next = Row(args, job.level, job.feature, index + Threads);
             poison[0] += row.poison(level);
             const auto vertices = row.template vertices<2>(level, 0);
+            const bool is_faint = format.is_too_coarse_for(row.bound(level));
 #pragma unroll
             for (int i = 0; i < vertices.kCount; ++i) {
                 const u32 entry = vertices.entries[i] - first;
-                if (!Splits || entry < count) atomicAdd(local + entry, format.from_float(vertices.shares[i][0]));
+                if (!is_faint && (!Splits || entry < count))
+                    atomicAdd(local + entry, format.from_float(vertices.shares[i][0]));
             }
+            if (!is_faint || (Splits && job.part != 0)) continue;
+#pragma unroll
+            for (int i = 0; i < vertices.kCount; ++i) sums.add(vertices.entries[i], job.feature, vertices.shares[i]);
         }
         __syncthreads();
 
-        Sums<Table> sums(args, job);
 #pragma unroll 4
         for (u32 entry = threadIdx.x; entry < count; entry += Threads) {
             const float sum[1] = {format.to_float(local[entry])};

@@ -7,6 +7,7 @@
 
 #include "row_loop.cuh"
 #include "training/orders.cuh"
+#include "training/silent_rows.cuh"
 #include "view_tiles.cuh"
 
 namespace kiln::device {
@@ -15,6 +16,9 @@ namespace kiln::device {
 KILN_DEVICE int place_of(int row) {
     return row + (row & ~(kTileRows - 1));
 }
+
+/// The tangent unit of a row that goes through the network with features of 0, as silent_rows.cuh explains.
+constexpr float kMutedUnit = 0;
 
 struct Curve {
     float value;
@@ -58,10 +62,11 @@ struct TangentSlopes {
     template <int Width>
     KILN_DEVICE void apply(const Tape& tape, Operand<Width> (&gradient)[2]) const {
         if constexpr (!kIsLinear) {
-            const float ratio = unit_in(tape.at(1, kUnitSlot)) * inverse_of_unit(unit_in(tape.at(0, kUnitSlot)));
+            const OfRows ratios = times(units_in(tape.at(1, kUnitSlot)).of_rows(),
+                                        inverse_of_unit(units_in(tape.at(0, kUnitSlot)).of_rows()));
 #pragma unroll
             for (int i = 0; i < Width / 4; ++i) {
-                const FloatPair of_tangent = times(widen(gradient[1].pairs[i]), {ratio, ratio});
+                const FloatPair of_tangent = times(widen(gradient[1].pairs[i]), twice(ratios, i % 2 != 0));
                 gradient[0].pairs[i] = to_stored(plus(times(widen(gradient[0].pairs[i]), widen(tiles[0].pairs[i])),
                                                       times(of_tangent, widen(tiles[1].pairs[i]))));
                 gradient[1].pairs[i] = times(gradient[1].pairs[i], tiles[0].pairs[i]);
@@ -118,9 +123,9 @@ struct SecondOrder {
     };
 
     /// The tangents' gradient flows into that of the values, but not back.
-    static KILN_DEVICE void choose_units(float (&largest)[2]) {
-        largest[0] = fmaxf(largest[0], largest[1]);
-        FirstOrder::choose_units(largest);
+    static KILN_DEVICE void choose_units(const OfRows (&largest)[2], Units (&units)[2]) {
+        units[0] = units_for(larger_of(largest[0], largest[1]));
+        units[1] = units_for(largest[1]);
     }
 };
 
@@ -153,17 +158,18 @@ public:
             const float unit = args_.tangent_units != nullptr ? args_.tangent_units[row] : 1.0F;
             const FloatPair z = widen(sums[0].pairs[i]);
             const FloatPair speed = times(widen(sums[1].pairs[i]), {unit, unit});
+            const float lost = unit == kMutedUnit ? not_a_number() : 0.0F;
             const FloatPair second = of_tangent.pairs[i];
             const FloatPair first = of_value.pairs[i];
             if (column < Outputs) {
                 const Curve curve = curve_at<OutputActivation>(z.low);
-                tangents.pairs[i].low = curve.slope * speed.low;
+                tangents.pairs[i].low = curve.slope * speed.low + lost;
                 results[0].pairs[i].low = first.low * curve.slope + bent(second.low * speed.low, curve);
                 results[1].pairs[i].low = second.low * curve.slope * unit;
             }
             if (column + 1 < Outputs) {
                 const Curve curve = curve_at<OutputActivation>(z.high);
-                tangents.pairs[i].high = curve.slope * speed.high;
+                tangents.pairs[i].high = curve.slope * speed.high + lost;
                 results[0].pairs[i].high = first.high * curve.slope + bent(second.high * speed.high, curve);
                 results[1].pairs[i].high = second.high * curve.slope * unit;
             }
@@ -185,44 +191,50 @@ private:
 struct TangentSink {
     float* place;
     i64 stride;
-    float largest;
+    float largest = 0;
+    float poison = 0;  ///< NaN if a feature is not finite in the model's precision, or its tangent at all.
 
     KILN_DEVICE void put(int column, Dual<1> feature) {
         place[column * stride] = feature.value;
         place[column * stride + kTileRows] = feature.slope[0];
         largest = fmaxf(largest, finite_magnitude(feature.slope[0]));
+        poison += widen(to_stored(feature.value)) * 0 + feature.slope[0] * 0;
     }
 };
 
 /// Encodes values and tangents into scratch. For a network, it then copies them to the tape, with each row's tangents
 /// brought to at most 1.
-template <int Threads, int Inputs, class Encoding, bool OntoTape>
+template <int Threads, int Inputs, int Outputs, class Encoding, bool OntoTape>
 KILN_DEVICE void run_encode_tangents(const TrainArgs& args) {
     for (RowLoop<Threads, kWarpSize> loop(args.covered_rows / 2); loop.more(); loop.advance()) {
         const int index = loop.row() + lane_index();
         const DirectedRow row(args, index, 1);
-        TangentSink sink{column_element(args, place_of(index), 0), args.output.col_stride, 0};
+        TangentSink sink{column_element(args, place_of(index), 0), args.output.col_stride};
         Encoding::encode(row, 0, sink);
         if constexpr (OntoTape) {
             // Features that hardly move, as in a new grid, must not blow the direction up.
 #pragma unroll 1
             for (int i = 0; i < Inputs; ++i) sink.largest = fmaxf(sink.largest, finite_magnitude(row.speed(i)) / 16);
-            const float unit = unit_of(8 * sink.largest);
-            args.tangent_units[index] = unit;
+            // A network that magnifies gradients magnifies tangents as much, so they start lower.
+            const float unit = unit_of(8 * sink.largest * fminf(fmaxf(gain_from(args.gains, 0), 1), 256));
+            const bool is_muted = (args.predictions.data == nullptr || sink.poison != 0) &&
+                                  is_zero_row<Outputs>(args.signal, row.index()) &&
+                                  is_zero_row<Outputs>(args.first_order, row.index());
+#pragma unroll 1
+            for (int column = 0; is_muted && column < Encoding::kWidth; ++column) sink.put(column, {});
+            args.tangent_units[index] = is_muted ? kMutedUnit : unit;
             __syncwarp();
 #pragma unroll 1
             for (int tile = 0; tile < 2; ++tile) {
                 const int place = place_of(loop.row() + tile * kTileRows);
-                const float factors[2] = {inverse_of_unit(from_lane(unit, tile * kTileRows + lane_index() / 4)),
-                                          inverse_of_unit(from_lane(unit, tile * kTileRows + lane_index() / 4 + 8))};
+                const int upper = tile * kTileRows + lane_index() / 4;
+                const OfRows factors = inverse_of_unit(OfRows{from_lane(unit, upper), from_lane(unit, upper + 8)});
 #pragma unroll 2
                 for (int column = 0; column < Encoding::kWidth; column += kStepDepth) {
                     Tile<FloatPair, kStepDepth> both[2] = {
                         load_columns<Encoding::kWidth>(args, place, column),
                         load_columns<Encoding::kWidth>(args, place + kTileRows, column)};
-#pragma unroll
-                    for (int i = 0; i < 4; ++i)
-                        both[1].pairs[i] = times(both[1].pairs[i], {factors[i % 2], factors[i % 2]});
+                    both[1] = scaled(both[1], factors);
                     ToTape<Encoding::kWidth>(args).template store<activations::None>(both, place, column);
                 }
             }

@@ -8,7 +8,8 @@
 
 namespace kiln::device {
 
-template <int Outputs, class OutputActivation, Loss Kind>
+/// Without `HasNetwork`, the sums hold anything unless the call has a loss or wants the outputs.
+template <int Outputs, class OutputActivation, Loss Kind, bool HasNetwork>
 class Seed {
 public:
     using Order = FirstOrder;
@@ -92,8 +93,11 @@ private:
         const LossTerm term = loss_term<Kind>(prediction.value, signal, pdf, luminance, args_.huber_delta);
         const float share = reciprocal(pdf);
         loss_ += exists ? term.value * share * args_.weight : 0.0F;
-        // A loss that is not finite spoils the gradient too, where a later, separate optimizer step will see it.
-        const float gradient = args_.with_loss ? term.gradient * share + term.value * 0 : signal;
+        // A loss or a sum that is not finite spoils the gradient too, where a later, separate optimizer step will see
+        // it.
+        const float gradient = args_.with_loss ? term.gradient * share + term.value * 0
+                               : HasNetwork    ? fmaf(z, 0, signal)
+                                               : signal;
         return exists ? gradient * prediction.slope[0] : 0.0F;
     }
 

@@ -43,7 +43,7 @@ struct SegmentPass {
     KILN_DEVICE SegmentPass(const TrainArgs& arguments, const SegmentJob& job)
         : args(arguments), weights(static_cast<const Stored*>(args.weights) + job.weights), tape(warp_index()) {
         // Here every tile is in the team's unit.
-        unit_in(tape.at(0, kUnitSlot)) = unit_in(tape.at(kTiles - 1, kUnitSlot)) = 1;
+        units_in(tape.at(0, kUnitSlot)) = units_in(tape.at(kTiles - 1, kUnitSlot)) = Units({1, 1}, 1);
     }
 
     template <int Columns>
@@ -57,7 +57,8 @@ template <int Inputs, int Outputs, int Tiles>
 struct SegmentEnds {
     Operand<Inputs> inputs[Tiles];
     Operand<Outputs> gradient[Tiles];
-    float unit;
+    Units own_units[Tiles];
+    Units team_units;
 
     /// Rows past the end are never used, so any will do for them.
     template <class Records>
@@ -66,7 +67,9 @@ struct SegmentEnds {
         const Tape tape(args, row < args.covered_rows ? row : first_round);
         tape.load(inputs, job.input_slot);
         tape.load(gradient, job.gradient_slot);
-        unit = unit_in(tape.at(lane_index() % Records::kTeamTiles - shared.own_tile(), kUnitSlot));
+#pragma unroll
+        for (int tile = 0; tile < Tiles; ++tile) own_units[tile] = units_in(tape.at(tile, kUnitSlot));
+        team_units = units_in(tape.at(lane_index() % Records::kTeamTiles - shared.own_tile(), kUnitSlot));
         const Tape next(args, next_row < args.covered_rows ? next_row : first_round);
         next.prefetch<Inputs / kColumnsPerSlot, Tiles>(job.input_slot);
         next.prefetch<Outputs / kColumnsPerSlot, Tiles>(job.gradient_slot);
@@ -107,7 +110,7 @@ KILN_DEVICE void run_segment(const TrainArgs& args, const SegmentShare& share) {
     pass.weights.open();
     while (loop.more()) {
         pass.weights.rewind();
-        pass.tape.meet_units(ends.unit);
+        pass.tape.meet_units(ends.team_units, ends.own_units);
         pass.tape.sync_team();  // Other warps may still be reading the last round.
         pass.tape.store_in_team_unit(ends.gradient, Last::kGradientSlot);
         Operand<First::kOutputs> gradient[kTiles];
@@ -117,7 +120,7 @@ KILN_DEVICE void run_segment(const TrainArgs& args, const SegmentShare& share) {
         ends.load(args, job, pass.tape, loop.row(), loop.next_row());
         finish_weight_gradients<Product>();
     }
-    GradientTarget target{{args, share.block}, job.weight_shift, job.bias_shift};
+    GradientTarget target{{args, share.block}, job.weight_shift, job.bias_shift, job.first_layer};
     layers.flush(pass, target);
     target.sums.finish();
 }

@@ -90,29 +90,28 @@ public:
         store(tiles, slot);
     }
 
-    /// Opens a round. Lane i gives the unit of the team's tile i, modulo their number.
-    KILN_DEVICE void meet_units(float of_tile) {
-        shrink = unit.meet(largest_in_warp(of_tile));
+    /// Opens a round. Lane i gives the units of the team's tile i, modulo their number, and those of its own tiles.
+    KILN_DEVICE void meet_units(Units of_team, const Units (&own)[kTiles]) {
+        shrink = unit.meet(largest_in_warp(of_team.of_tile()));
 #pragma unroll
-        for (int tile = 0; tile < kTiles; ++tile) {
-            const float share = unit.share_of(from_lane(of_tile, own_tile() + tile));
-            shares_[tile] = to_stored(FloatPair{share, share});
-        }
+        for (int tile = 0; tile < kTiles; ++tile) shares_[tile] = unit.shares_of(own[tile].of_rows());
     }
 
     /// The same, once this warp's units are on the tape.
-    KILN_DEVICE void meet_units() {
+    KILN_DEVICE void meet_units(const Units (&own)[kTiles]) {
         sync_team();
-        meet_units(unit_in(at(lane_index() % kTeamTiles - own_tile(), kUnitSlot)));
+        meet_units(units_in(at(lane_index() % kTeamTiles - own_tile(), kUnitSlot)), own);
     }
 
-    /// From multiples of the tiles' units to multiples of the team's.
+    /// From multiples of the rows' units to multiples of the team's.
     template <int Columns>
     KILN_DEVICE void store_in_team_unit(const Operand<Columns> (&gradient)[kTiles], int slot) const {
         Operand<Columns> common[kTiles];
 #pragma unroll
-        for (int i = 0; i < kTiles * Columns / 4; ++i)
-            common[i % kTiles].pairs[i / kTiles] = times(gradient[i % kTiles].pairs[i / kTiles], shares_[i % kTiles]);
+        for (int i = 0; i < kTiles * Columns / 4; ++i) {
+            const StoredPair share = twice(shares_[i % kTiles], i / kTiles % 2 != 0);
+            common[i % kTiles].pairs[i / kTiles] = times(gradient[i % kTiles].pairs[i / kTiles], share);
+        }
         store(common, slot);
     }
 
@@ -123,7 +122,7 @@ private:
     }
 
     u32 rows_;
-    StoredPair shares_[kTiles] = {};
+    StoredPair shares_[kTiles] = {};  ///< Of the lane's two rows.
 };
 
 }  // namespace kiln::device

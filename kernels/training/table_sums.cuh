@@ -8,14 +8,9 @@
 namespace kiln::device {
 
 /// Integers in which values add up without overflow, if their magnitudes sum to at most a bound.
+template <class Word>
 class FixedPoint {
 public:
-#if KILN_16_BITS
-    using Word = u32;
-#else
-    using Word = u64;
-#endif
-
     KILN_DEVICE explicit FixedPoint(float bound)
         : step_((bound < kLeastBound ? kLeastBound : bound) / kRange), scale_(1 / step_) {}
 
@@ -23,6 +18,9 @@ public:
         return sizeof(Word) == 4 ? static_cast<Word>(__float2int_rn(value * scale_))
                                  : static_cast<Word>(__float2ll_rn(value * scale_));
     }
+
+    /// Whether rounding the shares of a value of this magnitude would lose more than about 1% of it.
+    [[nodiscard]] KILN_DEVICE bool is_too_coarse_for(float magnitude) const { return magnitude < 128 * step_; }
 
     /// NaN if the bound was not finite.
     [[nodiscard]] KILN_DEVICE float to_float(Word sum) const {
@@ -78,54 +76,36 @@ private:
     bool tame_ = true;
 };
 
-/// Adds to the ledger. Two 32-bit sums share a word: a borrow between them is undone when they are read.
+/// Adds to the ledger, whose words have the range for a whole chunk's rows, however unequal.
 template <class Table>
 class LedgerSums {
 public:
     static constexpr int kFeatures = Table::kShape.features;
-    static constexpr int kRun = kFeatures > 1 && sizeof(FixedPoint::Word) == 4 ? 2 : 1;
+    static constexpr int kRun = 1;
 
     KILN_DEVICE LedgerSums(const TrainArgs& args, const LevelJob& job)
         : words_(args.ledger.tables + job.first_word), bound_(bound_of(args, job)), format_(bound_) {}
 
-    template <int Count>
-    KILN_DEVICE void add(u32 entry, int feature, const float (&shares)[Count]) const {
-        u64 word = 0;
-#pragma unroll
-        for (int f = 0; f < Count; ++f) word += widened(format_.from_float(shares[f])) << (feature + f) % kRun * 32;
-        if (word != 0) atomicAdd(words_ + (i64{entry} * kFeatures + feature) / kRun, word);
+    KILN_DEVICE void add(u32 entry, int feature, const float (&share)[1]) const {
+        const LedgerWord term = format_.from_float(share[0]);
+        if (term != 0) atomicAdd(&word(i64{entry} * kFeatures + feature), term);
     }
 
     KILN_DEVICE void finish() const {}
 
-    [[nodiscard]] KILN_DEVICE bool is_sound() const {
-        return is_tame(bound_);
-    }
-    [[nodiscard]] KILN_DEVICE u64& word(i64 index) const {
-        return words_[index];
-    }
-
-    [[nodiscard]] KILN_DEVICE float value_in(u64 word, int place) const {
-        const auto first = static_cast<FixedPoint::Word>(word);
-        return format_.to_float(place == 0 ? first : static_cast<FixedPoint::Word>((word - widened(first)) >> 32));
-    }
+    [[nodiscard]] KILN_DEVICE bool is_sound() const { return is_tame(bound_); }
+    [[nodiscard]] KILN_DEVICE LedgerWord& word(i64 index) const { return words_[index]; }
+    [[nodiscard]] KILN_DEVICE float value_in(LedgerWord sum) const { return format_.to_float(sum); }
 
 private:
-    static KILN_DEVICE u64 widened(u32 sum) {
-        return static_cast<u64>(i64{static_cast<int>(sum)});
-    }
-    static KILN_DEVICE u64 widened(u64 sum) {
-        return sum;
-    }
-
     static KILN_DEVICE float bound_of(const TrainArgs& args, const LevelJob& job) {
         return sum_over_warp(lane_index() < kBoundSlices ? args.ledger.bounds[job.number * kBoundSlices + lane_index()]
                                                          : 0.0F);
     }
 
-    u64* words_;
+    LedgerWord* words_;
     float bound_;
-    FixedPoint format_;
+    FixedPoint<LedgerWord> format_;
 };
 
 }  // namespace kiln::device

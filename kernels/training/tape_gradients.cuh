@@ -1,6 +1,7 @@
 // Weight gradients of a network of any size, from the tape in global memory: every layer in one launch.
 #pragma once
 
+#include "training/gains.cuh"
 #include "training/outer_product.cuh"
 #include "training/record.cuh"
 
@@ -50,7 +51,6 @@ public:
         const int down = warp % 4 * 2;
         const int across = warp / 4 * 4;
 
-        // Memory bounds this kernel, so mma.sync is quick enough on sm_90 too.
         WarpPatch<2, 4, BiasStride> patch;
         RunningUnit unit;
         for (int round = first; round < first + kBuffers - 1; ++round) fill(round, last);
@@ -60,11 +60,9 @@ public:
             fill(round + kBuffers - 1, last);
             if (down >= blocks_down_ || across >= blocks_across_) continue;
             StoredPair* records = buffer(round);
-            float units[kTilesPerRound];
-#pragma unroll
-            for (int tile = 0; tile < kTilesPerRound; ++tile)
-                units[tile] = unit_in(records + tile * kRecordPairs + 2 * kSidePairs);
-            const float shrink = unit.meet(fmaxf(units[0], units[kTilesPerRound - 1]));
+            StoredPair* units = records + 2 * kSidePairs;
+            const float shrink = unit.meet(
+                fmaxf(units_in(units).of_tile(), units_in(units + (kTilesPerRound - 1) * kRecordPairs).of_tile()));
             if (shrink != 1) patch.scale(shrink);
 #pragma unroll
             for (int tile = 0; tile < kTilesPerRound; ++tile) {
@@ -72,11 +70,11 @@ public:
                 patch.template add_tile<true>(record + 4 * down * kWarpSize,
                                               record + kSidePairs + 4 * across * kWarpSize, 16 * (blocks_down_ - down),
                                               16 * (blocks_across_ - across), round * kTilesPerRound + tile,
-                                              unit.share_of(units[tile]));
+                                              shares_of(units + tile * kRecordPairs, unit));
             }
         }
         ptx::wait_for_copies<0>();
-        patch.scale(unit.value);
+        patch.scale(unit.value * gain_from(args_.gains, matrix_.layer + 1));
         MatrixSums sums{{args_, blockIdx.y}, matrix_};
         patch.hand_over(sums, first_output_ + 16 * down, first_input_ + 16 * across);
         sums.network.finish();
@@ -87,7 +85,14 @@ private:
     static constexpr int kTilesPerRound = 4 / sizeof(Stored);
     static constexpr int kSidePairs = kSide / kColumnsPerSlot * kWarpSize;
     static constexpr int kPiecePairs = 16 / sizeof(StoredPair);
-    static constexpr int kRecordPairs = 2 * kSidePairs + kPiecePairs;  ///< The gradient, the input, the unit.
+    static constexpr int kRecordPairs = 2 * kSidePairs + kWarpSize;  ///< The gradient, the input, the units.
+
+    /// The lanes that hold a row of a tile are not those that need its share of the transposed tile.
+    static KILN_DEVICE RowShares shares_of(StoredPair* units, const RunningUnit& unit) {
+        const OfRows even = units_in(units + lane_index() % 4 * 8).of_rows();
+        const OfRows odd = units_in(units + lane_index() % 4 * 8 + 4).of_rows();
+        return {{unit.shares_of({even.low, odd.low}), unit.shares_of({even.high, odd.high})}};
+    }
 
     static KILN_DEVICE int blocks_in_square(int rest) {
         return rest < kSide ? (rest + 15) / 16 : kSide / 16;
@@ -106,7 +111,8 @@ private:
             copy_side(to, from + (matrix_.gradient_slot + first_output_ / kColumnsPerSlot) * kWarpSize, blocks_down_);
             copy_side(to + kSidePairs, from + (matrix_.input_slot + first_input_ / kColumnsPerSlot) * kWarpSize,
                       blocks_across_);
-            if (threadIdx.x == 0) ptx::copy_async(to + 2 * kSidePairs, from + kUnitSlot * kWarpSize);
+            const int piece = static_cast<int>(threadIdx.x) * kPiecePairs;
+            if (piece < kWarpSize) ptx::copy_async(to + 2 * kSidePairs + piece, from + kUnitSlot * kWarpSize + piece);
         }
         ptx::commit_copies();
     }

@@ -1,16 +1,36 @@
-// No fixed loss scale suits every batch, so each tile gets a unit of its own: a power of two that brings its largest
-// gradient to between 4 and 8. Gradients are kept as multiples of it, and fp32 arithmetic undoes it at the end.
+// No fixed loss scale suits every row, so each gets a unit of its own: a power of two that brings its largest gradient
+// to between 4 and 8. Gradients are kept as multiples of it, and fp32 arithmetic undoes it at the end.
 #pragma once
 
 #include "tile.cuh"
 
 namespace kiln::device {
 
-/// The first slot of each record holds the tile's unit.
+/// A value for each of a lane's two rows of a tile: pair i of the tile lies in row `i % 2` of these.
+using OfRows = FloatPair;
+
+/// The units of a lane's two rows, and the largest of the tile, as three exponents in a word.
+class Units {
+public:
+    Units() = default;
+
+    KILN_DEVICE Units(OfRows rows, float tile)
+        : bits_(__float_as_uint(tile) | __float_as_uint(rows.low) >> 8 | __float_as_uint(rows.high) >> 16) {}
+
+    [[nodiscard]] KILN_DEVICE float of_tile() const { return power_in(bits_); }
+    [[nodiscard]] KILN_DEVICE OfRows of_rows() const { return {power_in(bits_ << 8), power_in(bits_ << 16)}; }
+
+    static KILN_DEVICE float power_in(u32 bits) { return __uint_as_float(bits & 0x7F800000U); }
+
+private:
+    u32 bits_;
+};
+
+/// The first slot of each record holds the tile's units.
 constexpr int kUnitSlot = 0;
 
-KILN_DEVICE float& unit_in(StoredPair* slot) {
-    return *reinterpret_cast<float*>(slot);
+KILN_DEVICE Units& units_in(StoredPair* slot) {
+    return *reinterpret_cast<Units*>(slot);
 }
 
 /// Of a power of two, exactly.
@@ -18,11 +38,14 @@ KILN_DEVICE float inverse_of_unit(float unit) {
     return __uint_as_float((254U << 23) - __float_as_uint(unit));
 }
 
+KILN_DEVICE OfRows inverse_of_unit(OfRows units) {
+    return {inverse_of_unit(units.low), inverse_of_unit(units.high)};
+}
+
 constexpr float kLeastUnit = 0x1p-120F;
 
 KILN_DEVICE float unit_of(float largest) {
-    const float power = __uint_as_float(__float_as_uint(largest) & 0x7F800000U);
-    return fminf(fmaxf(power / 4, kLeastUnit), 1 / kLeastUnit);
+    return fminf(fmaxf(Units::power_in(__float_as_uint(largest)) / 4, kLeastUnit), 1 / kLeastUnit);
 }
 
 /// Of values that are neither negative nor NaN, and so are in the order of their bits.
@@ -36,8 +59,16 @@ KILN_DEVICE float largest_in_warp(float value) {
 #endif
 }
 
-KILN_DEVICE float unit_for(float largest_in_lane) {
-    return unit_of(largest_in_warp(largest_in_lane));
+KILN_DEVICE float largest_in_row(float value) {
+    value = fmaxf(value, from_lane(value, lane_index() ^ 1));
+    return fmaxf(value, from_lane(value, lane_index() ^ 2));
+}
+
+/// Only fp16 lacks the range for rows to share a unit.
+KILN_DEVICE Units units_for(OfRows largest_in_lane) {
+    const float tile = unit_of(largest_in_warp(fmaxf(largest_in_lane.low, largest_in_lane.high)));
+    if constexpr (!TCNN_HALF_PRECISION) return {{tile, tile}, tile};
+    return {{unit_of(largest_in_row(largest_in_lane.low)), unit_of(largest_in_row(largest_in_lane.high))}, tile};
 }
 
 /// Sums over many tiles are multiples of the largest unit that they have met.
@@ -52,6 +83,10 @@ struct RunningUnit {
     }
 
     [[nodiscard]] KILN_DEVICE float share_of(float unit) const { return unit * inverse_of_unit(value); }
+
+    [[nodiscard]] KILN_DEVICE StoredPair shares_of(OfRows units) const {
+        return to_stored(FloatPair{share_of(units.low), share_of(units.high)});
+    }
 };
 
 /// NaN for infinity, and so ignored by fmaxf.
@@ -59,28 +94,40 @@ KILN_DEVICE float finite_magnitude(float value) {
     return fmaf(value, 0, fabsf(value));
 }
 
+KILN_DEVICE OfRows larger_of(OfRows a, OfRows b) {
+    return {fmaxf(a.low, b.low), fmaxf(a.high, b.high)};
+}
+
 /// Leaves out what is not finite, which would otherwise flush the gradients of the other rows to 0.
 template <int Columns>
-KILN_DEVICE float largest_of(const Tile<FloatPair, Columns>& tile) {
-    float largest = 0;
+KILN_DEVICE OfRows largest_of(const Tile<FloatPair, Columns>& tile) {
+    OfRows largest = {};
 #pragma unroll
-    for (const FloatPair& pair : tile.pairs) {
-        largest = fmaxf(largest, fmaxf(finite_magnitude(pair.low), finite_magnitude(pair.high)));
+    for (int i = 0; i < Columns / 4; i += 2) {
+        const FloatPair upper = tile.pairs[i];
+        const FloatPair lower = tile.pairs[i + 1];
+        largest = larger_of(largest, {finite_magnitude(upper.low), finite_magnitude(lower.low)});
+        largest = larger_of(largest, {finite_magnitude(upper.high), finite_magnitude(lower.high)});
     }
     return largest;
 }
 
 template <class Pair, int Columns>
-KILN_DEVICE Tile<FloatPair, Columns> scaled(const Tile<Pair, Columns>& tile, float factor) {
+KILN_DEVICE Tile<FloatPair, Columns> scaled(const Tile<Pair, Columns>& tile, OfRows factors) {
     Tile<FloatPair, Columns> result;
 #pragma unroll
-    for (int i = 0; i < Columns / 4; ++i) result.pairs[i] = times(widen(tile.pairs[i]), FloatPair{factor, factor});
+    for (int i = 0; i < Columns / 4; ++i) result.pairs[i] = times(widen(tile.pairs[i]), twice(factors, i % 2 != 0));
     return result;
 }
 
+template <class Pair, int Columns>
+KILN_DEVICE Tile<FloatPair, Columns> scaled(const Tile<Pair, Columns>& tile, float factor) {
+    return scaled(tile, OfRows{factor, factor});
+}
+
 template <int Columns>
-KILN_DEVICE Operand<Columns> in_units(const Tile<FloatPair, Columns>& tile, float unit) {
-    return activate_tile<activations::None>(scaled(tile, inverse_of_unit(unit)));
+KILN_DEVICE Operand<Columns> in_units(const Tile<FloatPair, Columns>& tile, Units units) {
+    return activate_tile<activations::None>(scaled(tile, inverse_of_unit(units.of_rows())));
 }
 
 }  // namespace kiln::device

@@ -39,10 +39,12 @@ std::string model_members(const Spec& spec, const Plan& plan) {
     const NetworkWriter network(spec, plan);
     return members +
            fmt::format(
+               "    static constexpr int kLayers = {};\n    static constexpr i64 kGainOffset = {};\n"
                "    static constexpr int kSlopeSlots = {};\n    using Product = {};\n    using Weights = {};\n"
                "    using OutputActivation = {};\n    using Network = {};\n    using RoundTrip = {};\n",
-               plan.tile_slots, network.product(), network.with_biases("GlobalWeights", plan.matrices.front()),
-               network.output_activation(), network.mlp(), network.chain());
+               spec.layers.size(), plan.gain_offset.value_or(0), plan.tile_slots, network.product(),
+               network.with_biases("GlobalWeights", plan.matrices.front()), network.output_activation(), network.mlp(),
+               network.chain());
 }
 
 /// The second function is a template only so that it costs nothing unless it is called.

@@ -1,5 +1,7 @@
 #include "codegen/encoding_source.hpp"
 
+#include "config/padding.hpp"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -48,12 +50,11 @@ public:
 
 private:
     std::string padded_type(const Encoding& encoding) {
-        if (std::holds_alternative<Empty>(encoding.kind)) return fmt::format("Padding<{}, 1>", encoding.width);
         std::string type = std::visit([&](const auto& kind) { return type_of(encoding, kind); }, encoding.kind);
         if (encoding.padding == 0) return type;
-        const std::string padding =
-            fmt::format("Padding<{}, {}>", encoding.padding, std::holds_alternative<Grid>(encoding.kind) ? 0 : 1);
-        const bool in_front = std::holds_alternative<SphericalHarmonics>(encoding.kind);
+        std::string padding = fmt::format("Padding<{}, {}>", encoding.padding, padding_value(encoding));
+        if (encoding.padding == encoding.width) return padding;
+        const bool in_front = first_padding_column(encoding) == 0;
         return fmt::format("Concatenation<{}, {}>", in_front ? padding : type, in_front ? type : padding);
     }
 
@@ -73,7 +74,7 @@ private:
     }
 
     static std::string type_of(const Encoding& encoding, const OneBlob& blob) {
-        return each_input(encoding, "OneBlob", blob.n_bins);
+        return each_input(encoding, blob.warp_wrapped ? "WarpWrappedOneBlob" : "OneBlob", blob.n_bins);
     }
 
     static std::string type_of(const Encoding& encoding, const SphericalHarmonics& harmonics) {
@@ -91,9 +92,9 @@ private:
         const std::size_t number = grids_++;
         std::string levels;
         for (const GridLevel& level : grid.levels) {
-            levels +=
-                fmt::format("    {{{}, {}U, {}U, {}, LevelIndexing::{}}},\n", literal(level.scale), level.resolution,
-                            level.size, level.first_entry, kIndexings[static_cast<int>(level.indexing)]);
+            levels += fmt::format("    {{{}, {{{}U}}, {}U, {}, LevelIndexing::{}}},\n", literal(level.scale),
+                                  fmt::join(level.strides, "U, "), level.size, level.first_entry,
+                                  kIndexings[static_cast<int>(level.indexing)]);
         }
         declarations_ += fmt::format(
             R"(static __constant__ const GridLevel kLevels{number}[] = {{

@@ -38,12 +38,12 @@ std::string activation_type(const Layer& layer) {
                        layer.activation_parameter);
 }
 
-std::string taped_matrix(const Layer& shape, const TapedLayer& taped, int stride) {
+std::string taped_matrix(std::size_t layer, const Layer& shape, const TapedLayer& taped, int stride) {
     return fmt::format(
-        "TapedMatrix{{.outputs = {}, .inputs = {}, .first_param = {}, .first_bias = {}, .input_slot = {}, "
+        "TapedMatrix{{.layer = {}, .outputs = {}, .inputs = {}, .first_param = {}, .first_bias = {}, .input_slot = {}, "
         ".gradient_slot = {}, .stride = {}}}",
-        shape.outputs, shape.inputs, shape.param_offset, shape.bias_offset, taped.input_slot, taped.gradient_slot,
-        stride);
+        layer, shape.outputs, shape.inputs, shape.param_offset, shape.bias_offset, taped.input_slot,
+        taped.gradient_slot, stride);
 }
 
 std::string NetworkWriter::product() const {
@@ -89,10 +89,10 @@ std::string NetworkWriter::chain() const {
     for (const LayerRun& run : layer_runs(spec_, keeps_all(plan_) ? SIZE_MAX : kLongestInBits)) {
         const Layer& shape = spec_.layers[run.first];
         const TapedLayer& taped = plan_.taped[run.first];
-        const std::string type =
-            fmt::format("Trained<{}, {},\n            {}, {}, {:#x}U, NoGradient, {}>", forward(run.first, 0),
-                        dense(plan_.matrix(run.first, MatrixRole::backward), true),
-                        taped_matrix(shape, taped, shape.inputs), taped.slope_slot, kept_bits(run), skip(run.first));
+        const std::string type = fmt::format(
+            "Trained<{}, {},\n            {}, {}, {:#x}U, NoGradient, {}>", forward(run.first, 0),
+            dense(plan_.matrix(run.first, MatrixRole::backward), true),
+            taped_matrix(run.first, shape, taped, shape.inputs), taped.slope_slot, kept_bits(run), skip(run.first));
         types.push_back(run.count == 1 ? type : fmt::format("RepeatTrained<{}, {}>", run.count, type));
     }
     return listed("Chain", types);
@@ -113,7 +113,7 @@ std::string NetworkWriter::chain(const SummedLayers& summed, const device::Segme
                                                                     : forward(layer, summed.matrix),
                         is_segment && i == 0 ? unused_product(shape.outputs, shape.inputs)
                                              : dense(plan_.matrix(layer, MatrixRole::backward, summed.matrix), true),
-                        taped_matrix(shape, taped, spec_.layers[layer].inputs), taped.slope_slot, kKeepsAll,
+                        taped_matrix(i, shape, taped, spec_.layers[layer].inputs), taped.slope_slot, kKeepsAll,
                         block_gradient(taped.patch, shape.bias), is_segment ? "NoSkip" : skip(layer)));
     }
     return listed("Chain", types);

@@ -11,7 +11,7 @@ namespace kiln::detail {
 std::string activation_type(const Layer& layer);
 
 /// `stride` is the inputs of the layer that `shape` is, or is a piece of.
-std::string taped_matrix(const Layer& shape, const TapedLayer& taped, int stride);
+std::string taped_matrix(std::size_t layer, const Layer& shape, const TapedLayer& taped, int stride);
 
 class NetworkWriter {
 public:

@@ -27,12 +27,10 @@ public:
                 over_levels("gather.cuh", fmt::format("Gather<{}, {}, {}>", threads,
                                                       stage_.kind == StageKind::local_gather, splits_levels()));
                 break;
-            case StageKind::encode:
-                call("encode.cuh", "run_encode<{}, {}, Encoding, {}>", threads, plan_.unrolled_encoding, destination());
-                break;
+            case StageKind::encode: write_encode(); break;
             case StageKind::encode_tangents:
-                call("training/second_order.cuh", "run_encode_tangents<{}, {}, Encoding, {}>", threads, spec_.n_inputs,
-                     stage_.destination == Destination::tape);
+                call("training/second_order.cuh", "run_encode_tangents<{}, {}, {}, Encoding, {}>", threads,
+                     spec_.n_inputs, spec_.n_outputs, stage_.destination == Destination::tape);
                 break;
             case StageKind::fused:
                 name_product_and_weights();
@@ -124,8 +122,16 @@ private:
 
     [[nodiscard]] std::string seed() const {
         if (is_second_order()) return fmt::format("TangentSeed<{}, {}>", spec_.n_outputs, network_.output_activation());
-        return fmt::format("Seed<{}, {}, Loss::{}>", spec_.n_outputs, network_.output_activation(),
-                           kLosses[static_cast<int>(spec_.loss.kind)]);
+        return fmt::format("Seed<{}, {}, Loss::{}, {}>", spec_.n_outputs, network_.output_activation(),
+                           kLosses[static_cast<int>(spec_.loss.kind)], !spec_.layers.empty());
+    }
+
+    void write_encode() {
+        // A chain mutes rows by itself.
+        const bool mutes = plan_.is_training() && plan_.kind == PlanKind::layered;
+        if (mutes) source_.includes.emplace_back("training/silent_rows.cuh");
+        call("encode.cuh", "run_encode<{}, {}, {}, {}>", stage_.threads, plan_.unrolled_encoding,
+             mutes ? fmt::format("Muted<Encoding, {}>", spec_.n_outputs) : "Encoding", destination());
     }
 
     void write_layer() {
@@ -134,7 +140,8 @@ private:
         name("Layer",
              network_.dense(matrix, matrix.role != MatrixRole::forward || stage_.destination == Destination::columns));
         call(plan_.is_training() ? "training/destinations.cuh" : "layered.cuh",
-             "run_layer<{}, {}, Product, Weights, Layer, {}>", stage_.threads, plan_.tile_stride(), destination());
+             "run_layer<{}, {}, Product{}, Weights, Layer, {}>", stage_.threads, plan_.tile_stride(),
+             has_half_sums(spec_, plan_, matrix) ? "" : "::Wide", destination());
     }
 
     /// Returns the `ChainShape`.
@@ -181,8 +188,9 @@ private:
             if (is_new)
                 source_.body +=
                     fmt::format("    if (share.job.kind == {}) return {}(args, share);\n", kind->second, function);
-            source_.declarations += fmt::format("    {{{}, {}, {}, {}, {}, {}}},\n", kind->second, summed.input_slot,
-                                                summed.gradient_slot, job.weights, job.weight_shift, job.bias_shift);
+            source_.declarations +=
+                fmt::format("    {{{}, {}, {}, {}, {}, {}, {}}},\n", kind->second, summed.input_slot,
+                            summed.gradient_slot, summed.first_layer, job.weights, job.weight_shift, job.bias_shift);
         }
         source_.declarations += "};\n";
     }
@@ -191,7 +199,7 @@ private:
         source_.declarations = "\nstatic __constant__ const TapedMatrix kMatrices[] = {\n";
         for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) {
             source_.declarations += fmt::format(
-                "    {},\n", taped_matrix(spec_.layers[layer], plan_.taped[layer], spec_.layers[layer].inputs));
+                "    {},\n", taped_matrix(layer, spec_.layers[layer], plan_.taped[layer], spec_.layers[layer].inputs));
         }
         source_.declarations += "};\n";
         source_.includes.emplace_back("training/tape_gradients.cuh");

@@ -51,7 +51,7 @@ void fill_grid(float* values, const Grid& grid, Pcg32 random) {
     const std::int64_t threads = initial_grid_stride(grid);
     for (std::int64_t thread = 0; thread < threads; ++thread) {
         for (std::int64_t i = thread; i < 4 * threads; i += threads) {
-            const float value = uniform(random, kInitialGridBound);
+            const float value = uniform(random, kInitialGridBound) + grid.initial_center;
             if (i < grid.n_params) values[i] = value;
         }
     }

@@ -80,7 +80,8 @@ int align_parts(Composite& composite) {
 }
 
 int first_padding_column(const Encoding& encoding) {
-    return std::holds_alternative<SphericalHarmonics>(encoding.kind) ? 0 : encoding.width - encoding.padding;
+    const auto* harmonics = std::get_if<SphericalHarmonics>(&encoding.kind);
+    return harmonics != nullptr && !harmonics->pads_after ? 0 : encoding.width - encoding.padding;
 }
 
 int first_feature_column(const Encoding& encoding) {
@@ -88,7 +89,8 @@ int first_feature_column(const Encoding& encoding) {
 }
 
 float padding_value(const Encoding& encoding) {
-    return std::holds_alternative<Grid>(encoding.kind) ? 0 : 1;
+    const auto* empty = std::get_if<Empty>(&encoding.kind);
+    return std::holds_alternative<Grid>(encoding.kind) || (empty != nullptr && empty->pads_with_zeros) ? 0 : 1;
 }
 
 Constants constant_inputs(const Spec& spec, const Layer& layer) {

@@ -46,13 +46,25 @@ constexpr Named<Otype> kOtypes[] = {
 constexpr Named<Reduction> kReductions[] = {
     {"Concatenation", Reduction::concatenation}, {"Sum", Reduction::sum}, {"Product", Reduction::product}};
 
+constexpr Named<TcnnKernels> kTcnnKernels[] = {
+    {"None", TcnnKernels::none}, {"Precompiled", TcnnKernels::precompiled}, {"JIT", TcnnKernels::jit}};
+
+constexpr Named<GridIndexing> kGridIndexings[] = {{"Standard", GridIndexing::standard},
+                                                  {"Legacy", GridIndexing::legacy}};
+
+/// What the parts of one encoding share while they are read.
+struct Whole {
+    Spec& spec;
+    int n_parts = 0;
+};
+
 /// A run of the model's inputs.
 struct Inputs {
     int first = 0;
     int count = 0;
 };
 
-Encoding read_any(Section& section, Inputs inputs, int& parts_so_far);
+Encoding read_any(Section& section, Inputs inputs, Conventions conventions, Whole& whole);
 
 void check_width(const Section& section, const Encoding& encoding) {
     if (encoding.width > limits::kWidth) {
@@ -64,8 +76,8 @@ Encoding make(decltype(Encoding::kind) kind, Inputs inputs, int width) {
     return {std::move(kind), inputs.first, inputs.count, width, 0};
 }
 
-Encoding read_grid_encoding(Section& section, Inputs inputs, std::string_view default_type) {
-    const Grid grid = read_grid(section, inputs.count, default_type);
+Encoding read_grid_encoding(Section& section, Inputs inputs, std::string_view default_type, Conventions conventions) {
+    const Grid grid = read_grid(section, inputs.count, default_type, conventions);
     return make(grid, inputs, static_cast<int>(grid.levels.size()) * grid.n_features);
 }
 
@@ -83,23 +95,23 @@ Encoding read_triangle_wave(Section& section, Inputs inputs) {
     return make(TriangleWave{count}, inputs, count * inputs.count);
 }
 
-Encoding read_one_blob(Section& section, Inputs inputs, int default_bins) {
+Encoding read_one_blob(Section& section, Inputs inputs, int default_bins, Conventions conventions) {
     const int bins = section.integer("n_bins", default_bins, {1, limits::kBins});
     if (!std::has_single_bit(static_cast<unsigned>(bins))) section.reject("n_bins", "a power of two");
-    return make(OneBlob{bins}, inputs, bins * inputs.count);
+    return make(OneBlob{bins, conventions.kernels == TcnnKernels::precompiled}, inputs, bins * inputs.count);
 }
 
-Encoding read_spherical_harmonics(Section& section, Inputs inputs) {
+Encoding read_spherical_harmonics(Section& section, Inputs inputs, Conventions conventions) {
     if (inputs.count != 3) section.refuse(fmt::format("SphericalHarmonics takes 3 inputs, not {}", inputs.count));
     const int degree = section.integer("degree", 4, {1, 8});
-    return make(SphericalHarmonics{degree}, inputs, degree * degree);
+    return make(SphericalHarmonics{degree, conventions.kernels == TcnnKernels::jit}, inputs, degree * degree);
 }
 
-Encoding read_nrc(Section& section, Inputs inputs) {
+Encoding read_nrc(Section& section, Inputs inputs, Conventions conventions) {
     if (inputs.count < 8) section.refuse(fmt::format("NRC takes at least 8 inputs, not {}", inputs.count));
     Composite composite;
     composite.parts.push_back(read_triangle_wave(section, {inputs.first, 3}));
-    composite.parts.push_back(read_one_blob(section, {inputs.first + 3, 5}, 4));
+    composite.parts.push_back(read_one_blob(section, {inputs.first + 3, 5}, 4, conventions));
     if (const int rest = inputs.count - 8; rest > 0) {
         composite.parts.push_back(make(Identity{}, {inputs.first + 8, rest}, rest));
     }
@@ -144,23 +156,51 @@ std::vector<Inputs> share_inputs(const Section& composite, std::vector<Section>&
     return shares;
 }
 
-Encoding read_composite(Section& section, Inputs inputs, int& parts_so_far) {
+template <class Kind, class Change>
+void change_each(Encoding& encoding, const Change& change) {
+    if (auto* kind = std::get_if<Kind>(&encoding.kind)) change(*kind);
+    if (auto* composite = std::get_if<Composite>(&encoding.kind)) {
+        for (Encoding& part : composite->parts) change_each<Kind>(part, change);
+    }
+}
+
+/// A product of several small grids is 0 in fp16, and so is its gradient. With the later ones near 1, it starts as one
+/// grid does.
+void center_later_factors(std::vector<Encoding>& factors) {
+    bool is_later = false;
+    for (Encoding& factor : factors) {
+        if (is_later) change_each<Grid>(factor, [](Grid& grid) { grid.initial_center = 1; });
+        is_later = is_later || !grids_of(factor).empty();
+    }
+}
+
+/// In front of a network, the first part decides how tiny-cuda-nn lays out the features of all. Its OneBlob has a
+/// kernel for each layout, and only the one that writes row by row wraps.
+bool is_written_by_columns(const Encoding& encoding) {
+    if (const auto* composite = std::get_if<Composite>(&encoding.kind))
+        return is_written_by_columns(composite->parts.front());
+    return std::holds_alternative<Grid>(encoding.kind) || std::holds_alternative<SphericalHarmonics>(encoding.kind);
+}
+
+Encoding read_composite(Section& section, Inputs inputs, Conventions conventions, Whole& whole) {
     Composite composite;
     composite.reduction = section.choice("reduction", "Concatenation", kReductions);
     std::vector<Section> parts = section.objects("nested", limits::kCompositeParts);
     const std::vector<Inputs> shares = share_inputs(section, parts, inputs.count);
     for (std::size_t i = 0; i < parts.size(); ++i) {
         if (shares[i].count == 0) continue;
-        if (++parts_so_far > limits::kCompositeParts) {
+        if (++whole.n_parts > limits::kCompositeParts) {
             parts[i].refuse(fmt::format("an encoding may have at most {} parts in all", limits::kCompositeParts));
         }
-        composite.parts.push_back(read_any(parts[i], {inputs.first + shares[i].first, shares[i].count}, parts_so_far));
+        composite.parts.push_back(
+            read_any(parts[i], {inputs.first + shares[i].first, shares[i].count}, conventions, whole));
         parts[i].record("dims_to_encode_begin", shares[i].first);
         parts[i].record("n_dims_to_encode", shares[i].count);
         section.close_element("nested", parts[i]);
     }
     if (composite.parts.empty()) section.reject("nested", "at least one part that has inputs");
 
+    if (composite.reduction == Reduction::product) center_later_factors(composite.parts);
     const int width = align_parts(composite);
     for (const Encoding& part : composite.parts) {
         if (composite.reduction != Reduction::concatenation && part.width != width) {
@@ -171,22 +211,22 @@ Encoding read_composite(Section& section, Inputs inputs, int& parts_so_far) {
     return make(std::move(composite), inputs, width);
 }
 
-Encoding read_by_otype(Section& section, Inputs inputs, int& parts_so_far) {
+Encoding read_by_otype(Section& section, Inputs inputs, Conventions conventions, Whole& whole) {
     switch (section.choice("otype", "OneBlob", kOtypes)) {
-        case Otype::hash_grid: return read_grid_encoding(section, inputs, "Hash");
-        case Otype::dense_grid: return read_grid_encoding(section, inputs, "Dense");
-        case Otype::tiled_grid: return read_grid_encoding(section, inputs, "Tiled");
+        case Otype::hash_grid: return read_grid_encoding(section, inputs, "Hash", conventions);
+        case Otype::dense_grid: return read_grid_encoding(section, inputs, "Dense", conventions);
+        case Otype::tiled_grid: return read_grid_encoding(section, inputs, "Tiled", conventions);
         case Otype::identity:
             return make(Identity{section.real("scale", 1), section.real("offset", 0)}, inputs, inputs.count);
         case Otype::frequency: return read_frequency(section, inputs);
         case Otype::triangle_wave: return read_triangle_wave(section, inputs);
-        case Otype::one_blob: return read_one_blob(section, inputs, 16);
-        case Otype::spherical_harmonics: return read_spherical_harmonics(section, inputs);
-        case Otype::composite: return read_composite(section, inputs, parts_so_far);
-        case Otype::nrc: return read_nrc(section, inputs);
+        case Otype::one_blob: return read_one_blob(section, inputs, 16, conventions);
+        case Otype::spherical_harmonics: return read_spherical_harmonics(section, inputs, conventions);
+        case Otype::composite: return read_composite(section, inputs, conventions, whole);
+        case Otype::nrc: return read_nrc(section, inputs, conventions);
         case Otype::empty: break;
     }
-    return make(Empty{}, inputs, 0);
+    return make(Empty{conventions.kernels == TcnnKernels::jit}, inputs, 0);
 }
 
 Encoding after_raw_inputs(const Section& section, Encoding encoding, Inputs inputs) {
@@ -201,8 +241,16 @@ Encoding after_raw_inputs(const Section& section, Encoding encoding, Inputs inpu
 }
 
 /// Bounding every part keeps the sums of widths inside an int.
-Encoding read_any(Section& section, Inputs inputs, int& parts_so_far) {
-    Encoding encoding = read_by_otype(section, inputs, parts_so_far);
+Encoding read_any(Section& section, Inputs inputs, Conventions conventions, Whole& whole) {
+    if (section.has("tcnn_kernels")) {
+        conventions.kernels = section.choice("tcnn_kernels", "None", kTcnnKernels);
+        whole.spec.states_tcnn_kernels = true;
+    }
+    if (section.has("indexing")) conventions.indexing = section.choice("indexing", "Standard", kGridIndexings);
+    if (conventions.kernels.value_or(TcnnKernels::none) != TcnnKernels::none ||
+        conventions.indexing == GridIndexing::legacy)
+        whole.spec.has_tcnn_quirks = true;
+    Encoding encoding = read_by_otype(section, inputs, conventions, whole);
     if (section.flag("include_input")) encoding = after_raw_inputs(section, std::move(encoding), inputs);
     check_width(section, encoding);
     return encoding;
@@ -210,9 +258,11 @@ Encoding read_any(Section& section, Inputs inputs, int& parts_so_far) {
 
 }  // namespace
 
-Encoding read_encoding(Section& section, int n_inputs, int alignment) {
-    int parts_so_far = 0;
-    Encoding encoding = read_any(section, {0, n_inputs}, parts_so_far);
+Encoding read_encoding(Section& section, int alignment, Spec& spec) {
+    Whole whole{spec};
+    Encoding encoding = read_any(section, {0, spec.n_inputs}, {}, whole);
+    if (spec.parts != Parts::encoding && is_written_by_columns(encoding))
+        change_each<OneBlob>(encoding, [](OneBlob& blob) { blob.warp_wrapped = false; });
     if (const int points = code_points(encoding); points > limits::kCodePoints) {
         section.refuse(
             fmt::format("would take too long to compile: its parts come to {} points of code, and the limit is {}; "

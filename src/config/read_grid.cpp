@@ -1,6 +1,7 @@
 #include "config/read_grid.hpp"
 
 #include "base/integers.hpp"
+#include "config/fast_exp2.hpp"
 #include "config/limits.hpp"
 
 #include <fmt/core.h>
@@ -34,11 +35,12 @@ struct Geometry {
     int log2_hashmap_size = 0;
     int base_resolution = 0;
     float per_level_scale = 0;
+    bool has_fast_scales = false;  ///< Kernels work the scales out again, with fast maths.
 };
 
 constexpr std::uint64_t kTooManyToIndex = std::uint64_t{1} << 32;
 
-/// Stops growing at `too_many_to_index`.
+/// Stops growing at `kTooManyToIndex`.
 std::uint64_t count_vertices(std::uint32_t resolution, int n_dims) {
     std::uint64_t count = 1;
     for (int d = 0; d < n_dims; ++d) count = std::min(count * resolution, kTooManyToIndex);
@@ -51,19 +53,40 @@ float level_scale(const Geometry& geometry, int level) {
     return growth * static_cast<float>(geometry.base_resolution) - 1.0F;
 }
 
-GridLevel make_level(const Geometry& geometry, float scale, std::int64_t first_entry) {
-    const auto resolution = static_cast<std::uint32_t>(static_cast<std::int64_t>(std::ceil(scale)) + 1);
-    const std::uint64_t vertices = count_vertices(resolution, geometry.n_dims);
+float fast_level_scale(const Geometry& geometry, int level) {
+    const float growth = fast_exp2(static_cast<float>(level) * std::log2(geometry.per_level_scale));
+    return std::fma(growth, static_cast<float>(geometry.base_resolution), -1.0F);
+}
+
+std::uint32_t resolution_at(float scale) {
+    return static_cast<std::uint32_t>(static_cast<std::int64_t>(std::ceil(scale)) + 1);
+}
+
+std::uint32_t level_size(const Geometry& geometry, float scale) {
+    const std::uint64_t vertices = count_vertices(resolution_at(scale), geometry.n_dims);
     std::uint64_t size = round_up(std::min<std::uint64_t>(vertices, 0x7FFF'FFFF), 8);
     if (geometry.type == GridType::tiled) {
         size = std::min(size, count_vertices(static_cast<std::uint32_t>(geometry.base_resolution), geometry.n_dims));
     }
-    LevelIndexing indexing = vertices < kTooManyToIndex ? LevelIndexing::strided : LevelIndexing::first_entry;
-    if (geometry.type == GridType::hash) {
-        size = std::min(size, std::uint64_t{1} << geometry.log2_hashmap_size);
-        if (size < vertices) indexing = LevelIndexing::hashed;
+    if (geometry.type == GridType::hash) size = std::min(size, std::uint64_t{1} << geometry.log2_hashmap_size);
+    return static_cast<std::uint32_t>(size);
+}
+
+/// Decides how a level of known resolution and size finds its entries.
+GridLevel indexed(GridLevel level, const Geometry& geometry, GridIndexing rule) {
+    std::uint64_t vertices = count_vertices(level.resolution, geometry.n_dims);
+    std::uint32_t stride = level.resolution;
+    for (int axis = 1; axis < geometry.n_dims; ++axis) {
+        if (rule == GridIndexing::legacy && stride > level.size) break;
+        level.strides.at(axis - 1) = std::has_single_bit(level.size) ? stride % level.size : stride;
+        stride *= level.resolution;
     }
-    return {scale, resolution, static_cast<std::uint32_t>(size), first_entry, indexing};
+    if (rule == GridIndexing::legacy) vertices = stride;
+    level.indexing = geometry.type == GridType::hash && level.size < vertices ? LevelIndexing::hashed
+                     : vertices < kTooManyToIndex                             ? LevelIndexing::strided
+                                                                              : LevelIndexing::first_entry;
+    if (level.indexing != LevelIndexing::strided) level.strides = {};
+    return level;
 }
 
 int read_level_count(Section& section, int n_features) {
@@ -107,7 +130,7 @@ float read_per_level_scale(Section& section, const Geometry& geometry) {
     return growth;
 }
 
-void add_levels(Grid& grid, const Geometry& geometry, const Section& section) {
+void add_levels(Grid& grid, const Geometry& geometry, GridIndexing rule, const Section& section) {
     // A fixed-point cell spans 2^32 / scale steps, and that count must fit 32 bits.
     const float lowest_scale = grid.fixed_point_pos ? 1.0F : -1.0F;
     std::int64_t entries = 0;
@@ -119,15 +142,20 @@ void add_levels(Grid& grid, const Geometry& geometry, const Section& section) {
                             "2^31; change base_resolution, per_level_scale or n_levels",
                             level, scale + 1, lowest_scale + 1, grid.fixed_point_pos ? " with fixed_point_pos" : ""));
         }
-        grid.levels.push_back(make_level(geometry, scale, entries));
-        entries += grid.levels.back().size;
+        const float used = geometry.has_fast_scales ? fast_level_scale(geometry, level) : scale;
+        const GridLevel sized{used, resolution_at(used), level_size(geometry, scale), entries};
+        const GridLevel standard = indexed(sized, geometry, GridIndexing::standard);
+        const GridLevel legacy = indexed(sized, geometry, GridIndexing::legacy);
+        grid.indexings_differ = grid.indexings_differ || !standard.finds_same_entries(legacy);
+        grid.levels.push_back(rule == GridIndexing::legacy ? legacy : standard);
+        entries += sized.size;
     }
     grid.n_params = entries * grid.n_features;
 }
 
 }  // namespace
 
-Grid read_grid(Section& section, int n_inputs, std::string_view default_type) {
+Grid read_grid(Section& section, int n_inputs, std::string_view default_type, const Conventions& conventions) {
     if (n_inputs < 2 || n_inputs > 4) section.refuse(fmt::format("a grid takes 2, 3 or 4 inputs, not {}", n_inputs));
 
     Grid grid;
@@ -144,7 +172,14 @@ Grid read_grid(Section& section, int n_inputs, std::string_view default_type) {
     grid.hash = section.choice("hash", "CoherentPrime", kHashes);
     grid.stochastic_interpolation = section.boolean("stochastic_interpolation", false);
     grid.fixed_point_pos = section.boolean("fixed_point_pos", false);
-    add_levels(grid, geometry, section);
+    grid.unstated = {.base_resolution = !section.has("base_resolution"),
+                     .per_level_scale = !section.has("per_level_scale") && !section.has("max_resolution"),
+                     .indexing = !conventions.indexing};
+    if (conventions.kernels == TcnnKernels::precompiled) {
+        grid.fixed_point_pos = false;
+        geometry.has_fast_scales = true;
+    }
+    add_levels(grid, geometry, conventions.indexing.value_or(GridIndexing::standard), section);
     return grid;
 }
 

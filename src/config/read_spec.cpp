@@ -65,15 +65,15 @@ Section picked_or_usual(Section& top, const std::string& picked, std::string_vie
     return top.object(usual);
 }
 
-Encoding read_model_encoding(Section& top, int n_inputs, const ConfigOptions& options) {
+Encoding read_model_encoding(Section& top, Spec& spec, const ConfigOptions& options) {
     if (options.parts == Parts::network) {
-        Encoding identity{.kind = Identity{}, .n_inputs = n_inputs, .width = n_inputs};
+        Encoding identity{.kind = Identity{}, .n_inputs = spec.n_inputs, .width = spec.n_inputs};
         align(identity, kNetworkAlignment);
         return identity;
     }
     const bool alone = options.parts == Parts::encoding;
     Section section = picked_or_usual(top, options.encoding_section, "encoding", "OneBlob with 16 bins");
-    Encoding encoding = read_encoding(section, n_inputs, alone ? options.alignment : kNetworkAlignment);
+    Encoding encoding = read_encoding(section, alone ? options.alignment : kNetworkAlignment, spec);
     if (!alone && encoding.width == 0) section.refuse("gives no features, so the network would have no input");
     top.close_object("encoding", section);
     return encoding;
@@ -138,7 +138,7 @@ Spec read_spec(const Document& document, const ConfigOptions& options) {
     }
     spec.deterministic = top.flag("deterministic");
 
-    spec.encoding = read_model_encoding(top, spec.n_inputs, options);
+    spec.encoding = read_model_encoding(top, spec, options);
     spec.input_ranges = read_input_ranges(top, spec);
     if (has_network) {
         Section network =

@@ -114,7 +114,7 @@ struct SettingsReader {
 
     void operator()(Ema& ema) {
         section.read("decay", ema.decay, Reals::zero_to_below_one);
-        section.read("full_precision", ema.full_precision);
+        section.flag("full_precision");  // The average is fp32 either way.
         read_wrapped();
     }
 

@@ -5,6 +5,7 @@
 
 #include "config/training.hpp"
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -45,6 +46,11 @@ struct GridLevel {
     std::uint32_t size = 0;        ///< Entries, each of `n_features` values.
     std::int64_t first_entry = 0;  ///< Counted from the start of this grid.
     LevelIndexing indexing = LevelIndexing::strided;
+    std::array<std::uint32_t, 3> strides = {};  ///< Of the axes after x, if it is strided. They count modulo 2^32.
+
+    [[nodiscard]] bool finds_same_entries(const GridLevel& other) const {
+        return indexing == other.indexing && strides == other.strides;
+    }
 };
 
 struct Grid {
@@ -56,6 +62,15 @@ struct Grid {
     std::vector<GridLevel> levels;
     std::int64_t param_offset = 0;  ///< In the model's flat vector.
     std::int64_t n_params = 0;
+    float initial_center = 0;  ///< 1 in a product's later factors.
+
+    /// Keys that the config leaves to their defaults, where weights from elsewhere may have had other values.
+    struct Unstated {
+        bool base_resolution = false;
+        bool per_level_scale = false;
+        bool indexing = false;
+    } unstated;
+    bool indexings_differ = false;  ///< `Standard` and `Legacy` find other entries.
 };
 
 struct Identity {
@@ -73,13 +88,17 @@ struct TriangleWave {
 
 struct OneBlob {
     int n_bins = 16;
+    bool warp_wrapped = false;  ///< As in tiny-cuda-nn's precompiled kernel: see `WarpWrappedOneBlob`.
 };
 
 struct SphericalHarmonics {
     int degree = 4;
+    bool pads_after = false;
 };
 
-struct Empty {};
+struct Empty {
+    bool pads_with_zeros = false;
+};
 
 struct Encoding;
 
@@ -130,10 +149,12 @@ struct Spec {
     Precision precision = Precision::fp16;
     Accumulate accumulate = Accumulate::automatic;
     bool deterministic = false;
-    Encoding encoding;          ///< For a network alone, Identity.
-    std::vector<Layer> layers;  ///< Empty for an encoding alone.
-    bool siren_init = false;    ///< The network's `activation` is Sine, even if no layer applies it.
-    float siren_frequency = 0;  ///< Above 0 if the config gives that Sine a frequency.
+    Encoding encoding;                 ///< For a network alone, Identity.
+    bool states_tcnn_kernels = false;  ///< Some part of the encoding has that key.
+    bool has_tcnn_quirks = false;      ///< Some part follows tiny-cuda-nn's kernels, or its legacy indexing.
+    std::vector<Layer> layers;         ///< Empty for an encoding alone.
+    bool siren_init = false;           ///< The network's `activation` is Sine, even if no layer applies it.
+    float siren_frequency = 0;         ///< Above 0 if the config gives that Sine a frequency.
     std::int64_t n_params = 0;
     Loss loss;
     OptimizerSpec optimizer;
@@ -146,6 +167,12 @@ float default_parameter(Activation activation);
 
 /// Every grid of an encoding, in parameter order. Each holds a `Grid`.
 std::vector<const Encoding*> grids_of(const Encoding& encoding);
+
+/// Why training should not start from this model's initial values. Empty if it may.
+std::string new_model_problem(const Spec& spec);
+
+/// What the config must state for weights from tiny-cuda-nn to have a clear meaning. Empty if nothing.
+std::string foreign_weights_problem(const Spec& spec);
 
 /// How many parameters belong to matrices. They come first in the flat vector.
 std::int64_t n_matrix_params(const Spec& spec);

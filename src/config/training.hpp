@@ -83,7 +83,6 @@ struct ExponentialDecay {
 
 struct Ema {
     float decay = 0.99F;
-    bool full_precision = false;
 };
 
 struct Average {

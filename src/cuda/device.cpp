@@ -105,6 +105,7 @@ struct Device::State {
     void* context;
     Allocator allocator;
     Properties properties;
+    Stream own_stream = nullptr;
 
     [[nodiscard]] ContextGuard enter() const { return {driver, context}; }
 
@@ -121,18 +122,22 @@ struct Device::State {
         return reinterpret_cast<void*>(address);
     }
 
-    void free(void* memory, std::size_t bytes) const noexcept {
+    template <class Release>
+    void give_back(const Release& release) const noexcept {
         try {
             driver.refuse_if_forked();
             const ContextGuard guard = enter();
             const RelaxedCapture relaxed(driver);
-            if (allocator.free) {
-                allocator.free(memory, bytes);
-            } else {
-                driver.cuMemFree(address_of(memory));
-            }
-        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the context is gone, and its memory with it.
+            release();
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the context is gone, and all that it held with it.
         }
+    }
+
+    void free(void* memory, std::size_t bytes) const noexcept {
+        give_back([&] {
+            if (allocator.free) return allocator.free(memory, bytes);
+            driver.cuMemFree(address_of(memory));
+        });
     }
 };
 
@@ -143,9 +148,17 @@ Device::Device(const Driver& driver, std::optional<int> ordinal, Allocator alloc
     : state_(std::make_shared<State>(State{driver, choose_context(driver, ordinal), std::move(allocator), {}})) {
     const ContextGuard guard = state_->enter();
     state_->properties = current_properties(driver);
+    const RelaxedCapture relaxed(driver);
+    driver.check(driver.cuStreamCreate(&state_->own_stream, cu::kStreamNonBlocking), "create a stream");
 }
 
-Device::~Device() = default;
+Device::~Device() {
+    state_->give_back([&] { state_->driver.cuStreamDestroy(state_->own_stream); });
+}
+
+Stream Device::own_stream() const {
+    return state_->own_stream;
+}
 
 const Properties& Device::properties() const {
     return state_->properties;

@@ -48,6 +48,9 @@ public:
 
     [[nodiscard]] const Properties& properties() const;
 
+    /// It neither waits for any other stream nor disturbs a capture, as the default stream would.
+    [[nodiscard]] Stream own_stream() const;
+
     /// Null for 0 bytes. It comes from the allocator, if there is one, and keeps that alive.
     [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes) const;
 

@@ -37,6 +37,8 @@
     X(cuFuncSetAttribute, 9000, void*, int, int)                                        \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050, int*, void*, int, std::size_t) \
     X(cuLaunchKernelEx, 11060, void*, void*, void**, void**)                            \
+    X(cuStreamCreate, 2000, void**, unsigned)                                           \
+    X(cuStreamDestroy, 4000, void*)                                                     \
     X(cuStreamIsCapturing, 10000, void*, int*)                                          \
     X(cuStreamSynchronize, 2000, void*)                                                 \
     X(cuThreadExchangeStreamCaptureMode, 10010, int*)                                   \
@@ -61,6 +63,7 @@ constexpr int kDeviceCapabilityMinor = 76;
 constexpr int kDeviceMaxSharedOptin = 97;
 constexpr int kFunctionStaticShared = 1;
 constexpr int kFunctionMaxDynamicShared = 8;
+constexpr int kStreamNonBlocking = 1;
 constexpr int kCaptureStatusNone = 0;
 constexpr int kCaptureModeRelaxed = 2;
 constexpr int kLaunchMayOverlap = 6;

@@ -31,7 +31,7 @@ constexpr float kScaleTolerance = 1e-5F;
 
 /// The oldest version whose readers know every key that matters. Older ones would compute something else.
 std::int64_t version_for(const Spec& spec) {
-    if (!spec.input_ranges.empty()) return 3;
+    if (!spec.input_ranges.empty() || spec.has_tcnn_quirks) return 3;
     return peer_lacks(spec).empty() ? 1 : 2;
 }
 

@@ -1,6 +1,6 @@
 #include "io/peer_faults.hpp"
 
-#include <fmt/core.h>
+#include "config/padding.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,52 +8,40 @@
 namespace kiln::detail::io {
 namespace {
 
-using Faults = std::set<std::string>;
+/// Scales that differ by less move a feature by less than fp16 rounds it.
+constexpr float kNegligibleCells = 0x1p-10F;
 
-// In front of an MLP, the first part decides how tiny-cuda-nn lays out the features of all.
-bool features_are_sample_major(const Spec& spec) {
-    const Encoding* first = &spec.encoding;
-    while (const auto* composite = std::get_if<Composite>(&first->kind)) first = &composite->parts.front();
-    return spec.layers.empty() ||
-           !(std::holds_alternative<Grid>(first->kind) || std::holds_alternative<SphericalHarmonics>(first->kind));
+bool same_level(const GridLevel& a, const GridLevel& b) {
+    return a.finds_same_entries(b) && std::abs(a.scale - b.scale) < kNegligibleCells;
 }
 
-// These growth factors give whole scales too, but a GPU has never been seen to round one of those up.
-bool grows_safely(const Grid& grid) {
-    const float growth = (grid.levels.at(1).scale + 1) / (grid.levels.at(0).scale + 1);
-    return growth == 1 || growth == 1.5F || growth == 2;
-}
+struct SameFeatures {
+    Compared compared;
 
-void add_grid_faults(const Grid& grid, Faults& faults) {
-    if (grid.fixed_point_pos) faults.insert("without its JIT, it ignores fixed_point_pos and reads floats");
-    // Level 0 involves no rounding, and a hashed level makes no use of its resolution.
-    const auto whole = std::find_if(grid.levels.begin() + 1, grid.levels.end(), [](const GridLevel& level) {
-        return level.indexing == LevelIndexing::strided && level.scale == std::ceil(level.scale);
-    });
-    if (whole != grid.levels.end() && !grows_safely(grid)) {
-        faults.insert(fmt::format(
-            "without its JIT, it may index grid level {} with too high a resolution, as its scale is exactly {}",
-            whole - grid.levels.begin(), whole->scale));
+    bool operator()(const Encoding& a, const Encoding& b) const {
+        const bool same_padding = a.padding == 0 || (first_padding_column(a) == first_padding_column(b) &&
+                                                     padding_value(a) == padding_value(b));
+        return same_padding &&
+               std::visit([&](const auto& x, const auto& y) { return same_kind(x, y); }, a.kind, b.kind);
     }
-}
 
-void add_encoding_faults(const Encoding& encoding, bool sample_major, Faults& faults) {
-    if (const auto* composite = std::get_if<Composite>(&encoding.kind)) {
-        for (const Encoding& part : composite->parts) add_encoding_faults(part, sample_major, faults);
-    } else if (const auto* grid = std::get_if<Grid>(&encoding.kind)) {
-        add_grid_faults(*grid, faults);
-    } else if (const auto* blob = std::get_if<OneBlob>(&encoding.kind); blob && blob->n_bins >= 64 && sample_major) {
-        faults.insert("without its JIT, it corrupts every 32nd bin of a OneBlob with 64 bins or more");
-    } else if (encoding.padding > 0 && std::holds_alternative<Empty>(encoding.kind)) {
-        faults.insert("with its JIT, it pads Empty with zeros in place of ones");
-    } else if (encoding.padding > 0 && std::holds_alternative<SphericalHarmonics>(encoding.kind)) {
-        faults.insert("with its JIT, it pads SphericalHarmonics after the features in place of before");
+    [[nodiscard]] static bool same_kind(const Grid& a, const Grid& b) {
+        return a.fixed_point_pos == b.fixed_point_pos && std::ranges::equal(a.levels, b.levels, same_level);
     }
-}
 
-bool uses_average(const OptimizerSpec& spec) {
-    return std::holds_alternative<Average>(spec.kind) || std::ranges::any_of(spec.nested, uses_average);
-}
+    [[nodiscard]] bool same_kind(const OneBlob& a, const OneBlob& b) const {
+        return a.warp_wrapped == b.warp_wrapped || (compared == Compared::in_range && a.n_bins <= 32);
+    }
+
+    [[nodiscard]] bool same_kind(const Composite& a, const Composite& b) const {
+        return std::ranges::equal(a.parts, b.parts, *this);
+    }
+
+    template <class A, class B>
+    [[nodiscard]] static bool same_kind(const A& /*a*/, const B& /*b*/) {
+        return true;
+    }
+};
 
 bool includes_input(const Encoding& encoding) {
     const auto* composite = std::get_if<Composite>(&encoding.kind);
@@ -81,11 +69,8 @@ std::set<std::string> peer_lacks(const Spec& spec) {
     return lacks;
 }
 
-std::set<std::string> peer_faults(const Spec& spec) {
-    Faults faults;
-    add_encoding_faults(spec.encoding, features_are_sample_major(spec), faults);
-    if (uses_average(spec.optimizer)) faults.insert("its Average optimizer adds the initial weights to the mean");
-    return faults;
+bool same_features(const Encoding& a, const Encoding& b, Compared compared) {
+    return SameFeatures{compared}(a, b);
 }
 
 }  // namespace kiln::detail::io

@@ -8,8 +8,10 @@
 
 namespace kiln::detail::io {
 
-/// A sentence for each fault that this config can hit.
-std::set<std::string> peer_faults(const Spec& spec);
+enum class Compared { in_range, everywhere };
+
+/// Whether two readings of one encoding give the same features: for inputs from 0 to 1, or for any.
+bool same_features(const Encoding& a, const Encoding& b, Compared compared);
 
 /// What the model has and tiny-cuda-nn does not, so that it could not use the weights at all.
 std::set<std::string> peer_lacks(const Spec& spec);

@@ -21,27 +21,75 @@ using namespace detail::io;
 constexpr const char* kNgpKey = "snapshot";
 constexpr const char* kParamsName = "the parameter vector";
 
-void warn_of_faults(const Spec& spec, const std::filesystem::path& snapshot, const Log& log) {
-    for (const std::string& fault : peer_faults(spec)) {
-        report(log, LogLevel::warning, "{}: these weights may give other outputs in tiny-cuda-nn than in kiln: {}",
-               snapshot.string(), fault);
+const Spec& spec_of(const Config& config) {
+    return *Access::state(config);
+}
+
+constexpr const char* kPrecompiled = "encoding.tcnn_kernels=Precompiled";
+constexpr const char* kJit = "encoding.tcnn_kernels=JIT";
+
+/// The edited config, unless the edit changes no feature.
+std::optional<Config> changed_by(const Config& config, const char* edit, Compared compared = Compared::in_range) {
+    if (spec_of(config).parts == Parts::network) return {};
+    Config edited = with_overrides(config, {edit}, {});
+    if (same_features(spec_of(config).encoding, spec_of(edited).encoding, compared)) return {};
+    return edited;
+}
+
+bool has_fixed_point_grid(const Spec& spec) {
+    return std::ranges::any_of(grids_of(spec.encoding),
+                               [](const Encoding* grid) { return std::get<Grid>(grid->kind).fixed_point_pos; });
+}
+
+/// The config under which the weights give the outputs that they gave in tiny-cuda-nn.
+Config as_trained(const Config& config, const std::string& file, const Log& log) {
+    if (spec_of(config).states_tcnn_kernels) return config;
+    if (has_fixed_point_grid(spec_of(config))) {
+        fail(ErrorKind::config,
+             "{}: only tiny-cuda-nn's JIT kernels heed fixed_point_pos; set encoding.tcnn_kernels to JIT or "
+             "Precompiled, "
+             "whichever trained these weights",
+             file);
     }
+    const std::optional<Config> precompiled = changed_by(config, kPrecompiled, Compared::everywhere);
+    if (precompiled || changed_by(config, kJit)) {
+        report(log, LogLevel::info,
+               "{}: this encoding now follows tiny-cuda-nn's default kernels; if its JIT trained the weights, set "
+               "encoding.tcnn_kernels=JIT",
+               file);
+    }
+    return precompiled.value_or(config);
+}
+
+/// A snapshot cannot say which kernels its weights are for, so the user has to pick them there.
+void name_kernels_to_use(const Config& config, const std::string& file, const Log& log) {
+    const bool suits_precompiled = !changed_by(config, kPrecompiled);
+    const bool suits_jit = !changed_by(config, kJit);
+    if (!suits_precompiled && !suits_jit) {
+        fail(ErrorKind::config,
+             "{}: these weights would give other outputs with either kind of tiny-cuda-nn's kernels; train with "
+             "encoding.tcnn_kernels set to Precompiled or JIT",
+             file);
+    }
+    if (suits_precompiled != suits_jit) {
+        report(log, LogLevel::warning, "{}: in tiny-cuda-nn, these weights need JIT fusion turned {}", file,
+               suits_jit ? "on" : "off");
+    }
+    if (changed_by(config, "encoding.indexing=Standard"))
+        report(log, LogLevel::warning, "{}: these weights need a tiny-cuda-nn from before its commit f46b652", file);
 }
 
 // instant-ngp works these out from its data, and does not store them. Our defaults would give another grid.
-void require_grid_settings(const Json& encoding, const std::vector<std::string>& overrides, const InputFile& file) {
-    const auto is_given = [&](const char* key) {
-        const auto names_key = [&](const std::string& edit) { return edit.find(key) != std::string::npos; };
-        return encoding.contains(key) || std::ranges::any_of(overrides, names_key);
-    };
+void require_grid_settings(const Spec& spec, const InputFile& file) {
+    const auto* grid = std::get_if<Grid>(&spec.encoding.kind);
     const auto ask_for = [&](std::string_view key, std::string_view alternative) {
         fail(ErrorKind::config,
              "{0}: instant-ngp worked out encoding.{1} and did not store it; set encoding.{1} to the value that it "
              "printed when it built the grid{2}",
              file.name(), key, alternative);
     };
-    if (!is_given("base_resolution")) ask_for("base_resolution", "");
-    if (!is_given("per_level_scale") && !is_given("max_resolution")) {
+    if (grid != nullptr && grid->unstated.base_resolution) ask_for("base_resolution", "");
+    if (grid != nullptr && grid->unstated.per_level_scale) {
         ask_for("per_level_scale", ", or encoding.max_resolution to the resolution of its finest level");
     }
 }
@@ -63,11 +111,7 @@ Config config_around_snapshot(const Json& root, const InputFile& file, const Imp
     for (const char* key : {"n_input_dims", "n_output_dims", encoding, network, "loss", "optimizer"}) {
         if (root.contains(key) && std::string_view(key) != "parent") stored[key] = root.at(key);
     }
-    const Config config = Config::parse(stored.dump(-1, ' ', false, Json::error_handler_t::replace), config_options);
-    if (std::holds_alternative<Grid>(Access::state(config)->encoding.kind)) {
-        require_grid_settings(stored[encoding], config_options.overrides, file);
-    }
-    return config;
+    return Config::parse(stored.dump(-1, ' ', false, Json::error_handler_t::replace), config_options);
 }
 
 Packing packing_of_params(const SnapshotMap& map, const Spec& spec) {
@@ -78,7 +122,7 @@ Packing packing_of_params(const SnapshotMap& map, const Spec& spec) {
 }
 
 Checkpoint unpack_snapshot(const SnapshotMap& map, const Config& config, bool with_optimizer, const Log& log) {
-    const Spec& spec = *Access::state(config);
+    const Spec& spec = spec_of(config);
     Checkpoint checkpoint{
         config, map.floats("params_binary", packing_of_params(map, spec), static_cast<std::size_t>(spec.n_params))};
     if (!with_optimizer || !map.has("optimizer")) return checkpoint;
@@ -105,10 +149,13 @@ Checkpoint read_snapshot(const std::filesystem::path& snapshot, const ImportOpti
         file.refuse("expected one encoding and one network, found a NeRF of instant-ngp's, which has two of each");
     }
 
-    const Config config = options.config ? *options.config : config_around_snapshot(root, file, options);
+    const Config given = options.config ? *options.config : config_around_snapshot(root, file, options);
+    if (top.has(kNgpKey)) require_grid_settings(spec_of(given), file);
     // Every fault shows in this rehearsal, before any array takes memory.
-    unpack_snapshot(map.unread(), config, options.optimizer_state, {});
-    warn_of_faults(*Access::state(config), snapshot, options.log);
+    unpack_snapshot(map.unread(), given, options.optimizer_state, {});
+    const Config config = as_trained(given, file.name(), options.log);
+    if (const std::string problem = foreign_weights_problem(spec_of(config)); !problem.empty())
+        fail(ErrorKind::config, "{}: {}", file.name(), problem);
     return unpack_snapshot(map, config, options.optimizer_state, options.log);
 }
 
@@ -119,11 +166,12 @@ Packing packing_to_write(const Spec& spec, const ExportOptions& options) {
 /// Goes by the header alone, so that a refusal takes no memory.
 void check_export(const std::filesystem::path& file, const ExportOptions& options) {
     const Checkpoint header = read_checkpoint(file, {}, Contents::config);
-    const Spec& spec = *Access::state(header.config);
+    const Spec& spec = spec_of(header.config);
     if (const auto lacks = peer_lacks(spec); !lacks.empty()) {
         fail(ErrorKind::config, "{}: tiny-cuda-nn could not use these weights, as it lacks {}", file.string(),
              fmt::join(lacks, "; "));
     }
+    name_kernels_to_use(header.config, file.string(), options.log);
     require_packable(kParamsName, static_cast<std::uint64_t>(spec.n_params), packing_to_write(spec, options));
     if (options.optimizer_state && header.file_has_optimizer && !uses_shampoo(spec.optimizer)) {
         require_exportable(spec.optimizer, spec);
@@ -131,7 +179,7 @@ void check_export(const std::filesystem::path& file, const ExportOptions& option
 }
 
 Json make_snapshot(const Checkpoint& checkpoint, const ExportOptions& options) {
-    const Spec& spec = *Access::state(checkpoint.config);
+    const Spec& spec = spec_of(checkpoint.config);
     const Packing packing = packing_to_write(spec, options);
     const auto& params = checkpoint.inference_params.empty() ? checkpoint.params : checkpoint.inference_params;
     Json map = {{"n_params", spec.n_params}, {"params_type", packing == Packing::fp32 ? "float" : "__half"}};
@@ -156,7 +204,6 @@ void export_snapshot(const std::filesystem::path& checkpoint, const std::filesys
     check_export(checkpoint, options);
     const Checkpoint source = read_checkpoint(checkpoint, {.log = options.log},
                                               options.optimizer_state ? Contents::optimizer : Contents::weights);
-    warn_of_faults(*Access::state(source.config), snapshot, options.log);
     const Json map = make_snapshot(source, options);
     std::string bytes;
     if (options.json_text) {

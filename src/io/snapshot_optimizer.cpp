@@ -105,6 +105,8 @@ private:
             values = map.floats(array.name + "_binary", array.packing, array.length);
             for (float& value : values) value /= array.scale;
         }
+        // tiny-cuda-nn's mean has the initial weights added to it for good, so it starts again from the parameters.
+        if (is<Average>(node)) state.arrays.clear();
         if (is<Adam>(node) && map.has("param_steps_binary")) {
             state.counts["param_steps"] = map.counts("param_steps_binary", static_cast<std::size_t>(node.n_params));
         }

@@ -56,6 +56,9 @@ public:
     /// Null unless it is a real GPU.
     [[nodiscard]] virtual const cuda::Properties* gpu() const { return nullptr; }
 
+    /// For filling memory that no other stream has seen yet.
+    [[nodiscard]] virtual Stream own_stream() const { return nullptr; }
+
     [[nodiscard]] virtual std::shared_ptr<void> allocate(std::size_t bytes) const = 0;
     virtual void upload(void* device, const void* host, std::size_t bytes, Stream stream) const = 0;
     virtual void download(void* host, const void* device, std::size_t bytes, Stream stream) const = 0;
@@ -81,7 +84,7 @@ private:
     std::shared_ptr<const Allocator> allocator_;  ///< Memory may outlive the backend.
 };
 
-/// `compiler` must outlive it. With `pose_as`, it runs the plans and the code of that older architecture.
+/// `compiler` must outlive it. With `pose_as`, it runs the plans and the code of that other architecture.
 std::unique_ptr<Backend> open_gpu(std::optional<int> ordinal, const jit::Compiler& compiler,
                                   std::optional<Architecture> pose_as = {}, const Allocator& allocator = {});
 

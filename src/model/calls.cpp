@@ -28,6 +28,8 @@ void aim_gradients(ModelState& model, Call& call, const auto& options) {
     check_flat(options.param_gradients, "parameter gradients");
     call.input_gradient = options.input_gradient;
     if (options.gradients == Gradients::skip) return;
+    if (!model.untrainable_start.empty())
+        fail(ErrorKind::config, "cannot train a new model of this config: {}", model.untrainable_start);
     call.common.gradients =
         options.param_gradients != nullptr ? options.param_gradients : model.gradients(call.stream).data();
     if (options.gradients == Gradients::overwrite) call.clear = {call.common.gradients, model.spec.n_params};

@@ -48,7 +48,8 @@ public:
         const Buffer input(engine_, data.input);
         const Buffer output = poisoned(spec_.n_outputs);
         model_.infer(view(input, spec_.n_inputs), view(output, spec_.n_outputs));
-        report_.update(verdict(detail::download_floats(output, nullptr), data.expected, data.tolerance));
+        report_.update(verdict(reference::relative_error(detail::download_floats(output, nullptr), data.expected),
+                               data.tolerance));
     }
 
     void check_backward() {
@@ -105,7 +106,12 @@ public:
     void check_step() {
         Trainer trainer(model_);
         const auto data = reference::make_loss_case(spec_, rows_, seed_);
-        if (!data) return;
+        if (!data) {
+            return fail_check(
+                "the loss needs positive outputs, which this model does not give, so no step could be compared; give "
+                "it "
+                "an output_activation such as Exponential");
+        }
         model_.set_params(data->params);
         const Buffer input(engine_, data->input);
         const Buffer target(engine_, data->target);
@@ -113,6 +119,11 @@ public:
         compare("step: loss", std::vector{static_cast<float>(trainer.loss())}, std::vector{data->expected.loss},
                 data->tolerance);
         compare_params("step", data->expected.params, data->tolerance);
+    }
+
+    void fail_check(const char* problem) {
+        report_["passed"] = false;
+        report_["problem"] = problem;
     }
 
 private:
@@ -124,17 +135,18 @@ private:
 
     [[nodiscard]] View view(const Buffer& buffer, int columns) const { return {buffer.data<float>(), rows_, columns}; }
 
-    Json verdict(std::span<const float> got, std::span<const double> want, double tolerance) {
-        const double error = reference::relative_error(got, want);
-        if (error > tolerance) report_["passed"] = false;
+    Json verdict(double error, double tolerance) {
+        if (!(error <= tolerance)) report_["passed"] = false;
         return {{"error", error}, {"tolerance", tolerance}};
     }
 
+    void add_gradient(Json entry, double error, double tolerance) {
+        entry.update(verdict(error, tolerance));
+        report_["gradients"].push_back(std::move(entry));
+    }
+
     void compare(const std::string& name, std::span<const float> got, std::span<const double> want, double tolerance) {
-        if (want.empty()) return;
-        Json entry = {{"name", name}};
-        entry.update(verdict(got, want, tolerance));
-        report_["gradients"].push_back(entry);
+        if (!want.empty()) add_gradient({{"name", name}}, reference::relative_error(got, want), tolerance);
     }
 
     void compare(const std::string& name, const Buffer& got, std::span<const double> want, double tolerance) {
@@ -142,10 +154,8 @@ private:
     }
 
     void compare_params(const std::string& pass, std::span<const double> want, double tolerance) {
-        const std::vector<float> got = model_.gradients();
-        for (const reference::ParamPart& part : reference::param_parts(spec_)) {
-            compare(pass + ": " + part.name, part.of<float>(got), part.of(want), tolerance);
-        }
+        for (const auto& [part, block, error] : reference::param_errors(spec_, model_.gradients(), want))
+            add_gradient({{"name", fmt::format("{}: {}", pass, part)}, {"worst_block", block}}, error, tolerance);
     }
 
     const Engine& engine_;
@@ -189,6 +199,7 @@ std::string Engine::check(const Config& config, const CheckOptions& options) con
     }
     if (passes.second) checker.check_second();
     if (passes.train) checker.check_step();
+    if (spec.n_outputs == 0) checker.fail_check("the model has no outputs to compare");
     return report.dump(2);
 }
 

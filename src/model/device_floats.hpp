@@ -26,7 +26,7 @@ public:
     [[nodiscard]] std::span<float> span() const { return {data_, count_}; }
 
     /// These two may cover only the start.
-    void upload(std::span<const float> values, Stream stream = nullptr) const {
+    void upload(std::span<const float> values, Stream stream) const {
         if (!values.empty()) backend_->upload(data_, values.data(), values.size_bytes(), stream);
     }
 

@@ -4,6 +4,7 @@
 
 #include "jit/compiler.hpp"
 #include "model/backend.hpp"
+#include "model/scratch_pool.hpp"
 #include "model/units.hpp"
 
 #include <functional>
@@ -27,6 +28,7 @@ public:
 
     [[nodiscard]] const jit::Compiler& compiler() const { return compiler_; }
     [[nodiscard]] const Units& units() const { return units_; }
+    [[nodiscard]] ScratchPool& scratch() const { return scratch_; }
     [[nodiscard]] bool is_cpu() const { return is_cpu_; }
 
     /// The named architecture, which touches no driver, else this engine's.
@@ -41,6 +43,7 @@ private:
     bool is_cpu_;
     Opener open_;
     Units units_;
+    mutable ScratchPool scratch_;
     mutable std::mutex opening_;
     mutable std::unique_ptr<Backend> backend_;
 };

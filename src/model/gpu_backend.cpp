@@ -23,6 +23,7 @@ public:
     [[nodiscard]] std::string name() const override { return device_.properties().name; }
     [[nodiscard]] const Processor* processor() const override { return this; }
     [[nodiscard]] const cuda::Properties* gpu() const override { return &device_.properties(); }
+    [[nodiscard]] Stream own_stream() const override { return device_.own_stream(); }
     [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes) const override { return device_.allocate(bytes); }
 
     void upload(void* device, const void* host, std::size_t bytes, Stream stream) const override {

@@ -30,7 +30,8 @@ void Housekeeping::initialize_grids(const Spec& spec, float* params, std::uint64
                                    .seed = seed,
                                    .first_draw = grid.param_offset,
                                    .stride = initial_grid_stride(grid),
-                                   .bound = kInitialGridBound};
+                                   .bound = kInitialGridBound,
+                                   .center = grid.initial_center};
         launch(randomize_, divide_up<std::int64_t>(args.stride, device::kPackThreads), &args, stream);
     }
 }
@@ -40,6 +41,7 @@ void Housekeeping::launch(cuda::Function function, std::int64_t blocks, void* ar
     processor_.launch(function,
                       {.grid = {grid, 1, 1},
                        .block = {device::kPackThreads, 1, 1},
+                       .shared_bytes = function == pack_ ? unsigned{device::kPackSharedBytes} : 0,
                        .stream = stream,
                        .awaits_turn = processor_.architecture().overlapped_launches},
                       &arguments);

@@ -16,6 +16,7 @@ struct KernelState {
     const Processor* processor;
     std::string entry;
     LoadedKernel loaded;
+    bool calls_models;
 };
 
 }  // namespace detail
@@ -49,8 +50,8 @@ Kernel Engine::compile(std::string_view source, std::string_view entry, const Co
     const std::string name(entry);
     const detail::Kernels loaded =
         processor.load({{state_->units().request(source, options, processor.architecture()), {name}}});
-    return detail::Access::wrap<Kernel>(
-        std::make_shared<detail::KernelState>(detail::KernelState{state_, &processor, name, loaded.at(name)}));
+    return detail::Access::wrap<Kernel>(std::make_shared<detail::KernelState>(
+        detail::KernelState{state_, &processor, name, loaded.at(name), !options.models.empty()}));
 }
 
 Kernel::Kernel(std::shared_ptr<detail::KernelState> state) : state_(std::move(state)) {}
@@ -69,13 +70,21 @@ void Kernel::launch_packed(const LaunchOptions& options, std::span<const detail:
         }
         pointers[i] = const_cast<void*>(arguments[i].value);  // The driver only reads them.
     }
-    const int most_shared = state_->processor->architecture().shared_bytes;
+    const detail::cuda::Properties* gpu = state_->engine->backend().gpu();
+    const int most_shared = gpu != nullptr ? gpu->max_shared_bytes : state_->processor->architecture().shared_bytes;
     if (std::cmp_greater(options.shared_bytes, most_shared)) {
         fail(ErrorKind::argument, "kernel {} asks for {} bytes of shared memory; a block can have {}", state_->entry,
              options.shared_bytes, most_shared);
     }
     const detail::cuda::Launch launch{extent(options.grid, "grid"), extent(options.block, "block"),
                                       static_cast<unsigned>(options.shared_bytes), options.stream};
+    constexpr unsigned kWarp = 32;
+    if (state_->calls_models && launch.block[0] * launch.block[1] * launch.block[2] % kWarp != 0) {
+        fail(ErrorKind::argument,
+             "kernel {} calls a model, which takes whole warps, but its block of {} x {} x {} threads is no multiple "
+             "of {}",
+             state_->entry, options.block.x, options.block.y, options.block.z, kWarp);
+    }
     const bool no_blocks = options.grid.x == 0 || options.grid.y == 0 || options.grid.z == 0;
     if (!no_blocks) state_->processor->launch(state_->loaded.function, launch, pointers.data());
 }

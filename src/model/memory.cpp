@@ -29,6 +29,10 @@ void Buffer::upload(const void* host, std::size_t bytes, const CopyOptions& opti
     if (bytes != 0) engine_->backend().upload(device, host, bytes, options.stream);
 }
 
+void Buffer::fill(const void* host) {
+    upload(host, bytes_, {.stream = engine_->backend().own_stream()});
+}
+
 void Buffer::download(void* host, std::size_t bytes, const CopyOptions& options) const {
     const char* device = checked_address(*this, options.offset, bytes);
     if (bytes != 0) engine_->backend().download(host, device, bytes, options.stream);

@@ -29,7 +29,8 @@ Model::Model(const Engine& engine, const Config& config, const ModelOptions& opt
                          "initialize is false, but params names no memory whose values could be kept");
         return;
     }
-    state_->initialize(options.seeding == Seeding::trainer ? detail::trainer_seed(options.seed) : options.seed);
+    state_->initialize(options.seeding == Seeding::trainer ? detail::trainer_seed(options.seed) : options.seed,
+                       options.stream);
 }
 
 Model::Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state)) {}
@@ -37,13 +38,13 @@ Model::Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state
 Model Model::load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options) {
     const detail::io::Checkpoint checkpoint = detail::io::read_checkpoint(file, options, detail::io::Contents::weights);
     Model model(std::make_shared<detail::ModelState>(engine, checkpoint.config));
-    model.set_params(checkpoint.inference_params.empty() ? checkpoint.params : checkpoint.inference_params);
+    model.set_params(checkpoint.inference_params.empty() ? checkpoint.params : checkpoint.inference_params,
+                     {model.state_->backend.own_stream()});
     return model;
 }
 
 void Model::save(const std::filesystem::path& file, const StreamOptions& options) const {
-    detail::io::write_checkpoint(
-        file, {.config = config(), .params = state_->weights(true, options.stream).download(options.stream)});
+    detail::io::write_checkpoint(file, {.config = config(), .params = state_->weights(true).download(options.stream)});
 }
 
 const Config& Model::config() const {
@@ -95,7 +96,7 @@ std::vector<float> Model::gradients(const StreamOptions& options) const {
 }
 
 float* Model::gradients_data() {
-    return state_->gradients(nullptr).data();
+    return state_->gradients(state_->backend.own_stream()).data();
 }
 
 int Model::n_layers() const {
@@ -113,12 +114,12 @@ void Model::set_layer(int index, const LayerWeights& layer, const StreamOptions&
     publish(*state_, options);
 }
 
-std::size_t Model::workspace_bytes(const Passes& passes) const {
-    return state_->workspace_bytes(passes);
+std::size_t Model::workspace_bytes(const Passes& passes, std::int64_t max_rows) const {
+    return state_->workspace_bytes(passes, max_rows);
 }
 
 std::vector<float> Model::params(const WeightsOptions& options) const {
-    return state_->weights(options.averaged, options.stream).download(options.stream);
+    return state_->weights(options.averaged).download(options.stream);
 }
 
 void Model::set_params(std::span<const float> params, const StreamOptions& options) {
@@ -136,6 +137,7 @@ float* Model::params_data() {
 }
 
 void Model::sync_params(Stream stream) {
+    state_->untrainable_start.clear();
     state_->refresh(stream, true);
 }
 

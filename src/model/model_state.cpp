@@ -6,6 +6,7 @@
 #include "config/initial_params.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace kiln::detail {
 
@@ -30,24 +31,28 @@ ModelState::ModelState(const Engine& owner, const Config& description, float* me
     }
 }
 
-void ModelState::initialize(std::uint64_t seed) {
+void ModelState::initialize(std::uint64_t seed, Stream stream) {
     const bool defers = processor != nullptr && params.is_owned() && spec.n_params > n_network_params(spec);
-    params.upload(defers ? initial_network_params(spec, seed) : initial_params(spec, seed));
+    params.upload(defers ? initial_network_params(spec, seed) : initial_params(spec, seed),
+                  params.is_owned() ? backend.own_stream() : stream);
+    untrainable_start = new_model_problem(spec);
     if (defers) grid_seed_ = seed;
 }
 
 void ModelState::skip_initializing() {
     const std::lock_guard lock(preparing_);
     grid_seed_.reset();
+    untrainable_start.clear();
 }
 
-const DeviceFloats& ModelState::weights(bool averaged, Stream stream) {
+const DeviceFloats& ModelState::weights(bool averaged) {
     const std::lock_guard lock(preparing_);
     if (grid_seed_) {
         // Only the grids: a layer may have been set since.
         const std::vector<float> initial = initial_params(spec, *grid_seed_);
         const auto first = static_cast<std::size_t>(n_network_params(spec));
-        backend.upload(params.data() + first, initial.data() + first, (initial.size() - first) * sizeof(float), stream);
+        backend.upload(params.data() + first, initial.data() + first, (initial.size() - first) * sizeof(float),
+                       backend.own_stream());
         grid_seed_.reset();
     }
     return vector_of(averaged);
@@ -111,8 +116,8 @@ void ModelState::install(Operation operation, const Kernels& kernels, Stream str
     if (operation == Operation::training) (void)unit_gradient(0, 0, stream);
     {
         const std::lock_guard changing(copies_mutex_);
-        if (!has_copies_) copies_.emplace(backend, spec, pass_of(Operation::inference).plan);
-        if (operation != Operation::inference) copies_->add(pass.plan);
+        if (!has_copies_) copies_.emplace(backend, spec, pass_of(Operation::inference).plan, stream);
+        if (operation != Operation::inference) copies_->add(pass.plan, stream);
     }
     if (!has_copies_) {
         copies_->refresh_all(housekeeping, params.data(), false, stream);
@@ -129,26 +134,23 @@ WorkingCopies::Copy ModelState::copy_of(Operation operation, bool averaged) {
     return copies_->of(operation, averaged);
 }
 
-Workspace ModelState::new_workspace(const Pass& pass, Stream stream) const {
-    refuse_while_capturing(stream);
-    return {engine, pass.workspace_bytes};
-}
-
 void ModelState::prepare(const PrepareOptions& options) {
     const Passes& passes = options.passes;
     if (passes.train || ((passes.backward || passes.second) && !options.own_gradients)) gradients(options.stream);
     if (processor == nullptr) return;
-    for (const Operation operation : operations_of(passes)) {
-        Pass& pass = prepared(operation, options.stream);
-        if (pass.workspace_bytes == 0 || options.own_workspace) continue;
-        pass.workspaces.reserve(options.stream, [&] { return new_workspace(pass, options.stream); });
-    }
+    for (const Operation operation : operations_of(passes)) prepared(operation, options.stream);
+    const std::size_t bytes = workspace_bytes(passes, options.max_rows);
+    if (bytes != 0 && !options.own_workspace)
+        Access::state(engine)->scratch().reserve(backend, scratch_, options.stream, bytes);
 }
 
-std::size_t ModelState::workspace_bytes(const Passes& passes) const {
+std::size_t ModelState::workspace_bytes(const Passes& passes, std::int64_t max_rows) const {
+    if (max_rows < 0) fail(ErrorKind::argument, "max_rows is {}; expected a count of rows, or 0 for any", max_rows);
     std::size_t most = 0;
     for (const Operation operation : operations_of(passes)) {
-        most = std::max(most, passes_[static_cast<std::size_t>(operation)].workspace_bytes);
+        const Pass& pass = passes_[static_cast<std::size_t>(operation)];
+        const std::size_t for_rows = max_rows != 0 ? ScratchLayout(pass.plan).bytes_for(max_rows) : SIZE_MAX;
+        most = std::max(most, std::min(pass.workspace_bytes, for_rows));
     }
     return most;
 }
@@ -163,10 +165,18 @@ void ModelState::run(Operation operation, bool averaged, Call call, const Worksp
         call.common.record = spare_record_->data<device::StepRecord>();
     if (call.clear.count != 0 || call.common.with_loss) call.clear.record = call.common.record;
 
-    if (workspace != nullptr || !program.needs_workspace(call)) return program.run(call, workspace);
-    pass.workspaces.use(
-        call.stream, [&] { return new_workspace(pass, call.stream); },
-        [&](const Workspace& kept) { program.run(call, &kept); });
+    if (workspace != nullptr) return program.run(call, {static_cast<char*>(workspace->data()), workspace->bytes()});
+    const ScratchLayout& layout = program.scratch_for(call);
+    if (!layout.is_needed()) return program.run(call, {});
+    const auto bytes_for = [&](std::int64_t rows) { return std::min(pass.workspace_bytes, layout.bytes_for(rows)); };
+    const std::size_t bytes = bytes_for(call.input.rows);
+    // Growing by powers of two, all the blocks that a model has had are less than twice the last.
+    const auto ample_rows = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(call.input.rows)));
+    ScratchPool::Block& block =
+        Access::state(engine)->scratch().take(backend, scratch_, call.stream, bytes, bytes_for(ample_rows));
+    const std::lock_guard lock(block.queueing);
+    // The rest of a larger block stays unused, so that other models do not change how the rows are cut into chunks.
+    program.run(call, {static_cast<char*>(block.memory.get()), bytes});
 }
 
 device::EmbeddedArgs ModelState::embedded_args(Stream stream) {
@@ -176,6 +186,9 @@ device::EmbeddedArgs ModelState::embedded_args(Stream stream) {
 }
 
 void ModelState::refresh(Stream stream, bool load, bool reset_averages) {
+    for (std::size_t i = 0; reset_averages && i < optimizers_.size(); ++i) {
+        if (const std::shared_ptr<Optimizer> optimizer = optimizers_[i].lock()) optimizer->restart_averages(stream);
+    }
     if (processor == nullptr) {
         if (averages_ && reset_averages) std::ranges::copy(params.span(), averages_->data());
         return;
@@ -186,6 +199,11 @@ void ModelState::refresh(Stream stream, bool load, bool reset_averages) {
 
 void ModelState::refresh_after_step(Stream stream) {
     if (processor != nullptr) copies_->refresh_after_step(*housekeeping_, params.data(), stream);
+}
+
+void ModelState::watch(const std::shared_ptr<Optimizer>& optimizer) {
+    std::erase_if(optimizers_, [](const std::weak_ptr<Optimizer>& old) { return old.expired(); });
+    optimizers_.push_back(optimizer);
 }
 
 const DeviceFloats& ModelState::gradients(Stream stream) {
@@ -220,7 +238,7 @@ const DeviceFloats& ModelState::start_averaging(Stream stream) {
     DeviceFloats averages(backend, spec.n_params);
     if (processor != nullptr) {
         const std::lock_guard changing(copies_mutex_);
-        copies_->add_averages(averages.data());
+        copies_->add_averages(averages.data(), stream);
     }
     averages_ = std::move(averages);
     refresh(stream, false);

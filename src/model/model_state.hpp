@@ -6,7 +6,6 @@
 #include "model/device_floats.hpp"
 #include "model/engine_state.hpp"
 #include "model/program.hpp"
-#include "model/stream_workspaces.hpp"
 #include "model/working_copies.hpp"
 
 #include <array>
@@ -14,6 +13,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 namespace kiln::detail {
 
@@ -23,7 +23,7 @@ public:
     ModelState(const Engine& owner, const Config& description, float* memory = nullptr);
 
     /// Grids in its own memory get their values only when something needs them, on the GPU if that comes first.
-    void initialize(std::uint64_t seed);
+    void initialize(std::uint64_t seed, Stream stream);
 
     /// For a caller who has replaced all the values.
     void skip_initializing();
@@ -33,7 +33,7 @@ public:
     /// Prepares the training pass, and meanwhile loads the optimizer's kernels.
     [[nodiscard]] Kernels prepare_with_optimizer(Stream stream);
 
-    [[nodiscard]] std::size_t workspace_bytes(const Passes& passes) const;
+    [[nodiscard]] std::size_t workspace_bytes(const Passes& passes, std::int64_t max_rows) const;
 
     /// Prepares the operation if need be, gives the call its weights, and queues it.
     void run(Operation operation, bool averaged, Call call, const Workspace* workspace);
@@ -43,6 +43,9 @@ public:
     /// Queues whatever must follow a change to the parameters. Unless `load` is set, does nothing before `prepare`.
     void refresh(Stream stream, bool load, bool reset_averages = true);
     void refresh_after_step(Stream stream);
+
+    /// While the optimizer lives, setting the parameters restarts its averages.
+    void watch(const std::shared_ptr<Optimizer>& optimizer);
 
     /// Allocated, and zero, on first use.
     const DeviceFloats& gradients(Stream stream);
@@ -54,7 +57,7 @@ public:
     const DeviceFloats& start_averaging(Stream stream);
 
     /// The parameters, or with `averaged` what `infer` reads.
-    [[nodiscard]] const DeviceFloats& weights(bool averaged, Stream stream = nullptr);
+    [[nodiscard]] const DeviceFloats& weights(bool averaged);
 
     /// The start of those: all but the grids.
     [[nodiscard]] std::vector<float> download_network(bool averaged, Stream stream) const;
@@ -72,6 +75,8 @@ public:
     const Processor* const processor;  ///< Null on the cpu device, which needs no plans, programs or copies.
     DeviceFloats params;               ///< Before a pass is prepared, read them through `weights`.
     std::atomic<int> trainers = 0;     ///< Their optimizers hold the address of `params`.
+    std::string
+        untrainable_start;  ///< Why the parameters, while they have their initial values, should not be trained.
 
 private:
     struct Pass {
@@ -79,7 +84,6 @@ private:
         std::size_t workspace_bytes = 0;
         std::unique_ptr<Program> program = nullptr;
         std::atomic<bool> is_prepared = false;
-        StreamWorkspaces workspaces;
     };
 
     [[nodiscard]] const DeviceFloats& vector_of(bool averaged) const {
@@ -90,7 +94,6 @@ private:
     [[nodiscard]] WorkingCopies::Copy copy_of(Operation operation, bool averaged);
     Kernels load(Operation operation, std::vector<Unit> others, Stream stream);
     void install(Operation operation, const Kernels& kernels, Stream stream);
-    [[nodiscard]] Workspace new_workspace(const Pass& pass, Stream stream) const;
 
     std::recursive_mutex preparing_;
     std::mutex copies_mutex_;  ///< One thread may prepare a pass while others run another.
@@ -104,6 +107,8 @@ private:
     std::optional<DeviceFloats> one_among_zeros_;
     std::optional<Buffer> spare_record_;  ///< For backward passes, which have no loss to report.
     std::optional<DeviceFloats> averages_;
+    std::vector<std::weak_ptr<Optimizer>> optimizers_;
+    ScratchPool::Held scratch_;
 };
 
 /// Downloads a whole buffer of floats.

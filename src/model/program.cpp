@@ -10,9 +10,6 @@
 namespace kiln::detail {
 namespace {
 
-/// Keeps the counters inside a kernel within 32 bits.
-constexpr std::int64_t kMostRowsPerLaunch = std::int64_t{1} << 24;
-
 bool serves(Purpose purpose, const device::TrainArgs& args, bool feature_gradient) {
     switch (purpose) {
         case Purpose::always: break;
@@ -24,9 +21,9 @@ bool serves(Purpose purpose, const device::TrainArgs& args, bool feature_gradien
     return true;
 }
 
-char* aligned_start(const Workspace& workspace) {
+char* aligned_start(std::span<char> workspace) {
     const auto address = reinterpret_cast<std::uintptr_t>(workspace.data());
-    return static_cast<char*>(workspace.data()) + (round_up(address, ScratchLayout::kAlignment) - address);
+    return workspace.data() + (round_up(address, ScratchLayout::kAlignment) - address);
 }
 
 }  // namespace
@@ -72,9 +69,9 @@ const ScratchLayout& Program::scratch_for(const Call& call) const {
     return wants_feature_gradient(call) ? scratch_ : lean_scratch_;
 }
 
-void Program::run(const Call& call, const Workspace* workspace) const {
+void Program::run(const Call& call, std::span<char> workspace) const {
     const std::int64_t rows = call.input.rows;
-    const std::size_t bytes = workspace != nullptr ? workspace->bytes() : 0;
+    const std::size_t bytes = workspace.size();
     const ScratchLayout& scratch = scratch_for(call);
     if (bytes < scratch.least_bytes()) {
         fail(ErrorKind::argument, "the workspace has {} bytes; this call needs at least {}, and is fastest with {}",
@@ -85,7 +82,7 @@ void Program::run(const Call& call, const Workspace* workspace) const {
     device::TrainArgs args = call.common;
     if (scratch.is_needed()) {
         chunk = scratch.chunk_rows(bytes, std::min(rows, chunk), wave_);
-        char* const start = aligned_start(*workspace);
+        char* const start = aligned_start(workspace);
         args.tape = start;
         args.tile_slots = plan_.tile_slots;
         args.gathered = start + scratch.gathered_offset(chunk);
@@ -102,6 +99,10 @@ void Program::run(const Call& call, const Workspace* workspace) const {
 
     if (call.clear.record != nullptr) housekeeping_.clear(call.clear, call.stream);
     args.ledger = ledger_;
+    if (plan_.gain_offset) {
+        const char* gains = static_cast<const char*>(call.common.weights) + *plan_.gain_offset * plan_.element_bytes;
+        args.gains = {reinterpret_cast<const int*>(gains), static_cast<int>(spec_.layers.size())};
+    }
     args.batch_rows = rows;
     for (args.first_row = 0; args.first_row < rows; args.first_row += chunk) {
         args.rows = static_cast<int>(std::min<std::int64_t>(chunk, rows - args.first_row));
@@ -135,6 +136,7 @@ void Program::run_stage(std::size_t index, device::SegmentArgs& args, Stream str
     args.input_slot = stage.input_slot;
     args.output_slot = stage.output_slot;
     args.slope_slot = stage.slope_slot;
+    if (stage.kind == StageKind::layer) args.layer = static_cast<int>(plan_.matrices[stage.matrix].layer);
     const GridSize size = grid_size(spec_, stage, stages_[index].most_blocks, args.rows, args.covered_rows);
     if (size.across == 0) return;
     args.ledger.network_copies += static_cast<int>(network_copies(stage, size));

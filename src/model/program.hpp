@@ -1,13 +1,12 @@
 #pragma once
 
-#include <kiln/memory.hpp>
-
 #include "arguments.cuh"
 #include "model/housekeeping.hpp"
 #include "plan/plan.hpp"
 #include "plan/scratch.hpp"
 
 #include <memory>
+#include <span>
 #include <vector>
 
 namespace kiln::detail {
@@ -33,10 +32,10 @@ public:
     Program(const Backend& backend, const Housekeeping& housekeeping, const Spec& spec, const Plan& plan,
             const Kernels& kernels, Stream stream);
 
-    [[nodiscard]] bool needs_workspace(const Call& call) const { return scratch_for(call).is_needed(); }
+    [[nodiscard]] const ScratchLayout& scratch_for(const Call& call) const;
 
-    /// `workspace` may be null if the call needs none. A call that is refused has changed nothing.
-    void run(const Call& call, const Workspace* workspace) const;
+    /// `workspace` may be empty if the call needs none. A call that is refused has changed nothing.
+    void run(const Call& call, std::span<char> workspace) const;
 
 private:
     struct LoadedStage {
@@ -46,7 +45,6 @@ private:
 
     void make_ledger(const Backend& backend, Stream stream);
     [[nodiscard]] bool wants_feature_gradient(const Call& call) const;
-    [[nodiscard]] const ScratchLayout& scratch_for(const Call& call) const;
     void run_chunk(const Call& call, device::SegmentArgs args) const;
     void run_stage(std::size_t index, device::SegmentArgs& args, Stream stream) const;
 

@@ -97,6 +97,10 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
                    {"n_params", spec.n_params},
                    {"layout", layout_of(spec)},
                    {"flops_per_row", flops_per_row(spec)}};
+    if (std::string problem = new_model_problem(spec); !problem.empty())
+        report["new_model_problem"] = std::move(problem);
+    if (std::string problem = foreign_weights_problem(spec); !problem.empty())
+        report["foreign_weights_problem"] = std::move(problem);
     if (state_->is_cpu() && target.arch.empty()) return detail::report_text(report);
 
     for (const Plan& plan : state_->units().plans(spec, target)) {

@@ -46,7 +46,8 @@ struct TrainerState {
             .record = record.data<device::StepRecord>(),
             .inference_params = averages_weights(spec.optimizer) ? shared.start_averaging(stream).data() : nullptr,
             .mirrors = shared.table_mirrors()};
-        optimizer = make_optimizer(shared.backend, kernels, spec, targets);
+        optimizer = make_optimizer(shared.backend, kernels, spec, targets, stream);
+        shared.watch(optimizer);
         return *optimizer;
     }
 
@@ -59,7 +60,7 @@ struct TrainerState {
     ModelState& shared;
     Config config;  ///< The model's, with the hyperparameters as they are now.
     Buffer record;
-    std::unique_ptr<Optimizer> optimizer;
+    std::shared_ptr<Optimizer> optimizer;
 };
 
 }  // namespace detail
@@ -71,14 +72,15 @@ Trainer Trainer::load(const Engine& engine, const std::filesystem::path& file, c
     const detail::io::Checkpoint checkpoint = detail::io::read_checkpoint(file, options);
     Trainer trainer(detail::Access::wrap<Model>(std::make_shared<detail::ModelState>(engine, checkpoint.config)));
     detail::TrainerState& state = *trainer.state_;
-    state.model.set_params(checkpoint.params);
-    state.prepared(nullptr).restore(checkpoint.optimizer.value_or(detail::OptimizerState{}),
-                                    {checkpoint.steps, checkpoint.skipped_steps}, nullptr);
+    const Stream stream = state.shared.backend.own_stream();
+    state.model.set_params(checkpoint.params, {stream});
+    state.prepared(stream).restore(checkpoint.optimizer.value_or(detail::OptimizerState{}),
+                                   {checkpoint.steps, checkpoint.skipped_steps}, stream);
     if (!checkpoint.inference_params.empty() && averages_weights(state.shared.spec.optimizer)) {
-        state.shared.start_averaging(nullptr).upload(checkpoint.inference_params);
+        state.shared.start_averaging(stream).upload(checkpoint.inference_params, stream);
     }
-    state.shared.refresh(nullptr, false, false);
-    engine.synchronize();
+    state.shared.refresh(stream, false, false);
+    engine.synchronize({stream});
     return trainer;
 }
 
@@ -148,7 +150,7 @@ void Trainer::save(const std::filesystem::path& file, const SaveOptions& options
     detail::ModelState& shared = state_->shared;
     const TrainerStatus now = status({options.stream});
     detail::io::Checkpoint checkpoint{.config = state_->config,
-                                      .params = shared.weights(false, options.stream).download(options.stream),
+                                      .params = shared.weights(false).download(options.stream),
                                       .steps = now.steps,
                                       .skipped_steps = now.skipped_steps};
     if (&shared.weights(true) != &shared.params) {

@@ -1,32 +1,33 @@
 #include "model/working_copies.hpp"
 
 #include "base/integers.hpp"
+#include "plan/gains.hpp"
 
 namespace kiln::detail {
 
 using device::PackKind;
 
-WorkingCopies::WorkingCopies(const Backend& backend, const Spec& spec, const Plan& inference)
+WorkingCopies::WorkingCopies(const Backend& backend, const Spec& spec, const Plan& inference, Stream stream)
     : backend_(&backend),
       spec_(&spec),
       element_bytes_(inference.element_bytes),
       tables_{true, allocate(table_offsets(spec).back())},
       device_lists_(backend.allocate(sizeof lists_)) {
-    add(inference);
+    add(inference, stream);
 }
 
-void WorkingCopies::add(const Plan& plan) {
+void WorkingCopies::add(const Plan& plan, Stream stream) {
     const auto index = static_cast<std::size_t>(plan.operation);
     WorkingCopies grown = *this;
     grown.matrices_[index] = {&plan, {!plan.is_training(), allocate(plan.matrix_elements)}};
-    become(std::move(grown), &plan);
+    become(std::move(grown), &plan, stream);
 }
 
-void WorkingCopies::add_averages(float* averages) {
+void WorkingCopies::add_averages(float* averages, Stream stream) {
     WorkingCopies grown = *this;
     grown.averages_ = averages;
     grown.tables_.second = allocate(table_offsets(*spec_).back());
-    become(std::move(grown), nullptr);
+    become(std::move(grown), nullptr, stream);
 }
 
 WorkingCopies::Copy WorkingCopies::of(Operation operation, bool averaged) const {
@@ -83,6 +84,11 @@ void WorkingCopies::add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* v
                             .slab_rows = matrix.band_outputs,
                             .slab_cols = matrix.slab_depth,
                             .slab_stride = matrix.slab_stride};
+        if (plan.gain_offset && !is_forward) {
+            job.gain = gain_job(*spec_, matrix.layer);
+            job.gain.exponent =
+                reinterpret_cast<int*>(static_cast<char*>(copy) + *plan.gain_offset * element_bytes_) + matrix.layer;
+        }
         jobs.push_back(job);
         if (matrix.bias_stride == 0) continue;
         job.kind = PackKind::biases;
@@ -107,7 +113,7 @@ void WorkingCopies::add_table_jobs(Jobs& jobs, const float* vector, void* copy) 
     }
 }
 
-device::PackList WorkingCopies::upload(const Jobs& jobs) {
+device::PackList WorkingCopies::upload(const Jobs& jobs, Stream stream) {
     std::vector<device::PackPiece> pieces;
     for (int job = 0; job < std::ssize(jobs); ++job) {
         const device::PackJob& one = jobs[static_cast<std::size_t>(job)];
@@ -120,13 +126,13 @@ device::PackList WorkingCopies::upload(const Jobs& jobs) {
     const std::size_t job_bytes = std::span(jobs).size_bytes();
     const std::size_t piece_bytes = std::span(pieces).size_bytes();
     auto* memory = static_cast<char*>(job_memory_.emplace_back(backend_->allocate(job_bytes + piece_bytes)).get());
-    backend_->upload(memory, jobs.data(), job_bytes, nullptr);
-    backend_->upload(memory + job_bytes, pieces.data(), piece_bytes, nullptr);
+    backend_->upload(memory, jobs.data(), job_bytes, stream);
+    backend_->upload(memory + job_bytes, pieces.data(), piece_bytes, stream);
     return {reinterpret_cast<const device::PackJob*>(memory), static_cast<int>(jobs.size()),
             static_cast<int>(pieces.size())};
 }
 
-void WorkingCopies::become(WorkingCopies grown, const Plan* added) {
+void WorkingCopies::become(WorkingCopies grown, const Plan* added, Stream stream) {
     float* const averages = grown.averages_;
     Jobs jobs;
     for (auto& [plan, twins] : grown.matrices_) {
@@ -138,18 +144,18 @@ void WorkingCopies::become(WorkingCopies grown, const Plan* added) {
         if (twins.second)
             add_matrix_jobs(jobs, *plan, twins.first_is_averaged ? nullptr : averages, twins.second.get());
         if (plan == added && plan->operation != Operation::inference)
-            grown.lists_[newest_list] = grown.upload({jobs.begin() + first_job, jobs.end()});
+            grown.lists_[newest_list] = grown.upload({jobs.begin() + first_job, jobs.end()}, stream);
     }
     if (averages != nullptr) {
         add_table_jobs(jobs, averages, grown.tables_.get(true));
         grown.lists_[reset_averages_list] =
-            grown.upload({{.kind = PackKind::floats, .destination = averages, .count = spec_->n_params}});
+            grown.upload({{.kind = PackKind::floats, .destination = averages, .count = spec_->n_params}}, stream);
     }
     if (grown.matrices_[static_cast<std::size_t>(Operation::training)].plan != nullptr)
-        grown.lists_[after_step_list] = grown.upload(jobs);
+        grown.lists_[after_step_list] = grown.upload(jobs, stream);
     add_table_jobs(jobs, nullptr, grown.tables_.get(false));
-    grown.lists_[everything_list] = grown.upload(jobs);
-    backend_->upload(device_lists_.get(), grown.lists_.data(), sizeof lists_, nullptr);
+    grown.lists_[everything_list] = grown.upload(jobs, stream);
+    backend_->upload(device_lists_.get(), grown.lists_.data(), sizeof lists_, stream);
     *this = std::move(grown);
 }
 

@@ -21,11 +21,12 @@ public:
     };
 
     /// The arguments must outlive it.
-    WorkingCopies(const Backend& backend, const Spec& spec, const Plan& inference);
+    WorkingCopies(const Backend& backend, const Spec& spec, const Plan& inference, Stream stream);
 
-    /// These allocate. The new copies hold nothing until they are refreshed. Inference has its copy from the start.
-    void add(const Plan& plan);
-    void add_averages(float* averages);
+    /// These allocate, and wait for the stream. The new copies hold nothing until they are refreshed. Inference has its
+    /// copy from the start.
+    void add(const Plan& plan, Stream stream);
+    void add_averages(float* averages, Stream stream);
 
     /// `averaged` asks for the weights that `infer` uses, rather than those being trained.
     [[nodiscard]] Copy of(Operation operation, bool averaged) const;
@@ -66,8 +67,8 @@ private:
     void run(List list, const Housekeeping& packer, const float* params, Stream stream) const;
 
     /// Completes a changed copy of this object and takes it over, so that running out of memory changes nothing.
-    void become(WorkingCopies grown, const Plan* added);
-    device::PackList upload(const Jobs& jobs);
+    void become(WorkingCopies grown, const Plan* added, Stream stream);
+    device::PackList upload(const Jobs& jobs, Stream stream);
 
     const Backend* backend_;
     const Spec* spec_;

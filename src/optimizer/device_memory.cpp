@@ -1,9 +1,6 @@
 #include "optimizer/device_memory.hpp"
 
 #include "base/integers.hpp"
-#include "reference/half.hpp"
-
-#include <algorithm>
 
 namespace kiln::detail {
 namespace {
@@ -18,30 +15,16 @@ std::int64_t DeviceArray::slot_stride() const {
 }
 
 void* DeviceArray::slot(std::int64_t index) const {
-    return static_cast<char*>(view.data) + (index * slot_stride() + first_param - view.origin) * element_bytes();
+    return static_cast<char*>(view.data) + (index * slot_stride() + first_param - view.origin) * element_bytes;
 }
 
-DeviceArray OptimizerMemory::zeros(std::int64_t first_param, std::int64_t length, std::int64_t slots, bool is_half) {
-    DeviceArray array{{nullptr, first_param / kLineParams * kLineParams, is_half}, first_param, length, slots};
-    const std::int64_t bytes = slots * array.slot_stride() * array.element_bytes();
+DeviceArray OptimizerMemory::zeros(std::int64_t first_param, std::int64_t length, std::int64_t slots,
+                                   std::int64_t element_bytes) {
+    DeviceArray array{{nullptr, first_param / kLineParams * kLineParams}, first_param, length, slots, element_bytes};
+    const std::int64_t bytes = slots * array.slot_stride() * element_bytes;
     array.view.data = allocate(static_cast<std::size_t>(bytes));
-    backend_.clear(array.view.data, static_cast<std::size_t>(bytes), nullptr);
+    backend_.clear(array.view.data, static_cast<std::size_t>(bytes), setup_stream_);
     return array;
-}
-
-std::vector<float> OptimizerMemory::read_floats(const DeviceArray& array, Stream stream) const {
-    if (!array.view.is_half) return read<float>(array, stream);
-    const std::vector<std::uint16_t> halves = read<std::uint16_t>(array, stream);
-    std::vector<float> values(halves.size());
-    std::ranges::transform(halves, values.begin(), reference::from_half);
-    return values;
-}
-
-void OptimizerMemory::write_floats(const DeviceArray& array, const std::vector<float>& values, Stream stream) const {
-    if (!array.view.is_half) return write(array, values, stream);
-    std::vector<std::uint16_t> halves(values.size());
-    std::ranges::transform(values, halves.begin(), reference::to_half);
-    write(array, halves, stream);
 }
 
 void* OptimizerMemory::allocate(std::size_t bytes) {

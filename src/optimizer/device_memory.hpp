@@ -14,9 +14,9 @@ struct DeviceArray {
     std::int64_t first_param = 0;
     std::int64_t length = 0;
     std::int64_t slots = 1;
+    std::int64_t element_bytes = sizeof(float);
 
     [[nodiscard]] std::int64_t slot_stride() const;
-    [[nodiscard]] std::int64_t element_bytes() const { return view.is_half ? 2 : 4; }
 
     /// The address of a slot's first value.
     [[nodiscard]] void* slot(std::int64_t index) const;
@@ -25,15 +25,17 @@ struct DeviceArray {
 
 class OptimizerMemory {
 public:
-    explicit OptimizerMemory(const Backend& backend) : backend_(backend) {}
+    /// `zeros` and `copy_of` work on the stream.
+    OptimizerMemory(const Backend& backend, Stream stream) : backend_(backend), setup_stream_(stream) {}
 
-    /// Queues its clearing on the default stream.
-    DeviceArray zeros(std::int64_t first_param, std::int64_t length, std::int64_t slots = 1, bool is_half = false);
+    /// Only queues its clearing.
+    DeviceArray zeros(std::int64_t first_param, std::int64_t length, std::int64_t slots = 1,
+                      std::int64_t element_bytes = sizeof(float));
 
     template <class T>
     T* copy_of(const std::vector<T>& values) {
         auto* copy = static_cast<T*>(allocate(values.size() * sizeof(T)));
-        if (!values.empty()) backend_.upload(copy, values.data(), values.size() * sizeof(T), nullptr);
+        if (!values.empty()) backend_.upload(copy, values.data(), values.size() * sizeof(T), setup_stream_);
         return copy;
     }
 
@@ -54,18 +56,15 @@ public:
         }
     }
 
-    /// These two convert if the array holds halves.
-    [[nodiscard]] std::vector<float> read_floats(const DeviceArray& array, Stream stream) const;
-    void write_floats(const DeviceArray& array, const std::vector<float>& values, Stream stream) const;
-
 private:
     static std::size_t slot_bytes(const DeviceArray& array) {
-        return static_cast<std::size_t>(array.length * array.element_bytes());
+        return static_cast<std::size_t>(array.length * array.element_bytes);
     }
 
     void* allocate(std::size_t bytes);
 
     const Backend& backend_;
+    Stream setup_stream_;
     std::vector<std::shared_ptr<void>> allocations_;
 };
 

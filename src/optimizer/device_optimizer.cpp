@@ -13,14 +13,16 @@ namespace {
 /// The walks through the tree below visit optimizers in the order of `Schedule::nodes`, and `next` counts them.
 class DeviceOptimizer final : public Optimizer {
 public:
-    DeviceOptimizer(const Backend& backend, const Kernels& kernels, const Spec& spec, const OptimizerTargets& targets)
+    DeviceOptimizer(const Backend& backend, const Kernels& kernels, const Spec& spec, const OptimizerTargets& targets,
+                    Stream stream)
         : backend_(backend),
           spec_(spec),
           targets_(targets),
           kernels_(*backend.processor(), kernels, spec.optimizer),
-          memory_(backend),
+          memory_(backend, stream),
           schedule_(make_schedule(spec_, targets, memory_)) {
-        backend.synchronize(nullptr);
+        restart_averages(stream);
+        backend.synchronize(stream);
     }
 
     void step(Finiteness finiteness, Stream stream) override {
@@ -34,6 +36,10 @@ public:
         check_same_state(spec_, spec);
         std::size_t next = 0;
         send_settings(spec, next, stream);
+    }
+
+    void restart_averages(Stream stream) override {
+        for (const Pass& pass : schedule_.restarts) launch(pass, nullptr, false, stream);
     }
 
     [[nodiscard]] StepCounts counts(Stream stream) const override {
@@ -97,7 +103,7 @@ private:
         const PlacedNode& placed = schedule_.nodes[next];
         const opt::Node& node = nodes[next++];
         OptimizerState state{state_scalars(*placed.optimizer, node.steps, node.rate_factor)};
-        for (const auto& [name, array] : placed.arrays) state.arrays[name] = memory_.read_floats(array, stream);
+        for (const auto& [name, array] : placed.arrays) state.arrays[name] = memory_.read<float>(array, stream);
         if (std::holds_alternative<Adam>(placed.optimizer->kind)) {
             const auto low = memory_.read<std::uint16_t>(placed.low_counts, stream);
             const auto high = memory_.read<std::uint16_t>(placed.high_counts, stream);
@@ -117,11 +123,11 @@ private:
         node.steps = reference::steps_taken(optimizer, state);
         node.rate_factor = rate_factor_of(state);
         const auto read_params = [&] {
-            return memory_.read_floats({{targets_.params}, optimizer.first_param, optimizer.n_params}, stream);
+            return memory_.read<float>({{targets_.params}, optimizer.first_param, optimizer.n_params}, stream);
         };
         for (const StateArray& array : state_arrays(spec_, optimizer)) {
             const std::vector<float> values = restored_values(array, state, node.steps, read_params);
-            memory_.write_floats(placed.arrays.at(array.name), values, stream);
+            memory_.write(placed.arrays.at(array.name), values, stream);
         }
         if (std::holds_alternative<Adam>(optimizer.kind)) {
             const std::vector<std::uint32_t> counts = restored_param_steps(optimizer, state);
@@ -152,8 +158,8 @@ private:
 }  // namespace
 
 std::unique_ptr<Optimizer> make_device_optimizer(const Backend& backend, const Kernels& kernels, const Spec& spec,
-                                                 const OptimizerTargets& targets) {
-    return std::make_unique<DeviceOptimizer>(backend, kernels, spec, targets);
+                                                 const OptimizerTargets& targets, Stream stream) {
+    return std::make_unique<DeviceOptimizer>(backend, kernels, spec, targets, stream);
 }
 
 }  // namespace kiln::detail

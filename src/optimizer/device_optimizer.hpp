@@ -6,6 +6,6 @@
 namespace kiln::detail {
 
 std::unique_ptr<Optimizer> make_device_optimizer(const Backend& backend, const Kernels& kernels, const Spec& spec,
-                                                 const OptimizerTargets& targets);
+                                                 const OptimizerTargets& targets, Stream stream);
 
 }  // namespace kiln::detail

@@ -35,6 +35,10 @@ public:
         spec_.optimizer = spec;
     }
 
+    void restart_averages(Stream /*stream*/) override {
+        reference::restart_averages(spec_.optimizer, state_, {targets_.params, size_});
+    }
+
     [[nodiscard]] StepCounts counts(Stream /*stream*/) const override { return counts_; }
     [[nodiscard]] OptimizerState state(Stream /*stream*/) const override { return state_; }
 
@@ -83,9 +87,9 @@ bool averages_weights(const OptimizerSpec& spec) {
 }
 
 std::unique_ptr<Optimizer> make_optimizer(const Backend& backend, const Kernels& kernels, const Spec& spec,
-                                          const OptimizerTargets& targets) {
+                                          const OptimizerTargets& targets, Stream stream) {
     if (backend.processor() == nullptr) return std::make_unique<HostOptimizer>(spec, targets);
-    return make_device_optimizer(backend, kernels, spec, targets);
+    return make_device_optimizer(backend, kernels, spec, targets, stream);
 }
 
 }  // namespace kiln::detail

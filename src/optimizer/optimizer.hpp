@@ -50,6 +50,9 @@ public:
     /// Only launches. Throws unless `spec` is a tree of the same shape, with the same sizes of state.
     virtual void set_hyperparameters(const OptimizerSpec& spec, Stream stream) = 0;
 
+    /// Only launches. Every average goes on as if the weights had always been what they are now.
+    virtual void restart_averages(Stream stream) = 0;
+
     /// These wait for the stream. `restore` throws if a size is wrong, and also refreshes `inference_params`.
     [[nodiscard]] virtual StepCounts counts(Stream stream) const = 0;
     [[nodiscard]] virtual OptimizerState state(Stream stream) const = 0;
@@ -63,8 +66,9 @@ bool averages_weights(const OptimizerSpec& spec);
 std::string optimizer_source(const Spec& spec);
 std::vector<std::string> optimizer_entries(const Spec& spec);
 
-/// With a processor, `kernels` must hold those entries. On the `cpu` device, runs the reference.
+/// With a processor, `kernels` must hold those entries. On the `cpu` device, runs the reference. It waits for
+/// the stream.
 std::unique_ptr<Optimizer> make_optimizer(const Backend& backend, const Kernels& kernels, const Spec& spec,
-                                          const OptimizerTargets& targets);
+                                          const OptimizerTargets& targets, Stream stream);
 
 }  // namespace kiln::detail

@@ -75,8 +75,13 @@ private:
         PlacedNode& placed = schedule_.nodes.emplace_back(PlacedNode{&optimizer, place.scheduler});
         const std::vector<StateArray> arrays = state_arrays(spec_, optimizer);
         for (const StateArray& array : arrays) {
-            placed.arrays[array.name] =
-                memory_.zeros(optimizer.first_param, array.length, array.slots, array.precision == Precision::fp16);
+            // A shorter array of values by parameter is for the last parameters.
+            const std::int64_t skipped = array.name == kNonMatrixMoments ? optimizer.n_params - array.length : 0;
+            const DeviceArray& values = placed.arrays[array.name] =
+                memory_.zeros(optimizer.first_param + skipped, array.length, array.slots);
+            if (!array.holds_weights) continue;
+            const opt::RestartArgs args{values.view, values.slot_stride(), values.slots};
+            schedule_.restarts.push_back(over(site.slice(), PassKind::restart, site, args));
         }
         Segments nested;
         std::visit([&](const auto& kind) { add(kind, site, nested); }, optimizer.kind);
@@ -90,8 +95,8 @@ private:
 
     void add(const Adam&, const Site& site, Segments&) {
         PlacedNode& node = placed(site);
-        node.low_counts = memory_.zeros(site.optimizer.first_param, site.optimizer.n_params, 1, true);
-        node.high_counts = memory_.zeros(site.optimizer.first_param, site.optimizer.n_params, 1, true);
+        node.low_counts = memory_.zeros(site.optimizer.first_param, site.optimizer.n_params, 1, sizeof(std::uint16_t));
+        node.high_counts = memory_.zeros(site.optimizer.first_param, site.optimizer.n_params, 1, sizeof(std::uint16_t));
         add_pass(PassKind::adam, site,
                  opt::AdamArgs{state(site, "first_moments").view, state(site, "second_moments").view,
                                node.low_counts.view, node.high_counts.view});
@@ -99,11 +104,18 @@ private:
 
     void add(const Novograd&, const Site& site, Segments&) {
         const std::vector<opt::Matrix> matrices = matrices_of(site);
+        const opt::Array first_moments = state(site, "first_moments").view;
+        if (!matrices.empty()) {
+            add_pass(PassKind::novograd, {1, matrices.size()}, site,
+                     opt::NovogradArgs{memory_.copy_of(matrices), first_moments,
+                                       state(site, "per_layer_second_moments").floats()});
+        }
+        const auto found = placed(site).arrays.find(kNonMatrixMoments);
+        const DeviceArray others = found != placed(site).arrays.end() ? found->second : DeviceArray{};
         // With nothing to update, an empty pass still counts the step.
-        if (matrices.empty()) return add_pass(PassKind::count, {}, site, opt::CountArgs{});
-        add_pass(PassKind::novograd, {1, matrices.size()}, site,
-                 opt::NovogradArgs{memory_.copy_of(matrices), state(site, "first_moments").view,
-                                   state(site, "per_layer_second_moments").floats()});
+        if (others.length == 0 && !matrices.empty()) return;
+        schedule_.passes.push_back(over({others.first_param, others.length}, PassKind::novograd_elements, site,
+                                        opt::NovogradElementsArgs{first_moments, others.view}));
     }
 
     void add(const Shampoo&, const Site& site, Segments&) {

@@ -32,6 +32,7 @@ struct Schedule {
     opt::Control* control = nullptr;
     Pass scan = {};
     std::vector<Pass> passes;      ///< Never empty.
+    std::vector<Pass> restarts;    ///< These set every average to the parameters.
     std::vector<Pass> publishing;  ///< These alone fill all of `inference_params`. Their arguments are `PublishArgs`.
 };
 

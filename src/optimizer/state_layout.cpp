@@ -1,7 +1,6 @@
 #include "optimizer/state_layout.hpp"
 
 #include "base/fail.hpp"
-#include "reference/optimizer.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -12,7 +11,6 @@ namespace {
 struct ArraysOf {
     std::vector<Layer> layers;
     std::int64_t n;
-    Precision precision;
 
     using Arrays = std::vector<StateArray>;
 
@@ -21,10 +19,14 @@ struct ArraysOf {
     Arrays operator()(const CompositeOptimizer&) const { return {}; }
     Arrays operator()(const Adam&) const { return {{"first_moments", n}, {"second_moments", n}}; }
     Arrays operator()(const Batched&) const { return {{"averaged_gradients", n}}; }
-    Arrays operator()(const Lookahead&) const { return {{"weights_lookahead", n, 1, precision, true}}; }
+    Arrays operator()(const Lookahead&) const { return {{"weights_lookahead", n, 1, true}}; }
 
     Arrays operator()(const Novograd&) const {
-        return {{"first_moments", n}, {"per_layer_second_moments", std::ssize(layers)}};
+        Arrays arrays = {{"first_moments", n}, {"per_layer_second_moments", std::ssize(layers)}};
+        std::int64_t others = n;
+        for (const Layer& layer : layers) others -= matrix_size(layer);
+        if (others > 0) arrays.push_back({kNonMatrixMoments, others});
+        return arrays;
     }
 
     Arrays operator()(const Shampoo&) const {
@@ -41,12 +43,10 @@ struct ArraysOf {
                 {"preconditioners", factors}};
     }
 
-    Arrays operator()(const Ema& ema) const {
-        return {{"weights_ema", n, 1, ema.full_precision ? Precision::fp32 : precision, true}};
-    }
+    Arrays operator()(const Ema&) const { return {{"weights_ema", n, 1, true}}; }
 
     Arrays operator()(const Average& average) const {
-        return {{"weights_average", n, 1, precision, true}, {"weights_samples", n, average.n_samples, precision, true}};
+        return {{"weights_average", n, 1, true}, {"weights_samples", n, average.n_samples, true}};
     }
 };
 
@@ -110,7 +110,7 @@ std::int64_t factor_size(const Layer& layer) {
 }
 
 std::vector<StateArray> state_arrays(const Spec& spec, const OptimizerSpec& optimizer) {
-    return std::visit(ArraysOf{layers_of(spec, optimizer), optimizer.n_params, spec.precision}, optimizer.kind);
+    return std::visit(ArraysOf{layers_of(spec, optimizer), optimizer.n_params}, optimizer.kind);
 }
 
 bool keeps_inference_weights(const OptimizerSpec& optimizer) {
@@ -125,7 +125,7 @@ void check_state(const Spec& spec, const OptimizerState& state) {
 void check_same_state(const Spec& spec, const OptimizerSpec& edited) {
     if (keeps_same_state(spec, spec.optimizer, edited)) return;
     fail(ErrorKind::argument,
-         "otype, nested, n_params_to_optimize, n_samples and full_precision shape an optimizer's state, so they cannot "
+         "otype, nested, n_params_to_optimize and n_samples shape an optimizer's state, so they cannot "
          "change while it trains");
 }
 
@@ -148,14 +148,12 @@ std::map<std::string, double> state_scalars(const OptimizerSpec& optimizer, std:
 std::vector<float> restored_values(const StateArray& array, const OptimizerState& state, std::int64_t steps,
                                    const std::function<std::vector<float>()>& read_params) {
     std::vector<float> values;
-    if (const auto found = state.arrays.find(array.name); found != state.arrays.end()) {
+    const auto found = state.arrays.find(array.name);
+    if (found != state.arrays.end() && (steps > 0 || !array.holds_weights)) {
         values = found->second;
-    } else if (array.holds_weights && steps > 0) {
+    } else if (array.holds_weights) {
         const std::vector<float> params = read_params();
         for (std::int64_t i = 0; i < array.slots; ++i) values.insert(values.end(), params.begin(), params.end());
-    }
-    if (array.precision != Precision::fp32) {
-        for (float& value : values) value = reference::as_stored(value, array.precision);
     }
     values.resize(static_cast<std::size_t>(array.slots * array.length));
     return values;

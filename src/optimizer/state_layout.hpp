@@ -13,6 +13,7 @@ namespace kiln::detail {
 
 inline constexpr const char* kCurrentStep = "current_step";
 inline constexpr const char* kRateFactor = "learning_rate_factor";
+inline constexpr const char* kNonMatrixMoments = "non_matrix_second_moments";
 inline constexpr const char* kParamSteps = "param_steps";
 
 /// An entry of `OptimizerState::arrays`.
@@ -20,7 +21,6 @@ struct StateArray {
     std::string name;
     std::int64_t length = 0;  ///< Of one slot.
     std::int64_t slots = 1;
-    Precision precision = Precision::fp32;
     bool holds_weights = false;
 
     bool operator==(const StateArray&) const = default;
@@ -55,8 +55,8 @@ float rate_factor_of(const OptimizerState& state);
 /// The scalars that an optimizer saves.
 std::map<std::string, double> state_scalars(const OptimizerSpec& optimizer, std::int64_t steps, float rate_factor);
 
-/// The saved values, rounded as they are kept. Missing ones are 0, but for averages that join a run under way: those
-/// start from the optimizer's slice of the parameters, which `read_params` gives.
+/// The saved values. Missing ones are 0, but for averages: where those are missing or have had no step, they start from
+/// the optimizer's slice of the parameters, which `read_params` gives.
 std::vector<float> restored_values(const StateArray& array, const OptimizerState& state, std::int64_t steps,
                                    const std::function<std::vector<float>()>& read_params);
 

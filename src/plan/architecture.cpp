@@ -10,10 +10,11 @@ namespace {
 
 constexpr int kKiB = 1024;
 
-constexpr std::array<Architecture, 7> kArchitectures = {{
+constexpr std::array<Architecture, 11> kArchitectures = {{
     {.compute_capability = 75, .shared_bytes = 64 * kKiB, .bfloat16 = false, .half_rate_fp32_sums = true},
     {.compute_capability = 80, .shared_bytes = 163 * kKiB},
     {.compute_capability = 86, .shared_bytes = 99 * kKiB, .half_rate_fp32_sums = true},
+    {.compute_capability = 87, .shared_bytes = 163 * kKiB},
     {.compute_capability = 89, .shared_bytes = 99 * kKiB, .half_rate_fp32_sums = true},
     {.compute_capability = 90,
      .shared_bytes = 227 * kKiB,
@@ -21,7 +22,10 @@ constexpr std::array<Architecture, 7> kArchitectures = {{
      .bulk_copies = true,
      .overlapped_launches = true},
     {.compute_capability = 100, .shared_bytes = 227 * kKiB},
+    {.compute_capability = 103, .shared_bytes = 227 * kKiB},
+    {.compute_capability = 110, .shared_bytes = 227 * kKiB},
     {.compute_capability = 120, .shared_bytes = 99 * kKiB, .half_rate_fp32_sums = true},
+    {.compute_capability = 121, .shared_bytes = 99 * kKiB},
 }};
 
 }  // namespace

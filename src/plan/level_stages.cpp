@@ -157,14 +157,13 @@ void add_scatter_stages(Plan& plan, const Spec& spec, const PlanChoices& choices
     device::LevelJob job;
     for (const Encoding* encoding : grids_of(spec.encoding)) {
         const Grid& grid = std::get<Grid>(encoding->kind);
-        const int words_an_entry = std::max(1, grid.n_features * sum_bytes / int{sizeof(device::LedgerWord)});
         job.level = 0;
         for (const GridLevel& level : grid.levels) {
             bound.levels.push_back(job);
             const Split split = choices.global_scatter ? Split{} : split_sums(grid, level, sum_bytes, room);
             if (split.parts == 0) global.levels.push_back(job);
             for (device::LevelJob one = job; one.feature < grid.n_features; ++one.feature) add_parts(local, one, split);
-            job.first_word += std::int64_t{level.size} * words_an_entry;
+            job.first_word += std::int64_t{level.size} * grid.n_features;
             ++job.level;
             ++job.number;
         }

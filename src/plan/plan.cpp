@@ -37,9 +37,13 @@ Plan make_plan(Operation operation, const Spec& spec, const Architecture& archit
              architecture.name());
     }
     const Planner::Task task{operation, spec, architecture, choices};
-    return operation == Operation::inference  ? plan_inference(task)
-           : operation == Operation::embedded ? plan_embedded(task)
-                                              : plan_training(task);
+    if (operation == Operation::inference) return plan_inference(task);
+    Plan plan = operation == Operation::embedded ? plan_embedded(task) : plan_training(task);
+    if (spec.precision == Precision::fp16 && !spec.layers.empty()) {
+        plan.gain_offset = plan.matrix_elements;
+        plan.matrix_elements += std::ssize(spec.layers) * int{sizeof(int)} / plan.element_bytes;
+    }
+    return plan;
 }
 
 std::vector<LayerRun> layer_runs(const Spec& spec, std::size_t longest) {
@@ -70,6 +74,10 @@ MatrixShape shape_of(const Layer& layer, MatrixRole role) {
     if (role == MatrixRole::forward) return {layer.outputs, layer.inputs, 0};
     if (role == MatrixRole::skip) return {layer.skip_inputs, layer.outputs, 0};
     return {layer.inputs - layer.skip_inputs, layer.outputs, layer.skip_inputs};
+}
+
+bool has_half_sums(const Spec& spec, const Plan& plan, const MatrixPlan& matrix) {
+    return plan.half_sums && (matrix.role != MatrixRole::forward || matrix.layer + 1 < spec.layers.size());
 }
 
 std::vector<std::int64_t> table_offsets(const Spec& spec) {

@@ -170,6 +170,7 @@ struct Plan {
     int element_bytes = 0;  ///< Of the working copies and of the tape.
     std::vector<MatrixPlan> matrices;
     std::int64_t matrix_elements = 0;
+    std::optional<std::int64_t> gain_offset;  ///< In the working copy, if its transposed matrices have gains.
     std::vector<Stage> stages;
 
     int tile_slots = 0;  ///< Of the tape in global memory.
@@ -235,6 +236,9 @@ struct MatrixShape {
 };
 
 MatrixShape shape_of(const Layer& layer, MatrixRole role);
+
+/// The last layer always sums in fp32, so that outputs have the same range on every GPU.
+bool has_half_sums(const Spec& spec, const Plan& plan, const MatrixPlan& matrix);
 
 /// Where each grid starts in the working copy of the tables, in the order of `grids_of`, and then where they end.
 std::vector<std::int64_t> table_offsets(const Spec& spec);

@@ -100,7 +100,7 @@ int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, RowSourc
         bookkeeping += tiles * operand_registers(spec_.encoding.width);
     int network = 0;
     for (const MatrixPlan& matrix : matrices) {
-        const int sums = matrix.band_outputs / (plan_.half_sums ? 4 : 2);
+        const int sums = matrix.band_outputs / (has_half_sums(spec_, plan_, matrix) ? 4 : 2);
         // The results of a wider layer wait in local memory.
         const int results = matrix.bands * matrix.band_outputs > device::kMostUnrolledOutputs
                                 ? 0

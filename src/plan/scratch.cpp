@@ -36,7 +36,8 @@ std::int64_t ScratchLayout::chunk_rows(std::size_t bytes, std::int64_t rows, std
 }
 
 std::size_t ScratchLayout::bytes_for(std::int64_t rows) const {
-    return is_needed() ? static_cast<std::size_t>(rows * row_bytes()) + kAlignment : 0;
+    const std::int64_t chunk = round_up(std::clamp<std::int64_t>(rows, 1, kMostRowsPerLaunch), granule_);
+    return is_needed() ? static_cast<std::size_t>(chunk * row_bytes()) + kAlignment : 0;
 }
 
 }  // namespace kiln::detail

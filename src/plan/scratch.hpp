@@ -7,6 +7,9 @@
 
 namespace kiln::detail {
 
+/// Keeps the counters inside a kernel within 32 bits.
+constexpr std::int64_t kMostRowsPerLaunch = std::int64_t{1} << 24;
+
 /// How a plan's stages share a workspace, a chunk of rows at a time: the tape, the fp32 columns, gathered features.
 class ScratchLayout {
 public:
@@ -25,6 +28,9 @@ public:
     [[nodiscard]] std::size_t least_bytes() const { return bytes_for(granule_); }
     [[nodiscard]] std::size_t preferred_bytes() const;
 
+    /// What takes so many rows in one chunk.
+    [[nodiscard]] std::size_t bytes_for(std::int64_t rows) const;
+
     /// The rows of a chunk. Where there is room, a multiple of `wave`, so that no multiprocessor idles.
     [[nodiscard]] std::int64_t chunk_rows(std::size_t bytes, std::int64_t rows, std::int64_t wave) const;
 
@@ -37,7 +43,6 @@ public:
 
 private:
     [[nodiscard]] std::int64_t row_bytes() const { return tape_bytes_ + column_bytes_ + gathered_bytes_; }
-    [[nodiscard]] std::size_t bytes_for(std::int64_t rows) const;
 
     std::int64_t tape_bytes_;  ///< These three are for one row.
     std::int64_t column_bytes_ = 0;

@@ -25,7 +25,7 @@ void with_activation(const Layer& layer, const Use& use) {
     switch (layer.activation) {
         case Activation::none: return use([](R z) { return z; }, [](R) { return R(1); }, zero);
         case Activation::relu:
-            return use([](R z) { return z > 0 ? z : R(0); }, [](R z) { return z > 0 ? R(1) : R(0); }, zero);
+            return use([](R z) { return z <= 0 ? R(0) : z; }, [](R z) { return z > 0 ? R(1) : R(0); }, zero);
         case Activation::leaky_relu:
             return use([=](R z) { return z > 0 ? z : k * z; }, [=](R z) { return z > 0 ? R(1) : k; }, zero);
         case Activation::sigmoid: return use(sigmoid, bell, [=](R z) { return -std::tanh(z / 2) * bell(z); });

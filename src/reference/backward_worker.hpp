@@ -43,7 +43,14 @@ public:
         row_dy_.resize(spec.n_outputs);
         for (int place = 0; place < rows; ++place) {
             loss_ += start(first_row + place, gather(block_.output(), place), std::span(row_dy_));
-            for (int col = 0; col < spec.n_outputs; ++col) dy_[col][place] = row_dy_[col];
+            is_silent_[place] = is_all_zeros(std::span(row_dy_));
+            if (is_silent_[place]) block_.mute(place);
+            for (int col = 0; col < spec.n_outputs; ++col) {
+                // A sum that is not finite spoils the gradient too.
+                const T poison =
+                    spec.layers.empty() ? 0 : block_.sums_of(spec.layers.size() - 1)[col][place] * Real<T>(0);
+                dy_[col][place] = row_dy_[col] + poison;
+            }
         }
 
         skipped_dy_.clear();
@@ -63,7 +70,9 @@ public:
     std::span<const T> run_encoding(int place, std::int64_t row, bool to_inputs, T* grid_columns) {
         input_gradient_.assign(to_inputs ? pass_.spec.n_inputs : 0, 0);
         EncodingGradients<T> gradients{to_inputs ? input_gradient_.data() : nullptr, grid_columns};
-        encode_backward(pass_.spec.encoding, block_.sample(row), gather(dy_, place).data(), gradients);
+        // A row with no gradient adds nothing, whatever its input, so any other input will do.
+        const Sample sample = is_silent_[place] ? block_.sample_at_origin() : block_.sample(row);
+        encode_backward(pass_.spec.encoding, sample, gather(dy_, place).data(), gradients);
         return input_gradient_;
     }
 
@@ -98,7 +107,7 @@ private:
 
     void go_through_matrix(const Layer& layer) {
         next_dy_.resize(layer.inputs);
-        const float* weights = pass_.params.data() + layer.param_offset;
+        const float* weights = pass_.network() + layer.param_offset;
         for (int col = 0; col < layer.inputs; ++col) {
             next_dy_[col] = combine(dy_.data(), layer.outputs, weights + col, layer.inputs);
         }
@@ -118,6 +127,7 @@ private:
     std::vector<Column<T>> dy_;
     std::vector<Column<T>> next_dy_;
     std::vector<Column<T>> skipped_dy_;  ///< What skip connections hand back to the features.
+    std::array<bool, kBlockRows<T>> is_silent_ = {};
     double loss_ = 0;
 };
 

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <limits>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -41,6 +42,21 @@ struct ForwardPass {
     float max_level = std::numeric_limits<float>::infinity();
     const float* row_max_level = nullptr;
     ConstView direction = {};  ///< In which the inputs move, for a pass on dual numbers.
+    /// The network's parameters in the range of fp16, if tables and activations are to have that range too.
+    std::shared_ptr<const std::vector<float>> half_range_network = nullptr;
+
+    /// For the cpu device, on which a model must not work unless it would on a GPU.
+    [[nodiscard]] ForwardPass in_model_range() const {
+        if (spec.precision != Precision::fp16) return *this;
+        std::vector<float> stored(params.begin(), params.begin() + n_network_params(spec));
+        for (float& value : stored) value = in_half_range(value);
+        ForwardPass limited = *this;
+        limited.half_range_network = std::make_shared<const std::vector<float>>(std::move(stored));
+        return limited;
+    }
+
+    [[nodiscard]] bool has_half_range() const { return half_range_network != nullptr; }
+    [[nodiscard]] const float* network() const { return has_half_range() ? half_range_network->data() : params.data(); }
 
     [[nodiscard]] Coordinate coordinate(std::int64_t row, int col) const {
         const Coordinate given{load(input, row, col), direction.data != nullptr ? load(direction, row, col) : 0};
@@ -85,7 +101,21 @@ public:
     /// It holds until the next call.
     Sample sample(std::int64_t row) {
         for (int col = 0; col < pass_.spec.n_inputs; ++col) inputs_[col] = pass_.coordinate(row, col);
-        return {inputs_, pass_.params, pass_.max_level_of(row)};
+        return {inputs_, pass_.params, pass_.max_level_of(row), pass_.has_half_range()};
+    }
+
+    Sample sample_at_origin() {
+        std::ranges::fill(inputs_, Coordinate{});
+        return {inputs_, pass_.params};
+    }
+
+    /// Forgets all that a row gave, NaN included.
+    void mute(int place) {
+        for (auto* layers : {&joined_, &sums_, &values_}) {
+            for (std::vector<Column<T>>& columns : *layers) {
+                for (Column<T>& column : columns) column[place] = 0;
+            }
+        }
     }
 
     [[nodiscard]] const std::vector<Column<T>>& features() const { return values_.front(); }
@@ -97,17 +127,25 @@ public:
     [[nodiscard]] const std::vector<Column<T>>& output() const { return values_.back(); }
 
 private:
+    static void limit_range(std::vector<Column<T>>& columns) {
+        for (Column<T>& column : columns) {
+            for (T& number : column)
+                number = changing<T>(in_half_range(static_cast<float>(value_of(number))), result_of(number));
+        }
+    }
+
     void evaluate_layer(std::size_t i) {
         const Layer& layer = pass_.spec.layers[i];
+        if (pass_.has_half_range()) limit_range(values_[i]);
         if (layer.skip_inputs > 0) {
             std::ranges::copy(values_[i], std::ranges::copy(features(), joined_[i].begin()).out);
         }
-        const float* weights = pass_.params.data() + layer.param_offset;
+        const float* weights = pass_.network() + layer.param_offset;
         for (int neuron = 0; neuron < layer.outputs; ++neuron, weights += layer.inputs) {
             Column<T>& sums = sums_[i][neuron];
             sums = combine(input_of(i).data(), layer.inputs, weights, 1);
             if (layer.bias) {
-                for (T& sum : sums) sum += pass_.params[layer.bias_offset + neuron];
+                for (T& sum : sums) sum += pass_.network()[layer.bias_offset + neuron];
             }
             values_[i + 1][neuron] = sums;
             activate<T>(layer, values_[i + 1][neuron]);

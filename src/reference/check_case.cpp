@@ -11,6 +11,7 @@
 #include <cmath>
 #include <iterator>
 #include <limits>
+#include <numeric>
 
 namespace kiln::detail::reference {
 namespace {
@@ -194,10 +195,42 @@ CheckCase make_check_case(const Spec& spec, std::int64_t rows, std::uint32_t see
     return result;
 }
 
-std::array<ParamPart, 3> param_parts(const Spec& spec) {
-    return {{{"matrices", 0, n_matrix_params(spec)},
-             {"biases", n_matrix_params(spec), n_network_params(spec)},
-             {"tables", n_network_params(spec), spec.n_params}}};
+std::vector<PartError> param_errors(const Spec& spec, std::span<const float> got, std::span<const double> want) {
+    std::vector<PartError> parts;
+    const auto note = [&](const char* part, std::string block, double error) {
+        if (parts.empty() || parts.back().part != part) parts.push_back({part, block, error});
+        if (error > parts.back().error) parts.back() = {part, std::move(block), error};
+    };
+    const auto error_of = [&](std::int64_t first, std::int64_t count) {
+        return relative_error(got.subspan(first, count), want.subspan(first, count));
+    };
+    const auto matrix_size = [](const Layer& layer) { return std::int64_t{layer.stored_outputs} * layer.inputs; };
+    for (std::size_t i = 0; i < spec.layers.size(); ++i)
+        note("matrices", fmt::format("layer {}", i),
+             error_of(spec.layers[i].param_offset, matrix_size(spec.layers[i])));
+    for (std::size_t i = 0; i < spec.layers.size() && spec.layers[i].bias; ++i) {
+        const Layer& layer = spec.layers[i];
+        // A few sums can cancel by chance. Biases are one more column of the matrix, so they count as at least as
+        // large.
+        const double own = l2_norm(want.subspan(layer.bias_offset, layer.stored_outputs));
+        const double column = l2_norm(want.subspan(layer.param_offset, matrix_size(layer))) / std::sqrt(layer.inputs);
+        const double error = error_of(layer.bias_offset, layer.stored_outputs);
+        note("biases", fmt::format("layer {}", i), own > 0 && column > own ? error * own / column : error);
+    }
+    const std::vector<const Encoding*> grids = grids_of(spec.encoding);
+    for (std::size_t number = 0; number < grids.size(); ++number) {
+        const auto& grid = std::get<Grid>(grids[number]->kind);
+        for (std::size_t i = 0; i < grid.levels.size(); ++i) {
+            note("tables", fmt::format("grid {} level {}", number, i),
+                 error_of(grid.param_offset + grid.levels[i].first_entry * grid.n_features,
+                          std::int64_t{grid.levels[i].size} * grid.n_features));
+        }
+    }
+    return parts;
+}
+
+double l2_norm(std::span<const double> values) {
+    return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
 }
 
 double relative_error(std::span<const float> got, std::span<const double> want) {

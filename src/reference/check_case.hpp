@@ -6,10 +6,10 @@
 #include "reference/recipe.hpp"
 #include "reference/second_order.hpp"
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace kiln::detail::reference {
@@ -23,7 +23,7 @@ struct CheckCase {
 
 CheckCase make_check_case(const Spec& spec, std::int64_t rows, std::uint32_t seed);
 
-/// For a backward pass. The tolerance holds for the matrices, the biases, the tables and the inputs, each apart.
+/// For a backward pass. The tolerance holds for each block of the parameters, and for the inputs.
 struct GradientCase {
     std::vector<float> params;
     std::vector<float> input;
@@ -85,19 +85,17 @@ double coarseness(const Spec& spec);
 /// Rounded to bf16 for a model of that precision, and to fp16 for the others.
 float exact_in_model(const Spec& spec, float value);
 
-struct ParamPart {
-    const char* name = "";
-    std::int64_t begin = 0;
-    std::int64_t end = 0;
-
-    template <class T>
-    [[nodiscard]] std::span<const T> of(std::span<const T> params) const {
-        return params.subspan(begin, end - begin);
-    }
+/// Of the matrices, the biases or the tables.
+struct PartError {
+    std::string part;
+    std::string worst_block;  ///< A layer, or a level of a grid.
+    double error = 0;
 };
 
-/// The matrices, the biases and the tables. They are compared apart, lest one hide another's error.
-std::array<ParamPart, 3> param_parts(const Spec& spec);
+/// Compares each block of two flat vectors by itself, lest the large ones hide another's error. Leaves out empty parts.
+std::vector<PartError> param_errors(const Spec& spec, std::span<const float> got, std::span<const double> want);
+
+double l2_norm(std::span<const double> values);
 
 /// norm(got - want) / norm(want), dividing by 1 if `want` is all zero. Infinite if `got` is not finite.
 double relative_error(std::span<const float> got, std::span<const double> want);

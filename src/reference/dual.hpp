@@ -1,7 +1,9 @@
 // Dual numbers: a pass that runs on them also gives the derivative of each result along a direction of the inputs.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <span>
 #include <type_traits>
 
 namespace kiln::detail::reference {
@@ -54,6 +56,11 @@ Real<T> result_of(T number) {
     } else {
         return number;
     }
+}
+
+template <class T>
+bool is_all_zeros(std::span<T> numbers) {
+    return std::ranges::all_of(numbers, [](auto number) { return value_of(number) == 0 && result_of(number) == 0; });
 }
 
 /// A number that changes at `rate`, if its type can say so.

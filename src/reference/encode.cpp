@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <vector>
 
 namespace kiln::detail::reference {
@@ -56,7 +57,9 @@ struct FeatureWriter {
 
     void operator()(const OneBlob& blob) {
         for (const Coordinate x : inputs) {
-            across_bins<T>(blob.n_bins, x.as<T>(), blob_integral<T>, [&](int, T share) { *out++ = share; });
+            across_bins<T>(blob, x.as<T>(), blob_integral<T>, [&](int, T share) { *out++ = share; });
+            if (blob.warp_wrapped) out[-1] += 1;
+            if (!std::isfinite(x.value)) std::fill(out - blob.n_bins, out, std::numeric_limits<float>::quiet_NaN());
         }
     }
 
@@ -72,7 +75,7 @@ struct FeatureWriter {
         }
     }
 
-    void operator()(const Grid& grid) { encode_grid(grid, sample.params, sample.max_level, inputs, out); }
+    void operator()(const Grid& grid) { encode_grid(grid, sample, inputs, out); }
 
     void operator()(const Composite& composite) {
         if (composite.reduction == Reduction::concatenation) {

@@ -11,6 +11,7 @@ struct Sample {
     std::span<const Coordinate> inputs;  ///< All of the model's.
     std::span<const float> params;       ///< The model's flat vector.
     float max_level = 0;
+    bool has_half_range = false;  ///< As in `ForwardPass`.
 };
 
 /// Writes `encoding.width` features. T is float, double or a Dual of either.

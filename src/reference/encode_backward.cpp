@@ -51,7 +51,7 @@ struct InputGradientAdder {
 
     void operator()(const OneBlob& blob) {
         for (std::size_t d = 0; d < inputs.size(); ++d, dy += blob.n_bins) {
-            across_bins<T>(blob.n_bins, inputs[d].as<T>(), quartic_kernel<T>,
+            across_bins<T>(blob, inputs[d].as<T>(), quartic_kernel<T>,
                            [&](int bin, T growth) { dx[d] -= T(blob.n_bins) * growth * dy[bin]; });
         }
     }

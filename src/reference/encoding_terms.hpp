@@ -1,8 +1,10 @@
 // What the features of the parameterless encodings, and their slopes, are both made from.
 #pragma once
 
+#include "config/spec.hpp"
 #include "reference/dual.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -31,7 +33,9 @@ T past_trough(Coordinate x, int octave) {
 
 /// Calls `emit(bin, difference)` with how much `kernel`, centred on x and repeated on either side, grows over each bin.
 template <class T, class Kernel, class Emit>
-void across_bins(int n_bins, T x, Kernel kernel, Emit emit) {
+void across_bins(const OneBlob& blob, T x, Kernel kernel, Emit emit) {
+    const int n_bins = blob.n_bins;
+    const int run = std::min(n_bins, 32);
     const auto n = static_cast<Real<T>>(n_bins);
     const auto at_edge = [&](int edge) {
         return kernel(T(edge) - n - n * x) + kernel(T(edge) - n * x) + kernel(T(edge) + n - n * x);
@@ -39,7 +43,7 @@ void across_bins(int n_bins, T x, Kernel kernel, Emit emit) {
     T left = at_edge(0);
     for (int bin = 0; bin < n_bins; ++bin) {
         const T right = at_edge(bin + 1);
-        emit(bin, right - left);
+        emit(bin, (blob.warp_wrapped && (bin + 1) % run == 0 ? at_edge(bin + 1 - run) : right) - left);
         left = right;
     }
 }

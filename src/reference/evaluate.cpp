@@ -17,7 +17,7 @@ std::vector<double> evaluate_exactly(const Spec& spec, std::span<const float> pa
 void evaluate(const Spec& spec, std::span<const float> params, const ConstView& input, const View& output,
               float max_level, const float* row_max_level) {
     const ForwardPass pass{spec, params, input, max_level, row_max_level};
-    evaluate_rows<float>(pass, [&](const Block<float>& block, int place, std::int64_t row) {
+    evaluate_rows<float>(pass.in_model_range(), [&](const Block<float>& block, int place, std::int64_t row) {
         for (int col = 0; col < spec.n_outputs; ++col) store(output, row, col, block.output()[col][place]);
     });
 }

@@ -1,5 +1,7 @@
 #include "reference/grid.hpp"
 
+#include "reference/half.hpp"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -40,7 +42,7 @@ std::int64_t entry_of(const Grid& grid, const GridLevel& level, Vertex vertex) {
     if (level.indexing == LevelIndexing::hashed) {
         index = hash_of(grid.hash, vertex);
     } else if (level.indexing == LevelIndexing::strided) {
-        for (std::size_t d = vertex.size(); d-- > 0;) index = index * level.resolution + vertex[d];
+        for (std::size_t d = 0; d < vertex.size(); ++d) index += vertex[d] * (d == 0 ? 1 : level.strides[d - 1]);
     }
     return level.first_entry + index % level.size;
 }
@@ -83,6 +85,7 @@ public:
                                               : float_place<Real<T>>(level_.scale, position[d].value);
             const T t = changing<T>(fraction, Real<T>(level_.scale) * position[d].direction);
             lowest_[d] = cell;
+            blend_[d] = fraction * 0;  // Even Nearest keeps a position that is not finite.
             if (grid.interpolation == Interpolation::nearest) continue;
             const bool smooth = grid.interpolation == Interpolation::smoothstep;
             blend_[d] = smooth ? t * t * (3 - 2 * t) : t;
@@ -146,15 +149,15 @@ Pcg32 vertex_lottery(std::int64_t first_row, int level, std::int64_t batch_rows)
 }
 
 template <class T>
-void encode_grid(const Grid& grid, std::span<const float> params, float max_level, std::span<const Coordinate> position,
-                 T* features) {
+void encode_grid(const Grid& grid, const Sample& sample, std::span<const Coordinate> position, T* features) {
     std::fill_n(features, grid.levels.size() * grid.n_features, T(0));
-    for (int level = 0; is_active(grid, level, max_level); ++level, features += grid.n_features) {
+    for (int level = 0; is_active(grid, level, sample.max_level); ++level, features += grid.n_features) {
         const Cell<T> cell(grid, level, position);
         for (unsigned corner = 0; corner < cell.corners(); ++corner) {
-            const float* entry = params.data() + cell.first_param(corner);
+            const float* entry = sample.params.data() + cell.first_param(corner);
             const T weight = cell.weight(corner);
-            for (int f = 0; f < grid.n_features; ++f) features[f] += weight * entry[f];
+            for (int f = 0; f < grid.n_features; ++f)
+                features[f] += weight * (sample.has_half_range ? in_half_range(entry[f]) : entry[f]);
         }
     }
 }
@@ -179,21 +182,22 @@ void add_position_gradient(const Grid& grid, std::span<const float> params, floa
 template <class T>
 void add_table_gradient(const Grid& grid, int level, std::span<const Coordinate> position, std::uint32_t draw,
                         const T* dy, Real<T>* gradients) {
+    if (is_all_zeros(std::span(dy, grid.n_features))) return;
     const Cell<T> cell(grid, level, position);
     const auto add = [&](unsigned corner, T weight) {
         Real<T>* entry = gradients + cell.first_param(corner);
         for (int f = 0; f < grid.n_features; ++f) entry[f] += result_of(weight * dy[f]);
     };
-    if (grid.stochastic_interpolation && !kIsDual<T>) return add(cell.drawn_corner(draw), 1);
+    if (grid.stochastic_interpolation && !kIsDual<T>) return add(cell.drawn_corner(draw), 1 + cell.weight(0) * T(0));
     for (unsigned corner = 0; corner < cell.corners(); ++corner) add(corner, cell.weight(corner));
 }
 
 using Floats = std::span<const float>;
 using Position = std::span<const Coordinate>;
-template void encode_grid(const Grid&, Floats, float, Position, float*);
-template void encode_grid(const Grid&, Floats, float, Position, double*);
-template void encode_grid(const Grid&, Floats, float, Position, Dual<float>*);
-template void encode_grid(const Grid&, Floats, float, Position, Dual<double>*);
+template void encode_grid(const Grid&, const Sample&, Position, float*);
+template void encode_grid(const Grid&, const Sample&, Position, double*);
+template void encode_grid(const Grid&, const Sample&, Position, Dual<float>*);
+template void encode_grid(const Grid&, const Sample&, Position, Dual<double>*);
 template void add_position_gradient(const Grid&, Floats, float, Position, const float*, float*);
 template void add_position_gradient(const Grid&, Floats, float, Position, const double*, double*);
 template void add_position_gradient(const Grid&, Floats, float, Position, const Dual<float>*, Dual<float>*);

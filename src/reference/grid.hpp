@@ -2,16 +2,15 @@
 
 #include "config/pcg32.hpp"
 #include "config/spec.hpp"
-#include "reference/dual.hpp"
+#include "reference/encode.hpp"
 
 #include <span>
 
 namespace kiln::detail::reference {
 
-/// Writes the features of every level at `position`. `params` is the model's flat vector. T is as for `encode`.
+/// Writes the features of every level at `position`. T is as for `encode`.
 template <class T>
-void encode_grid(const Grid& grid, std::span<const float> params, float max_level, std::span<const Coordinate> position,
-                 T* features);
+void encode_grid(const Grid& grid, const Sample& sample, std::span<const Coordinate> position, T* features);
 
 /// Adds to `dx` the gradient of the position, given those of every level's features.
 template <class T>

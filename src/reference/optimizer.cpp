@@ -1,7 +1,6 @@
 // The walk through the tree, and the wrappers.
 #include "reference/optimizer.hpp"
 
-#include "reference/half.hpp"
 #include "reference/optimizer_step.hpp"
 
 namespace kiln::detail::reference {
@@ -24,13 +23,28 @@ std::span<T> part_of(std::span<T> slice, const OptimizerSpec& parent, std::size_
                          static_cast<std::size_t>(nested.n_params));
 }
 
+const char* average_name(const OptimizerSpec& optimizer) {
+    return is_one_of<Ema>(optimizer)       ? "weights_ema"
+           : is_one_of<Average>(optimizer) ? "weights_average"
+                                           : "weights_lookahead";
+}
+
+/// As if the weights had always been these.
+void start_average(const OptimizerSpec& optimizer, OptimizerState& state, std::span<const float> params) {
+    state.arrays[average_name(optimizer)].assign(params.begin(), params.end());
+    if (const auto* average = std::get_if<Average>(&optimizer.kind)) {
+        std::vector<float>& samples = state.arrays["weights_samples"];
+        samples.clear();
+        for (std::uint32_t i = 0; i < average->n_samples; ++i)
+            samples.insert(samples.end(), params.begin(), params.end());
+    }
+}
+
 /// Overwrites those of `weights` for which an optimizer has inference weights of its own.
 void overlay_averages(const OptimizerSpec& optimizer, const OptimizerState& state, std::span<float> weights) {
     if (is_one_of<Ema, Average, Lookahead>(optimizer)) {
-        const char* name = is_one_of<Ema>(optimizer)       ? "weights_ema"
-                           : is_one_of<Average>(optimizer) ? "weights_average"
-                                                           : "weights_lookahead";
-        if (steps_taken(optimizer, state) > 0) std::ranges::copy(state.arrays.at(name), weights.begin());
+        if (steps_taken(optimizer, state) > 0)
+            std::ranges::copy(state.arrays.at(average_name(optimizer)), weights.begin());
         return;
     }
     for (std::size_t i = 0; i < state.nested.size(); ++i) {
@@ -71,23 +85,19 @@ void take_step(const Ema& ema, const OptimizerStep& step) {
     overlay_averages(step.optimizer.nested.front(), step.state.nested.front(), source);
     const std::span<float> average = step.per_param("weights_ema");
     const double share = step.share_of_latest(ema.decay);
-    const Precision kept_as = ema.full_precision ? Precision::fp32 : step.spec.precision;
-    for_each_index(average.size(), [&](std::size_t i) {
-        average[i] = as_stored(blend(average[i], as_stored(source[i], step.spec.precision), share), kept_as);
-    });
+    for_each_index(average.size(), [&](std::size_t i) { average[i] = blend(average[i], source[i], share); });
 }
 
 void take_step(const Average& settings, const OptimizerStep& step) {
+    if (step.number == 1) start_average(step.optimizer, step.state, step.params);
     step_nested(step);
     const std::span<float> average = step.per_param("weights_average");
     const auto slot = static_cast<std::size_t>(step.number % settings.n_samples);
     const std::span<float> oldest =
         step.per_param("weights_samples", settings.n_samples).subspan(slot * average.size());
     for_each_index(average.size(), [&](std::size_t i) {
-        const float latest = as_stored(step.params[i], step.spec.precision);
-        const float change = (latest - oldest[i]) / static_cast<float>(settings.n_samples);
-        average[i] = as_stored(average[i] + change, step.spec.precision);
-        oldest[i] = latest;
+        average[i] += (step.params[i] - oldest[i]) / static_cast<float>(settings.n_samples);
+        oldest[i] = step.params[i];
     });
 }
 
@@ -95,9 +105,9 @@ void take_step(const Lookahead& lookahead, const OptimizerStep& step) {
     const std::span<float> slow = step.per_param("weights_lookahead");
     if ((step.number - 1) % lookahead.n_steps == 0) {
         for_each_index(slow.size(), [&](std::size_t i) {
-            if (step.number == 1) slow[i] = as_stored(step.params[i], step.spec.precision);
+            if (step.number == 1) slow[i] = step.params[i];
             step.params[i] = (1 - lookahead.alpha) * slow[i] + lookahead.alpha * step.params[i];
-            slow[i] = as_stored(step.params[i], step.spec.precision);
+            slow[i] = step.params[i];
         });
     }
     step_nested(step);
@@ -130,7 +140,12 @@ void inference_weights(const Spec& spec, const OptimizerState& state, std::span<
                        std::span<float> weights) {
     std::ranges::copy(params, weights.begin());
     overlay_averages(spec.optimizer, state, weights);
-    for_each_index(weights.size(), [&](std::size_t i) { weights[i] = as_stored(weights[i], spec.precision); });
+}
+
+void restart_averages(const OptimizerSpec& optimizer, OptimizerState& state, std::span<const float> params) {
+    if (is_one_of<Ema, Average, Lookahead>(optimizer)) start_average(optimizer, state, params);
+    for (std::size_t i = 0; i < state.nested.size(); ++i)
+        restart_averages(optimizer.nested[i], state.nested[i], part_of(params, optimizer, i));
 }
 
 std::int64_t steps_taken(const OptimizerSpec& optimizer, const OptimizerState& state) {
@@ -139,11 +154,6 @@ std::int64_t steps_taken(const OptimizerSpec& optimizer, const OptimizerState& s
     }
     const auto found = state.scalars.find("current_step");
     return found == state.scalars.end() ? 0 : static_cast<std::int64_t>(found->second);
-}
-
-float as_stored(float weight, Precision precision) {
-    if (precision == Precision::bf16) return from_bfloat(to_bfloat(weight));
-    return precision == Precision::fp16 ? from_half(to_half(weight)) : weight;
 }
 
 }  // namespace kiln::detail::reference

@@ -19,7 +19,7 @@ void inference_weights(const Spec& spec, const OptimizerState& state, std::span<
 /// The steps that an optimizer has taken. Most wrappers go by the count of the first optimizer inside them.
 std::int64_t steps_taken(const OptimizerSpec& optimizer, const OptimizerState& state);
 
-/// Rounds as a model of this precision stores a weight.
-float as_stored(float weight, Precision precision);
+/// Every average goes on as if the weights had always been `params`, which is the optimizer's own slice.
+void restart_averages(const OptimizerSpec& optimizer, OptimizerState& state, std::span<const float> params);
 
 }  // namespace kiln::detail::reference

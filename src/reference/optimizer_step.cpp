@@ -118,6 +118,20 @@ void take_step(const Novograd& novograd, const OptimizerStep& step) {
             step.params[i] = decay_weight(novograd, step.params[i], rate) - rate * m[i];
         });
     }
+
+    // Each other parameter is a layer of its own, which starts with its first gradient.
+    const std::size_t first = matrices.empty() ? 0 : matrices.back().end();
+    if (first == step.params.size()) return;
+    const std::span<float> own_v = step.array("non_matrix_second_moments", step.params.size() - first);
+    for_each_index(own_v.size(), [&](std::size_t element) {
+        const std::size_t i = first + element;
+        const float g = OptimizerStep::bounded(step.gradients[i]);
+        if (g == 0) return;
+        const bool starts = own_v[element] == 0;
+        own_v[element] = blend(own_v[element], g * g, starts ? 1 : 1.0 - novograd.beta2);
+        m[i] = blend(m[i], g / deviation(own_v[element], novograd.epsilon), starts ? 1 : 1.0 - novograd.beta1);
+        step.params[i] = decay_weight(novograd, step.params[i], rate) - rate * m[i];
+    });
 }
 
 }  // namespace kiln::detail::reference

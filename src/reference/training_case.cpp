@@ -30,14 +30,10 @@ std::vector<float> draw_signal(const Spec& spec, const std::vector<bool>& safe, 
     return signal;
 }
 
-double norm(std::span<const double> values) {
-    return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
-}
-
 /// The power of two that makes `term` about as large as `other`: in the parameters, or else in the inputs.
 float matching_gain(const ExactSecondGradients& term, const ExactSecondGradients& other) {
     const double ratio =
-        term.params.empty() ? norm(other.input) / norm(term.input) : norm(other.params) / norm(term.params);
+        term.params.empty() ? l2_norm(other.input) / l2_norm(term.input) : l2_norm(other.params) / l2_norm(term.params);
     return std::isnormal(ratio) ? static_cast<float>(std::exp2(std::round(std::log2(ratio)))) : 1;
 }
 

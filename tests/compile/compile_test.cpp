@@ -29,13 +29,15 @@ std::shared_ptr<detail::EngineState> engine_state(const detail::PlanChoices& cho
     return std::make_shared<detail::EngineState>(options, nullptr, choices);
 }
 
-/// An NVRTC before 12.8 does not know Blackwell.
+/// Those that this NVRTC has a cubin for: Blackwell came with 12.8, and its later chips after that.
 std::vector<std::string> compilable_architectures() {
     const std::string version = engine_state()->compiler().status({}).nvrtc_version;
+    const int minor = version.starts_with("12.") ? std::stoi(version.substr(3)) : 10;
+    const auto first_minor = [](const std::string& name) {
+        return name == "sm_110" ? 10 : name == "sm_103" || name == "sm_121" ? 9 : name.size() > 5 ? 8 : 0;
+    };
     std::vector<std::string> names = architectures();
-    if (version.starts_with("12.") && std::stoi(version.substr(3)) < 8) {
-        std::erase_if(names, [](const std::string& name) { return name.size() > 5; });
-    }
+    std::erase_if(names, [&](const std::string& name) { return minor < first_minor(name); });
     return names;
 }
 
@@ -128,7 +130,7 @@ TEST_CASE("a user's kernel gets the defines, mixes precisions, and has errors on
         R"(#include "tile.cuh"
 static_assert(TCNN_HALF_PRECISION == WANTED && TCNN_MIN_GPU_ARCH == 86 && kMine == 5);
 extern "C" __global__ void both(kiln::Params p, kiln::Params q, float* y) {
-    *y = first(p, kiln::vec<4>{*y})[0] + second(q, kiln::vec<4>{*y})[0];
+    *y = first(p, {*y, 0, 0, 0})[0] + second(q, {*y, 0, 0, 0})[0];
 })";
     const auto warm = [&](const char* first, const char* second, std::vector<std::string> defines) {
         return engine.warm(kSource, "both",
@@ -143,6 +145,35 @@ extern "C" __global__ void both(kiln::Params p, kiln::Params q, float* y) {
     CHECK_NOTHROW(warm("precision=fp32", "precision=fp16", {"WANTED=0"}));
     CHECK_NOTHROW(warm("precision=fp16", "precision=fp16", {"WANTED=0", "TCNN_HALF_PRECISION=0"}));
     check_failure(ErrorKind::compile, {"mine.cu(2)"}, [&] { warm("precision=fp16", "precision=fp16", {"WANTED=0"}); });
+}
+
+TEST_CASE("a list of inputs that is too short or too long does not compile") {
+    const auto engine = detail::Access::wrap<Engine>(engine_state());
+    const auto warm = [&](std::string_view list) {
+        const std::string source = fmt::format(R"(extern "C" __global__ void one(kiln::Params p, float* y) {{
+            __shared__ kiln::vec<4> kept[2];
+            kept[0] = {};
+            *y = net(p, kept[1])[0];
+        }})",
+                                               list);
+        engine.warm(source, "one", {.models = {{"net", small_config()}}},
+                    {.arch = "sm_86", .passes = {.infer = false}});
+    };
+    for (const char* list : {"{}", "{*y, 1, 2.0, 3U}"}) CHECK_NOTHROW(warm(list));
+    for (const char* list : {"{*y}", "{*y, 1, 2}", "{*y, 1, 2, 3, 4}"})
+        check_failure(ErrorKind::compile, {"takes N values"}, [&] { warm(list); });
+}
+
+TEST_CASE("kernels that may start early never read through the read-only cache") {
+    const auto engine = engine_state();
+    const auto compile = [&](const char* arch) {
+        auto request = engine->units().requests(spec_of(small_config()), {.arch = arch}).front();
+        for (const auto& header : request.headers) CHECK(header.text.find("__ldg") == std::string::npos);
+        request.source += R"(static_assert(sizeof KILN_CONSTANT_LOAD == sizeof "ld.global", "read-only");)";
+        (void)engine->compiler().build(request);
+    };
+    CHECK_NOTHROW(compile("sm_90"));
+    check_failure(ErrorKind::compile, {"read-only"}, [&] { compile("sm_89"); });
 }
 
 TEST_CASE("bf16 is refused on sm_75") {

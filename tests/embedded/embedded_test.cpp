@@ -51,18 +51,22 @@ void check_against_reference(const Engine& engine, const Config& config, std::in
 }
 
 TEST_CASE_TEMPLATE_DEFINE("random configs agree with the reference inside a kernel", On, random) {
-    in_parallel(On::kIsGpu   ? 64
-                : full_run() ? 20
-                             : 6,
-                [](std::size_t seed) {
-                    const RandomConfig random = random_config(static_cast<std::uint32_t>(seed));
-                    const Config config = Config::parse(random.json, random.options);
-                    if (!detail::embedding_problem(spec_of(config)).empty()) return;
-                    const Path path = path_number(seed).suited_to(config);
-                    INFO("seed ", seed, " on ", path.name(), ": ", random.json);
-                    check_against_reference(On::engine(path.compute_capability, path.choices), config,
-                                            On::kIsGpu ? 3001 : 150, seed % 4 != 3);
-                });
+    const std::size_t wanted = On::kIsGpu ? 64 : full_run() ? 20 : 6;
+    std::vector<std::pair<std::uint32_t, Config>> configs;
+    for (std::uint32_t seed = 0; seed < 2 * wanted && configs.size() < wanted; ++seed) {
+        const RandomConfig random = random_config(seed);
+        const Config config = Config::parse(random.json, random.options);
+        if (detail::embedding_problem(spec_of(config)).empty()) configs.emplace_back(seed, config);
+    }
+    REQUIRE(configs.size() == wanted);
+    in_parallel(wanted, [&](std::size_t number) {
+        const std::uint32_t seed = configs[number].first;
+        const Config& config = configs[number].second;
+        const Path path = path_number(seed).suited_to(config);
+        INFO("seed ", seed, " on ", path.name(), ": ", config.json());
+        check_against_reference(On::engine(path.compute_capability, path.choices), config, On::kIsGpu ? 3001 : 150,
+                                seed % 4 != 3);
+    });
 }
 TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
 KILN_ALSO_ON_GPU(random);
@@ -142,6 +146,87 @@ TEST_CASE_TEMPLATE_DEFINE("models of two precisions chain, in a loop that lanes 
 }
 TEST_CASE_TEMPLATE_INVOKE(chained, OnEmulator);
 KILN_ALSO_ON_GPU(chained);
+
+/// Each lane picks its model. One in five picks one of another config, and one in seven sits out with none at all.
+constexpr std::string_view kPicksModel = R"(
+extern "C" __global__ void pick(const kiln::Params* models, const float* x, float* y, float* dx) {
+    const int row = threadIdx.x;
+    const bool active = row % 7 != 0;
+    const kiln::Params params = active ? models[row % 5 == 0 ? 3 : row % 3] : kiln::Params{};
+    const kiln::vec<4> point = {x[4 * row], x[4 * row + 1], x[4 * row + 2], x[4 * row + 3]};
+    kiln::vec<4> slopes;
+    net_with_gradient(params, point, {1, 0, 0, 0, 0, 0}, slopes, active);
+    const kiln::vec<6> result = net(params, point, active);
+    for (int i = 0; i < 6; ++i) y[6 * row + i] = result[i];
+    for (int i = 0; i < 4; ++i) dx[4 * row + i] = slopes[i];
+})";
+
+TEST_CASE_TEMPLATE_DEFINE("the lanes of a warp may name different models, and a block holds whole warps", On, lanes) {
+    const Engine engine = On::engine();
+    const Config config = small_config({"network.activation=Tanh"});
+    const std::vector<float> input = reference::make_input(spec_of(config), 64, {1});
+    const DeviceMatrix x(engine, input, 4);
+    const DeviceMatrix y(engine, 64, 6);
+    const DeviceMatrix dx(engine, 64, 4);
+    std::vector<Model> models;
+    std::vector<DeviceParams> params;
+    std::vector<Results> alone;
+    for (std::uint32_t seed = 0; seed < 3; ++seed) {
+        Model& model = models.emplace_back(engine, config);
+        model.set_params(reference::make_params(spec_of(config), 64, {seed}));
+        const float max_level = seed == 1 ? 0.5F : 1;
+        params.push_back(model.device_params({.max_level = max_level}));
+        model.infer_with_gradient(x.view(), y.view(), dx.view(), {.max_level = max_level});
+        alone.push_back({y.read(), dx.read()});
+    }
+    params.push_back(models.emplace_back(engine, small_config({"network.n_neurons=8"})).device_params());
+    const Buffer all_params(engine, params);
+
+    const Kernel kernel = engine.compile(kPicksModel, "pick", {.models = {{"net", config}}});
+    const auto launch = [&](int threads) {
+        kernel.launch({.block = threads}, all_params.data(), x.view().data, y.view().data, dx.view().data);
+    };
+    launch(64);
+    const Results got{y.read(), dx.read()};
+    for (std::size_t row = 0; row < 64; ++row) {
+        CAPTURE(row);
+        const auto check_row = [&](std::span<const float> values, std::span<const float> want, std::size_t width) {
+            const auto own = values.subspan(row * width, width);
+            if (row % 7 == 0) {
+                CHECK(std::ranges::count(own, 0.0F) == width);
+            } else if (row % 5 == 0) {
+                CHECK(std::ranges::all_of(own, [](float value) { return std::isnan(value); }));
+            } else {
+                CHECK(distance(own, want.subspan(row * width, width)) < 1e-2);
+            }
+        };
+        check_row(got.output, alone[row % 3].output, 6);
+        check_row(got.input_gradient, alone[row % 3].input_gradient, 4);
+    }
+    check_failure(ErrorKind::argument, {"whole warps", "48 x 1 x 1"}, [&] { launch(48); });
+}
+TEST_CASE_TEMPLATE_INVOKE(lanes, OnEmulator);
+KILN_ALSO_ON_GPU(lanes);
+
+TEST_CASE_TEMPLATE_DEFINE("a row's gradient in a kernel follows the row and the network", On, scales) {
+    const Engine engine = On::engine();
+    const Config config =
+        small_config({"network.activation=Sine", "network.frequency=30", "network.n_hidden_layers=1"});
+    auto data = reference::make_gradient_case(spec_of(config), 64, 5);
+    // The last layer magnifies gradients a million times.
+    const detail::Layer& last = spec_of(config).layers.back();
+    for (int i = 0; i < last.outputs * last.inputs; ++i) data.params[last.param_offset + i] *= 0x1p15F;
+    const auto size_of = [](std::size_t row) { return row % 2 == 0 ? 1 : 0x1p-40F; };
+    for (std::size_t i = 0; i < data.output_gradient.size(); ++i) data.output_gradient[i] *= size_of(i / 6);
+    Model model(engine, config);
+    model.set_params(data.params);
+    std::vector<float> got =
+        call_each_row(engine, config, model.device_params(), data.input, data.output_gradient).input_gradient;
+    for (std::size_t i = 0; i < got.size(); ++i) got[i] /= size_of(i / 4) * 0x1p15F;
+    CHECK(relative_error(got, data.expected.input) <= data.tolerance);
+}
+TEST_CASE_TEMPLATE_INVOKE(scales, OnEmulator);
+KILN_ALSO_ON_GPU(scales);
 
 TEST_CASE("names that are no identifiers, and models too wide, are refused before any compile") {
     const Engine engine = OnEmulator::engine();

@@ -179,6 +179,31 @@ TEST_CASE("a thread's work does not spoil the graph that another is capturing" *
     CHECK((rows.results(captured.get()) == want));
 }
 
+TEST_CASE("a model is set up, trained and loaded while a blocking stream is captured" * doctest::test_suite("gpu")) {
+    const Engine engine(RealGpu::options());
+    const Model model = lively_model(engine);
+    const Rows rows(engine);
+    const std::vector<float> want = rows.infer(model);
+    const GpuStream captured(true);
+    const GpuStream other;
+    const TempDir folder;
+    model.prepare({.stream = captured.get()});
+    const Graph graph(captured.get(), [&] {
+        const Config config = Config::parse(model.config().json(), {.overrides = {R"(optimizer={"otype": "EMA"})"}});
+        const Rows own_rows(engine);
+        Model fresh(engine, config);
+        CHECK(fresh.params_data() != fresh.gradients_data());
+        Trainer trainer(fresh);
+        trainer.step(own_rows.in(), own_rows.in(), {.stream = other.get()});
+        trainer.save(folder.path() / "saved", {.stream = other.get()});
+        CHECK(Trainer::load(engine, folder.path() / "saved").status({other.get()}).steps == 1);
+        Model::load(engine, folder.path() / "saved").prepare({.passes = {.second = true}, .stream = other.get()});
+        model.infer(rows.in(), rows.out(), {.stream = captured.get()});
+    });
+    graph.launch(captured.get());
+    CHECK((rows.results(captured.get()) == want));
+}
+
 TEST_CASE_TEMPLATE_DEFINE("a process keeps its signal handlers, can warm and fork, and exits cleanly", On, process) {
     On::options();
     const std::string preload =

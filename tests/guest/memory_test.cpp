@@ -152,6 +152,37 @@ TEST_CASE_TEMPLATE_DEFINE("a call that fails at any allocation loses nothing, an
 TEST_CASE_TEMPLATE_INVOKE(retries, HostMemory);
 KILN_ON_MOCK_AND_GPU(retries);
 
+TEST_CASE_TEMPLATE_DEFINE("scratch follows the rows, and the models of a stream share it", On, scratch) {
+    Arena arena(On::options());
+    const Engine engine(arena.lend_to(On::options()));
+    const Rows rows(engine);
+    const Passes training = {.infer = false, .train = true};
+    const auto bytes_of_a_step = [&](Trainer& trainer) {
+        trainer.prepare({.passes = training, .own_workspace = true});
+        const std::size_t before = arena.used;
+        trainer.step(rows.in(), rows.in());
+        return arena.used - before;
+    };
+    Trainer first(Model(engine, guest_config(16)));
+    Trainer second(Model(engine, guest_config(16)));
+    const std::size_t needed = first.model().workspace_bytes(training, Rows::kCount);
+    REQUIRE(needed < first.model().workspace_bytes(training) / 50);
+    const std::size_t taken = bytes_of_a_step(first);
+    CHECK(taken > 0);
+    CHECK(taken <= 2 * needed);
+    CHECK(bytes_of_a_step(second) == 0);
+
+    const GpuStream stream;
+    const std::size_t before = arena.used;
+    for (const Trainer* trainer : {&first, &second})
+        trainer->prepare({.passes = training, .stream = stream.get(), .max_rows = Rows::kCount});
+    CHECK(arena.used - before == needed);
+    arena.grants = 0;
+    for (Trainer* trainer : {&first, &second}) trainer->step(rows.in(), rows.in(), {.stream = stream.get()});
+    CHECK(second.status({stream.get()}).skipped_steps == 0);
+}
+KILN_ON_MOCK_AND_GPU(scratch);
+
 TEST_CASE("an allocator that breaks its contract is refused") {
     alignas(256) char memory[512];
     void* returned = nullptr;

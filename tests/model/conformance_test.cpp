@@ -27,7 +27,6 @@ bool passes(const Engine& engine, const Config& config) {
 TEST_CASE_TEMPLATE_DEFINE("every forward vector passes", On, vectors) {
     const std::vector<std::string> names = forward_vector_names();
     in_parallel(names.size(), [&](std::size_t number) {
-        if (skips_vector<On>(number)) return;
         const std::string& name = names[number];
         const ForwardVector vector = load_forward_vector(name);
         std::vector<Path> paths = {path_number(number)};

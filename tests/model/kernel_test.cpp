@@ -31,6 +31,20 @@ TEST_CASE_TEMPLATE_DEFINE("a plain kernel runs with its defines, and its argumen
 TEST_CASE_TEMPLATE_INVOKE(plain, OnEmulator);
 KILN_ALSO_ON_GPU(plain);
 
+TEST_CASE("a launch may take all the shared memory that the GPU has, whatever its plans take" *
+          doctest::test_suite("gpu")) {
+    const Engine engine = gpu_engine(75);
+    const auto most = static_cast<std::size_t>(detail::Access::state(engine)->backend().gpu()->max_shared_bytes);
+    const Kernel kernel = engine.compile(kSource, "number", {.defines = {"STEP=3"}});
+    const Buffer buffer(engine, std::vector{0});
+    const auto launch = [&](std::size_t bytes) {
+        kernel.launch({.shared_bytes = bytes}, buffer.data(), std::int64_t{1}, 0);
+    };
+    CHECK_NOTHROW(launch(most));
+    check_failure(ErrorKind::argument, {"shared memory"}, [&] { launch(most + 1); });
+    engine.synchronize();
+}
+
 TEST_CASE("the cpu device refuses a kernel") {
     check_failure(ErrorKind::argument, {"needs a GPU"}, [] { (void)OnCpu::engine().compile(kSource, "number"); });
 }

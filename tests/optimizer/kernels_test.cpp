@@ -1,5 +1,5 @@
 // The kernels against the reference, and what only they have: mirrors, graphs and a unit to compile.
-#include "reference/optimizer.hpp"
+#include "reference/half.hpp"
 #include "support/cuda_graph.hpp"
 #include "trees.hpp"
 
@@ -8,11 +8,10 @@ namespace {
 
 using detail::Precision;
 using detail::Spec;
+using detail::reference::from_half;
+using detail::reference::to_half;
 
-/// The last bit of a float can tip a rounding to fp16 the other way.
-double tolerance_for(const Spec& spec) {
-    return spec.precision == Precision::fp16 ? 1e-3 : 1e-4;
-}
+constexpr double kTolerance = 1e-4;
 
 void compare_with_reference(const Engine& engine, const Spec& spec, int steps, const RigOptions& options = {}) {
     Rig kernels(engine, spec, options);
@@ -20,7 +19,7 @@ void compare_with_reference(const Engine& engine, const Spec& spec, int steps, c
     for (const auto& [first, last] : {std::pair{1, 1}, std::pair{2, steps}}) {
         kernels.train(first, last);
         reference.train(first, last);
-        check_rigs_agree(kernels, reference, spec, tolerance_for(spec));
+        check_rigs_agree(kernels, reference, spec, kTolerance);
     }
 }
 
@@ -68,7 +67,7 @@ TEST_CASE_TEMPLATE_DEFINE("a parameter's step count passes 16 bits", Device, lon
             rig->optimizer().restore(state, {}, nullptr);
             rig->train(1, 6);
         }
-        check_rigs_agree(kernels, reference, spec, tolerance_for(spec));
+        check_rigs_agree(kernels, reference, spec, kTolerance);
         CHECK(kernels.state().counts.at("param_steps").front() == std::min(most + 6ULL, 0xFFFF'FFFFULL));
     }
 }
@@ -85,7 +84,7 @@ TEST_CASE_TEMPLATE_DEFINE("mirrors hold the parameters in the model's precision"
             for (std::size_t i = 0; i < options.mirrors.size(); ++i) {
                 const auto [first, count] = options.mirrors[i];
                 std::vector<float> want(params.begin() + first, params.begin() + first + count);
-                for (float& value : want) value = detail::reference::as_stored(value, precision);
+                for (float& value : want) value = precision == Precision::fp16 ? from_half(to_half(value)) : value;
                 CHECK(rig.mirror(i) == want);
             }
         }
@@ -110,7 +109,7 @@ TEST_CASE("the kernels compile for old and new GPUs with nothing on the stack") 
         for (const Precision precision : {Precision::fp16, Precision::fp32}) {
             const Spec spec = optimizer_spec(every_kind, {.precision = precision});
             const auto binary = compiler.build(optimizer_unit(spec, detail::architecture_of(compute_capability)));
-            CHECK(binary.kernels.size() == 16);
+            CHECK(binary.kernels.size() == 17);
             for (const detail::jit::KernelResources& kernel : binary.kernels) {
                 CAPTURE(kernel.name);
                 CHECK(kernel.spill_bytes == 0);
@@ -145,7 +144,7 @@ TEST_CASE("a captured step replays with its schedules, skips and new hyperparame
         reference.optimizer().step(detail::Finiteness::recorded, nullptr);
         CHECK(replayed.optimizer().counts(stream.get()).skipped == (step < 4 ? 0 : 1));
     }
-    check_rigs_agree(replayed, reference, spec, tolerance_for(spec));
+    check_rigs_agree(replayed, reference, spec, kTolerance);
 }
 TEST_SUITE_END();
 

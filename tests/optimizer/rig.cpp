@@ -80,12 +80,13 @@ Rig::Rig(const Engine& engine, const detail::Spec& spec, const RigOptions& optio
         processor != nullptr
             ? processor->load({{optimizer_unit(spec, processor->architecture()), optimizer_entries(spec)}})
             : detail::Kernels{};
-    optimizer_ = detail::make_optimizer(backend, kernels, spec, targets);
+    optimizer_ = detail::make_optimizer(backend, kernels, spec, targets, nullptr);
 }
 
 void Rig::set_params(const std::vector<float>& values) {
     params_.upload(values, shifted_);
     inference_.upload(values, shifted_);
+    if (optimizer_) optimizer_->restart_averages(nullptr);
 }
 
 void Rig::set_gradients(const std::vector<float>& values, bool recorded_non_finite) {

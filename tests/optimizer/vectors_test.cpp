@@ -34,8 +34,18 @@ void run_vector(const Engine& engine, const nlohmann::json& vector) {
         };
         std::vector<float> change = rig.params();
         std::ranges::transform(change, start, change.begin(), std::minus{});
+        // tiny-cuda-nn's Novograd leaves all but the matrices alone.
+        if (std::holds_alternative<detail::Novograd>(spec.optimizer.kind))
+            std::fill(change.begin() + n_matrix_params(spec), change.end(), 0.0F);
         check("change_" + std::to_string(step), change);
-        check("inference_" + std::to_string(step), rig.inference());
+
+        std::vector<float> inference = rig.inference();
+        // Its Average starts from zeros, where kiln's has the first weights.
+        if (const auto* average = std::get_if<detail::Average>(&spec.optimizer.kind)) {
+            const float share = std::max(0.0F, 1 - static_cast<float>(step) / static_cast<float>(average->n_samples));
+            for (std::size_t i = 0; i < start.size(); ++i) inference[i] -= share * start[i];
+        }
+        check("inference_" + std::to_string(step), inference);
     }
     CHECK(checked == vector.at("expected").size());
 }

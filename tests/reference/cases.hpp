@@ -84,12 +84,10 @@ inline std::vector<float> jittered(const detail::Spec& spec, std::vector<float> 
     return params;
 }
 
-/// The largest error among the matrices, the biases and the tables.
+/// The largest error among the blocks of the parameters.
 inline double worst_param_error(const detail::Spec& spec, std::span<const float> got, std::span<const double> want) {
     double worst = 0;
-    for (const auto& part : detail::reference::param_parts(spec)) {
-        worst = std::max(worst, detail::reference::relative_error(part.of(got), part.of(want)));
-    }
+    for (const auto& part : detail::reference::param_errors(spec, got, want)) worst = std::max(worst, part.error);
     return worst;
 }
 

@@ -33,14 +33,14 @@ inline DriverHandle own(void* handle, const char* destroy) {
     return {handle, reinterpret_cast<int (*)(void*)>(detail::cuda::Driver::system().resolve(destroy))};
 }
 
-/// Like PyTorch's streams, it does not wait for the default stream, so work queued on the wrong one shows.
+/// Unless it is `blocking`, and like PyTorch's streams, it does not wait for the default stream, so work queued on the
+/// wrong one shows.
 class GpuStream {
 public:
-    GpuStream() {
-        constexpr unsigned kNonBlocking = 1;
+    explicit GpuStream(bool blocking = false) {
         const auto guard = enter_gpu();
         void* stream = nullptr;
-        call_driver("cuStreamCreate", &stream, kNonBlocking);
+        call_driver("cuStreamCreate", &stream, blocking ? 0U : unsigned{detail::cuda::cu::kStreamNonBlocking});
         stream_ = own(stream, "cuStreamDestroy");
     }
 

@@ -10,6 +10,7 @@
 #include "support/cache_folder.hpp"
 #include "support/skip.hpp"
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -51,7 +52,8 @@ inline Engine gpu_engine(int compute_capability = 90, const detail::PlanChoices&
         }
     }();
     const detail::Architecture wanted = detail::architecture_of(compute_capability);
-    const bool can_pose = wanted.compute_capability <= kReal.compute_capability &&
+    // The code for later architectures has no instruction that sm_90 lacks.
+    const bool can_pose = std::min(wanted.compute_capability, 90) <= kReal.compute_capability &&
                           wanted.shared_bytes <= kReal.shared_bytes && (!wanted.wgmma || kReal.wgmma);
     return engine_on(
         [=](const detail::jit::Compiler& compiler) {

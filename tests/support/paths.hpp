@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <string>
-#include <type_traits>
 #include <vector>
 
 // Runs a TEST_CASE_TEMPLATE_DEFINE on the GPU too, in the suite that is skipped without one.
@@ -41,7 +40,7 @@ inline const std::vector<Path> every_plan = {
 
 /// Cycles through architectures and forced plans with coprime periods, so that every pair comes up.
 inline Path path_number(std::size_t number) {
-    constexpr int kArchitectures[] = {90, 86, 90, 75, 80};
+    constexpr int kArchitectures[] = {90, 86, 90, 75, 80, 120, 90, 100, 75};
     const detail::PlanChoices choices[] = {
         {},
         {.at_least = detail::PlanKind::streamed, .longest_segment = 0},
@@ -51,12 +50,6 @@ inline Path path_number(std::size_t number) {
         {.at_least = detail::PlanKind::streamed, .encode_apart = true},
         {.always_gather = true, .global_scatter = true}};
     return {kArchitectures[number % std::size(kArchitectures)], choices[number % std::size(choices)]};
-}
-
-/// Each unit costs the emulator seconds to compile, so a short run leaves it every second vector.
-template <class On>
-bool skips_vector(std::size_t number) {
-    return std::is_same_v<On, OnEmulator> && !full_run() && number % 2 == 1;
 }
 
 inline Config small_config(std::vector<std::string> overrides = {}) {

@@ -52,6 +52,8 @@ std::set<std::string> check_random_configs(std::uint32_t count, const Passes& pa
              detail::Access::state(added.engine)->units().plans(spec_of(added.config), {.passes = passes})) {
             note_features(plan, drawn);
         }
+        if (passes.train) drawn.insert(nlohmann::json::parse(config.json()).at("loss").at("otype").get<std::string>());
+        if (!spec_of(config).input_ranges.empty()) drawn.insert("input_range");
         if (seed >= count && drawn.size() == known) cases.pop_back();
     }
 
@@ -72,7 +74,8 @@ inline void check_every_path_drawn(const std::set<std::string>& drawn) {
     for (const char* feature :
          {"encoding none", "resident wgmma", "streamed wgmma", "layered wgmma", "resident mma.sync",
           "streamed mma.sync", "layered mma.sync", "resident fma", "streamed fma", "layered fma", "wgmma fp16 sums",
-          "wgmma fp32 sums", "mma.sync fp16 sums", "mma.sync fp32 sums", "mma.sync sm_75", "unrolled"}) {
+          "wgmma fp32 sums", "mma.sync fp16 sums", "mma.sync fp32 sums", "mma.sync sm_75", "mma.sync sm_100",
+          "mma.sync sm_120", "unrolled", "input_range"}) {
         CHECK_MESSAGE(drawn.contains(feature), std::string(feature));
     }
 }

@@ -46,6 +46,9 @@ public:
             options.n_output_dims = mostly_few(70);
             json += R"(, "network": {)" + network() + "}";
         }
+        json += R"(, "loss": {)" + member("otype", loss(options.n_output_dims)) + "}";
+        if (json.find(member("fixed_point_pos", true)) == std::string::npos && one_in(4))
+            json += R"(, "input_range": [)" + input_ranges(options.n_input_dims) + "]";
         return {json + "}", options};
     }
 
@@ -117,11 +120,24 @@ private:
         const char* output = one_in(2) ? "None" : activation();
         add(part, "activation", hidden);
         add(part, "output_activation", output);
+        has_positive_outputs_ = output == std::string_view("Sigmoid") || output == std::string_view("Exponential");
         const auto tunes = [&](std::string_view name) { return (name == hidden || name == output) && !one_in(3); };
         if (tunes("Sine")) add(part, "frequency", pick({30.0, 30.0, 0.5, 3.3}));
         if (tunes("Softplus")) add(part, "sharpness", pick({100.0, 1.0, 4.5}));
         if (tunes("LeakyReLU")) add(part, "slope", pick({0.2, 0.0, 0.7}));
         return part.members;
+    }
+
+    const char* loss(int n_outputs) {
+        if (has_positive_outputs_) return pick({"CrossEntropy", "Variance", "L2"});
+        return pick({"L2", "RelativeL2", n_outputs >= 3 ? "RelativeL2Luminance" : "L2", "L1", "RelativeL1", "MAPE",
+                     "SMAPE", "Huber"});
+    }
+
+    std::string input_ranges(int n_inputs) {
+        std::vector<const char*> ranges(n_inputs);
+        for (const char*& range : ranges) range = pick({"[0, 1]", "[-1, 1]", "[-0.3, 0.1]", "[20, 23]"});
+        return fmt::format("{}", fmt::join(ranges, ", "));
     }
 
     Part grid(int levels, int features) {
@@ -222,6 +238,7 @@ private:
     }
 
     std::mt19937 random_;
+    bool has_positive_outputs_ = false;
 };
 
 inline RandomConfig random_config(std::uint32_t seed) {

@@ -11,7 +11,6 @@ constexpr Passes kTraining = {.infer = false, .train = true, .backward = true};
 TEST_CASE_TEMPLATE_DEFINE("every gradient vector passes, whatever the size of the output gradient", On, vectors) {
     const std::vector<std::string> names = gradient_vector_names();
     in_parallel(names.size(), [&](std::size_t number) {
-        if (skips_vector<On>(number)) return;
         const std::string& name = names[number];
         std::vector<Path> paths = {path_number(number)};
         if (On::kIsGpu) paths.emplace_back();
@@ -44,10 +43,29 @@ KILN_ALSO_ON_GPU(losses);
 TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's gradients", On, random) {
     const std::set<std::string> drawn = check_random_configs<On>(On::kIsGpu ? 112 : full_run() ? 42 : 10, kTraining);
     check_every_path_drawn(drawn);
-    for (const char* feature :
-         {"shared tape wgmma", "shared tape mma.sync", "shared tape fma", "segment wgmma", "segment mma.sync",
-          "segment fma", "global tape", "factor_gradients", "small_table_lookups", "table_lookups",
-          "small_table_gradients", "table_gradients", "settle_levels"}) {
+    for (const char* feature : {"shared tape wgmma",
+                                "shared tape mma.sync",
+                                "shared tape fma",
+                                "segment wgmma",
+                                "segment mma.sync",
+                                "segment fma",
+                                "global tape",
+                                "factor_gradients",
+                                "small_table_lookups",
+                                "table_lookups",
+                                "small_table_gradients",
+                                "table_gradients",
+                                "settle_levels",
+                                "L2",
+                                "RelativeL2",
+                                "RelativeL2Luminance",
+                                "L1",
+                                "RelativeL1",
+                                "MAPE",
+                                "SMAPE",
+                                "Huber",
+                                "CrossEntropy",
+                                "Variance"}) {
         CHECK_MESSAGE(drawn.contains(feature), std::string(feature));
     }
 }
@@ -96,7 +114,7 @@ TEST_CASE("planted faults in the backward pass fail the check") {
         {{86}, {"training/block_gradients.cuh", "pass.tape.sync_team();", ""}},
         {{90, {.global_tape = true}}, {"training/slopes.cuh", "kBothHalves << pair % 16", "kBothHalves << pair % 4"}},
         {{90, {.global_tape = true}},
-         {"training/segment.cuh", "pass.tape.meet_units(ends.unit);", "pass.tape.meet_units(1);"}},
+         {"training/segment.cuh", "ends.team_units, ends.own_units", "Units({1, 1}, 1), {Units({1, 1}, 1)}"}},
         {{86}, {"training/outer_product.cuh", "loaded[i % 2 * 2 + i / 2]", "loaded[i]"}},
         {{90, {.global_tape = true, .longest_segment = 0}},
          {"training/tape_gradients.cuh", "<kBuffers - 2>", "<kBuffers - 1>"}}};
@@ -110,6 +128,40 @@ TEST_CASE("planted faults in the backward pass fail the check") {
         CHECK(passes({}));
         CHECK_FALSE(passes(entry.second));
     }
+}
+
+TEST_CASE("a fault in one small layer fails the check, even in bf16") {
+    // The last layer has few weights, so a norm over all the matrices would hardly move.
+    const Config config = small_config({"precision=bf16", "n_output_dims=1", "network.n_neurons=64"});
+    const emulator::Fault fault{"training/block_gradients.cuh", "pass.tape.unit.value * gain",
+                                "pass.tape.unit.value * gain * (Matrix.outputs == 1 ? 0.6F : 1.0F)"};
+    const auto step = [&](const std::optional<emulator::Fault>& planted) {
+        const Engine engine = emulated_engine(90, {}, planted);
+        return nlohmann::json::parse(engine.check(config, {.rows = 300, .passes = {.infer = false, .train = true}}));
+    };
+    CHECK(step({}).at("passed") == true);
+    const nlohmann::json report = step(fault);
+    CHECK(report.at("passed") == false);
+    CHECK(report.at("gradients").at(1).at("worst_block") == "layer 3");
+}
+
+TEST_CASE("a fault in a loss fails the check") {
+    const Config config = small_config({"loss.otype=CrossEntropy", "network.output_activation=Sigmoid"});
+    const auto passes = [&](const std::optional<emulator::Fault>& planted) {
+        const std::string report =
+            emulated_engine(90, {}, planted).check(config, {.rows = 100, .passes = {.infer = false, .train = true}});
+        return nlohmann::json::parse(report).at("passed") == true;
+    };
+    CHECK(passes({}));
+    CHECK_FALSE(passes({{"training/losses.cuh", "-target * reciprocal(prediction)", "-reciprocal(prediction)"}}));
+}
+
+TEST_CASE("a check that can compare nothing fails, and says why") {
+    const Config config = small_config({"loss.otype=CrossEntropy", "n_output_dims=24"});
+    const auto report =
+        nlohmann::json::parse(OnCpu::engine().check(config, {.passes = {.infer = false, .train = true}}));
+    CHECK(report.at("passed") == false);
+    CHECK(report.at("problem").get<std::string>().find("output_activation") != std::string::npos);
 }
 
 }  // namespace

@@ -27,12 +27,16 @@ inline HalfPair multiply_add(HalfPair a, HalfPair b, HalfPair c) {
     return narrow(FloatPair{widen(a).low * widen(b).low + widen(c).low, widen(a).high * widen(b).high + widen(c).high});
 }
 
+inline HalfPair twice(HalfPair pair, bool high) {
+    return {(high ? pair.bits >> 16 : pair.bits & 0xFFFFU) * 0x10001U};
+}
+
 inline u32 positive_mask(HalfPair pair) {
-    return (widen(pair).low > 0 ? 0xFFFFU : 0) | (widen(pair).high > 0 ? 0xFFFF0000U : 0);
+    return (widen(pair).low <= 0 ? 0 : 0xFFFFU) | (widen(pair).high <= 0 ? 0 : 0xFFFF0000U);
 }
 
 inline HalfPair narrow_relu(FloatPair wide) {
-    return narrow(FloatPair{fmaxf(wide.low, 0), fmaxf(wide.high, 0)});
+    return narrow(FloatPair{wide.low <= 0 ? 0 : wide.low, wide.high <= 0 ? 0 : wide.high});
 }
 inline HalfPair narrow_relu(HalfPair pair) {
     return narrow_relu(widen(pair));
