@@ -51,6 +51,9 @@ public:
     /// The keys that kiln understood, with every default filled in.
     [[nodiscard]] std::string json() const;
 
+    /// The files that it was read from, as absolute paths: its own, if it has one, and then its parents.
+    [[nodiscard]] std::vector<std::filesystem::path> files() const;
+
 private:
     friend struct detail::Access;
     explicit Config(std::shared_ptr<const detail::Spec> spec);

@@ -10,7 +10,8 @@ std::shared_ptr<const detail::Spec> make_spec(std::string_view text, const std::
                                               const ConfigOptions& options) {
     detail::Warnings warnings(options);
     const detail::Document document(text, file, options, warnings);
-    auto spec = std::make_shared<const detail::Spec>(detail::read_spec(document, options));
+    auto spec = std::make_shared<detail::Spec>(detail::read_spec(document, options));
+    spec->files = document.files();
     warnings.refuse_if_strict();
     return spec;
 }
@@ -41,6 +42,10 @@ std::int64_t Config::n_params() const {
 
 std::string Config::json() const {
     return state_->resolved_json;
+}
+
+std::vector<std::filesystem::path> Config::files() const {
+    return state_->files;
 }
 
 }  // namespace kiln

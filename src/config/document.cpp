@@ -89,6 +89,15 @@ Document::Document(std::string_view text, const fs::path& file, const ConfigOpti
 
 Document::~Document() = default;
 
+std::vector<fs::path> Document::files() const {
+    std::vector<fs::path> paths;
+    std::error_code ignored;
+    for (const File& file : files_) {
+        if (!file.path.empty()) paths.push_back(fs::absolute(file.path, ignored));
+    }
+    return paths;
+}
+
 void Document::add_with_parents(std::string_view text, const fs::path& file) {
     const std::string origin = file.empty() ? "config" : file.string();
     bytes_ += text.size();

@@ -27,6 +27,9 @@ public:
     [[nodiscard]] const Json& root() const { return *root_; }
     [[nodiscard]] Warnings& warnings() const { return warnings_; }
 
+    /// As `Config::files`.
+    [[nodiscard]] std::vector<std::filesystem::path> files() const;
+
     /// A message about a value, as in "base.json: encoding.nested[0].otype: REMARK (line 7)".
     [[nodiscard]] std::string about(const JsonPath& path, std::string_view remark) const;
 

@@ -139,6 +139,7 @@ struct Spec {
     OptimizerSpec optimizer;
     std::string training_problem;  ///< Why the loss or the optimizer does not suit this model. Empty if they do.
     std::string resolved_json;
+    std::vector<std::filesystem::path> files;
 };
 
 /// A layer's `activation_parameter` when no key sets it.

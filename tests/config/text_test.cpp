@@ -178,6 +178,15 @@ TEST_CASE("a resolved config can be read again") {
     CHECK_NOTHROW(resolved(resolved("{}", {"loss.otype=\xFF"})));
 }
 
+TEST_CASE("a config knows the files that it was read from") {
+    const TempDir folder;
+    const auto base = folder.write("base.json", clean);
+    const auto child = folder.write("child.json", R"({"parent": "base.json"})");
+    CHECK((Config::load(std::filesystem::relative(base), three_to_four).files().at(0).is_absolute()));
+    CHECK((Config::load(child, three_to_four).files() == std::vector{child, base}));
+    CHECK(Config::parse(clean, three_to_four).files().empty());
+}
+
 TEST_CASE("overrides edit the config in order") {
     CHECK(resolved("{}", {"encoding.otype=HashGrid", "encoding.n_levels=9", "encoding.n_levels = 4",
                           R"(network={"n_neurons": 64, "activation": "Sine"})", "network.activation=null"}) ==
