@@ -150,10 +150,12 @@ def test_sections_by_name_and_strict_reading(in_file, tmp_path):
     assert (picked["encoding"]["otype"], picked["network"]["n_neurons"]) == ("SphericalHarmonics", 32)
     with pytest.raises(kiln.Error, match="density_network"):
         kiln.Config(source, 3, 3, network_section="density_network")
-    with pytest.warns(kiln.KilnWarning, match="n_nuerons"):
+    with pytest.raises(kiln.Error, match=r"did you mean rgb_network\.n_neurons"):
         kiln.Config(source, 3, 3, **sections, overrides={"network.n_nuerons": 8})
-    with pytest.raises(kiln.Error, match="n_nuerons"):
-        kiln.Config(source, 3, 3, **sections, overrides={"network.n_nuerons": 8}, strict=True)
+    with pytest.warns(kiln.KilnWarning, match="Cubic"):
+        kiln.Config(source, 3, 3, **sections, overrides={"loss.otype": "Cubic"})
+    with pytest.raises(kiln.Error, match="Cubic"):
+        kiln.Config(source, 3, 3, **sections, overrides={"loss.otype": "Cubic"}, strict=True)
 
 
 def test_errors(device, tmp_path):

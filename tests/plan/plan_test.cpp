@@ -14,10 +14,10 @@ namespace kiln::detail {
 namespace {
 
 Spec network(int width, int layers, const std::vector<std::string>& overrides = {}) {
-    const std::string json = fmt::format(
-        R"({{"encoding": {{"otype": "Frequency"}}, "network": {{"n_neurons": {}, "n_hidden_layers": {}}}}})", width,
-        layers);
-    return *Access::state(Config::parse(json, {.n_input_dims = 2, .n_output_dims = 3, .overrides = overrides}));
+    const std::string json = fmt::format(R"({{"n_input_dims": 2, "encoding": {{"otype": "Frequency"}},
+                                              "network": {{"n_neurons": {}, "n_hidden_layers": {}}}}})",
+                                         width, layers);
+    return *Access::state(Config::parse(json, {.n_output_dims = 3, .overrides = overrides}));
 }
 
 void check_limits(const Spec& spec) {
@@ -162,7 +162,8 @@ TEST_CASE("the source holds no hyperparameter and none of a config's text") {
         const Plan plan = make_plan(Operation::training, spec, architecture_of(90));
         return generate_source(spec, plan, plan.distinct_stages());
     };
-    CHECK(source(network(64, 2)) == source(network(64, 2, {"optimizer.learning_rate=0.5", "network.note=*/ oops"})));
+    CHECK(source(network(64, 2)) == source(network(64, 2, {"optimizer.learning_rate=0.5"})));
+    CHECK(source(network(64, 2)) == source(network(64, 2, {"optimizer.otype=*/ oops"})));
     CHECK(source(network(64, 2)) != source(network(64, 3)));
 }
 
