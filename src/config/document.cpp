@@ -154,20 +154,27 @@ void Document::apply(std::string_view override_text, const ConfigOptions& option
     }
 
     Json* target = root_.get();
-    for (const std::string& step : path) {
+    JsonPath key;
+    for (std::string& step : path) {
         if (target->is_array()) {
             const std::optional<std::size_t> index = as_index(step);
             if (!index || *index >= target->size()) {
                 fail(ErrorKind::config, "{}: expected an index below {}, got {}", origin, target->size(), step);
             }
             target = &(*target)[*index];
+            step = std::to_string(*index);
         } else if (target->is_object() || target->is_null()) {
             target = &(*target)[step];
+            key.assign(path.data(), &step + 1);
         } else {
             fail(ErrorKind::config, "{}: cannot set {} inside the value {}", origin, step, excerpt(*target));
         }
     }
+    const bool had_value = !target->is_null();
     *target = json_or_string(override_text.substr(equals + 1), origin, warnings_);
+    // Taking a value away is of use even if nothing would have read it.
+    const bool removes = had_value && target->is_null();
+    if (!removes) audit_->add({origin, std::string(override_text.substr(0, equals)), path, std::move(key)});
     overrides_.push_back({path, origin});
 }
 

@@ -3,6 +3,7 @@
 
 #include <kiln/config.hpp>
 
+#include "config/edit_audit.hpp"
 #include "config/json_text.hpp"
 
 #include <filesystem>
@@ -26,6 +27,7 @@ public:
 
     [[nodiscard]] const Json& root() const { return *root_; }
     [[nodiscard]] Warnings& warnings() const { return warnings_; }
+    [[nodiscard]] EditAudit& audit() const { return *audit_; }
 
     /// As `Config::files`.
     [[nodiscard]] std::vector<std::filesystem::path> files() const;
@@ -55,6 +57,7 @@ private:
     std::vector<File> files_;  ///< The config, then its parent, and so on.
     std::vector<Override> overrides_;
     std::unique_ptr<Json> root_;
+    std::unique_ptr<EditAudit> audit_ = std::make_unique<EditAudit>();
 };
 
 }  // namespace kiln::detail

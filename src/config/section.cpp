@@ -58,10 +58,12 @@ Section::~Section() = default;
 
 void Section::allow(std::string_view key) {
     known_keys_.push_back(key);
+    document_.audit().note_known(path_to(key));
 }
 
 const Json* Section::find(std::string_view key) {
     allow(key);
+    document_.audit().note_read(path_to(key));
     const auto member = value_.find(key);
     return member == value_.end() || member->is_null() ? nullptr : &*member;
 }
@@ -247,15 +249,16 @@ void Section::close_element(std::string_view key, Section& child) {
 }
 
 std::string Section::close() {
-    return finish().dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+    const nlohmann::ordered_json resolved = finish();
+    document_.audit().refuse_unread();
+    return resolved.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
 nlohmann::ordered_json Section::finish() {
     const std::set<std::string_view> known(known_keys_.begin(), known_keys_.end());
     for (const auto& [key, value] : value_.items()) {
-        if (document_.warnings().full()) break;
-        if (value.is_null() || known.contains(key)) continue;
-        warn(key, "unknown key, ignored" + suggestion(key, known_keys_));
+        if (value.is_null() || known.contains(key) || document_.audit().note_ignored(path_to(key), "")) continue;
+        if (!document_.warnings().full()) warn(key, "unknown key, ignored" + suggestion(key, known_keys_));
     }
     return std::move(*resolved_);
 }
@@ -268,6 +271,10 @@ JsonPath Section::path_to(std::string_view key) const {
 
 void Section::warn(std::string_view key, std::string_view message) const {
     document_.warnings().add(document_.about(path_to(key), message));
+}
+
+void Section::ignore(std::string_view key, std::string_view message) const {
+    if (!document_.audit().note_ignored(path_to(key), message)) warn(key, message);
 }
 
 void Section::cannot_train(std::string_view reason, std::string& problem) const {

@@ -98,10 +98,13 @@ public:
     /// Ends the reading of one of `objects(key)`.
     void close_element(std::string_view key, Section& child);
 
-    /// Ends the reading of the top level, and gives the resolved config.
+    /// Ends the reading of the top level, and gives the resolved config. Fails if nothing read an override.
     std::string close();
 
     void warn(std::string_view key, std::string_view message) const;
+
+    /// For a key that another makes pointless: a warning, or an error if an override set it.
+    void ignore(std::string_view key, std::string_view message) const;
 
     /// Warns that the model cannot be trained, and keeps the first such message in `problem`.
     void cannot_train(std::string_view reason, std::string& problem) const;

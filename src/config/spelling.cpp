@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 namespace kiln::detail {
@@ -20,7 +21,16 @@ std::string folded(std::string_view name) {
     return result;
 }
 
-/// Counts insertions, deletions, replacements and swaps of neighbours.
+/// Nothing if a folded word is too far from the candidate to be a typo of it.
+std::optional<std::size_t> count_slips(std::string_view typed, std::string_view candidate) {
+    const std::size_t allowed = std::min<std::size_t>(divide_up(candidate.size(), 4), 3);
+    if (typed.size() > candidate.size() + allowed || typed.size() + allowed < candidate.size()) return std::nullopt;
+    const std::size_t distance = edit_distance(typed, folded(candidate));
+    return distance <= allowed ? std::optional(distance) : std::nullopt;
+}
+
+}  // namespace
+
 std::size_t edit_distance(std::string_view a, std::string_view b) {
     std::vector<std::size_t> table((a.size() + 1) * (b.size() + 1));
     const auto cost = [&](std::size_t i, std::size_t j) -> std::size_t& { return table[i * (b.size() + 1) + j]; };
@@ -40,7 +50,10 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
     return table.back();
 }
 
-}  // namespace
+bool is_likely_typo(std::string_view word, std::string_view candidate) {
+    constexpr std::size_t kLongestWord = 256;
+    return word.size() <= kLongestWord && count_slips(folded(word), candidate).has_value();
+}
 
 bool same_name(std::string_view a, std::string_view b) {
     return folded(a) == folded(b);
@@ -51,12 +64,10 @@ std::string suggestion(std::string_view word, std::span<const std::string_view> 
     std::string_view best;
     std::size_t best_distance = std::string::npos;
     for (const std::string_view candidate : candidates) {
-        const std::size_t allowed = std::min<std::size_t>(divide_up(candidate.size(), 4), 3);
-        if (typed.size() > candidate.size() + allowed || typed.size() + allowed < candidate.size()) continue;
-        const std::size_t distance = edit_distance(typed, folded(candidate));
-        if (distance <= allowed && distance < best_distance) {
+        const std::optional<std::size_t> distance = count_slips(typed, candidate);
+        if (distance && *distance < best_distance) {
             best = candidate;
-            best_distance = distance;
+            best_distance = *distance;
         }
     }
     return best.empty() ? "" : fmt::format(R"(; did you mean "{}"?)", best);

@@ -30,12 +30,29 @@ def test_inspect_with_arch_shows_plan_and_kernels(kiln: Kiln) -> None:
 
 
 def test_sets_combine_and_keep_commas_inside_values(kiln: Kiln) -> None:
-    encodings = 'encoding={"otype":"Identity","note":"a\\",b"},{"otype":"OneBlob","n_bins":4}'
+    encodings = 'encoding={"otype":"Identity","scale":2},{"otype":"OneBlob","n_bins":4}'
     sets = ("--set", encodings, "--set", "network.n_neurons=16,64", "--set", "network.n_hidden_layers=2")
-    reports = kiln.report("inspect", *sets, kiln.write("mlp.json", MLP), "--device", "cpu")
+    quoted = ("--set", 'loss.otype="a\\",b"')
+    reports = kiln.report("inspect", *sets, *quoted, kiln.write("mlp.json", MLP), "--device", "cpu")
     sizes = [features * width + width * width + width * 16 for features in (16, 64) for width in (16, 64)]
     assert [report["n_params"] for report in reports] == sizes
     assert reports[1]["name"].endswith(" network.n_neurons=64")
+
+
+def test_a_key_is_set_in_the_variants_that_have_it(kiln: Kiln) -> None:
+    command = ("inspect", kiln.write("mlp.json", MLP), "--device", "cpu", "--set")
+    reports = kiln.report(*command, "optimizer.otype=SGD,Adam", "--set", "optimizer.beta1=0.5,0.25")
+    assert [(report["name"], report["config"]["optimizer"].get("beta1")) for report in reports] == [
+        ("mlp.json optimizer.otype=SGD", None),
+        ("mlp.json optimizer.otype=Adam optimizer.beta1=0.5", 0.5),
+        ("mlp.json optimizer.otype=Adam optimizer.beta1=0.25", 0.25),
+    ]
+    assert "nothing reads optimizer.decay;" in kiln.refuse(
+        *command, "optimizer.otype=SGD,Adam", "--set", "optimizer.decay=0"
+    )
+    misplaced = kiln.refuse(*command, "optimizer.otype=Adam,EMA", "--set", "optimizer.learning_rate=1")
+    assert "did you mean optimizer.nested.learning_rate?" in misplaced
+    assert "undoes the sweep" in kiln.refuse(*command, "optimizer.beta1=0,0.5", "--set", "optimizer={}")
 
 
 def test_one_part_alone(kiln: Kiln) -> None:
@@ -46,8 +63,8 @@ def test_one_part_alone(kiln: Kiln) -> None:
 
 
 def test_a_warning_goes_once_to_standard_error(kiln: Kiln) -> None:
-    sets = ("--set", "network.n_nuerons=1", "--set", "network.n_hidden_layers=1,2")
-    result = kiln.run("inspect", kiln.write("mlp.json", MLP), "--device", "cpu", *sets)
+    config = kiln.write("mlp.json", {**MLP, "network": {"n_nuerons": 1}})
+    result = kiln.run("inspect", config, "--device", "cpu", "--set", "network.n_hidden_layers=1,2")
     assert result.stderr.count("kiln: warning: ") == 1
     assert "n_nuerons" in result.stderr
     assert "n_nuerons" not in result.stdout

@@ -27,7 +27,7 @@ def test_a_checkpoint_keeps_the_sections_that_were_picked(kiln: Kiln) -> None:
     inspect = ("inspect", "m.safetensors", "--device", "cpu")
     assert kiln.report(*inspect, "--strict")["n_params"] == 16 * 32 + 32 * 16
     assert "holds one model" in kiln.refuse(*inspect, *PICKS)
-    assert "n_nuerons" in kiln.refuse(*inspect, "--set", "network.n_nuerons=8", "--strict")
+    assert "did you mean network.n_neurons?" in kiln.refuse(*inspect, "--set", "network.n_nuerons=8")
 
 
 def test_strict_turns_a_warning_into_an_error(kiln: Kiln) -> None:

@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 namespace kiln::cli {
 namespace {
@@ -70,6 +72,39 @@ bool lacks_dims(const Error& error, const std::string& key) {
     return mentions(error, key + " is not known");
 }
 
+std::string key_of(const std::string& edit) {
+    return edit.substr(0, edit.find('='));
+}
+
+// A key that the variant reads in another place is a mistake, however many others read it where it is.
+bool has_no_use_for(const Error& error, const std::string& key) {
+    const std::string last_step = key.substr(key.rfind('.') + 1);
+    return mentions(error, fmt::format(": nothing reads {};", key)) && !mentions(error, "." + last_step + "?");
+}
+
+/// Returns the keys that it took out. Any other fault is left for the real reading to report.
+std::set<std::string> drop_unread_edits(Variant& variant, const ConfigLoader& load) {
+    std::vector<std::string>& edits = variant.options.overrides;
+    std::set<std::string> dropped;
+    while (true) {
+        try {
+            ConfigOptions quiet = variant.options;
+            quiet.log = {};
+            load(quiet);
+            return dropped;
+        } catch (const Error& error) {
+            const auto unread =
+                std::ranges::find_if(edits, [&](const auto& edit) { return has_no_use_for(error, key_of(edit)); });
+            if (unread == edits.end()) return dropped;
+            dropped.insert(key_of(*unread));
+            if (const std::size_t at = variant.suffix.find(" " + *unread); at != std::string::npos) {
+                variant.suffix.erase(at, unread->size() + 1);
+            }
+            edits.erase(unread);
+        }
+    }
+}
+
 Config stored_config(const std::string& file, const ConfigOptions& options) {
     if (options.parts != Parts::both || options.alignment != 1) {
         reject("{} is a checkpoint, which holds its own --only and --alignment", file);
@@ -102,6 +137,11 @@ std::vector<Variant> variants(const Flags& flags) {
     std::vector<Sweep> sweeps;
     std::size_t count = 1;
     for (const std::string& set : flags.sets) {
+        for (const Sweep& earlier : sweeps) {
+            const bool replaced = earlier.key == key_of(set) + "=" || earlier.key.starts_with(key_of(set) + ".");
+            if (replaced && earlier.values.size() > 1)
+                reject("--set {} undoes the sweep over {}", set, key_of(earlier.key));
+        }
         const std::size_t values = sweeps.emplace_back(sweep_of(set)).values.size();
         if (values > kMaxVariants / count) reject("--set sweeps more than {} variants", kMaxVariants);
         count *= values;
@@ -110,6 +150,29 @@ std::vector<Variant> variants(const Flags& flags) {
     all.front().options.log = input_log(flags.config.strict);
     for (const Sweep& sweep : sweeps) all = combine(all, sweep);
     return all;
+}
+
+std::vector<Variant> variants_of(const Flags& flags, const ConfigLoader& load) {
+    std::vector<Variant> all = variants(flags);
+    if (all.size() == 1) return all;
+    std::vector<Variant> kept;
+    std::set<std::string> suffixes;
+    std::map<std::string, std::size_t> times_dropped;
+    for (Variant variant : all) {
+        const std::set<std::string> dropped = drop_unread_edits(variant, load);
+        for (const std::string& key : dropped) ++times_dropped[key];
+        if (dropped.empty() || suffixes.insert(variant.suffix).second) kept.push_back(std::move(variant));
+    }
+    // If no variant reads a key, each fails on it.
+    if (std::ranges::any_of(times_dropped, [&](const auto& entry) { return entry.second == all.size(); })) return all;
+    for (const auto& [key, times] : times_dropped) {
+        log_line(LogLevel::info, fmt::format("{} is left out of the variants that have no such key", key));
+    }
+    return kept;
+}
+
+std::vector<Variant> variants_of(const Flags& flags, const std::string& file, Dims fallback) {
+    return variants_of(flags, [&](const ConfigOptions& options) { return load_config(file, options, fallback); });
 }
 
 ConfigOptions only_variant(const Flags& flags) {
@@ -141,10 +204,9 @@ Config load_config(const std::string& file, ConfigOptions options, Dims fallback
 }
 
 std::vector<NamedConfig> load_configs(const Flags& flags, const std::vector<std::string>& files) {
-    const std::vector<Variant> all = variants(flags);
     std::vector<NamedConfig> configs;
     for (const std::string& file : files) {
-        for (const Variant& variant : all)
+        for (const Variant& variant : variants_of(flags, file))
             configs.push_back({file + variant.suffix, load_config(file, variant.options)});
     }
     return configs;

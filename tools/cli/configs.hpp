@@ -3,6 +3,7 @@
 
 #include "commands.hpp"
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,12 @@ struct Variant {
     ConfigOptions options;
 };
 
+/// What the data suggests, for a config and flags that say nothing. 0: no suggestion.
+struct Dims {
+    int inputs = 0;
+    int outputs = 0;
+};
+
 struct NamedConfig {
     std::string name;
     Config config;
@@ -22,17 +29,18 @@ struct NamedConfig {
 /// Every combination, with the last --set changing fastest.
 std::vector<Variant> variants(const Flags& flags);
 
+using ConfigLoader = std::function<Config(const ConfigOptions&)>;
+
+/// The same for one config. A key that only some variants read, as in a sweep over `otype`, is left out of the others,
+/// and those that are then alike count once.
+std::vector<Variant> variants_of(const Flags& flags, const ConfigLoader& load);
+std::vector<Variant> variants_of(const Flags& flags, const std::string& file, Dims fallback = {});
+
 /// For a command whose result has room for one config. Rejects a sweep.
 ConfigOptions only_variant(const Flags& flags);
 
 /// Passes on a failure to read one of the user's files as bad input, and names the flag that would help.
 [[noreturn]] void reject_input(const Error& error);
-
-/// What the data suggests, for a config and flags that say nothing. 0: no suggestion.
-struct Dims {
-    int inputs = 0;
-    int outputs = 0;
-};
 
 /// From a config file or a checkpoint.
 Config load_config(const std::string& file, ConfigOptions options, Dims fallback = {});

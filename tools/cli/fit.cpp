@@ -56,7 +56,7 @@ void check_outputs(const Run& run, const FitArguments& arguments) {
 }
 
 std::vector<Run> plan_runs(const Flags& flags, const FitArguments& arguments, const Dataset& data) {
-    const std::vector<Variant> all = variants(flags);
+    const std::vector<Variant> all = variants_of(flags, arguments.config, data.default_dims());
     std::vector<Run> runs;
     for (const Variant& variant : all) {
         const Config config = load_config(arguments.config, variant.options, data.default_dims());

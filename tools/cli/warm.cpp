@@ -89,7 +89,6 @@ std::vector<std::string> config_files(const std::string& path) {
 }
 
 std::vector<Job> config_jobs(const Flags& flags, const std::vector<std::string>& paths, Tally& tally) {
-    const std::vector<Variant> all = variants(flags);
     std::vector<Job> jobs;
     const auto add = [&](const std::string& file, const Variant& variant) {
         try {
@@ -103,7 +102,7 @@ std::vector<Job> config_jobs(const Flags& flags, const std::vector<std::string>&
     };
     for (const std::string& path : paths) {
         for (const std::string& file : config_files(path)) {
-            for (const Variant& variant : all) add(file, variant);
+            for (const Variant& variant : variants_of(flags, file)) add(file, variant);
         }
     }
     return jobs;

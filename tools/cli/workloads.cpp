@@ -47,7 +47,6 @@ Points points_of(const Json& entry) {
 }
 
 void add_listed(const Flags& flags, const std::string& file, std::vector<Workload>& workloads) {
-    const std::vector<Variant> all = variants(flags);
     const Json list = read_json(file);
     const auto is_workload = [](const Json& entry) {
         return entry.contains("name") && entry["name"].is_string() && entry.contains("config");
@@ -57,10 +56,10 @@ void add_listed(const Flags& flags, const std::string& file, std::vector<Workloa
     }
     for (const Json& entry : list) {
         const std::string name = cell(entry, "name");
+        const auto parse = [&](const ConfigOptions& options) { return Config::parse(entry["config"].dump(), options); };
         try {
-            for (const Variant& variant : all) {
-                workloads.push_back(
-                    {name + variant.suffix, Config::parse(entry["config"].dump(), variant.options), points_of(entry)});
+            for (const Variant& variant : variants_of(flags, parse)) {
+                workloads.push_back({name + variant.suffix, parse(variant.options), points_of(entry)});
             }
         } catch (const Error& error) {
             reject("{}, workload {}: {}", file, name, error.what());

@@ -1,0 +1,72 @@
+#include "config/edit_audit.hpp"
+
+#include "base/fail.hpp"
+#include "config/spelling.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <tuple>
+
+namespace kiln::detail {
+namespace {
+
+constexpr std::size_t kLongestPath = 200;  // In a message. A key can have megabytes.
+
+bool is_within(const JsonPath& path, const JsonPath& outer) {
+    return outer.size() <= path.size() && std::equal(outer.begin(), outer.end(), path.begin());
+}
+
+std::string dotted(const JsonPath& path) {
+    return fmt::format("{}", fmt::join(path, ".")).substr(0, kLongestPath);
+}
+
+}  // namespace
+
+void EditAudit::note_read(JsonPath key) {
+    if (!edits_.empty()) read_.insert(std::move(key));
+}
+
+void EditAudit::note_known(JsonPath key) {
+    if (!edits_.empty()) known_.insert(std::move(key));
+}
+
+bool EditAudit::note_ignored(const JsonPath& key, std::string_view reason) {
+    const auto gave_value = [&](const Edit& edit) { return is_within(key, edit.path) || is_within(edit.path, key); };
+    if (std::ranges::none_of(edits_, gave_value)) return false;
+    ignored_.emplace(key, reason);
+    return true;
+}
+
+void EditAudit::refuse_unread() const {
+    for (const Edit& edit : edits_) {
+        const auto refuse = [&](std::string_view name, const JsonPath& key) {
+            fail(ErrorKind::config, "{}: nothing reads {}; {}", edit.origin, name.substr(0, kLongestPath), advice(key));
+        };
+        if (!read_.contains(edit.key) || ignored_.contains(edit.key)) refuse(edit.typed, edit.key);
+        const auto inside = ignored_.upper_bound(edit.path);
+        if (inside != ignored_.end() && is_within(inside->first, edit.path))
+            refuse(dotted(inside->first), inside->first);
+    }
+}
+
+std::string EditAudit::advice(const JsonPath& key) const {
+    if (const auto ignored = ignored_.find(key); ignored != ignored_.end() && !ignored->second.empty()) {
+        return "it is " + ignored->second;
+    }
+    for (const JsonPath& known : known_) {
+        if (is_within(key, known) && !read_.contains(known)) {
+            return fmt::format("the other keys and options leave {} out", dotted(known));
+        }
+    }
+    // The same key in another place is likelier than a typo.
+    std::vector<std::tuple<bool, std::size_t, std::string>> likely;
+    for (const JsonPath& read : read_) {
+        if (!is_likely_typo(key.back(), read.back())) continue;
+        likely.emplace_back(key.back() != read.back(), edit_distance(dotted(key), dotted(read)), dotted(read));
+    }
+    if (likely.empty()) return "it is not a key of this config";
+    return fmt::format("did you mean {}?", std::get<std::string>(std::ranges::min(likely)));
+}
+
+}  // namespace kiln::detail
