@@ -92,14 +92,14 @@ float read_per_level_scale(Section& section, const Geometry& geometry) {
     constexpr std::string_view kLastKey = "max_resolution";
     if (const std::optional<double> last = section.optional_real(kLastKey)) {
         if (section.has("per_level_scale")) {
-            section.warn(kLastKey, "ignored, as per_level_scale is given; set that to null to derive it");
+            section.ignore(kLastKey, "ignored, as per_level_scale is given; set that to null to derive it");
         } else if (*last < geometry.base_resolution || *last > limits::kLevelScale) {
             section.reject(kLastKey,
                            fmt::format("a number from base_resolution ({}) to 2^31", geometry.base_resolution));
         } else if (grows) {
             growth = growth_to(static_cast<float>(*last), geometry);
         } else if (*last != geometry.base_resolution) {
-            section.warn(kLastKey, "ignored, as the only level has base_resolution");
+            section.ignore(kLastKey, "ignored, as the only level has base_resolution");
         }
     }
     growth = section.real("per_level_scale", growth);
