@@ -80,8 +80,31 @@ std::vector<std::filesystem::path> glob(const std::filesystem::path& folder, std
 /// Whether a write waits until the disk has the data, so that it survives a power cut.
 enum class Flush { later, now };
 
-/// Writes a file that must not exist yet, with the permissions that the umask allows. Throws `filesystem_error`.
-void create_file(const std::filesystem::path& file, std::span<const std::string_view> pieces, Flush flush);
+/// Who may use a new file or folder, as far as the umask allows. On Windows the folder around it decides.
+enum class Audience {
+    owner,
+    readers,  ///< The owner and the group write, and anyone reads.
+    anyone,
+};
+
+/// Writes a file that must not exist yet. Throws `filesystem_error`.
+void create_file(const std::filesystem::path& file, std::span<const std::string_view> pieces, Flush flush,
+                 Audience audience);
+
+/// Makes a folder, unless it exists. Throws `filesystem_error`.
+void create_folder(const std::filesystem::path& folder, Audience audience);
+
+/// Whether a file exists that this user may not write, or that is marked so, which does not stop root.
+bool is_read_only(const std::filesystem::path& file);
+
+/// The next three are false for a path that does not exist, and on Windows, whose access lists kiln does not read.
+bool anyone_can_write(const std::filesystem::path& path);
+
+/// Whether it belongs to neither this user nor root. A link is not followed.
+bool belongs_to_another(const std::filesystem::path& path);
+
+/// Whether its group or other users have any permission.
+bool is_shared(const std::filesystem::path& path);
 
 /// Runs `work` with the termination signals held back from this thread, and then puts their handlers back.
 void run_keeping_signal_handlers(const std::function<void()>& work);

@@ -10,6 +10,7 @@
 #include <glob.h>
 #include <pthread.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -54,6 +55,15 @@ private:
 bool read_at(std::ifstream& file, std::uint64_t offset, void* into, std::size_t bytes) {
     file.seekg(static_cast<std::streamoff>(offset));
     return file.read(static_cast<char*>(into), static_cast<std::streamsize>(bytes)).good();
+}
+
+mode_t folder_mode(Audience audience) {
+    return audience == Audience::owner ? 0700 : audience == Audience::readers ? 0775 : 0777;
+}
+
+bool has_mode(const fs::path& path, mode_t any_of) {
+    struct stat status = {};
+    return stat(path.c_str(), &status) == 0 && (status.st_mode & any_of) != 0;
 }
 
 }  // namespace
@@ -144,8 +154,8 @@ std::vector<fs::path> glob(const fs::path& folder, std::string_view pattern) {
     return paths;
 }
 
-void create_file(const fs::path& file, std::span<const std::string_view> pieces, Flush flush) {
-    const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+void create_file(const fs::path& file, std::span<const std::string_view> pieces, Flush flush, Audience audience) {
+    const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, folder_mode(audience) & 0666);
     int error = descriptor < 0 ? errno : 0;
     for (std::string_view bytes : pieces) {
         while (error == 0 && !bytes.empty()) {
@@ -163,6 +173,28 @@ void create_file(const fs::path& file, std::span<const std::string_view> pieces,
     if (error == 0) return;
     if (descriptor >= 0) unlink(file.c_str());
     throw fs::filesystem_error("cannot write", file, std::error_code(error, std::generic_category()));
+}
+
+void create_folder(const fs::path& folder, Audience audience) {
+    if (mkdir(folder.c_str(), folder_mode(audience)) == 0 || errno == EEXIST) return;
+    throw fs::filesystem_error("cannot make", folder, std::error_code(errno, std::generic_category()));
+}
+
+bool is_read_only(const fs::path& file) {
+    return access(file.c_str(), F_OK) == 0 && (!has_mode(file, S_IWUSR) || access(file.c_str(), W_OK) != 0);
+}
+
+bool anyone_can_write(const fs::path& path) {
+    return has_mode(path, S_IWOTH) && (access(path.c_str(), W_OK) == 0 || errno != EROFS);
+}
+
+bool belongs_to_another(const fs::path& path) {
+    struct stat status = {};
+    return lstat(path.c_str(), &status) == 0 && status.st_uid != 0 && status.st_uid != geteuid();
+}
+
+bool is_shared(const fs::path& path) {
+    return has_mode(path, S_IRWXG | S_IRWXO);
 }
 
 void run_keeping_signal_handlers(const std::function<void()>& work) {

@@ -126,7 +126,7 @@ std::vector<fs::path> glob(const fs::path& folder, std::string_view pattern) {
     return paths;
 }
 
-void create_file(const fs::path& file, std::span<const std::string_view> pieces, Flush flush) {
+void create_file(const fs::path& file, std::span<const std::string_view> pieces, Flush flush, Audience /*audience*/) {
     constexpr std::size_t kLargestWrite = 1 << 30;
     HANDLE handle = CreateFileW(file.c_str(), GENERIC_WRITE, 0, nullptr, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, nullptr);
     const bool opened = handle != INVALID_HANDLE_VALUE;
@@ -144,6 +144,27 @@ void create_file(const fs::path& file, std::span<const std::string_view> pieces,
     if (!error) return;
     if (opened) DeleteFileW(file.c_str());
     throw fs::filesystem_error("cannot write", file, error);
+}
+
+void create_folder(const fs::path& folder, Audience /*audience*/) {
+    fs::create_directory(folder);
+}
+
+bool is_read_only(const fs::path& file) {
+    const DWORD attributes = GetFileAttributesW(file.c_str());
+    return attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_READONLY) != 0;
+}
+
+bool anyone_can_write(const fs::path& /*path*/) {
+    return false;
+}
+
+bool belongs_to_another(const fs::path& /*path*/) {
+    return false;
+}
+
+bool is_shared(const fs::path& /*path*/) {
+    return false;
 }
 
 // Windows cannot hold a signal back, and tells its handler only in exchange for another.

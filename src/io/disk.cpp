@@ -18,6 +18,14 @@ void require_file_or_absent(const fs::path& file, std::string_view action) {
     }
 }
 
+// Unlike weakly_canonical, this follows a link whose target is yet to be made.
+fs::path landing_place(const fs::path& file) {
+    constexpr int kMostLinks = 40;
+    fs::path path = fs::absolute(file);
+    for (int i = 0; i < kMostLinks && fs::is_symlink(path); ++i) path = path.parent_path() / fs::read_symlink(path);
+    return fs::weakly_canonical(path);
+}
+
 }  // namespace
 
 InputFile::InputFile(const fs::path& file) : name_(file.string()) {
@@ -42,10 +50,22 @@ std::string InputFile::text(std::uint64_t offset, std::uint64_t bytes) {
     return text;
 }
 
+void require_other_file(const fs::path& output, const fs::path& input) {
+    std::error_code absent;
+    if (fs::equivalent(output, input, absent)) {
+        fail(ErrorKind::argument, "writing {} would overwrite {}, which it is made from", output.string(),
+             input.string());
+    }
+}
+
 void write_file(const fs::path& file, std::span<const std::string_view> pieces) {
     require_file_or_absent(file, "write");
+    // A rename asks only the folder for permission.
+    if (os::is_read_only(file)) fail(ErrorKind::io, "cannot write {}: it is read-only", file.string());
     try {
-        replace_file(fs::weakly_canonical(fs::absolute(file)), pieces, os::Flush::now);
+        const fs::file_status old = fs::status(file);
+        replace_file(landing_place(file), pieces, os::Flush::now, os::Audience::anyone,
+                     fs::exists(old) ? std::optional(old.permissions()) : std::nullopt);
     } catch (const fs::filesystem_error& error) {
         fail(ErrorKind::io, "cannot write {}: {}", file.string(), error.code().message());
     }

@@ -38,7 +38,11 @@ private:
     std::ifstream stream_;
 };
 
+/// Fails if the two names, by whatever links, are of one file.
+void require_other_file(const std::filesystem::path& output, const std::filesystem::path& input);
+
 /// Whole or not at all, and on the disk before it takes its name. A link keeps pointing at the result.
+/// An earlier file keeps its permissions, and a read-only one is refused.
 void write_file(const std::filesystem::path& file, std::span<const std::string_view> pieces);
 
 template <class Values>

@@ -13,6 +13,7 @@
 #include "jit/text.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <map>
 #include <mutex>
@@ -46,7 +47,7 @@ std::string save_source(const Cache& cache, const std::string& key, const Reques
     } catch (const Error&) {
         try {
             const fs::path file = fs::temp_directory_path() / ("kiln-" + random_name() + ".cu");
-            os::create_file(file, std::vector<std::string_view>{request.source}, os::Flush::later);
+            os::create_file(file, std::vector<std::string_view>{request.source}, os::Flush::later, os::Audience::owner);
             return "The source is in " + file.string();
         } catch (const fs::filesystem_error& error) {
             return "The source could not be saved: " + error.code().message();
@@ -108,6 +109,9 @@ struct Compiler::State {
         return settings.nvrtc.empty() ? installed_nvrtcs() : std::vector{settings.nvrtc};
     }
 
+    /// Before each use of the folders.
+    void vet_layers();
+
     std::optional<Entry> find(const std::string& key, const BuildOptions& options);
     std::optional<Entry> hit(const std::string& key, const BuildOptions& options);
     Entry miss(Job& job, const BuildOptions& options);
@@ -123,9 +127,22 @@ struct Compiler::State {
     SizeCap cap;
     SpareThreads threads;
 
+    std::atomic<bool> has_warned = false;  ///< Of layers that are not trusted.
     std::mutex mutex;
     std::multimap<std::string, Entry> unstored;  ///< What the disk would not take, by key.
 };
+
+void Compiler::State::vet_layers() {
+    for (const Cache& layer : layers) layer.keep_private();
+    if (has_warned.exchange(true)) return;
+    // The writable one is reported when it refuses an entry.
+    for (const Cache& layer : std::span(layers).subspan(1)) {
+        if (const std::string problem = layer.distrust(); !problem.empty()) {
+            report(settings.log, LogLevel::warning, "the cache folder {} is not trusted, as {}", layer.root().string(),
+                   problem);
+        }
+    }
+}
 
 std::optional<Entry> Compiler::State::find(const std::string& key, const BuildOptions& options) {
     std::vector<Entry> entries;
@@ -249,6 +266,7 @@ Binary Compiler::build(const Request& request, const BuildOptions& options) cons
 }
 
 std::vector<Binary> Compiler::build_all(std::span<const Request> requests, const BuildOptions& options) const {
+    state_->vet_layers();
     std::vector<Job> jobs;
     std::vector<Job*> misses;
     jobs.reserve(requests.size());
@@ -286,8 +304,9 @@ CompilerStatus Compiler::status(std::optional<int> driver_version) const {
         status.nvrtc_problem = error.what();
     }
     status.cache_dir = state_->settings.cache_dir;
+    state_->vet_layers();
     try {
-        if (!state_->settings.cache_only) state_->writable().check_writable();
+        if (!state_->settings.cache_only || !state_->writable().distrust().empty()) state_->writable().check_writable();
     } catch (const Error& error) {
         status.cache_problem = error.what();
     }

@@ -25,13 +25,13 @@ std::vector<fs::directory_entry> children(const fs::path& folder) {
     return found;
 }
 
-void publish_file(const fs::path& file, std::string_view bytes) {
+void publish_file(const fs::path& file, std::string_view bytes, os::Audience audience) {
     // Another process that prunes or clears the cache may take the folder or the draft away.
     constexpr int kMostAttempts = 5;
     for (int attempt = 1;; ++attempt) {
         try {
-            fs::create_directories(file.parent_path());
-            replace_file(file, {&bytes, 1}, os::Flush::later);
+            create_folders(file.parent_path(), audience);
+            replace_file(file, {&bytes, 1}, os::Flush::later, audience);
             return;
         } catch (const fs::filesystem_error& error) {
             const bool raced =

@@ -109,8 +109,15 @@ std::string explain_miss(const std::string& name, const Recipe& wanted, std::spa
     Words folders;
     for (const Cache& layer : layers) {
         if (layer.root().empty()) continue;
+        if (const std::string problem = layer.distrust(); !problem.empty()) {
+            folders.push_back(fmt::format("{} (not trusted, as {})", layer.root().string(), problem));
+            continue;
+        }
         for (const fs::path& file : layer.files(key)) {
             if (!read_entry(file)) findings.insert({.text = file.string() + " is damaged or unreadable"});
+            if (const std::string problem = layer.distrust(file); !problem.empty()) {
+                findings.insert({.text = "its entry is not trusted, as " + problem});
+            }
         }
         std::size_t entries = 0;
         std::size_t foreign = 0;
@@ -120,6 +127,7 @@ std::string explain_miss(const std::string& name, const Recipe& wanted, std::spa
                 item.kind == CacheItem::Kind::entry ? read_entry(item.path) : std::nullopt;
             if (!entry) continue;
             ++entries;
+            if (!layer.distrust(item.path).empty()) continue;
             const Words parts = differences(entry->recipe, wanted);
             // An entry under another name is no relative, unless the source is the same.
             const bool unrelated = entry->name != name && entry->recipe.source != wanted.source;

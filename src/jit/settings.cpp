@@ -11,8 +11,7 @@ namespace fs = std::filesystem;
 
 fs::path default_cache_dir() {
     if (fs::path named = os::environment("KILN_CACHE_DIR"); !named.empty()) return named;
-    const fs::path caches = os::user_cache_folder();
-    return caches.empty() ? caches : caches / "kiln";
+    return personal_cache_dir();
 }
 
 std::vector<fs::path> default_read_dirs() {
@@ -43,6 +42,12 @@ void anchor(fs::path& path) {
 }
 
 }  // namespace
+
+fs::path personal_cache_dir() {
+    fs::path caches = os::user_cache_folder();
+    anchor(caches);
+    return caches.empty() ? caches : caches / "kiln";
+}
 
 CompilerOptions settle(CompilerOptions options) {
     if (options.nvrtc.empty()) options.nvrtc = os::environment("KILN_NVRTC");

@@ -42,6 +42,24 @@ def test_list_verify_prune_and_clear(kiln: Kiln) -> None:
     assert list(files_below(kiln.folder / "cache").values()) == [b"kept"]
 
 
+def test_the_default_folder_is_the_owners_alone(kiln: Kiln) -> None:
+    del kiln.env["KILN_CACHE_DIR"]
+    kiln.env["XDG_CACHE_HOME"] = str(kiln.folder)
+    folder = kiln.folder / "kiln"
+    kiln.run(*warm_kernel(kiln, 1))
+    assert {path.stat().st_mode & 0o777 for path in (folder, *folder.rglob("*"))} == {0o700, 0o600}
+
+    folder.chmod(0o755)
+    assert kiln.report(*warm_kernel(kiln, 1))["cached"] == 1
+    assert folder.stat().st_mode & 0o777 == 0o700
+
+    # What anyone could have changed is built again.
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(0o777)
+    assert [kiln.report(*warm_kernel(kiln, 1))["cached"] for _ in range(2)] == [0, 1]
+    assert folder.stat().st_mode & 0o777 == 0o700
+
+
 def test_the_cap_takes_a_unit(kiln: Kiln) -> None:
     assert kiln.report("cache", "list")["max_bytes"] == 2 << 30
     assert kiln.report("cache", "list", "--cache-max-bytes", "500M")["max_bytes"] == 500 << 20
