@@ -148,11 +148,16 @@ Json make_snapshot(const Checkpoint& checkpoint, const ExportOptions& options) {
 
 void import_snapshot(const std::filesystem::path& snapshot, const std::filesystem::path& checkpoint,
                      const ImportOptions& options) {
+    require_other_file(checkpoint, snapshot);
+    if (options.config) {
+        for (const std::filesystem::path& file : options.config->files()) require_other_file(checkpoint, file);
+    }
     write_checkpoint(checkpoint, read_snapshot(snapshot, options));
 }
 
 void export_snapshot(const std::filesystem::path& checkpoint, const std::filesystem::path& snapshot,
                      const ExportOptions& options) {
+    require_other_file(snapshot, checkpoint);
     check_export(checkpoint, options);
     const Checkpoint source = read_checkpoint(checkpoint, {.log = options.log},
                                               options.optimizer_state ? Contents::optimizer : Contents::weights);

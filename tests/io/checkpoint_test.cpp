@@ -184,6 +184,27 @@ TEST_CASE("saving keeps links and permissions, and leaves nothing behind when it
                   [&] { io::write_checkpoint(saved.folder.path() / "absent" / "model", other); });
     check_failure(ErrorKind::io, {"not a regular file"}, [&] { io::write_checkpoint(saved.folder.path(), other); });
     CHECK(std::distance(fs::directory_iterator(saved.folder.path()), {}) == 2);
+
+    fs::remove(saved.file);
+    io::write_checkpoint(link, other);
+    CHECK(fs::is_regular_file(saved.file));
+}
+
+TEST_CASE("neither a read-only file nor the source of a conversion is written over") {
+    const Saved saved;
+    const fs::path snapshot = saved.folder.path() / "snapshot";
+    const fs::path config = saved.folder.write("config.json", grid_config().json());
+    const ImportOptions options = {.config = Config::load(config)};
+    export_snapshot(saved.file, snapshot);
+    const std::string before = saved.bytes();
+    check_failure(ErrorKind::argument, {"would overwrite"}, [&] { export_snapshot(saved.file, saved.file); });
+    check_failure(ErrorKind::argument, {"would overwrite"}, [&] { import_snapshot(snapshot, snapshot, options); });
+    check_failure(ErrorKind::argument, {"would overwrite"}, [&] { import_snapshot(snapshot, config, options); });
+
+    for (const fs::path& file : {saved.file, snapshot}) fs::permissions(file, fs::perms::owner_read);
+    check_failure(ErrorKind::io, {"read-only"}, [&] { import_snapshot(snapshot, saved.file, options); });
+    check_failure(ErrorKind::io, {"read-only"}, [&] { export_snapshot(saved.file, snapshot); });
+    CHECK(saved.bytes() == before);
 }
 
 }  // namespace kiln::test
