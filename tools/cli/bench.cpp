@@ -196,7 +196,7 @@ ExitStatus bench(const Flags& flags, const BenchArguments& arguments) {
     for (const std::int64_t rows : train_rows) tables += format_times(results, training, rows, device_name);
     if (arguments.passes.infer) tables += format_costs(results, inference);
     if (arguments.passes.train) tables += format_costs(results, training);
-    fmt::print(flags.json ? stderr : stdout, "{}", tables);
+    write_text(flags.json ? stderr : stdout, tables);
     if (flags.json) print_json(results);
     return passed ? ExitStatus::done : ExitStatus::failed;
 }

@@ -34,19 +34,19 @@ void print_entries(const Json& report) {
         table.push_back({cell(entry, "name"), cell(entry, "arch"), cell(entry, "compiler"), size_of(entry, "bytes"),
                          idle_time(entry), key});
     }
-    if (table.size() > 1) fmt::print("{}\n", format_table(table));
-    fmt::print("{} cached in {}, {} of at most {}\n", table.size() - 1, cell(report, "path"), size_of(report, "bytes"),
-               size_of(report, "max_bytes"));
+    if (table.size() > 1) print_out("{}\n", format_table(table));
+    print_out("{} cached in {}, {} of at most {}\n", table.size() - 1, cell(report, "path"), size_of(report, "bytes"),
+              size_of(report, "max_bytes"));
 }
 
 void print_verdict(const Json& report) {
-    for (const Json& file : report.at("damaged")) fmt::print("damaged: {}\n", file.get<std::string>());
-    fmt::print("{} good, {} damaged in {}\n", cell(report, "good"), report.at("damaged").size(), cell(report, "path"));
+    for (const Json& file : report.at("damaged")) print_out("damaged: {}\n", file.get<std::string>());
+    print_out("{} good, {} damaged in {}\n", cell(report, "good"), report.at("damaged").size(), cell(report, "path"));
 }
 
 void print_removed(const Json& report) {
-    fmt::print("{} removed ({}), {} left in {}\n", cell(report, "removed"), size_of(report, "removed_bytes"),
-               size_of(report, "bytes"), cell(report, "path"));
+    print_out("{} removed ({}), {} left in {}\n", cell(report, "removed"), size_of(report, "removed_bytes"),
+              size_of(report, "bytes"), cell(report, "path"));
 }
 
 }  // namespace

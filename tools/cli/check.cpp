@@ -19,10 +19,10 @@ std::string describe_error(const Json& comparison) {
 void print_result(const Json& result) {
     // Only inference has an error of its own.
     const std::string outputs = result.contains("error") ? describe_error(result) + ", " : "";
-    fmt::print("{} {}: {}{} rows on {} ({})\n", result.at("passed").get<bool>() ? "ok    " : "FAILED",
-               cell(result, "name"), outputs, cell(result, "rows"), cell(result, "device"), cell(result, "plan"));
+    print_out("{} {}: {}{} rows on {} ({})\n", result.at("passed").get<bool>() ? "ok    " : "FAILED",
+              cell(result, "name"), outputs, cell(result, "rows"), cell(result, "device"), cell(result, "plan"));
     for (const Json& gradient : result.value("gradients", Json::array())) {
-        fmt::print("         {}: {}\n", cell(gradient, "name"), describe_error(gradient));
+        print_out("         {}: {}\n", cell(gradient, "name"), describe_error(gradient));
     }
 }
 

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json_fwd.hpp>
 
+#include <cstdio>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -14,6 +15,15 @@
 namespace kiln::cli {
 
 using Json = nlohmann::ordered_json;
+
+/// All text but the progress bar goes out through here, so that no file can steer the terminal: control characters
+/// other than tabs and line ends are spelled out. Failing to write to standard output is an error.
+void write_text(std::FILE* stream, std::string_view text);
+
+template <class... Values>
+void print_out(fmt::format_string<Values...> text, Values&&... values) {
+    write_text(stdout, fmt::format(text, std::forward<Values>(values)...));
+}
 
 /// Thread-safe. Shows each warning once, however many variants of a config cause it.
 void log_line(LogLevel level, std::string_view message);

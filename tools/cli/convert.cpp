@@ -50,7 +50,7 @@ ExitStatus convert(const Flags& flags, const ConvertArguments& arguments) {
     if (flags.json) {
         print_json({{"output", arguments.output}, {"format", format}});
     } else {
-        fmt::print("{}: a {}\n", arguments.output, format);
+        print_out("{}: a {}\n", arguments.output, format);
     }
     return ExitStatus::done;
 }

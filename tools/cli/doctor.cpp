@@ -24,7 +24,8 @@ std::string describe_cache(const Json& cache) {
 
 void print_part(std::string_view label, const Json& part, std::string (*describe)(const Json&)) {
     const bool ok = !part.contains("problem");
-    fmt::print("{:6} {:8} {}\n", label, ok ? "ok" : "problem", ok ? describe(part) : cell(part, "problem"));
+    print_out("{:6} {:8} {}\n", label, ok ? "ok" : "problem",
+              ok ? describe(part) : part.at("problem").get<std::string>());
 }
 
 }  // namespace
@@ -34,7 +35,7 @@ ExitStatus doctor(const Flags& flags) {
     if (flags.json) {
         print_json(report);
     } else {
-        fmt::print("kiln {}\n", cell(report, "version"));
+        print_out("kiln {}\n", cell(report, "version"));
         print_part("GPU", report.at("gpu"), describe_gpu);
         print_part("NVRTC", report.at("nvrtc"), describe_nvrtc);
         print_part("cache", report.at("cache"), describe_cache);

@@ -170,7 +170,7 @@ void print_results(const Json& results) {
                          figure(result, "loss", "{:.2e}"),
                          of_image ? figure(result, "psnr", "{:.2f} dB") : figure(result, "mse", "{:.2e}")});
     }
-    fmt::print("{}", format_table(table));
+    print_out("{}", format_table(table));
 }
 
 }  // namespace

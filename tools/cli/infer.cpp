@@ -72,8 +72,8 @@ ExitStatus infer(const Flags& flags, const InferArguments& arguments) {
                     {"n_output_dims", config.n_output_dims()},
                     {"device", engine.device_name()}});
     } else {
-        fmt::print("{}: {} x {} float32, computed on {}\n", arguments.output, rows, config.n_output_dims(),
-                   engine.device_name());
+        print_out("{}: {} x {} float32, computed on {}\n", arguments.output, rows, config.n_output_dims(),
+                  engine.device_name());
     }
     return ExitStatus::done;
 }

@@ -10,31 +10,31 @@ namespace kiln::cli {
 namespace {
 
 void print_layout(const Json& report) {
-    fmt::print("{} inputs, {} outputs, {} parameters, {} FLOP a row\n", cell(report, "n_input_dims"),
-               cell(report, "n_output_dims"), cell(report, "n_params"), cell(report, "flops_per_row"));
+    print_out("{} inputs, {} outputs, {} parameters, {} FLOP a row\n", cell(report, "n_input_dims"),
+              cell(report, "n_output_dims"), cell(report, "n_params"), cell(report, "flops_per_row"));
     Table table = {{"parameters", "offset", "shape"}};
     for (const Json& block : report.at("layout")) {
         const Json& shape = block.at("shape");
         table.push_back({cell(block, "name"), cell(block, "offset"), shape.at(0).dump() + " x " + shape.at(1).dump()});
     }
-    if (table.size() > 1) fmt::print("\n{}", format_table(table));
+    if (table.size() > 1) print_out("\n{}", format_table(table));
 }
 
 void print_kernels(const Json& report) {
     const Json& plan = report.at("plan");
-    fmt::print("\n{}: {} plan, {}, {} summed in {}, {} bytes of workspace, NVRTC {}\n\n", cell(report, "arch"),
-               cell(plan, "kind"), cell(plan, "instruction"), cell(plan, "precision"), cell(plan, "accumulator"),
-               cell(plan, "workspace_bytes"), cell(report, "compiler"));
+    print_out("\n{}: {} plan, {}, {} summed in {}, {} bytes of workspace, NVRTC {}\n\n", cell(report, "arch"),
+              cell(plan, "kind"), cell(plan, "instruction"), cell(plan, "precision"), cell(plan, "accumulator"),
+              cell(plan, "workspace_bytes"), cell(report, "compiler"));
     Table table = {{"kernel", "threads", "registers", "shared bytes", "stack bytes", "spill bytes"}};
     for (const Json& kernel : report.at("kernels")) {
         table.push_back({cell(kernel, "name"), cell(kernel, "threads"), cell(kernel, "registers"),
                          cell(kernel, "shared_bytes"), cell(kernel, "stack_bytes"), cell(kernel, "spill_bytes")});
     }
-    fmt::print("{}", format_table(table));
+    print_out("{}", format_table(table));
 }
 
 void print_report(const Json& report) {
-    fmt::print("{}\n{}\n\n", cell(report, "name"), report.at("config").dump(2));
+    print_out("{}\n{}\n\n", cell(report, "name"), report.at("config").dump(2));
     print_layout(report);
     if (report.contains("plan")) print_kernels(report);
 }
@@ -49,7 +49,7 @@ ExitStatus inspect(const Flags& flags, const TargetArguments& arguments) {
         Json report = {{"name", name}};
         report.update(Json::parse(engine.inspect(config, {.arch = arguments.arch, .passes = arguments.passes})));
         if (!flags.json) {
-            if (!reports.empty()) fmt::print("\n");
+            if (!reports.empty()) print_out("\n");
             print_report(report);
         }
         reports.push_back(std::move(report));

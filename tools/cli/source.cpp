@@ -15,7 +15,7 @@ ExitStatus source(const Flags& flags, const TargetArguments& arguments) {
     if (flags.json) {
         print_json({{"source", text}});
     } else {
-        fmt::print("{}", text);
+        print_out("{}", text);
     }
     return ExitStatus::done;
 }

@@ -46,7 +46,7 @@ public:
         if (as_json) {
             print_json({{"compiled", total_.compiled}, {"cached", total_.cached}, {"failed", failed_}});
         } else {
-            fmt::print("{} compiled, {} already cached, {} failed\n", total_.compiled, total_.cached, failed_);
+            print_out("{} compiled, {} already cached, {} failed\n", total_.compiled, total_.cached, failed_);
         }
         return status_;
     }

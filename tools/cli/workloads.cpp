@@ -55,7 +55,7 @@ void add_listed(const Flags& flags, const std::string& file, std::vector<Workloa
         reject(R"({}: expected a list of workloads, each with a "name" and a "config")", file);
     }
     for (const Json& entry : list) {
-        const std::string name = cell(entry, "name");
+        const std::string name = entry["name"].get<std::string>();
         const auto parse = [&](const ConfigOptions& options) { return Config::parse(entry["config"].dump(), options); };
         try {
             for (const Variant& variant : variants_of(flags, parse)) {
