@@ -29,6 +29,18 @@ def test_inspect_with_arch_shows_plan_and_kernels(kiln: Kiln) -> None:
     assert [str(kernel[column]) for column in columns] in [line.split() for line in text.splitlines()]
 
 
+@pytest.mark.parametrize(("passes", "key"), [("train", "training"), ("infer,second", "second_order")])
+def test_inspect_shows_the_kernels_of_other_passes(kiln: Kiln, passes: str, key: str) -> None:
+    command = ("inspect", kiln.write("mlp.json", MLP), "--arch", "sm_75", "--passes", passes)
+    report, run = kiln.report(*command), kiln.run(*command)
+    assert "--arch" not in run.stderr
+    kernels = [
+        [kernel["name"], str(kernel["threads"])] for kernel in report.get("kernels", []) + report[f"{key}_kernels"]
+    ]
+    names = {name for name, _ in kernels}
+    assert [row[:2] for row in map(str.split, run.stdout.splitlines()) if row and row[0] in names] == kernels != []
+
+
 def test_sets_combine_and_keep_commas_inside_values(kiln: Kiln) -> None:
     encodings = 'encoding={"otype":"Identity","scale":2},{"otype":"OneBlob","n_bins":4}'
     sets = ("--set", encodings, "--set", "network.n_neurons=16,64", "--set", "network.n_hidden_layers=2")

@@ -20,13 +20,17 @@ void print_layout(const Json& report) {
     if (table.size() > 1) print_out("\n{}", format_table(table));
 }
 
-void print_kernels(const Json& report) {
-    const Json& plan = report.at("plan");
-    print_out("\n{}: {} plan, {}, {} summed in {}, {} bytes of workspace, NVRTC {}\n\n", cell(report, "arch"),
-              cell(plan, "kind"), cell(plan, "instruction"), cell(plan, "precision"), cell(plan, "accumulator"),
-              cell(plan, "workspace_bytes"), cell(report, "compiler"));
+// A report has a plan and kernels under each of these prefixes whose pass was asked for.
+constexpr std::pair<const char*, const char*> kPlanKinds[] = {
+    {"", ""}, {"training_", " for train and backward"}, {"second_order_", " for second"}};
+
+void print_kernels(const Json& report, const std::string& prefix, std::string_view purpose) {
+    const Json& plan = report.at(prefix + "plan");
+    print_out("\n{}: {} plan{}, {}, {} summed in {}, {} bytes of workspace, NVRTC {}\n\n", cell(report, "arch"),
+              cell(plan, "kind"), purpose, cell(plan, "instruction"), cell(plan, "precision"),
+              cell(plan, "accumulator"), cell(plan, "workspace_bytes"), cell(report, "compiler"));
     Table table = {{"kernel", "threads", "registers", "shared bytes", "stack bytes", "spill bytes"}};
-    for (const Json& kernel : report.at("kernels")) {
+    for (const Json& kernel : report.at(prefix + "kernels")) {
         table.push_back({cell(kernel, "name"), cell(kernel, "threads"), cell(kernel, "registers"),
                          cell(kernel, "shared_bytes"), cell(kernel, "stack_bytes"), cell(kernel, "spill_bytes")});
     }
@@ -36,7 +40,9 @@ void print_kernels(const Json& report) {
 void print_report(const Json& report) {
     print_out("{}\n{}\n\n", cell(report, "name"), report.at("config").dump(2));
     print_layout(report);
-    if (report.contains("plan")) print_kernels(report);
+    for (const auto& [prefix, purpose] : kPlanKinds) {
+        if (report.contains(std::string(prefix) + "plan")) print_kernels(report, prefix, purpose);
+    }
 }
 
 }  // namespace
@@ -55,7 +61,7 @@ ExitStatus inspect(const Flags& flags, const TargetArguments& arguments) {
         reports.push_back(std::move(report));
     }
     if (flags.json) print_json(reports.size() == 1 ? reports.front() : reports);
-    if (!reports.front().contains("plan")) log_line(LogLevel::info, "add --arch to see the plan and the kernels");
+    if (!reports.front().contains("arch")) log_line(LogLevel::info, "add --arch to see the plan and the kernels");
     return ExitStatus::done;
 }
 
