@@ -23,7 +23,7 @@ fs::path landing_place(const fs::path& file) {
     constexpr int kMostLinks = 40;
     fs::path path = fs::absolute(file);
     for (int i = 0; i < kMostLinks && fs::is_symlink(path); ++i) path = path.parent_path() / fs::read_symlink(path);
-    return fs::weakly_canonical(path);
+    return fs::canonical(path.parent_path()) / path.filename();
 }
 
 }  // namespace
@@ -60,11 +60,12 @@ void require_other_file(const fs::path& output, const fs::path& input) {
 
 void write_file(const fs::path& file, std::span<const std::string_view> pieces) {
     require_file_or_absent(file, "write");
-    // A rename asks only the folder for permission.
-    if (os::is_read_only(file)) fail(ErrorKind::io, "cannot write {}: it is read-only", file.string());
     try {
-        const fs::file_status old = fs::status(file);
-        replace_file(landing_place(file), pieces, os::Flush::now, os::Audience::anyone,
+        const fs::path target = landing_place(file);
+        // A rename asks only the folder for permission.
+        if (os::is_read_only(target)) fail(ErrorKind::io, "cannot write {}: it is read-only", file.string());
+        const fs::file_status old = fs::status(target);
+        replace_file(target, pieces, os::Flush::now, os::Audience::anyone,
                      fs::exists(old) ? std::optional(old.permissions()) : std::nullopt);
     } catch (const fs::filesystem_error& error) {
         fail(ErrorKind::io, "cannot write {}: {}", file.string(), error.code().message());

@@ -38,7 +38,10 @@ void to_checkpoint(const Flags& flags, const ConvertArguments& arguments) {
 }  // namespace
 
 ExitStatus convert(const Flags& flags, const ConvertArguments& arguments) {
-    check_output("the result", arguments.output, {arguments.input, arguments.config});
+    FileRoles files;
+    files.reads(arguments.input);
+    files.reads(arguments.config);
+    files.writes("the result", arguments.output);  // The import itself spares the config's parents.
     const bool from_checkpoint = is_checkpoint(arguments.input);
     try {
         (from_checkpoint ? to_snapshot : to_checkpoint)(flags, arguments);

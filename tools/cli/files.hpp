@@ -3,9 +3,13 @@
 
 #include "interrupts.hpp"
 
+#include <kiln/config.hpp>
+
+#include <cstdio>
 #include <filesystem>
 #include <fstream>
-#include <initializer_list>
+#include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,12 +24,23 @@ std::string read_text(const std::string& file);
 /// `extension` is in lower case; the file's may be in either.
 bool has_extension(const std::string& file, std::string_view extension);
 
-/// Fails now, before any long work, if a result could not be written or would replace one of the other files.
-void check_output(std::string_view what, const std::string& file, std::initializer_list<std::string> others);
+/// The files that a command reads and will write, whatever links name them.
+class FileRoles {
+public:
+    /// An empty name stands for no file, here and below.
+    void reads(const std::string& file);
+    void reads(const Config& config);
+
+    /// Fails now, before any long work, if a result could not be written, or would replace another of the files.
+    void writes(std::string_view flag, const std::string& file);
+
+private:
+    std::map<std::string, std::string> names_;  ///< By what identifies a file.
+};
 
 /// A file that takes its name at `commit`. Until then, whatever has that name is left alone.
 ///
-/// While one exists, SIGINT and SIGTERM make the next call throw, so that the partial file is removed.
+/// While one exists, an interrupt makes the next call throw, so that the partial file is removed.
 class OutputFile {
 public:
     explicit OutputFile(const std::string& file);
@@ -37,13 +52,13 @@ public:
     void commit();
 
 private:
-    void require_healthy() const;
+    void require(bool succeeded) const;
 
     Interrupts interrupts_;
     std::string name_;
     std::filesystem::path target_;
     std::filesystem::path partial_;
-    std::ofstream stream_;
+    std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_ = {nullptr, nullptr};
 };
 
 }  // namespace kiln::cli

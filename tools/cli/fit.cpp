@@ -46,13 +46,19 @@ std::string numbered(const std::string& file, std::size_t number, std::size_t co
     return path.replace_filename(fmt::format("{}-{}{}", path.stem().string(), number, path.extension().string()));
 }
 
-void check_outputs(const Run& run, const FitArguments& arguments) {
-    // A checkpoint may be saved over itself, which is how training goes on.
-    const std::string config = is_checkpoint(arguments.config) ? "" : arguments.config;
-    if (!run.save.empty()) {
-        check_output("--save", run.save, {config, arguments.image, arguments.input, arguments.target});
+void check_outputs(const std::vector<Run>& runs, const FitArguments& arguments) {
+    FileRoles files;
+    for (const std::string& file : {arguments.image, arguments.input, arguments.target}) files.reads(file);
+    // A checkpoint may be saved over itself, which is how training goes on. In a sweep, other variants start from it.
+    std::error_code absent;
+    const bool goes_on =
+        runs.size() == 1 && is_checkpoint(arguments.config) && fs::equivalent(arguments.config, arguments.save, absent);
+    if (!goes_on) files.reads(arguments.config);
+    files.reads(runs.front().config);
+    for (const Run& run : runs) {
+        files.writes("--save", run.save);
+        files.writes("--render", run.render);
     }
-    if (!run.render.empty()) check_output("--render", run.render, {arguments.config, arguments.image, run.save});
 }
 
 std::vector<Run> plan_runs(const Flags& flags, const FitArguments& arguments, const Dataset& data) {
@@ -64,8 +70,8 @@ std::vector<Run> plan_runs(const Flags& flags, const FitArguments& arguments, co
         runs.push_back({arguments.config + variant.suffix, config, variant.options.overrides,
                         numbered(arguments.save, runs.size() + 1, all.size()),
                         numbered(arguments.render, runs.size() + 1, all.size())});
-        check_outputs(runs.back(), arguments);
     }
+    check_outputs(runs, arguments);
     return runs;
 }
 

@@ -44,9 +44,12 @@ Model make_model(const Engine& engine, const Flags& flags, const InferArguments&
 }  // namespace
 
 ExitStatus infer(const Flags& flags, const InferArguments& arguments) {
-    check_output("--output", arguments.output, {arguments.config, arguments.input, arguments.params});
     NpyReader input(arguments.input);
     const Config config = load_config(arguments.config, only_variant(flags), {.inputs = count_columns(input)});
+    FileRoles files;
+    for (const std::string& file : {arguments.config, arguments.input, arguments.params}) files.reads(file);
+    files.reads(config);
+    files.writes("--output", arguments.output);
     const std::int64_t rows = count_rows(input, config.n_input_dims());
     check_input_type(input, config);
     const bool has_params = !arguments.params.empty();
