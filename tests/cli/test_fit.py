@@ -179,15 +179,38 @@ def test_bad_outputs_are_refused_before_training(kiln: Kiln) -> None:
     assert "needs 2 and 3" in kiln.refuse(*endless, "--out-dims", 1)
 
 
-def test_an_interrupt_saves_first(kiln: Kiln, device: str) -> None:
+@pytest.mark.parametrize("cause", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupt_saves_first(kiln: Kiln, device: str, cause: int) -> None:
     process = kiln.start(*fit_command(kiln, "--steps", 10**9, "--save", "m.safetensors", device=device))
     assert process.stderr is not None
     assert any("steps/s" in line for line in iter(process.stderr.readline, ""))
-    process.send_signal(signal.SIGINT)
+    process.send_signal(cause)
     out, err = process.communicate()
     assert (process.returncode, "interrupted" in err) == (1, True)
     steps = int(out.splitlines()[1].split()[2])
     assert load_file(kiln.folder / "m.safetensors")["optimizer.current_step"] == steps > 0
+
+
+def test_a_closed_pipe_saves_first(kiln: Kiln) -> None:
+    process = kiln.start(*fit_command(kiln, "--steps", 10**9, "--save", "m.safetensors", "--render", "r.png"))
+    assert process.stdout is not None
+    assert process.stderr is not None
+    process.stdout.close()
+    process.stderr.close()
+    assert process.wait() == 1
+    assert load_file(kiln.folder / "m.safetensors")["optimizer.current_step"] > 0
+    assert Image.open(kiln.folder / "r.png").size == (40, 24)
+
+
+def test_nohup_keeps_training(kiln: Kiln) -> None:
+    process = kiln.start(*fit_command(kiln, "--steps", 10**9), wrapper=("nohup",))
+    assert process.stderr is not None
+    assert any("steps/s" in line for line in iter(process.stderr.readline, ""))
+    process.send_signal(signal.SIGHUP)
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(2)
+    process.kill()
+    process.communicate()
 
 
 def test_a_terminal_gets_a_bar(kiln: Kiln) -> None:

@@ -7,20 +7,40 @@ namespace kiln::cli {
 namespace {
 
 std::atomic<int> signals = 0;
+std::atomic<bool> abandoned = false;
 
 void note(int signal) {
     ++signals;
     std::signal(signal, SIG_DFL);
 }
 
+// These come again and again, and nobody is there to mean anything by it.
+void note_abandonment(int /*signal*/) {
+    if (!abandoned.exchange(true)) ++signals;
+}
+
+// Whoever has the signal ignored, as nohup does, wants the work to go on.
+auto watch_for_abandonment(int signal) {
+    const auto earlier = std::signal(signal, SIG_IGN);
+    if (earlier != SIG_IGN) std::signal(signal, note_abandonment);
+    return earlier;
+}
+
 }  // namespace
 
 Interrupts::Interrupts()
-    : earlier_signals_(signals), on_interrupt_(std::signal(SIGINT, note)), on_terminate_(std::signal(SIGTERM, note)) {}
+    : earlier_signals_(signals),
+      on_interrupt_(std::signal(SIGINT, note)),
+      on_terminate_(std::signal(SIGTERM, note)),
+      on_hang_up_(watch_for_abandonment(SIGHUP)),
+      on_closed_pipe_(watch_for_abandonment(SIGPIPE)) {}
 
 Interrupts::~Interrupts() {
     std::signal(SIGINT, on_interrupt_);
     std::signal(SIGTERM, on_terminate_);
+    if (abandoned) return;  // The last messages must not end the process either.
+    std::signal(SIGHUP, on_hang_up_);
+    std::signal(SIGPIPE, on_closed_pipe_);
 }
 
 bool Interrupts::happened() const {

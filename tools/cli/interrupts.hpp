@@ -2,8 +2,8 @@
 
 namespace kiln::cli {
 
-/// While one exists, SIGINT and SIGTERM are only noted, so that the work can stop in good order.
-/// A second signal ends the process at once.
+/// While one exists, SIGINT, SIGTERM, a hang-up and a closed pipe are only noted, so that the work can stop in good
+/// order. A second SIGINT or SIGTERM ends the process at once.
 class Interrupts {
 public:
     Interrupts();
@@ -18,6 +18,8 @@ private:
     int earlier_signals_;
     void (*on_interrupt_)(int);
     void (*on_terminate_)(int);
+    void (*on_hang_up_)(int);
+    void (*on_closed_pipe_)(int);
 };
 
 }  // namespace kiln::cli
