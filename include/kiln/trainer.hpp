@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <limits>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,8 @@ struct TrainerStatus {
 struct SaveOptions {
     bool optimizer_state = true;
     Stream stream = nullptr;
+    /// In host memory: the weights that `Model::load` is to give, in place of the latest. Training resumes as ever.
+    std::span<const float> inference_params = {};
 };
 
 /// Trains a model with its config's loss and optimizer. Copies share the optimizer. One call at a time.

@@ -151,7 +151,13 @@ void Trainer::save(const std::filesystem::path& file, const SaveOptions& options
                                       .params = shared.weights(false, options.stream).download(options.stream),
                                       .steps = now.steps,
                                       .skipped_steps = now.skipped_steps};
-    if (&shared.weights(true) != &shared.params) {
+    if (const std::span<const float> given = options.inference_params; !given.empty()) {
+        if (given.size() != checkpoint.params.size()) {
+            detail::fail(ErrorKind::argument, "the model has {} parameters, but was given {}", checkpoint.params.size(),
+                         given.size());
+        }
+        checkpoint.inference_params.assign(given.begin(), given.end());
+    } else if (&shared.weights(true) != &shared.params) {
         checkpoint.inference_params = shared.weights(true).download(options.stream);
     }
     if (options.optimizer_state && state_->optimizer) checkpoint.optimizer = state_->optimizer->state(options.stream);
