@@ -1,4 +1,4 @@
-# Each dependency is taken from the system, or else fetched at a pinned version and used as headers only.
+# Each dependency is taken from the system. One that kiln needs is else fetched at a pinned version, as headers only.
 # Every name here begins with kiln, so a project that includes this one keeps its own versions of the same libraries.
 include(FetchContent)
 if(POLICY CMP0135)
@@ -25,6 +25,24 @@ function(kiln_headers name)
     endif()
     add_library(kiln_${name} INTERFACE IMPORTED)
     target_include_directories(kiln_${name} INTERFACE ${folder})
+endfunction()
+
+# Defines kiln_NAME if the system has HEADER and, where one is named, LIBRARY. A static one is preferred, so that the
+# command can be carried to a machine that lacks it.
+function(kiln_optional name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;LIBRARY;FOR" "")
+    string(TOUPPER KILN_${name} prefix)
+    find_path(${prefix}_INCLUDE_DIR ${arg_HEADER})
+    if(arg_LIBRARY)
+        find_library(${prefix}_LIBRARY NAMES lib${arg_LIBRARY}.a ${arg_LIBRARY})
+    endif()
+    if(NOT ${prefix}_INCLUDE_DIR OR (arg_LIBRARY AND NOT ${prefix}_LIBRARY))
+        message(STATUS "${arg_HEADER} or its library was not found, so kiln fit will refuse ${arg_FOR}")
+        return()
+    endif()
+    add_library(kiln_${name} INTERFACE IMPORTED)
+    target_include_directories(kiln_${name} INTERFACE ${${prefix}_INCLUDE_DIR})
+    target_link_libraries(kiln_${name} INTERFACE ${${prefix}_LIBRARY})
 endfunction()
 
 find_package(Threads REQUIRED)
@@ -61,6 +79,9 @@ if(KILN_BUILD_CLI OR KILN_BUILD_TESTS)
     kiln_headers(stb HEADER stb_image_write.h
         FOLDER . ARCHIVE nothings/stb/archive/28d546d5eb77d4585506a20480f4de2e706dff4c.tar.gz
         SHA256 4ef16a0e174bc33887fec582b01ca239155466e0b48081cc27304298556bed47)
+    kiln_optional(exif HEADER libexif/exif-data.h LIBRARY exif FOR "pictures with EXIF data")
+    kiln_optional(tinyexr HEADER tinyexr.h FOR "OpenEXR pictures")
+    kiln_optional(zlib HEADER zlib.h LIBRARY z FOR "OpenEXR pictures")
 endif()
 
 if(KILN_BUILD_TESTS)

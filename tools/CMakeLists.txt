@@ -1,5 +1,14 @@
 add_library(kiln_pictures STATIC stb.cpp)
 target_link_libraries(kiln_pictures PUBLIC kiln_stb)
+if(TARGET kiln_exif)
+    target_link_libraries(kiln_pictures PUBLIC kiln_exif)
+    target_compile_definitions(kiln_pictures INTERFACE KILN_HAS_EXIF)
+endif()
+if(TARGET kiln_tinyexr AND TARGET kiln_zlib)
+    target_sources(kiln_pictures PRIVATE tinyexr.cpp)
+    target_link_libraries(kiln_pictures PUBLIC kiln_tinyexr kiln_zlib)
+    target_compile_definitions(kiln_pictures INTERFACE KILN_HAS_EXR)
+endif()
 
 # The command carries the text of its sampling kernels, for NVRTC.
 kiln_embed(sampling ${CMAKE_CURRENT_SOURCE_DIR}/cli)

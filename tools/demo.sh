@@ -3,7 +3,7 @@
 # usage: tools/demo.sh [photo]
 set -euo pipefail
 if (($# > 1)) || [[ $# == 1 && ! -f $1 ]]; then
-    echo "usage: tools/demo.sh [photo], where the photo is a PNG or JPEG file" >&2
+    echo "usage: tools/demo.sh [photo], where the photo is a PNG, JPEG, .hdr or .exr file" >&2
     exit 2
 fi
 photo=${1:+$(realpath -- "$1")}

@@ -44,7 +44,8 @@ install_packages() {
 
 install_build_packages() {
     install_packages g++:g++ cmake:cmake make:make ca-certificates \
-        libfmt-dev nlohmann-json3-dev libxxhash-dev libcli11-dev doctest-dev libboost-context-dev libstb-dev
+        libfmt-dev nlohmann-json3-dev libxxhash-dev libcli11-dev doctest-dev libboost-context-dev libstb-dev \
+        libexif-dev libtinyexr-dev zlib1g-dev
 }
 
 pip_install() {

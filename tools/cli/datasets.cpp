@@ -3,8 +3,11 @@
 #include "console.hpp"
 #include "rows.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace kiln::cli {
 namespace {
@@ -38,14 +41,15 @@ class ImageDataset : public Dataset {
 public:
     explicit ImageDataset(const Image& image) : image_(image) {}
 
-    [[nodiscard]] Dims default_dims() const override { return {2, 3}; }
+    [[nodiscard]] Dims default_dims() const override { return {2, image_.has_alpha() ? 4 : 3}; }
 
     void check(const Config& config) const override {
         const int outputs = config.n_output_dims();
-        if (config.n_input_dims() != 2 || (outputs != 3 && outputs != image_.channels)) {
+        const std::set<int> suitable = {image_.colours(), image_.channels, 3, default_dims().outputs};
+        if (config.n_input_dims() != 2 || !suitable.contains(outputs)) {
             reject(
                 "the model has {} inputs and {} outputs, but this picture needs 2 and {} (see --in-dims, --out-dims)",
-                config.n_input_dims(), outputs, image_.channels == 1 ? "1 or 3" : "3");
+                config.n_input_dims(), outputs, fmt::join(suitable, " or "));
         }
         if (input_format(config) != InputFormat::floats) {
             reject("a picture is sampled at float positions; add --set encoding.fixed_point_pos=false");
@@ -54,7 +58,7 @@ public:
 
     [[nodiscard]] Sampler sampler(const Device& device, const Config& config) override {
         const auto values = std::make_shared<Buffer>(device.engine, image_.values);
-        const ImageSource source = {values->data<std::uint8_t>(), image_.width, image_.height, image_.channels,
+        const ImageSource source = {values->data<float>(), image_.width, image_.height, image_.channels,
                                     config.n_output_dims()};
         return make_sampler(device, "draw_from_image", source, values);
     }
@@ -72,8 +76,8 @@ public:
             input[2 * i] = (static_cast<float>(pixel - y * width) + 0.5F) / static_cast<float>(image_.width);
             input[2 * i + 1] = (static_cast<float>(y) + 0.5F) / static_cast<float>(image_.height);
             for (std::size_t c = 0; c < outputs; ++c) {
-                target[i * outputs + c] =
-                    static_cast<float>(image_.values[pixel * channels + (channels == 1 ? 0 : c)]) / 255;
+                const int channel = channel_of(static_cast<int>(c), static_cast<int>(outputs), image_.channels);
+                target[i * outputs + c] = image_.values[pixel * channels + channel];
             }
         }
     }

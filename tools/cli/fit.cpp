@@ -118,7 +118,7 @@ double measure_and_render(const Job& job, const Model& model, const std::string&
     const int n_inputs = model.config().n_input_dims();
     const int n_outputs = model.config().n_output_dims();
     std::vector<float> target;
-    std::vector<std::uint8_t> picture;
+    std::vector<float> picture;
     double squares = 0;
     const auto fill = [&](std::int64_t first_row, std::span<float> input) {
         target.resize(static_cast<std::size_t>(std::ssize(input) / n_inputs * n_outputs));
@@ -126,13 +126,11 @@ double measure_and_render(const Job& job, const Model& model, const std::string&
     };
     const auto take = [&](std::span<const float> output) {
         for (std::size_t i = 0; i < output.size(); ++i) squares += std::pow(double{output[i]} - target[i], 2);
-        if (file.empty()) return;
-        for (const float value : output) {
-            picture.push_back(static_cast<std::uint8_t>(std::lround(value > 0 ? std::min(value, 1.0F) * 255 : 0)));
-        }
+        if (!file.empty()) picture.insert(picture.end(), output.begin(), output.end());
     };
     infer_in_chunks(job.device.engine, model, job.data.rows(), fill, take);
-    if (!file.empty()) write_png(file, {job.image->width, job.image->height, n_outputs, std::move(picture)});
+    if (!file.empty())
+        write_png(file, {job.image->width, job.image->height, n_outputs, job.image->is_linear, std::move(picture)});
     return squares / static_cast<double>(job.data.rows() * n_outputs);
 }
 

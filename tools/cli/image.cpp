@@ -1,12 +1,15 @@
 #include "image.hpp"
 
 #include "console.hpp"
+#include "exr.hpp"
 #include "files.hpp"
+#include "orientation.hpp"
 
 #include <stb_image.h>
 #include <stb_image_write.h>
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 
 namespace kiln::cli {
@@ -16,54 +19,153 @@ namespace {
 constexpr std::int64_t kMaxPixels = std::int64_t{1} << 28;
 constexpr std::int64_t kMaxFileBytes = 1 << 30;
 
-// Deflate packs at most 1032 bytes into one, and a byte holds at most 8 pixels. A JPEG is less dense.
+// Deflate packs at most 1032 bytes into one, and a byte holds at most 8 pixels. The other formats are less dense.
 constexpr std::int64_t kMaxPixelsAByte = std::int64_t{1032} * 8;
 
-std::size_t index_of(const Image& image, int x, int y, int channel) {
-    return static_cast<std::size_t>((std::int64_t{y} * image.width + x) * image.channels + channel);
+/// Takes over what stb has decoded.
+template <class Value>
+void adopt_pixels(Value* pixels, float white, const std::string& file, Image& image) {
+    const std::unique_ptr<Value, void (*)(void*)> owned(pixels, stbi_image_free);
+    if (!owned) reject("{} is truncated or damaged ({})", file, stbi_failure_reason());
+    image.values.resize(image.index(0, image.height));
+    for (std::size_t i = 0; i < image.values.size(); ++i) image.values[i] = static_cast<float>(pixels[i]) / white;
 }
 
-std::uint8_t mean_of_square(const Image& image, int left, int top, int side, int channel) {
-    std::int64_t sum = 0;
-    std::int64_t count = 0;
+// Past the end of a Radiance file stb reads zeros, on which it loops for ever. So it gets ones, and the end is noted.
+struct RadianceFeed {
+    std::ifstream stream;
+    bool ran_out = false;
+
+    static int read(void* feed, char* into, int wanted) {
+        constexpr int kPixelBytes = 4;
+        auto& self = *static_cast<RadianceFeed*>(feed);
+        const auto got = static_cast<int>(self.stream.read(into, wanted).gcount());
+        if (got >= std::min(wanted, 1) && (got == wanted || wanted > kPixelBytes)) return got;  // It reads ahead.
+        self.ran_out = true;
+        std::fill_n(into, wanted, 1);
+        return wanted;
+    }
+
+    static void skip(void* feed, int bytes) { static_cast<RadianceFeed*>(feed)->stream.ignore(bytes); }
+    static int is_at_end(void* feed) { return static_cast<RadianceFeed*>(feed)->ran_out ? 1 : 0; }
+};
+
+Image read_radiance(const std::string& file) {
+    RadianceFeed feed = {open_input(file)};
+    const stbi_io_callbacks callbacks = {RadianceFeed::read, RadianceFeed::skip, RadianceFeed::is_at_end};
+    Image image = {.channels = 3, .is_linear = true};
+    adopt_pixels(stbi_loadf_from_callbacks(&callbacks, &feed, &image.width, &image.height, nullptr, 3), 1, file, image);
+    if (feed.ran_out) reject("{} is truncated", file);
+    return image;
+}
+
+Image read_with_stb(const std::string& file) {
+    Image image;
+    const char* name = file.c_str();
+    // stb gives no size for a PNG far past the limit.
+    if (!stbi_info(name, &image.width, &image.height, &image.channels)) {
+        reject("{} is not a PNG or JPEG, Radiance or OpenEXR picture of up to {} pixels, or its header is damaged",
+               file, kMaxPixels);
+    }
+    check_picture_size(file, image.width, image.height);
+    if (stbi_is_hdr(name)) return read_radiance(file);
+
+    // The header does not tell of a colour that stands for transparency, so alpha is always asked for.
+    image.channels = image.colours() + 1;
+    if (stbi_is_16_bit(name)) {
+        adopt_pixels(stbi_load_16(name, &image.width, &image.height, nullptr, image.channels), 65535, file, image);
+    } else {
+        adopt_pixels(stbi_load(name, &image.width, &image.height, nullptr, image.channels), 255, file, image);
+    }
+    // What lies under transparent pixels is arbitrary, and must not be learned or bleed into its neighbours.
+    const int colours = image.colours();
+    for (std::size_t pixel = 0; pixel < image.values.size(); pixel += image.channels) {
+        for (int c = 0; c < colours; ++c) image.values[pixel + c] *= image.values[pixel + colours];
+    }
+    return image;
+}
+
+void drop_alpha_if_opaque(Image& image) {
+    if (!image.has_alpha()) return;
+    const int colours = image.colours();
+    std::vector<float>& values = image.values;
+    for (std::size_t alpha = colours; alpha < values.size(); alpha += image.channels) {
+        if (values[alpha] != 1) return;
+    }
+    std::size_t kept = 0;
+    for (std::size_t pixel = 0; pixel < values.size(); pixel += image.channels) {
+        for (int c = 0; c < colours; ++c) values[kept++] = values[pixel + c];
+    }
+    values.resize(kept);
+    image.channels = colours;
+}
+
+float mean_of_square(const Image& image, int left, int top, int side, int channel) {
+    double sum = 0;
+    double count = 0;
     for (int y = top; y < std::min(top + side, image.height); ++y) {
         for (int x = left; x < std::min(left + side, image.width); ++x, ++count) {
-            sum += image.values[index_of(image, x, y, channel)];
+            sum += image.values[image.index(x, y, channel)];
         }
     }
-    return static_cast<std::uint8_t>((sum + count / 2) / std::max<std::int64_t>(count, 1));
+    return static_cast<float>(sum / count);
+}
+
+float clamp_to_unit(float value) {
+    return value > 0 ? std::min(value, 1.0F) : 0;
+}
+
+float to_srgb(float light) {
+    return light <= 0.0031308F ? 12.92F * light : 1.055F * std::pow(light, 1 / 2.4F) - 0.055F;
+}
+
+std::vector<std::uint8_t> png_values(const Image& image) {
+    std::vector<std::uint8_t> bytes;
+    bytes.reserve(image.values.size());
+    const auto add = [&](float value) { bytes.push_back(static_cast<std::uint8_t>(std::lround(value * 255))); };
+    for (std::size_t pixel = 0; pixel < image.values.size(); pixel += image.channels) {
+        const float alpha = image.has_alpha() ? clamp_to_unit(image.values[pixel + image.colours()]) : 1;
+        for (int c = 0; c < image.colours(); ++c) {
+            const float colour = alpha > 0 ? clamp_to_unit(image.values[pixel + c] / alpha) : 0;
+            add(image.is_linear ? to_srgb(colour) : colour);
+        }
+        if (image.has_alpha()) add(alpha);
+    }
+    return bytes;
 }
 
 }  // namespace
 
+void check_picture_size(const std::string& file, std::int64_t width, std::int64_t height) {
+    if (std::min(width, height) < 1) reject("{} is damaged: it claims {} x {} pixels", file, width, height);
+    if (width > kMaxPixels / height) {
+        reject("{} has {} x {} pixels; the limit is {} in all", file, width, height, kMaxPixels);
+    }
+    if (const auto size = static_cast<std::int64_t>(std::filesystem::file_size(file));
+        width * height > size * kMaxPixelsAByte) {
+        reject("{} is truncated: {} bytes cannot hold {} x {} pixels", file, size, width, height);
+    }
+}
+
 Image read_image(const std::string& file) {
     const std::int64_t size = open_input(file).seekg(0, std::ios::end).tellg();
     if (size > kMaxFileBytes) reject("{} has {} bytes; the limit for a picture is {}", file, size, kMaxFileBytes);
-    Image image;
-    int stored_channels = 0;
-    // stb gives no size for a PNG far past the limit.
-    if (!stbi_info(file.c_str(), &image.width, &image.height, &stored_channels)) {
-        reject("{} is not a PNG or JPEG picture of up to {} pixels, or its header is damaged", file, kMaxPixels);
+    Image image = is_exr(file) ? read_exr(file) : read_with_stb(file);
+    const auto bad = std::ranges::find_if(image.values, [](float value) { return !std::isfinite(value); });
+    if (bad != image.values.end()) {
+        const std::int64_t pixel = (bad - image.values.begin()) / image.channels;
+        reject("{}: pixel ({}, {}) holds {}; expected finite values", file, pixel % image.width, pixel / image.width,
+               *bad);
     }
-    const std::int64_t pixels = std::int64_t{image.width} * image.height;
-    if (pixels > kMaxPixels) {
-        reject("{} has {} x {} pixels; the limit is {} in all", file, image.width, image.height, kMaxPixels);
-    }
-    if (pixels > size * kMaxPixelsAByte) {
-        reject("{} is truncated: {} bytes cannot hold {} x {} pixels", file, size, image.width, image.height);
-    }
-    image.channels = stored_channels < 3 ? 1 : 3;
-    const std::unique_ptr<stbi_uc, void (*)(void*)> decoded(
-        stbi_load(file.c_str(), &image.width, &image.height, &stored_channels, image.channels), stbi_image_free);
-    if (!decoded) reject("{} is truncated or damaged ({})", file, stbi_failure_reason());
-    image.values.assign(decoded.get(), decoded.get() + index_of(image, 0, image.height, 0));
+    drop_alpha_if_opaque(image);
+    if (!image.is_linear) turn_upright(image, file);
     return image;
 }
 
 Image shrink(const Image& image, int max_side) {
     const auto divide_up = [](int n, int divisor) { return (n - 1) / divisor + 1; };
     const int side = divide_up(std::max(image.width, image.height), max_side);
-    Image small = {divide_up(image.width, side), divide_up(image.height, side), image.channels, {}};
+    Image small = {divide_up(image.width, side), divide_up(image.height, side), image.channels, image.is_linear};
     for (int y = 0; y < small.height; ++y) {
         for (int x = 0; x < small.width; ++x) {
             for (int channel = 0; channel < small.channels; ++channel) {
@@ -80,7 +182,7 @@ void write_png(const std::string& file, const Image& image) {
     const auto keep = [](void* into, void* bytes, int length) {
         static_cast<std::string*>(into)->append(static_cast<const char*>(bytes), static_cast<std::size_t>(length));
     };
-    if (!stbi_write_png_to_func(keep, &png, image.width, image.height, image.channels, image.values.data(), 0)) {
+    if (!stbi_write_png_to_func(keep, &png, image.width, image.height, image.channels, png_values(image).data(), 0)) {
         throw std::bad_alloc();
     }
     OutputFile output(file);

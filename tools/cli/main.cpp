@@ -195,7 +195,7 @@ private:
         auto [command, arguments] = add("fit", "Train on a picture, or on the rows of two .npy files", fit);
         add_seed_flag(command, flags_);
         add_file(command, "config", arguments.config, "A config file, or a checkpoint to resume")->required();
-        CLI::Option* image = add_file(command, "--image", arguments.image, "A PNG or JPEG picture");
+        CLI::Option* image = add_file(command, "--image", arguments.image, "A PNG, JPEG, .hdr or .exr picture");
         command.add_option("--max-side", arguments.max_side, "Shrink the picture until neither side is longer")
             ->needs(image)
             ->check(CLI::Range(1, 1 << 24));

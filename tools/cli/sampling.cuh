@@ -21,7 +21,7 @@ struct Batch {
 };
 
 struct ImageSource {
-    const unsigned char* values;
+    const float* values;
     int width;
     int height;
     int channels;
@@ -64,8 +64,14 @@ KILN_SAMPLING Neighbours neighbours(float coordinate, int pixels) {
 }
 
 KILN_SAMPLING float along_row(const ImageSource& image, const Neighbours& x, int y, int channel) {
-    const unsigned char* row = image.values + static_cast<long long>(y) * image.width * image.channels + channel;
+    const float* row = image.values + static_cast<long long>(y) * image.width * image.channels + channel;
     return (1 - x.weight) * row[x.low * image.channels] + x.weight * row[x.high * image.channels];
+}
+
+/// Grey serves every colour. An even number of outputs ends in alpha, as an even number of channels does.
+KILN_SAMPLING int channel_of(int output, int n_outputs, int channels) {
+    if (n_outputs % 2 == 0 && output == n_outputs - 1) return channels - 1;
+    return channels < 3 ? 0 : output;
 }
 
 KILN_SAMPLING void draw_row(const ImageSource& image, const Batch& batch, long long row) {
@@ -76,13 +82,10 @@ KILN_SAMPLING void draw_row(const ImageSource& image, const Batch& batch, long l
     batch.input[2 * row + 1] = v;
     const Neighbours x = neighbours(u, image.width);
     const Neighbours y = neighbours(v, image.height);
-    float value = 0;
-    for (int channel = 0; channel < image.n_outputs; ++channel) {
-        if (channel < image.channels) {  // Grey serves every output.
-            value =
-                (1 - y.weight) * along_row(image, x, y.low, channel) + y.weight * along_row(image, x, y.high, channel);
-        }
-        batch.target[row * image.n_outputs + channel] = value / 255;
+    for (int output = 0; output < image.n_outputs; ++output) {
+        const int channel = channel_of(output, image.n_outputs, image.channels);
+        batch.target[row * image.n_outputs + output] =
+            (1 - y.weight) * along_row(image, x, y.low, channel) + y.weight * along_row(image, x, y.high, channel);
     }
 }
 
