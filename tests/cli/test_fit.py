@@ -146,11 +146,58 @@ def test_skipped_steps_are_reported(kiln: Kiln, device: str) -> None:
     assert (kiln.folder / old).read_text() == "old"
 
 
-def test_resuming_equals_not_stopping(kiln: Kiln) -> None:
-    kiln.run(*fit_command(kiln, "--batch", 64, "--steps", 12, "--save", "whole.safetensors"))
-    kiln.run(*fit_command(kiln, "--batch", 64, "--steps", 5, "--save", "parts.safetensors"))
-    resume = fit_command(kiln, "--batch", 64, "--steps", 7, "--save", "parts.safetensors", config="parts.safetensors")
-    assert kiln.report(*resume)["total_steps"] == 12
+@pytest.mark.parametrize("rate", [1e30, 1e6, 30])
+def test_a_run_that_diverges_keeps_the_checkpoint(kiln: Kiln, device: str, rate: float) -> None:
+    kiln.run(*fit_command(kiln, "--batch", 256, "--steps", 200, "--save", "m.safetensors", device=device))
+    before = (kiln.folder / "m.safetensors").read_bytes()
+    flags = (
+        "--set",
+        f'optimizer={{"otype":"SGD","learning_rate":{rate}}}',
+        "--save",
+        "m.safetensors",
+        "--render",
+        "r.png",
+    )
+    resume = fit_command(kiln, "--batch", 256, "--steps", 20, *flags, device=device, config="m.safetensors")
+    assert "training diverged" in kiln.refuse(*resume, status=1)
+    assert (kiln.folder / "m.safetensors").read_bytes() == before
+    assert not (kiln.folder / "r.png").exists()
+
+
+def test_a_spike_in_the_last_step_is_not_what_is_saved(kiln: Kiln, device: str) -> None:
+    # The schedule multiplies the last step's rate by 30.
+    spike = {"otype": "ExponentialDecay", "decay_start": 299, "decay_base": 30, "nested": SMALL["optimizer"]}
+    flags = ("--batch", 512, "--steps", 300, "--save", "m.safetensors")
+    calm = kiln.report(*fit_command(kiln, *flags, device=device))["psnr"]
+    saved = kiln.report(*fit_command(kiln, *flags, device=device, config={**SMALL, "optimizer": spike}))["psnr"]
+    assert saved > calm - 1.5
+
+    y, x = np.mgrid[:24, :40]
+    kiln.save("x.npy", np.stack([(x + 0.5) / 40, (y + 0.5) / 24], axis=-1).reshape(-1, 2))
+
+    def psnr(*params: str) -> float:
+        learned = kiln.output_of(kiln.infer_command(kiln.folder / "m.safetensors", *params, device=device))
+        return float(-10 * np.log10(np.mean((learned.reshape(24, 40, 3) - waves() / 255) ** 2)))
+
+    assert psnr() == pytest.approx(saved, abs=0.01)
+    assert psnr("--params", kiln.save("last.npy", load_file(kiln.folder / "m.safetensors")["params"])) < saved - 5
+    resumed = fit_command(kiln, "--batch", 512, device=device, config="m.safetensors")
+    assert kiln.report(*resumed, "--steps", 0)["psnr"] == pytest.approx(saved, abs=0.01)
+    stored, given = (
+        kiln.report("inspect", file, "--in-dims", 2, "--out-dims", 3, "--device", "cpu")
+        for file in ("m.safetensors", "config.json")
+    )
+    assert stored["config"] == given["config"]
+
+
+@pytest.mark.parametrize(("first", "second"), [(5, 7), (150, 70)])
+@pytest.mark.parametrize("optimizer", [SMALL["optimizer"], {"otype": "EMA", "nested": SMALL["optimizer"]}])
+def test_resuming_equals_not_stopping(kiln: Kiln, first: int, second: int, optimizer: object) -> None:
+    start = fit_command(kiln, "--batch", 64, config={**SMALL, "optimizer": optimizer})
+    kiln.run(*start, "--steps", first + second, "--save", "whole.safetensors")
+    kiln.run(*start, "--steps", first, "--save", "parts.safetensors")
+    resume = fit_command(kiln, "--batch", 64, "--save", "parts.safetensors", config="parts.safetensors")
+    assert kiln.report(*resume, "--steps", second)["total_steps"] == first + second
     whole, parts = (load_file(kiln.folder / name) for name in ("whole.safetensors", "parts.safetensors"))
     assert whole.keys() == parts.keys()
     for name in whole:

@@ -3,6 +3,7 @@
 #include "console.hpp"
 #include "datasets.hpp"
 #include "files.hpp"
+#include "finalists.hpp"
 #include "progress.hpp"
 #include "rows.hpp"
 
@@ -19,6 +20,7 @@ namespace fs = std::filesystem;
 
 constexpr std::int64_t kGpuBatch = 1 << 18;
 constexpr std::int64_t kCpuBatch = 1 << 11;
+constexpr double kSecondsToStop = 0.5;
 
 /// One variant, and the files that it writes.
 struct Run {
@@ -83,42 +85,101 @@ Trainer make_trainer(const Job& job, const Run& run) {
     return Trainer(Model(engine, run.config, {.seed = job.flags.seed, .seeding = Seeding::trainer}));
 }
 
-Json train(const Job& job, Trainer& trainer) {
-    const Config& config = trainer.model().config();
-    const std::int64_t rows = job.arguments.batch > 0 ? job.arguments.batch : job.device.is_cpu ? kCpuBatch : kGpuBatch;
+std::int64_t batch_rows(const Job& job) {
+    return job.arguments.batch > 0 ? job.arguments.batch : job.device.is_cpu ? kCpuBatch : kGpuBatch;
+}
+
+/// The weights that `kiln infer` would take from the checkpoint being resumed.
+std::vector<float> stored_weights(const Job& job) {
+    return Model::load(Engine({.device = "cpu"}), job.arguments.config).params();
+}
+
+Json train(const Job& job, Trainer& trainer, const Sampler& draw, Finalists& finalists) {
+    const Config config = trainer.model().config();
+    const std::int64_t rows = batch_rows(job);
     const Buffer x(job.device.engine, static_cast<std::size_t>(rows * config.n_input_dims()) * sizeof(float));
     const Buffer y(job.device.engine, static_cast<std::size_t>(rows * config.n_output_dims()) * sizeof(float));
-    const Sampler draw = job.data.sampler(job.device, config);
     trainer.prepare();
 
     // The samples follow from the number of the step, so a resumed run goes on where the sequence stopped.
     const TrainerStatus before = trainer.status();
-    const auto first_step = static_cast<std::uint64_t>(before.steps) + static_cast<std::uint64_t>(before.skipped_steps);
+    const std::int64_t first_step = before.steps + before.skipped_steps;
+    std::int64_t steps = job.interrupts.happened() ? 0 : job.arguments.steps;
+    if (steps > 0 && steps <= Finalists::span(first_step + steps)) finalists.add(stored_weights(job));
+
     TrainerStatus status = before;
-    std::int64_t done = 0;
+    bool is_stopping = false;
     Progress progress(job.arguments.steps);
-    for (bool more = job.arguments.steps > 0 && !job.interrupts.happened(); more;) {
-        draw({x.data<float>(), y.data<float>(), rows, first_step + static_cast<std::uint64_t>(done), job.flags.seed});
+    for (std::int64_t done = 1; done <= steps; ++done) {
+        draw({x.data<float>(), y.data<float>(), rows, static_cast<std::uint64_t>(first_step + done - 1),
+              job.flags.seed});
         trainer.step({x.data<float>(), rows, config.n_input_dims()}, {y.data<float>(), rows, config.n_output_dims()});
-        more = ++done < job.arguments.steps && !job.interrupts.happened();
-        if (more && !progress.due()) continue;
+        if (!is_stopping && job.interrupts.happened()) {
+            // An interrupt can come on a spike too, so it leaves a moment to gather finalists.
+            is_stopping = true;
+            const auto affordable = static_cast<std::int64_t>(kSecondsToStop * progress.steps_a_second(done));
+            steps = std::min(steps, done + std::min(Finalists::span(first_step + done), affordable));
+        }
+        const std::int64_t left = steps - done;
+        if (left > 0 && left <= Finalists::span(first_step + steps) &&
+            left % Finalists::spacing(first_step + steps) == 0) {
+            finalists.add(trainer.model().params({.averaged = true}));
+        }
+        if (left > 0 && !progress.due()) continue;
         status = trainer.status();
         progress.show(done, status.loss, status.skipped_steps - before.skipped_steps);
     }
     return {{"batch", rows},
-            {"steps", done},
+            {"steps", steps},
             {"skipped_steps", status.skipped_steps - before.skipped_steps},
             {"total_steps", status.steps},
-            {"seconds", done > 0 ? progress.finish() : 0},
-            {"loss", done > 0 ? Json(status.loss) : Json()}};
+            {"seconds", steps > 0 ? progress.finish() : 0},
+            {"loss", steps > 0 ? Json(status.loss) : Json()}};
 }
 
-// Over every row, with the outputs unclamped.
-double measure_and_render(const Job& job, const Model& model, const std::string& file) {
+void check_steps(const Job& job, const Run& run, const Json& result) {
+    const auto steps = result.at("steps").get<std::int64_t>();
+    const auto skipped = result.at("skipped_steps").get<std::int64_t>();
+    if (steps == 0 && job.interrupts.happened()) throw Error(ErrorKind::io, "stopped before the first step");
+    if (skipped == 0) return;
+    const std::string message =
+        fmt::format("{} of {} steps were skipped, as the loss or a gradient was not finite", skipped, steps);
+    if (skipped == steps) throw Error(ErrorKind::device, message);
+    log_line(LogLevel::warning, fmt::format("{}: {}", run.name, message));
+}
+
+[[noreturn]] void report_divergence(double first_error, double last_error) {
+    throw Error(ErrorKind::device,
+                fmt::format("training diverged, so nothing was written: the mean squared error went from {:.3g} to "
+                            "{:.3g}; try a lower learning rate",
+                            first_error, last_error));
+}
+
+// A blow-up need not end in infinities. It can also kill every neuron, which leaves a constant.
+void check_divergence(const Model& model, const TrialRows& trial, double first_error) {
+    constexpr float kLargestHalf = 65504;
+    const std::vector<float> weights = model.params();
+    const double error = trial.mean_squared_error(model);
+    const bool is_finite =
+        std::isfinite(error) && std::ranges::all_of(weights, [](float w) { return std::isfinite(w); });
+    const bool knows_nothing = error >= 0.9 * trial.variance();
+    const bool knew_something = first_error < 0.1 * trial.variance();
+    const bool blew_up = error > 100 * std::max(first_error, 1.0) ||
+                         std::ranges::any_of(weights, [](float w) { return std::abs(w) > kLargestHalf; });
+    if (!is_finite || (knows_nothing && (knew_something || blew_up))) report_divergence(first_error, error);
+}
+
+struct Quality {
+    double mse = 0;  ///< Over every row, with the outputs unclamped.
+    std::vector<float> outputs = {};
+};
+
+Quality measure_quality(const Job& job, const Model& model, bool keep_outputs) {
     const int n_inputs = model.config().n_input_dims();
     const int n_outputs = model.config().n_output_dims();
+    Quality quality;
+    if (keep_outputs) quality.outputs.reserve(static_cast<std::size_t>(job.data.rows() * n_outputs));
     std::vector<float> target;
-    std::vector<float> picture;
     double squares = 0;
     const auto fill = [&](std::int64_t first_row, std::span<float> input) {
         target.resize(static_cast<std::size_t>(std::ssize(input) / n_inputs * n_outputs));
@@ -126,39 +187,48 @@ double measure_and_render(const Job& job, const Model& model, const std::string&
     };
     const auto take = [&](std::span<const float> output) {
         for (std::size_t i = 0; i < output.size(); ++i) squares += std::pow(double{output[i]} - target[i], 2);
-        if (!file.empty()) picture.insert(picture.end(), output.begin(), output.end());
+        if (keep_outputs) quality.outputs.insert(quality.outputs.end(), output.begin(), output.end());
     };
     infer_in_chunks(job.device.engine, model, job.data.rows(), fill, take);
-    if (!file.empty())
-        write_png(file, {job.image->width, job.image->height, n_outputs, job.image->is_linear, std::move(picture)});
-    return squares / static_cast<double>(job.data.rows() * n_outputs);
+    quality.mse = squares / static_cast<double>(job.data.rows() * n_outputs);
+    return quality;
 }
 
 Json carry_out(const Job& job, const Run& run) {
+    const Engine& engine = job.device.engine;
     Trainer trainer = make_trainer(job, run);
-    Json result = {
-        {"name", run.name}, {"device", job.device.engine.device_name()}, {"n_params", run.config.n_params()}};
-    result.update(train(job, trainer));
+    const Model model = trainer.model();
+    const Sampler draw = job.data.sampler(job.device, model.config());
+    const TrialRows trial(engine, model.config(), draw, batch_rows(job));
+    const double first_error = trial.mean_squared_error(model);
+    Finalists finalists(engine, model.config(), trial);
+    Json result = {{"name", run.name}, {"device", engine.device_name()}, {"n_params", run.config.n_params()}};
+    result.update(train(job, trainer, draw, finalists));
 
-    // A run that learned nothing leaves earlier files of these names alone.
-    const auto steps = result.at("steps").get<std::int64_t>();
-    const auto skipped = result.at("skipped_steps").get<std::int64_t>();
-    if (steps == 0 && job.interrupts.happened()) throw Error(ErrorKind::io, "stopped before the first step");
-    if (skipped > 0) {
-        const std::string message =
-            fmt::format("{} of {} steps were skipped, as the loss or a gradient was not finite", skipped, steps);
-        if (skipped == steps) throw Error(ErrorKind::device, message);
-        log_line(LogLevel::warning, fmt::format("{}: {}", run.name, message));
+    // A run that learned nothing, or diverged, leaves earlier files of these names alone.
+    check_steps(job, run, result);
+    const bool trained = job.arguments.steps > 0;
+    std::vector<float> chosen;  // Empty for the trainer's own.
+    if (trained) {
+        check_divergence(model, trial, first_error);
+        chosen = finalists.better_than(model.params({.averaged = true}));
+    } else if (is_checkpoint(job.arguments.config)) {
+        chosen = stored_weights(job);
+        if (chosen == model.params({.averaged = true})) chosen.clear();
     }
+    Quality quality = measure_quality(job, chosen.empty() ? model : finalists.model_with(chosen), !run.render.empty());
+    if (trained && !std::isfinite(quality.mse)) report_divergence(first_error, quality.mse);
+
     if (!run.save.empty()) {
-        trainer.save(run.save);
+        trainer.save(run.save, {.inference_params = chosen});
         log_line(LogLevel::info, "saved " + run.save);
         result["save"] = run.save;
     }
-    const double mse = measure_and_render(job, trainer.model(), run.render);
-    result["mse"] = mse;
-    if (job.image) result["psnr"] = -10 * std::log10(mse);
+    result["mse"] = quality.mse;
+    if (job.image) result["psnr"] = -10 * std::log10(quality.mse);
     if (!run.render.empty()) {
+        write_png(run.render, {job.image->width, job.image->height, run.config.n_output_dims(), job.image->is_linear,
+                               std::move(quality.outputs)});
         log_line(LogLevel::info, "rendered " + run.render);
         result["render"] = run.render;
     }

@@ -22,10 +22,14 @@ double Progress::seconds() const {
     return std::chrono::duration<double>(shown_ - start_).count();
 }
 
+double Progress::steps_a_second(std::int64_t steps) const {
+    return static_cast<double>(steps) / std::chrono::duration<double>(Clock::now() - start_).count();
+}
+
 void Progress::show(std::int64_t steps, double loss, std::int64_t skipped_steps) {
     constexpr std::int64_t kBarWidth = 16;
     shown_ = Clock::now();
-    const double rate = static_cast<double>(steps) / seconds();
+    const double rate = steps_a_second(steps);
     const auto left = std::llround(static_cast<double>(total_steps_ - steps) / rate);
     const std::string bar(static_cast<std::size_t>(steps * kBarWidth / total_steps_), '#');
     std::string line = fmt::format("[{:<{}}] {}/{}, {:.{}f} steps/s, loss {:.3g}, {}:{:02} left", bar, kBarWidth, steps,

@@ -15,6 +15,9 @@ public:
 
     void show(std::int64_t steps, double loss, std::int64_t skipped_steps);
 
+    /// The mean since the start, as of now.
+    [[nodiscard]] double steps_a_second(std::int64_t steps) const;
+
     /// Ends the bar's line. Returns the seconds from the start to the last `show`.
     double finish() const;
 
