@@ -6,6 +6,7 @@
 #include "base/report_text.hpp"
 #include "model/engine_state.hpp"
 #include "plan/scratch.hpp"
+#include "reference/check_case.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -96,7 +97,8 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
                    {"n_output_dims", spec.n_outputs},
                    {"n_params", spec.n_params},
                    {"layout", layout_of(spec)},
-                   {"flops_per_row", flops_per_row(spec)}};
+                   {"flops_per_row", flops_per_row(spec)},
+                   {"tolerance", detail::reference::output_tolerance(spec)}};
     if (state_->is_cpu() && target.arch.empty()) return detail::report_text(report);
 
     for (const Plan& plan : state_->units().plans(spec, target)) {
