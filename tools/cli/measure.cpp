@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -16,17 +15,30 @@ constexpr std::size_t kCallsARun = 20;
 constexpr std::size_t kRuns = 7;
 static_assert(kCallsARun % kInputSets == 0, "the verification expects a run to end on the last input set");
 
+constexpr double kSlowCallSeconds = 0.25;
+constexpr std::size_t kSlowRuns = 3;
+
 constexpr std::int64_t kMaxSampleRows = 1000;
 
 double median_microseconds(const Engine& engine, const std::function<void(std::size_t set)>& call) {
-    const std::function<void()> run = [&] {
-        for (std::size_t i = 0; i < kCallsARun; ++i) call(i % kInputSets);
+    const auto run = [&](std::size_t calls) {
+        return engine.time([&] {
+            for (std::size_t i = 0; i < calls; ++i) call(i % kInputSets);
+        });
     };
-    run();  // The warm-up.
-    std::array<double, kRuns> seconds = {};
-    for (double& elapsed : seconds) elapsed = engine.time(run);
+    // The warm-up shows whether the calls are so slow that a few measure them well, and all would take minutes.
+    const bool is_slow = run(kInputSets) > kSlowCallSeconds * kInputSets;
+    if (!is_slow) run(kCallsARun - kInputSets);
+    const std::size_t calls = is_slow ? kInputSets : kCallsARun;
+    std::vector<double> seconds(is_slow ? kSlowRuns : kRuns);
+    for (double& elapsed : seconds) elapsed = run(calls);
     std::ranges::sort(seconds);
-    return seconds[kRuns / 2] / kCallsARun * 1e6;
+    return seconds[seconds.size() / 2] / static_cast<double>(calls) * 1e6;
+}
+
+/// On the cpu device, with no copy of `params`, which may be gigabytes.
+Model model_over(std::vector<float>& params, const Config& config) {
+    return {Engine({.device = "cpu"}), config, {.params = params.data(), .initialize = false}};
 }
 
 // Evenly spread rows, the first and the last among them.
@@ -67,16 +79,13 @@ Measurement measure_inference(const Engine& engine, const Workload& workload, st
     const Config& config = workload.config;
     const Engine cpu({.device = "cpu"});
     const Json inspection = Json::parse(cpu.inspect(config));
-    // The same bound as `kiln check` sets for this config.
-    const Json check = Json::parse(cpu.check(config, {.rows = 1}));
-    Measurement measurement = {check.at("tolerance").get<double>(), 0, {}};
+    Measurement measurement = {inspection.at("tolerance").get<double>(), 0, {}};
 
     std::mt19937 random(seed);
-    const std::vector<float> params = make_params(inspection, random);
-    Model model(engine, config);
-    Model cpu_model(cpu, config);
-    model.set_params(params);
-    cpu_model.set_params(params);
+    std::vector<float> params = make_params(inspection, random);
+    const Buffer device_params(engine, params);
+    const Model model(engine, config, {.params = device_params.data<float>(), .initialize = false});
+    const Model cpu_model = model_over(params, config);
     model.prepare();
     measurement.scratch_bytes = model.workspace_bytes();
 
@@ -126,11 +135,11 @@ StepTiming measure_training(const Engine& engine, const Workload& workload, std:
     const std::vector<float> x = sample_rows(inputs.front(), rows, config.n_input_dims());
     const std::vector<float> y = sample_rows(targets.front(), rows, config.n_output_dims());
     const std::int64_t sampled = std::ssize(x) / config.n_input_dims();
-    Trainer judge(Model(Engine({.device = "cpu"}), config));
     const auto loss = [&] {
-        judge.model().set_params(trainer.model().params());
+        std::vector<float> params = trainer.model().params();
+        Trainer judge(model_over(params, config));
         judge.step({x.data(), sampled, config.n_input_dims()}, {y.data(), sampled, config.n_output_dims()},
-                   {.optimize = false});
+                   {.gradients = Gradients::skip, .optimize = false});
         return judge.loss();
     };
     StepTiming timing = {.first_loss = loss(),

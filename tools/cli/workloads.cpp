@@ -17,6 +17,9 @@ constexpr std::size_t kRayPoints = 32;
 constexpr float kRayStep = 0.0017F;
 constexpr int kMaxJsonDepth = 200;
 
+// A larger block repeats them. The period is a prime, which a wrong index is unlikely to be off by.
+constexpr std::size_t kFreshParams = 1'000'003;
+
 // In [0, 1). The standard distributions give different numbers in different libraries.
 float uniform(std::mt19937& random) {
     return static_cast<float>(random() >> 8) * 0x1p-24F;
@@ -138,8 +141,9 @@ std::vector<float> make_params(const Json& inspection, std::mt19937& random) {
         // Gives each row a length near 1. A matrix then keeps its input's size, and a grid entry is of order one.
         const bool is_grid = cell(block, "name").starts_with("grid");
         const float bound = std::sqrt(3.0F / static_cast<float>(cols)) / (is_grid ? 1 : frequency);
-        for (float& value : std::span(params).subspan(block.at("offset").get<std::size_t>(), count)) {
-            value = bound * (2 * uniform(random) - 1);
+        const std::span values = std::span(params).subspan(block.at("offset").get<std::size_t>(), count);
+        for (std::size_t i = 0; i < count; ++i) {
+            values[i] = i < kFreshParams ? bound * (2 * uniform(random) - 1) : values[i - kFreshParams];
         }
     }
     return params;
