@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <set>
 
 namespace kiln::cli {
@@ -56,6 +57,8 @@ public:
         }
     }
 
+    [[nodiscard]] std::vector<Extent> extents() override { return {{0, 1}, {0, 1}}; }
+
     [[nodiscard]] Sampler sampler(const Device& device, const Config& config) override {
         const auto values = std::make_shared<Buffer>(device.engine, image_.values);
         const ImageSource source = {values->data<float>(), image_.width, image_.height, image_.channels,
@@ -86,20 +89,26 @@ private:
     const Image& image_;
 };
 
-// One bad value would cost every step that draws it, which with large batches is every step.
-void upload_rows(NpyReader& file, bool must_be_finite, Buffer& into, std::int64_t first_value) {
+void for_chunks(NpyReader& file, const std::function<void(std::int64_t first_row, const std::vector<float>&)>& take) {
     const std::int64_t chunk = chunk_rows(file.cols());
     std::vector<float> values;
     for (std::int64_t first = 0; first < file.rows(); first += chunk) {
         values.resize(static_cast<std::size_t>(std::min(chunk, file.rows() - first) * file.cols()));
         file.read(first, values);
+        take(first, values);
+    }
+}
+
+// One bad value would cost every step that draws it, which with large batches is every step.
+void upload_rows(NpyReader& file, bool must_be_finite, Buffer& into, std::int64_t first_value) {
+    for_chunks(file, [&](std::int64_t first, const std::vector<float>& values) {
         const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
         if (must_be_finite && bad != values.end()) {
             reject("{}: row {} holds {} as a float32; expected finite values", file.name(),
                    first + (bad - values.begin()) / file.cols(), *bad);
         }
         into.upload(values, {.offset = static_cast<std::size_t>(first_value + first * file.cols()) * sizeof(float)});
-    }
+    });
 }
 
 class PairDataset : public Dataset {
@@ -121,6 +130,19 @@ public:
                    config.n_input_dims(), config.n_output_dims());
         }
         check_input_type(input_, config);
+    }
+
+    [[nodiscard]] std::vector<Extent> extents() override {
+        constexpr float kInfinity = std::numeric_limits<float>::infinity();
+        std::vector<Extent> columns(static_cast<std::size_t>(input_.cols()), {kInfinity, -kInfinity});
+        for_chunks(input_, [&](std::int64_t /*first_row*/, const std::vector<float>& values) {
+            for (std::size_t i = 0; i < values.size(); ++i) {
+                Extent& column = columns[i % columns.size()];
+                if (std::isfinite(values[i]))
+                    column = {std::min(column.low, values[i]), std::max(column.high, values[i])};
+            }
+        });
+        return columns;
     }
 
     [[nodiscard]] Sampler sampler(const Device& device, const Config& config) override {

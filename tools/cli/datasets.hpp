@@ -4,6 +4,7 @@
 #include "configs.hpp"
 #include "engines.hpp"
 #include "image.hpp"
+#include "input_range.hpp"
 #include "sampling.cuh"
 
 #include <cstdint>
@@ -11,6 +12,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace kiln::cli {
 
@@ -26,6 +28,9 @@ public:
 
     /// Rejects a model that this data does not fit.
     virtual void check(const Config& config) const = 0;
+
+    /// One for each input. They leave out values that are not finite.
+    [[nodiscard]] virtual std::vector<Extent> extents() = 0;
 
     /// Copies the data to the device.
     [[nodiscard]] virtual Sampler sampler(const Device& device, const Config& config) = 0;

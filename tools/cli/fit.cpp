@@ -63,12 +63,35 @@ void check_outputs(const std::vector<Run>& runs, const FitArguments& arguments) 
     }
 }
 
-std::vector<Run> plan_runs(const Flags& flags, const FitArguments& arguments, const Dataset& data) {
+// A checkpoint's range stays, as its weights would mean something else under another.
+Config with_input_range(const Config& config, ConfigOptions options, const FitArguments& arguments, Dims dims,
+                        std::span<const Extent> extents) {
+    const std::optional<std::string> range =
+        is_checkpoint(arguments.config) ? std::nullopt : needed_input_range(config, extents);
+    if (range) {
+        log_line(LogLevel::info,
+                 fmt::format("{} lies outside 0..1, so the model gets input_range={}", arguments.input, *range));
+        options.overrides.push_back("input_range=" + *range);
+        return load_config(arguments.config, options, dims);
+    }
+    if (const std::string problem = input_range_problem(config, extents); !problem.empty()) {
+        options.log(LogLevel::warning,
+                    fmt::format("{}: {}, and the encoding confuses values outside it with others; to take the range "
+                                "from the data, start a new model from a config with no input_range",
+                                arguments.image.empty() ? arguments.input : arguments.image, problem));
+    }
+    return config;
+}
+
+std::vector<Run> plan_runs(const Flags& flags, const FitArguments& arguments, Dataset& data) {
     const std::vector<Variant> all = variants_of(flags, arguments.config, data.default_dims());
+    std::vector<Extent> extents;
     std::vector<Run> runs;
     for (const Variant& variant : all) {
-        const Config config = load_config(arguments.config, variant.options, data.default_dims());
+        Config config = load_config(arguments.config, variant.options, data.default_dims());
         data.check(config);
+        if (extents.empty()) extents = data.extents();
+        config = with_input_range(config, variant.options, arguments, data.default_dims(), extents);
         runs.push_back({arguments.config + variant.suffix, config, variant.options.overrides,
                         numbered(arguments.save, runs.size() + 1, all.size()),
                         numbered(arguments.render, runs.size() + 1, all.size())});

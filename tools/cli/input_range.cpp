@@ -1,0 +1,89 @@
+#include "input_range.hpp"
+
+#include "console.hpp"
+
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace kiln::cli {
+namespace {
+
+/// What the parts of an encoding that read one input ask of it.
+struct Needs {
+    bool unit_range = false;
+    bool one_period = false;  ///< Waves repeat after 2, but may start anywhere.
+    bool raw_bits = false;
+    double margin = 0;  ///< OneBlob wraps, so data that reached both 0 and 1 would look the same at its two ends.
+
+    [[nodiscard]] bool met_by(const Extent& data, const Extent& range) const {
+        if (raw_bits) return true;
+        if (unit_range) return data.low >= range.low && data.high <= range.high;
+        return !one_period || double{data.high} - data.low <= 2 * (double{range.high} - range.low);
+    }
+};
+
+/// `encoding` is resolved, and reads the inputs of `needs`.
+void gather_needs(const Json& encoding, std::span<Needs> needs) {
+    const std::string otype = encoding.value("otype", "Identity");
+    for (const Json& part : encoding.value("nested", Json::array())) {
+        gather_needs(part, needs.subspan(part.at("dims_to_encode_begin").get<std::size_t>(),
+                                         part.at("n_dims_to_encode").get<std::size_t>()));
+    }
+    const bool is_nrc = otype == "NRC" || otype == "OneBlobFrequency";
+    for (std::size_t i = 0; i < needs.size(); ++i) {
+        if (otype.ends_with("Grid")) {
+            (encoding.at("fixed_point_pos").get<bool>() ? needs[i].raw_bits : needs[i].unit_range) = true;
+        } else if (otype == "OneBlob" || (is_nrc && i >= 3 && i < 8)) {
+            needs[i].unit_range = true;
+            needs[i].margin = std::max(needs[i].margin, std::min(1 / encoding.at("n_bins").get<double>(), 0.25));
+        } else if (otype == "Frequency" || otype == "TriangleWave" || (is_nrc && i < 3)) {
+            needs[i].one_period |= !encoding.value("include_input", false);
+        }
+    }
+}
+
+std::vector<Needs> needs_of(const Json& config) {
+    std::vector<Needs> needs(config.at("n_input_dims").get<std::size_t>());
+    gather_needs(config.value("encoding", Json::object()), needs);
+    return needs;
+}
+
+Extent range_around(const Extent& data, double margin) {
+    const double length = double{data.high} - data.low;
+    // A constant goes in the middle of a range that is wide enough for floats to tell its ends apart.
+    const double room =
+        length < 1e-30 ? std::max(0.5, std::abs(data.low) / 1024.0) : length * margin / (1 - 2 * margin);
+    return {static_cast<float>(data.low - room), static_cast<float>(data.high + room)};
+}
+
+}  // namespace
+
+std::optional<std::string> needed_input_range(const Config& config, std::span<const Extent> columns) {
+    const Json resolved = Json::parse(config.json());
+    if (resolved.contains("input_range") || input_range_problem(config, columns).empty()) return std::nullopt;
+    const std::vector<Needs> needs = needs_of(resolved);
+    std::vector<std::string> ranges;
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+        const Extent range = needs[i].met_by(columns[i], {}) ? Extent{} : range_around(columns[i], needs[i].margin);
+        ranges.push_back(fmt::format("[{},{}]", range.low, range.high));
+    }
+    return fmt::format("[{}]", fmt::join(ranges, ","));
+}
+
+std::string input_range_problem(const Config& config, std::span<const Extent> columns) {
+    const Json resolved = Json::parse(config.json());
+    const std::vector<Needs> needs = needs_of(resolved);
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+        const Json ends = resolved.contains("input_range") ? resolved["input_range"].at(i) : Json{0, 1};
+        const Extent range = {ends.at(0).get<float>(), ends.at(1).get<float>()};
+        if (needs[i].met_by(columns[i], range)) continue;
+        return fmt::format("column {} runs from {} to {}, but the model's input_range for it is [{}, {}]", i,
+                           columns[i].low, columns[i].high, range.low, range.high);
+    }
+    return {};
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,24 @@
+// Some encodings can only tell inputs apart within 0..1. This fits the config's `input_range` to the data.
+#pragma once
+
+#include <kiln/config.hpp>
+
+#include <optional>
+#include <span>
+#include <string>
+
+namespace kiln::cli {
+
+/// The least and the greatest value in a column.
+struct Extent {
+    float low = 0;
+    float high = 1;
+};
+
+/// For a new model whose config gives no range: the value for that key, if the data needs one.
+std::optional<std::string> needed_input_range(const Config& config, std::span<const Extent> columns);
+
+/// Says which column the model cannot learn with the range that it has. Empty if there is none.
+std::string input_range_problem(const Config& config, std::span<const Extent> columns);
+
+}  // namespace kiln::cli
