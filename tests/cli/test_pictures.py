@@ -56,6 +56,16 @@ def test_orientation(kiln: Kiln, orientation: int, name: str) -> None:
     assert_allclose(learned(kiln, name, *want.shape[:2]), want, atol=0.03)
 
 
+def test_orientation_after_a_comment(kiln: Kiln) -> None:
+    exif = Image.Exif()
+    exif[274] = 8
+    file = kiln.folder / "p.jpg"
+    Image.new("L", (3, 2)).save(file, exif=exif)
+    file.write_bytes(b"\xff\xd8\xff\xfe\0\4hi" + file.read_bytes()[2:])
+    kiln.run(*fit(kiln, "p.jpg", "--steps", 0, "--render", "r.png"))
+    assert rendered(kiln).shape == (3, 2, 3)
+
+
 def test_sixteen_bits(kiln: Kiln) -> None:
     Image.fromarray(np.full((40, 40), 383, np.uint16)).save(kiln.folder / "p.png")
     assert mean_square(kiln, "p.png") == pytest.approx((383 / 65535) ** 2, rel=0.02)
@@ -128,7 +138,7 @@ def write_exr(kiln: Kiln, planes: dict[str, Array], *, bottom_up: bool = False) 
 
 @pytest.mark.parametrize(("dtype", "bottom_up"), [(np.float16, False), (np.float32, True)])
 def test_openexr(kiln: Kiln, dtype: type, bottom_up: bool) -> None:
-    light = 0.2 + 1.5 * colours()
+    light = 0.4 + colours()
     planes: dict[str, Array] = {name: light[..., i].astype(dtype) for i, name in enumerate("RGB")}
     file = write_exr(kiln, {**planes, "Albedo.R": planes["B"], "Z": planes["G"]}, bottom_up=bottom_up)
     assert_allclose(learned(kiln, file, 2, 3), light, atol=0.04)

@@ -102,7 +102,9 @@ Image read_exr(const std::string& file) {
     const std::vector<int> channels = pick_channels(header, file);
     for (const int channel : channels) header.requested_pixel_types[channel] = TINYEXR_PIXELTYPE_FLOAT;
     header.line_order = 0;  // Each block says where it goes, whatever their order in the file.
-    exr.require(LoadEXRImageFromFile(&exr.pixels, &header, file.c_str(), &exr.problem), file);
+    const int status = LoadEXRImageFromFile(&exr.pixels, &header, file.c_str(), &exr.problem);
+    if (status != TINYEXR_SUCCESS) InitEXRImage(&exr.pixels);  // It has freed them, but keeps the pointers.
+    exr.require(status, file);
 
     Image image = {exr.pixels.width, exr.pixels.height, static_cast<int>(channels.size()), true};
     image.values.resize(image.index(0, image.height));

@@ -16,27 +16,45 @@ namespace {
 constexpr std::string_view kExifMark("Exif\0\0", 6);
 constexpr std::string_view kPngMark = "\x89PNG\r\n\x1A\n";
 
-/// What libexif takes: a whole JPEG, or a marked block. It does not look into a PNG, whose chunks hold one.
-std::string exif_carrier(const std::string& file) {
-    std::string bytes(std::filesystem::file_size(file), '\0');
-    open_input(file).read(bytes.data(), std::ssize(bytes));
-    if (!bytes.starts_with(kPngMark)) return bytes;
-    // A chunk is its length, its type, its data and a checksum.
-    for (std::size_t at = kPngMark.size(); at + 8 <= bytes.size();) {
-        std::size_t length = 0;
-        for (std::size_t i = at; i < at + 4; ++i) length = length << 8 | static_cast<unsigned char>(bytes[i]);
-        if (bytes.compare(at + 4, 4, "eXIf") == 0) return std::string(kExifMark) + bytes.substr(at + 8, length);
-        at += length + 12;
+std::size_t big_endian(std::string_view bytes) {
+    std::size_t number = 0;
+    for (const char byte : bytes) number = number << 8 | static_cast<unsigned char>(byte);
+    return number;
+}
+
+// A chunk is its length, its type, its data and a checksum.
+std::string exif_of_png(std::string_view png) {
+    for (std::size_t at = kPngMark.size(); at + 8 <= png.size(); at += big_endian(png.substr(at, 4)) + 12) {
+        if (png.substr(at + 4, 4) != "eXIf") continue;
+        return fmt::format("{}{}", kExifMark, png.substr(at + 8, big_endian(png.substr(at, 4))));
     }
     return {};
 }
 
+// A segment is its marker, its length and its data. The pixels come after those that matter.
+std::string exif_of_jpeg(std::string_view jpeg) {
+    for (std::size_t at = 2; at + 4 <= jpeg.size() && jpeg[at] == '\xFF';) {
+        const std::size_t length = big_endian(jpeg.substr(at + 2, 2));
+        const std::string_view data = jpeg.substr(at + 4, length);
+        if (jpeg[at + 1] == '\xE1' && data.starts_with(kExifMark)) return std::string(data);
+        at += jpeg[at + 1] == '\xFF' ? 1 : length + 2;
+    }
+    return {};
+}
+
+/// Empty if there is none. libexif would find it neither in a PNG nor after a JPEG's comment.
+std::string exif_block(const std::string& file) {
+    std::string bytes(std::filesystem::file_size(file), '\0');
+    open_input(file).read(bytes.data(), std::ssize(bytes));
+    return bytes.starts_with(kPngMark) ? exif_of_png(bytes) : exif_of_jpeg(bytes);
+}
+
 #ifdef KILN_HAS_EXIF
 int read_orientation(const std::string& file) {
-    const std::string carrier = exif_carrier(file);
+    const std::string block = exif_block(file);
     const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(
-        exif_data_new_from_data(reinterpret_cast<const unsigned char*>(carrier.data()),
-                                static_cast<unsigned>(carrier.size())),
+        exif_data_new_from_data(reinterpret_cast<const unsigned char*>(block.data()),
+                                static_cast<unsigned>(block.size())),
         exif_data_unref);
     if (!exif) throw std::bad_alloc();
     // Any other directory's is the thumbnail's.
@@ -48,7 +66,7 @@ int read_orientation(const std::string& file) {
 }
 #else
 int read_orientation(const std::string& file) {
-    if (exif_carrier(file).find(kExifMark) == std::string::npos) return 1;
+    if (exif_block(file).empty()) return 1;
     reject("{} has EXIF data, which may turn it, and kiln was built without libexif; install that and build again",
            file);
 }
