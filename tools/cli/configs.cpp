@@ -76,6 +76,15 @@ std::string key_of(const std::string& edit) {
     return edit.substr(0, edit.find('='));
 }
 
+void reject_if_undone(const Sweep& sweep, std::span<const Sweep> later) {
+    if (sweep.values.size() == 1) return;
+    for (const Sweep& other : later) {
+        if (sweep.key == other.key || sweep.key.starts_with(key_of(other.key) + ".")) {
+            reject("a later --set of {} undoes the sweep over {}", key_of(other.key), key_of(sweep.key));
+        }
+    }
+}
+
 // A key that the variant reads in another place is a mistake, however many others read it where it is.
 bool has_no_use_for(const Error& error, const std::string& key) {
     const std::string last_step = key.substr(key.rfind('.') + 1);
@@ -137,15 +146,11 @@ std::vector<Variant> variants(const Flags& flags) {
     std::vector<Sweep> sweeps;
     std::size_t count = 1;
     for (const std::string& set : flags.sets) {
-        for (const Sweep& earlier : sweeps) {
-            const bool replaced = earlier.key == key_of(set) + "=" || earlier.key.starts_with(key_of(set) + ".");
-            if (replaced && earlier.values.size() > 1)
-                reject("--set {} undoes the sweep over {}", set, key_of(earlier.key));
-        }
         const std::size_t values = sweeps.emplace_back(sweep_of(set)).values.size();
         if (values > kMaxVariants / count) reject("--set sweeps more than {} variants", kMaxVariants);
         count *= values;
     }
+    for (const Sweep& sweep : sweeps) reject_if_undone(sweep, {&sweep + 1, sweeps.data() + sweeps.size()});
     std::vector<Variant> all = {{"", flags.config}};
     all.front().options.log = input_log(flags.config.strict);
     for (const Sweep& sweep : sweeps) all = combine(all, sweep);
