@@ -146,11 +146,58 @@ def test_skipped_steps_are_reported(kiln: Kiln, device: str) -> None:
     assert (kiln.folder / old).read_text() == "old"
 
 
-def test_resuming_equals_not_stopping(kiln: Kiln) -> None:
-    kiln.run(*fit_command(kiln, "--batch", 64, "--steps", 12, "--save", "whole.safetensors"))
-    kiln.run(*fit_command(kiln, "--batch", 64, "--steps", 5, "--save", "parts.safetensors"))
-    resume = fit_command(kiln, "--batch", 64, "--steps", 7, "--save", "parts.safetensors", config="parts.safetensors")
-    assert kiln.report(*resume)["total_steps"] == 12
+@pytest.mark.parametrize("rate", [1e30, 1e6, 30])
+def test_a_run_that_diverges_keeps_the_checkpoint(kiln: Kiln, device: str, rate: float) -> None:
+    kiln.run(*fit_command(kiln, "--batch", 256, "--steps", 200, "--save", "m.safetensors", device=device))
+    before = (kiln.folder / "m.safetensors").read_bytes()
+    flags = (
+        "--set",
+        f'optimizer={{"otype":"SGD","learning_rate":{rate}}}',
+        "--save",
+        "m.safetensors",
+        "--render",
+        "r.png",
+    )
+    resume = fit_command(kiln, "--batch", 256, "--steps", 20, *flags, device=device, config="m.safetensors")
+    assert "training diverged" in kiln.refuse(*resume, status=1)
+    assert (kiln.folder / "m.safetensors").read_bytes() == before
+    assert not (kiln.folder / "r.png").exists()
+
+
+def test_a_spike_in_the_last_step_is_not_what_is_saved(kiln: Kiln, device: str) -> None:
+    # The schedule multiplies the last step's rate by 30.
+    spike = {"otype": "ExponentialDecay", "decay_start": 299, "decay_base": 30, "nested": SMALL["optimizer"]}
+    flags = ("--batch", 512, "--steps", 300, "--save", "m.safetensors")
+    calm = kiln.report(*fit_command(kiln, *flags, device=device))["psnr"]
+    saved = kiln.report(*fit_command(kiln, *flags, device=device, config={**SMALL, "optimizer": spike}))["psnr"]
+    assert saved > calm - 1.5
+
+    y, x = np.mgrid[:24, :40]
+    kiln.save("x.npy", np.stack([(x + 0.5) / 40, (y + 0.5) / 24], axis=-1).reshape(-1, 2))
+
+    def psnr(*params: str) -> float:
+        learned = kiln.output_of(kiln.infer_command(kiln.folder / "m.safetensors", *params, device=device))
+        return float(-10 * np.log10(np.mean((learned.reshape(24, 40, 3) - waves() / 255) ** 2)))
+
+    assert psnr() == pytest.approx(saved, abs=0.01)
+    assert psnr("--params", kiln.save("last.npy", load_file(kiln.folder / "m.safetensors")["params"])) < saved - 5
+    resumed = fit_command(kiln, "--batch", 512, device=device, config="m.safetensors")
+    assert kiln.report(*resumed, "--steps", 0)["psnr"] == pytest.approx(saved, abs=0.01)
+    stored, given = (
+        kiln.report("inspect", file, "--in-dims", 2, "--out-dims", 3, "--device", "cpu")
+        for file in ("m.safetensors", "config.json")
+    )
+    assert stored["config"] == given["config"]
+
+
+@pytest.mark.parametrize(("first", "second"), [(5, 7), (150, 70)])
+@pytest.mark.parametrize("optimizer", [SMALL["optimizer"], {"otype": "EMA", "nested": SMALL["optimizer"]}])
+def test_resuming_equals_not_stopping(kiln: Kiln, first: int, second: int, optimizer: object) -> None:
+    start = fit_command(kiln, "--batch", 64, config={**SMALL, "optimizer": optimizer})
+    kiln.run(*start, "--steps", first + second, "--save", "whole.safetensors")
+    kiln.run(*start, "--steps", first, "--save", "parts.safetensors")
+    resume = fit_command(kiln, "--batch", 64, "--save", "parts.safetensors", config="parts.safetensors")
+    assert kiln.report(*resume, "--steps", second)["total_steps"] == first + second
     whole, parts = (load_file(kiln.folder / name) for name in ("whole.safetensors", "parts.safetensors"))
     assert whole.keys() == parts.keys()
     for name in whole:
@@ -179,15 +226,38 @@ def test_bad_outputs_are_refused_before_training(kiln: Kiln) -> None:
     assert "needs 2 and 3" in kiln.refuse(*endless, "--out-dims", 1)
 
 
-def test_an_interrupt_saves_first(kiln: Kiln, device: str) -> None:
+@pytest.mark.parametrize("cause", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupt_saves_first(kiln: Kiln, device: str, cause: int) -> None:
     process = kiln.start(*fit_command(kiln, "--steps", 10**9, "--save", "m.safetensors", device=device))
     assert process.stderr is not None
     assert any("steps/s" in line for line in iter(process.stderr.readline, ""))
-    process.send_signal(signal.SIGINT)
+    process.send_signal(cause)
     out, err = process.communicate()
     assert (process.returncode, "interrupted" in err) == (1, True)
     steps = int(out.splitlines()[1].split()[2])
     assert load_file(kiln.folder / "m.safetensors")["optimizer.current_step"] == steps > 0
+
+
+def test_a_closed_pipe_saves_first(kiln: Kiln) -> None:
+    process = kiln.start(*fit_command(kiln, "--steps", 10**9, "--save", "m.safetensors", "--render", "r.png"))
+    assert process.stdout is not None
+    assert process.stderr is not None
+    process.stdout.close()
+    process.stderr.close()
+    assert process.wait() == 1
+    assert load_file(kiln.folder / "m.safetensors")["optimizer.current_step"] > 0
+    assert Image.open(kiln.folder / "r.png").size == (40, 24)
+
+
+def test_nohup_keeps_training(kiln: Kiln) -> None:
+    process = kiln.start(*fit_command(kiln, "--steps", 10**9), wrapper=("nohup",))
+    assert process.stderr is not None
+    assert any("steps/s" in line for line in iter(process.stderr.readline, ""))
+    process.send_signal(signal.SIGHUP)
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(2)
+    process.kill()
+    process.communicate()
 
 
 def test_a_terminal_gets_a_bar(kiln: Kiln) -> None:

@@ -3,8 +3,12 @@
 #include "console.hpp"
 #include "rows.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <set>
 
 namespace kiln::cli {
 namespace {
@@ -38,23 +42,26 @@ class ImageDataset : public Dataset {
 public:
     explicit ImageDataset(const Image& image) : image_(image) {}
 
-    [[nodiscard]] Dims default_dims() const override { return {2, 3}; }
+    [[nodiscard]] Dims default_dims() const override { return {2, image_.has_alpha() ? 4 : 3}; }
 
     void check(const Config& config) const override {
         const int outputs = config.n_output_dims();
-        if (config.n_input_dims() != 2 || (outputs != 3 && outputs != image_.channels)) {
+        const std::set<int> suitable = {image_.colours(), image_.channels, 3, default_dims().outputs};
+        if (config.n_input_dims() != 2 || !suitable.contains(outputs)) {
             reject(
                 "the model has {} inputs and {} outputs, but this picture needs 2 and {} (see --in-dims, --out-dims)",
-                config.n_input_dims(), outputs, image_.channels == 1 ? "1 or 3" : "3");
+                config.n_input_dims(), outputs, fmt::join(suitable, " or "));
         }
         if (input_format(config) != InputFormat::floats) {
             reject("a picture is sampled at float positions; add --set encoding.fixed_point_pos=false");
         }
     }
 
+    [[nodiscard]] std::vector<Extent> extents() override { return {{0, 1}, {0, 1}}; }
+
     [[nodiscard]] Sampler sampler(const Device& device, const Config& config) override {
         const auto values = std::make_shared<Buffer>(device.engine, image_.values);
-        const ImageSource source = {values->data<std::uint8_t>(), image_.width, image_.height, image_.channels,
+        const ImageSource source = {values->data<float>(), image_.width, image_.height, image_.channels,
                                     config.n_output_dims()};
         return make_sampler(device, "draw_from_image", source, values);
     }
@@ -72,8 +79,8 @@ public:
             input[2 * i] = (static_cast<float>(pixel - y * width) + 0.5F) / static_cast<float>(image_.width);
             input[2 * i + 1] = (static_cast<float>(y) + 0.5F) / static_cast<float>(image_.height);
             for (std::size_t c = 0; c < outputs; ++c) {
-                target[i * outputs + c] =
-                    static_cast<float>(image_.values[pixel * channels + (channels == 1 ? 0 : c)]) / 255;
+                const int channel = channel_of(static_cast<int>(c), static_cast<int>(outputs), image_.channels);
+                target[i * outputs + c] = image_.values[pixel * channels + channel];
             }
         }
     }
@@ -82,20 +89,26 @@ private:
     const Image& image_;
 };
 
-// One bad value would cost every step that draws it, which with large batches is every step.
-void upload_rows(NpyReader& file, bool must_be_finite, Buffer& into, std::int64_t first_value) {
+void for_chunks(NpyReader& file, const std::function<void(std::int64_t first_row, const std::vector<float>&)>& take) {
     const std::int64_t chunk = chunk_rows(file.cols());
     std::vector<float> values;
     for (std::int64_t first = 0; first < file.rows(); first += chunk) {
         values.resize(static_cast<std::size_t>(std::min(chunk, file.rows() - first) * file.cols()));
         file.read(first, values);
+        take(first, values);
+    }
+}
+
+// One bad value would cost every step that draws it, which with large batches is every step.
+void upload_rows(NpyReader& file, bool must_be_finite, Buffer& into, std::int64_t first_value) {
+    for_chunks(file, [&](std::int64_t first, const std::vector<float>& values) {
         const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
         if (must_be_finite && bad != values.end()) {
             reject("{}: row {} holds {} as a float32; expected finite values", file.name(),
                    first + (bad - values.begin()) / file.cols(), *bad);
         }
         into.upload(values, {.offset = static_cast<std::size_t>(first_value + first * file.cols()) * sizeof(float)});
-    }
+    });
 }
 
 class PairDataset : public Dataset {
@@ -117,6 +130,19 @@ public:
                    config.n_input_dims(), config.n_output_dims());
         }
         check_input_type(input_, config);
+    }
+
+    [[nodiscard]] std::vector<Extent> extents() override {
+        constexpr float kInfinity = std::numeric_limits<float>::infinity();
+        std::vector<Extent> columns(static_cast<std::size_t>(input_.cols()), {kInfinity, -kInfinity});
+        for_chunks(input_, [&](std::int64_t /*first_row*/, const std::vector<float>& values) {
+            for (std::size_t i = 0; i < values.size(); ++i) {
+                Extent& column = columns[i % columns.size()];
+                if (std::isfinite(values[i]))
+                    column = {std::min(column.low, values[i]), std::max(column.high, values[i])};
+            }
+        });
+        return columns;
     }
 
     [[nodiscard]] Sampler sampler(const Device& device, const Config& config) override {

@@ -46,7 +46,7 @@ public:
         if (as_json) {
             print_json({{"compiled", total_.compiled}, {"cached", total_.cached}, {"failed", failed_}});
         } else {
-            fmt::print("{} compiled, {} already cached, {} failed\n", total_.compiled, total_.cached, failed_);
+            print_out("{} compiled, {} already cached, {} failed\n", total_.compiled, total_.cached, failed_);
         }
         return status_;
     }
@@ -89,7 +89,6 @@ std::vector<std::string> config_files(const std::string& path) {
 }
 
 std::vector<Job> config_jobs(const Flags& flags, const std::vector<std::string>& paths, Tally& tally) {
-    const std::vector<Variant> all = variants(flags);
     std::vector<Job> jobs;
     const auto add = [&](const std::string& file, const Variant& variant) {
         try {
@@ -103,7 +102,7 @@ std::vector<Job> config_jobs(const Flags& flags, const std::vector<std::string>&
     };
     for (const std::string& path : paths) {
         for (const std::string& file : config_files(path)) {
-            for (const Variant& variant : all) add(file, variant);
+            for (const Variant& variant : variants_of(flags, file)) add(file, variant);
         }
     }
     return jobs;

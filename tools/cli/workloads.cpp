@@ -17,6 +17,9 @@ constexpr std::size_t kRayPoints = 32;
 constexpr float kRayStep = 0.0017F;
 constexpr int kMaxJsonDepth = 200;
 
+// A larger block repeats them. The period is a prime, which a wrong index is unlikely to be off by.
+constexpr std::size_t kFreshParams = 1'000'003;
+
 // In [0, 1). The standard distributions give different numbers in different libraries.
 float uniform(std::mt19937& random) {
     return static_cast<float>(random() >> 8) * 0x1p-24F;
@@ -47,7 +50,6 @@ Points points_of(const Json& entry) {
 }
 
 void add_listed(const Flags& flags, const std::string& file, std::vector<Workload>& workloads) {
-    const std::vector<Variant> all = variants(flags);
     const Json list = read_json(file);
     const auto is_workload = [](const Json& entry) {
         return entry.contains("name") && entry["name"].is_string() && entry.contains("config");
@@ -56,11 +58,11 @@ void add_listed(const Flags& flags, const std::string& file, std::vector<Workloa
         reject(R"({}: expected a list of workloads, each with a "name" and a "config")", file);
     }
     for (const Json& entry : list) {
-        const std::string name = cell(entry, "name");
+        const std::string name = entry["name"].get<std::string>();
+        const auto parse = [&](const ConfigOptions& options) { return Config::parse(entry["config"].dump(), options); };
         try {
-            for (const Variant& variant : all) {
-                workloads.push_back(
-                    {name + variant.suffix, Config::parse(entry["config"].dump(), variant.options), points_of(entry)});
+            for (const Variant& variant : variants_of(flags, parse)) {
+                workloads.push_back({name + variant.suffix, parse(variant.options), points_of(entry)});
             }
         } catch (const Error& error) {
             reject("{}, workload {}: {}", file, name, error.what());
@@ -139,8 +141,9 @@ std::vector<float> make_params(const Json& inspection, std::mt19937& random) {
         // Gives each row a length near 1. A matrix then keeps its input's size, and a grid entry is of order one.
         const bool is_grid = cell(block, "name").starts_with("grid");
         const float bound = std::sqrt(3.0F / static_cast<float>(cols)) / (is_grid ? 1 : frequency);
-        for (float& value : std::span(params).subspan(block.at("offset").get<std::size_t>(), count)) {
-            value = bound * (2 * uniform(random) - 1);
+        const std::span values = std::span(params).subspan(block.at("offset").get<std::size_t>(), count);
+        for (std::size_t i = 0; i < count; ++i) {
+            values[i] = i < kFreshParams ? bound * (2 * uniform(random) - 1) : values[i - kFreshParams];
         }
     }
     return params;
