@@ -21,11 +21,8 @@ struct Access;
 class ModelState;
 }  // namespace detail
 
-/// tiny-cuda-nn's two ways from a seed to initial parameters.
-enum class Seeding {
-    module,   ///< As its PyTorch classes do.
-    trainer,  ///< As its C++ trainer does.
-};
+/// tiny-cuda-nn's two ways from a seed to initial parameters: that of its PyTorch classes, and its C++ trainer's.
+enum class Seeding { module, trainer };  // On one line, as nvcc warns of a line that begins with `module`.
 
 struct ModelOptions {
     std::uint64_t seed = 1337;
