@@ -30,13 +30,16 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/package)
 configure_file(cmake/kiln-config.cmake.in ${package}/kiln-config.cmake @ONLY)
 write_basic_package_version_file(${package}/kiln-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES ${package}/kiln-config.cmake ${package}/kiln-config-version.cmake
+install(FILES ${package}/kiln-config.cmake ${package}/kiln-config-version.cmake cmake/kiln-cuda-standard.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
 install(EXPORT kiln NAMESPACE kiln:: FILE kiln-targets.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
 
 # What the static library needs is private only if a shared one is there to be preferred.
 list(TRANSFORM CMAKE_DL_LIBS PREPEND -l OUTPUT_VARIABLE static_needs)
 list(APPEND static_needs -pthread)
+if(NOT WIN32)
+    list(APPEND static_needs -Wl,--exclude-libs=libkiln.a)
+endif()
 if(KILN_SYSTEM_FMT)
     list(APPEND static_needs -lfmt)
 endif()

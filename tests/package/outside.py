@@ -1,18 +1,25 @@
-"""Builds and runs the outside project in consumer/."""
+"""Builds and runs the outside projects in consumer/ and cuda_consumer/."""
 
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
 
+import pytest
+
 CONSUMER = Path(__file__).resolve().parent / "consumer"
+CUDA_CONSUMER = CONSUMER.with_name("cuda_consumer")
 ROOT = CONSUMER.parents[2]
 
 BUILD = Path(os.environ["KILN_PACKAGE_BUILD"])  # A Ninja build that has a private fmt.
 SYSTEM = Path("/usr")
 OTHER = Path(os.environ["KILN_OTHER_LIBRARIES"])  # A prefix with other versions of fmt and nlohmann_json.
+
+NVCC = shutil.which("nvcc")  # Found on import, before conftest.py takes it off the path.
+needs_nvcc = pytest.mark.skipif(NVCC is None, reason="nvcc is not on the PATH, so no .cu file was built against kiln")
 
 
 def run(*command: str | Path, cwd: Path | None = None, **environment: str) -> str:
@@ -41,6 +48,17 @@ def check_consumer(program: Path, libraries: Path) -> Any:
     assert seen["caught"]
     assert versions_in(libraries).items() <= seen.items()
     return seen
+
+
+def check_plugin(build: Path) -> None:
+    """It exports only what its own source defines."""
+    names = "nm", "--demangle", "--defined-only", "--format=just-symbols"
+    exported = set(run(*names, "--dynamic", build / "libplugin.so").splitlines())
+    own = set(run(*names, *build.rglob("plugin.cpp.o")).splitlines())
+    assert "count_params" in exported
+    assert exported <= own, sorted(exported - own)
+    assert "libkiln" not in run("readelf", "--dynamic", build / "libplugin.so")
+    assert run(build / "host").split() == [str(2 * 16 * 16), "caught"]
 
 
 def check_command(program: Path) -> None:

@@ -11,12 +11,16 @@ import pytest
 from outside import (
     BUILD,
     CONSUMER,
+    CUDA_CONSUMER,
+    NVCC,
     OTHER,
     ROOT,
     check_command,
     check_consumer,
     check_no_cuda_header_was_read,
+    check_plugin,
     configure,
+    needs_nvcc,
     run,
 )
 
@@ -106,6 +110,16 @@ def test_find_package(install: Install, tmp_path: Path) -> None:
         seen = check_consumer(tmp_path / f"with_{name}", OTHER)
         assert (seen["standard"] > 202002) == (standard == 23)
         assert loads_kiln(tmp_path / f"with_{name}") == (kind == "shared")
+    if "static" in kinds:
+        check_plugin(tmp_path)
+
+
+@needs_nvcc
+@pytest.mark.parametrize("kind", ["static", "shared"])
+def test_a_cu_file_gets_cxx20_and_no_warning(installs: dict[str, Install], kind: str, tmp_path: Path) -> None:
+    configure(CUDA_CONSUMER, tmp_path, CMAKE_PREFIX_PATH=installs[kind].prefix, CMAKE_CUDA_COMPILER=NVCC)
+    run("cmake", "--build", tmp_path, "--target", "app")
+    assert run(tmp_path / "app" / "app").split() == ["202002", "6"]
 
 
 @pytest.mark.parametrize("kind", ["static", "shared"])
@@ -117,6 +131,27 @@ def test_pkg_config(installs: dict[str, Install], kind: str, tmp_path: Path) -> 
         "clang++", "-std=c++20", CONSUMER / "main.cpp", "-o", tmp_path / "main", *flags, f"-Wl,-rpath,{lib}:{OTHER}/lib"
     )
     check_consumer(tmp_path / "main", OTHER)
+
+
+def test_a_plugin_linked_through_pkg_config(installs: dict[str, Install], tmp_path: Path) -> None:
+    search = f"{installs['static'].lib}/pkgconfig"
+    cflags, libs = (
+        shlex.split(run("pkg-config", ask, "kiln", PKG_CONFIG_PATH=search)) for ask in ("--cflags", "--libs")
+    )
+    compiler, plugin = ("g++", "-std=c++20", *cflags), tmp_path / "libplugin.so"
+    run(*compiler, "-fPIC", "-c", CONSUMER / "plugin.cpp", "-o", tmp_path / "plugin.cpp.o")
+    run(*compiler, "-shared", tmp_path / "plugin.cpp.o", "-o", plugin, *libs)
+    run(*compiler, CONSUMER / "host.cpp", plugin, "-o", tmp_path / "host")
+    check_plugin(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["static", "both"])
+def test_the_archive_hides_its_symbols_without_a_linker_flag(installs: dict[str, Install], kind: str) -> None:
+    table = run("readelf", "--syms", "--wide", installs[kind].lib / "libkiln.a")
+    # Mangled names in the namespaces kiln, kiln_fmt and kiln_nlohmann.
+    defined = re.findall(r"(?:GLOBAL|WEAK|UNIQUE) +(\w+) +\d+ (_ZNK?\d+kiln\w+)", table)
+    assert defined
+    assert not [name for visibility, name in defined if visibility != "HIDDEN"]
 
 
 @pytest.mark.parametrize("kind", ["shared", "both"])

@@ -8,12 +8,16 @@ import pytest
 
 from outside import (
     CONSUMER,
+    CUDA_CONSUMER,
+    NVCC,
     OTHER,
     ROOT,
     SYSTEM,
     check_consumer,
     check_no_cuda_header_was_read,
+    check_plugin,
     configure,
+    needs_nvcc,
     run,
     versions_in,
 )
@@ -30,6 +34,13 @@ def test_configuring_looks_for_nothing_of_cuda(compiler: str, tmp_path: Path) ->
     configure(ROOT, tmp_path, CMAKE_CXX_COMPILER=compiler, KILN_BUILD_TESTS="OFF")
     cache = (tmp_path / "CMakeCache.txt").read_text()
     assert not re.findall(r"^\w*(?:CUDA|NVCC|NVRTC).*", cache, re.MULTILINE)
+
+
+@needs_nvcc
+def test_a_cu_file_gets_cxx20_from_a_subdirectory(tmp_path: Path) -> None:
+    """Only that file is compiled, and not the library."""
+    configure(CUDA_CONSUMER, tmp_path, KILN_SOURCE=ROOT, CMAKE_CUDA_COMPILER=NVCC)
+    assert "-std=c++20" in run("ninja", "-C", tmp_path, "--verbose", "app/CMakeFiles/app.dir/main.cu.o")
 
 
 def test_fetch_content_with_gcc(tmp_path: Path) -> None:
@@ -55,6 +66,7 @@ def test_fetch_content_with_gcc(tmp_path: Path) -> None:
     )
     run("cmake", "--build", build, CCACHE_BASEDIR=str(tmp_path))
     check_consumer(build / "with_kiln", SYSTEM)
+    check_plugin(build)
     check_no_cuda_header_was_read(build)
 
     # Nothing of kiln's leaks into the project's own flags or install.
