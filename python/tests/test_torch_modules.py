@@ -25,8 +25,8 @@ def test_attributes():
     network = tcnn.Network(n_input_dims=5, n_output_dims=2, network_config=MLP, seed=7)
     encoding = tcnn.Encoding(n_input_dims=3, encoding_config=GRID, dtype=torch.float32)
     for module, expected in [
-        (fused, (3, 2, 1337, torch.half, 128.0, 3968)),
-        (network, (5, 2, 7, torch.half, 128.0, 768)),
+        (fused, (3, 2, 1337, torch.float, 128.0, 3968)),
+        (network, (5, 2, 7, torch.float, 128.0, 768)),
         (encoding, (3, 6, 1337, torch.float, 1.0, 3200)),
     ]:
         sizes = module.n_input_dims, module.n_output_dims

@@ -46,24 +46,24 @@ class _Forward(torch.autograd.Function):
     """`params` only ties the results to the graph. The passes read `values`, its copy from the forward pass."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, params: Tensor, runner: Runner) -> Tensor:
+    def forward(ctx: Any, x: Tensor, params: Tensor, dtype: torch.dtype, runner: Runner) -> Tensor:
         ctx.set_materialize_grads(False)
         # Edits through `params.data` leave no trace, so only a copy will do. Made here, it costs no node.
         values = params.clone()
         ctx.save_for_backward(x, values)
         ticket = object()
         ctx.rest = params, ticket, runner
-        return runner.forward(x, values, ticket)
+        return runner.forward(x, values, dtype, ticket)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, ...]:
         if dy is None:
-            return None, None, None
+            return None, None, None, None
         x, values = ctx.saved_tensors
         params, ticket, runner = ctx.rest
         if torch.is_grad_enabled():
-            return *_Backward.apply(x, params, dy, values, _wanted(ctx, 2), ticket, runner), None  # type: ignore[no-untyped-call]
-        return *runner.backward(x, values, dy, _wanted(ctx, 2), ticket), None
+            return *_Backward.apply(x, params, dy, values, _wanted(ctx, 2), ticket, runner), None, None  # type: ignore[no-untyped-call]
+        return *runner.backward(x, values, dy, _wanted(ctx, 2), ticket), None, None
 
 
 class _Backward(torch.autograd.Function):
@@ -110,11 +110,11 @@ class _BackwardBackward(torch.autograd.Function):
 _record_forward = super(torch.autograd.Function, _Forward).apply
 
 
-def evaluate(x: Tensor, params: Tensor, native: NativeModule) -> Tensor:
+def evaluate(x: Tensor, params: Tensor, dtype: torch.dtype, native: NativeModule) -> Tensor:
     params = dense_floats(params)
     runner = native.runner(params)
     if not (torch.is_grad_enabled() and (params.requires_grad or x.requires_grad)):
-        return runner.forward(x, params)
+        return runner.forward(x, params, dtype)
     apply = _Forward.apply if torch._C._are_functorch_transforms_active() else _record_forward
-    y: Tensor = apply(x, params, runner)  # type: ignore[no-untyped-call]
+    y: Tensor = apply(x, params, dtype, runner)  # type: ignore[no-untyped-call]
     return y

@@ -59,4 +59,4 @@ class NativeModule:
         if params.shape != self._params_shape:
             raise RuntimeError(f"params has shape {tuple(params.shape)}, but the config needs {self._params_shape}")
         device = params.device
-        return self._runners.get(device) or self._runners.setdefault(device, Runner(self.config, self.dtype, params))
+        return self._runners.get(device) or self._runners.setdefault(device, Runner(self.config, params))

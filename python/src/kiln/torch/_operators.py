@@ -39,9 +39,10 @@ def _shaped(inputs: Sequence[Tensor], wanted: Sequence[bool]) -> list[Tensor]:
 
 
 @torch.library.custom_op("kiln::forward", mutates_args=())
-def forward(x: Tensor, params: Tensor, config: str) -> Tensor:
+def _forward(x: Tensor, params: Tensor, config: str, dtype: torch.dtype | None = None) -> Tensor:
+    """Without a `dtype`, the output has the config's precision."""
     runner, params = _prepare(config, params, x)
-    return runner.forward(x, params)
+    return runner.forward(x, params, dtype or _native(config).dtype)
 
 
 @torch.library.custom_op("kiln::backward", mutates_args=())
@@ -60,10 +61,10 @@ def _backward_backward(
     return dx, dparams, tangent
 
 
-@forward.register_fake
-def _forward_shape(x: Tensor, params: Tensor, config: str) -> Tensor:
+@_forward.register_fake
+def _forward_shape(x: Tensor, params: Tensor, config: str, dtype: torch.dtype | None = None) -> Tensor:
     native = _native(config)
-    return x.new_empty((x.shape[0], native.n_output_dims()), dtype=native.dtype)
+    return x.new_empty((x.shape[0], native.n_output_dims()), dtype=dtype or native.dtype)
 
 
 @_backward.register_fake
@@ -81,15 +82,15 @@ def _backward_backward_shapes(
 def _save(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(*(given for given in inputs if isinstance(given, Tensor)))
-    ctx.config = inputs[-1]
+    ctx.config = next(given for given in inputs if isinstance(given, str))
 
 
 def _differentiate_forward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, ...]:
     if dy is None:
-        return None, None, None
+        return None, None, None, None
     wanted = ctx.needs_input_grad[:2]
     x, params = ctx.saved_tensors
-    return *_kept(_backward(x, params, dy, wanted, ctx.config), wanted), None
+    return *_kept(_backward(x, params, dy, wanted, ctx.config), wanted), None, None
 
 
 def _differentiate_backward(ctx: Any, direction: Tensor | None, by_dparams: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -102,6 +103,12 @@ def _differentiate_backward(ctx: Any, direction: Tensor | None, by_dparams: Tens
     return *_kept(_backward_backward(x, params, dy, direction, wanted, ctx.config), wanted), None, None
 
 
-forward.register_autograd(_differentiate_forward, setup_context=_save)
+_forward.register_autograd(_differentiate_forward, setup_context=_save)
 _backward.register_autograd(_differentiate_backward, setup_context=_save)
 _backward_backward.register_autograd(refuse_third_derivative)
+
+
+def evaluate(x: Tensor, params: Tensor, dtype: torch.dtype, config: str) -> Tensor:
+    params = params.float()
+    y: Tensor = _forward(x, params, config, dtype)
+    return y

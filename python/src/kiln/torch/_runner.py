@@ -32,11 +32,11 @@ class Runner:
     Calls with the same `ticket` promise that `params` has not changed between them, and may share one refresh.
     """
 
-    def __init__(self, config: Config, dtype: torch.dtype, params: Tensor) -> None:
+    def __init__(self, config: Config, params: Tensor) -> None:
         device = params.device
         if device.type not in ("cpu", "cuda"):
             raise RuntimeError(f"kiln runs on cpu and cuda tensors, not on {device}")
-        self._gpu, self._dtype, self._n_outputs = device.index, dtype, config.n_output_dims
+        self._gpu, self._n_outputs = device.index, config.n_output_dims
         self._params_shape = (config.n_params,)
         self._empty = allocator_of(device)
         self._memory = Memory(device) if device.type == "cuda" else None
@@ -47,9 +47,9 @@ class Runner:
         self._refreshed: tuple[object, int] | None = None
         self._is_in_graph = False
 
-    def forward(self, x: Tensor, params: Tensor, ticket: object = None) -> Tensor:
+    def forward(self, x: Tensor, params: Tensor, dtype: torch.dtype, ticket: object = None) -> Tensor:
         given = view(x)
-        y, y_view = self._new_matrix(given[2], self._n_outputs, self._dtype)
+        y, y_view = self._new_matrix(given[2], self._n_outputs, dtype)
         self._run("infer", self._model.infer, params, ticket, given, y_view)
         return y
 

@@ -38,8 +38,10 @@ def _config(
 class Module(torch.nn.Module):
     """What the three classes share. `params` is the flat float32 vector, by default on the current GPU, if any.
 
-    `dtype` is the type of the output and, on a GPU, of the arithmetic. `loss_scale` and `jit_fusion` have no effect.
+    `precision` is that of the arithmetic on a GPU. `loss_scale` and `jit_fusion` have no effect.
     """
+
+    _chosen_dtype: torch.dtype | None = None
 
     def __init__(self, config: Config, seed: int = 1337, *, device: Device = None) -> None:
         super().__init__()
@@ -51,9 +53,8 @@ class Module(torch.nn.Module):
         self.n_input_dims = config.n_input_dims
         self.n_output_dims = config.n_output_dims
         self.seed = seed
-        self.dtype = self.native_tcnn_module.dtype
-        self.precision = _precision(self.dtype)
-        self.loss_scale = 128.0 if self.dtype is torch.float16 else 1.0
+        self.precision = _precision(self.native_tcnn_module.dtype)
+        self.loss_scale = 128.0 if self.precision == "fp16" else 1.0
         self.jit_fusion = False
         if device is None:
             device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -63,6 +64,25 @@ class Module(torch.nn.Module):
     def config(self) -> Config:
         """The module's config, for `kiln.warm` or `kiln.Model`."""
         return self.native_tcnn_module.config
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type that a call made now would return. Setting it fixes that type, and leaves the arithmetic alone."""
+        return self._output_dtype(self.params)
+
+    @dtype.setter
+    def dtype(self, dtype: torch.dtype | None) -> None:
+        _precision(dtype)  # Refuses any other type.
+        self._chosen_dtype = dtype
+
+    def _output_dtype(self, params: Tensor) -> torch.dtype:
+        """Autograd rounds the output's gradient to this type, so it is float16 only for a program that asked."""
+        if self._chosen_dtype is not None:
+            return self._chosen_dtype
+        device = "cuda" if params.is_cuda else "cpu"
+        if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) is torch.float16:
+            return torch.float16
+        return params.dtype if params.dtype in ELEMENT_TYPES else torch.float32
 
     def forward(self, x: Tensor) -> Tensor:
         """Maps shape [..., n_input_dims] to [..., n_output_dims]."""
@@ -78,10 +98,11 @@ class Module(torch.nn.Module):
             x = x.float()
         if len(shape) != 2:
             x = x.reshape(math.prod(shape[:-1]), self.n_input_dims)
+        dtype = self._output_dtype(params)
         if _is_traced():
-            y: Tensor = _operators.forward(x, params.float(), self._config_text)
+            y = _operators.evaluate(x, params, dtype, self._config_text)
         else:
-            y = _autograd.evaluate(x, params, self.native_tcnn_module)
+            y = _autograd.evaluate(x, params, dtype, self.native_tcnn_module)
         return y if len(shape) == 2 else y.view(*shape[:-1], self.n_output_dims)
 
     def extra_repr(self) -> str:
@@ -110,6 +131,7 @@ class NetworkWithInputEncoding(Module):
             n_input_dims, n_output_dims, dtype, deterministic, encoding=encoding_config, network=network_config
         )
         super().__init__(config, seed, device=device)
+        self.dtype = dtype
         self.encoding_config = encoding_config
         self.network_config = network_config
 
@@ -130,6 +152,7 @@ class Network(Module):
     ) -> None:
         config = _config(n_input_dims, n_output_dims, dtype, deterministic, network=network_config)
         super().__init__(config, seed, device=device)
+        self.dtype = dtype
         self.network_config = network_config
 
 
@@ -148,4 +171,5 @@ class Encoding(Module):
     ) -> None:
         config = _config(n_input_dims, None, dtype, deterministic, encoding=encoding_config)
         super().__init__(config, seed, device=device)
+        self.dtype = dtype
         self.encoding_config = encoding_config
