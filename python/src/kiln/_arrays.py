@@ -28,7 +28,14 @@ def _is_foreign(array: Array) -> bool:
     return hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray)
 
 
+def _is_lazy(array: Array) -> bool:
+    """PyTorch may only mark a tensor as negated, or as all zeros. DLPack hands over its memory without the mark."""
+    return hasattr(array, "is_neg") and (array.is_neg() or array._is_zerotensor())
+
+
 def host_array(array: Array) -> NDArray[Any]:
+    if _is_lazy(array):
+        array = array.clone()
     return np.from_dlpack(array) if _is_foreign(array) else np.asarray(array)
 
 
@@ -62,6 +69,8 @@ class Exchange:
         self._results: list[Callable[[], Array]] = []
 
     def read(self, array: Array) -> View:
+        if _is_lazy(array):
+            array = self._stand_in(array)
         if self._is_on_gpu(array):
             return self._hold(_core.Imported.readable(self._capsule(array)))
         if self._device.gpu is None:
@@ -73,6 +82,8 @@ class Exchange:
 
     def write(self, array: Array) -> View:
         """Makes the caller's array the next result."""
+        if _is_lazy(array):
+            return self._write_lazy(array)
         if self._is_on_gpu(array):
             self._results.append(lambda: array)
             return self._hold(_core.Imported.writable(self._capsule(array)))
@@ -96,6 +107,19 @@ class Exchange:
             self._device.engine.synchronize(self._stream)
         results, self._results = self._results, []
         return [result() for result in results]
+
+    def _stand_in(self, lazy: Array) -> Array:
+        """A copy with the values in memory, which lasts only as long as the call."""
+        self._must_wait = True
+        return lazy.clone()
+
+    def _write_lazy(self, lazy: Array) -> View:
+        if lazy._is_zerotensor():
+            raise TypeError("out must be a writable array")
+        view = self.write(self._stand_in(lazy))
+        written = self._results.pop()
+        self._results.append(lambda: lazy.copy_(written()))
+        return view
 
     def _write_host(self, array: Array, result: Callable[[], Array]) -> View:
         in_place = self._hold(_core.Imported.writable(array))

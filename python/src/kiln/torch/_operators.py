@@ -107,6 +107,11 @@ _forward.register_autograd(_differentiate_forward, setup_context=_save)
 _backward.register_autograd(_differentiate_backward, setup_context=_save)
 _backward_backward.register_autograd(refuse_third_derivative)
 
+# PyTorch would resolve a lazy negation with a `clone` before the operator, and Inductor compiles that without the sign.
+_library = torch.library.Library("kiln", "IMPL")  # type: ignore[no-untyped-call]
+for _name in "copy", "forward", "backward", "backward_backward":
+    _library.impl(_name, torch.library.fallthrough_kernel, "Negative")  # type: ignore[no-untyped-call]
+
 
 def evaluate(x: Tensor, params: Tensor, dtype: torch.dtype, config: str) -> Tensor:
     params = params.float()

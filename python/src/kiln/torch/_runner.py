@@ -22,6 +22,11 @@ def view(matrix: Tensor) -> View:
     return matrix.data_ptr(), ELEMENT_TYPES[matrix.dtype], rows, cols, row_stride, col_stride
 
 
+def _stored(tensor: Tensor) -> Tensor:
+    """With its values in memory. PyTorch may only have marked it as negated, or as all zeros."""
+    return tensor.clone() if tensor.is_neg() or tensor._is_zerotensor() else tensor
+
+
 def _address_if(vector: Tensor | None) -> int | None:
     return None if vector is None else vector.data_ptr() or None
 
@@ -48,6 +53,7 @@ class Runner:
         self._is_in_graph = False
 
     def forward(self, x: Tensor, params: Tensor, dtype: torch.dtype, ticket: object = None) -> Tensor:
+        x = _stored(x)
         given = view(x)
         y, y_view = self._new_matrix(given[2], self._n_outputs, dtype)
         self._run("infer", self._model.infer, params, ticket, given, y_view)
@@ -57,6 +63,7 @@ class Runner:
         self, x: Tensor, params: Tensor, dy: Tensor, wanted: Sequence[bool], ticket: object = None
     ) -> tuple[Tensor | None, Tensor | None]:
         """The wanted gradients of sum(dy * y), by `x` and by `params`."""
+        x, dy = _stored(x), _stored(dy)
         dx, dx_view = self._new_like(x) if wanted[0] else (None, None)
         dparams = self._empty(self._params_shape, (1,), torch.float32) if wanted[1] else None
         address = _address_if(dparams)
@@ -68,6 +75,7 @@ class Runner:
         self, x: Tensor, params: Tensor, dy: Tensor, direction: Tensor, wanted: Sequence[bool], ticket: object = None
     ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         """The wanted gradients of sum(direction * dx), by `x`, by `params` and by `dy`."""
+        x, dy, direction = _stored(x), _stored(dy), _stored(direction)
         dx, dx_view = self._new_like(x) if wanted[0] else (None, None)
         dparams = self._empty(self._params_shape, (1,), torch.float32) if wanted[1] else None
         tangent, tangent_view = self._new_like(dy) if wanted[2] else (None, None)
@@ -117,6 +125,7 @@ class Runner:
 
 def dense_floats(params: Tensor) -> Tensor:
     """`params` as kiln reads them: float32, contiguous and aligned."""
+    params = _stored(params)
     if params.dtype is not torch.float32:
         return params.float().contiguous()
     if not params.is_contiguous() or params.data_ptr() % 16:
