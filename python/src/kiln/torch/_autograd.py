@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
+from ._forward_mode import refuse_tangents
 from ._native import NativeModule
 from ._runner import Runner, dense_floats
 
@@ -59,6 +60,7 @@ class _Forward(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor | None) -> tuple[Tensor | None, ...]:
         if dy is None:
             return None, None, None, None
+        refuse_tangents(dy)
         x, values = ctx.saved_tensors
         params, ticket, runner = ctx.rest
         if torch.is_grad_enabled():
@@ -89,6 +91,7 @@ class _Backward(torch.autograd.Function):
             refuse_parameter_cotangent()
         if direction is None:
             return (None,) * 7
+        refuse_tangents(direction)
         params, ticket, runner = ctx.rest
         arguments = *ctx.saved_tensors, direction, _wanted(ctx, 3), ticket
         return *_BackwardBackward.apply(runner, params, *arguments), *(None,) * 4  # type: ignore[no-untyped-call]
@@ -111,6 +114,7 @@ _record_forward = super(torch.autograd.Function, _Forward).apply
 
 
 def evaluate(x: Tensor, params: Tensor, dtype: torch.dtype, native: NativeModule) -> Tensor:
+    refuse_tangents(x, params)
     params = dense_floats(params)
     runner = native.runner(params)
     if not (torch.is_grad_enabled() and (params.requires_grad or x.requires_grad)):

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ._autograd import refuse_parameter_cotangent, refuse_third_derivative
+from ._forward_mode import refuse_forward_mode
 from ._native import NativeModule
 from ._runner import Runner, dense_floats
 
@@ -19,6 +20,7 @@ _native = functools.cache(NativeModule)
 
 
 def _prepare(config: str, params: Tensor, *matrices: Tensor) -> tuple[Runner, Tensor]:
+    refuse_forward_mode()
     for matrix in matrices:
         if matrix.device != params.device:
             raise RuntimeError(f"a tensor is on {matrix.device}, but the parameters are on {params.device}")
@@ -63,6 +65,7 @@ def _backward_backward(
 
 @_forward.register_fake
 def _forward_shape(x: Tensor, params: Tensor, config: str, dtype: torch.dtype | None = None) -> Tensor:
+    refuse_forward_mode()
     native = _native(config)
     return x.new_empty((x.shape[0], native.n_output_dims()), dtype=dtype or native.dtype)
 
@@ -114,6 +117,7 @@ for _name in "copy", "forward", "backward", "backward_backward":
 
 
 def evaluate(x: Tensor, params: Tensor, dtype: torch.dtype, config: str) -> Tensor:
+    refuse_forward_mode()
     params = params.float()
     y: Tensor = _forward(x, params, config, dtype)
     return y
