@@ -31,10 +31,28 @@ def test_fullgraph(device, backend):
         module.params.data.mul_(-1)
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.*deprecated")
+@pytest.mark.parametrize("recorder", ["aot_eager", "aot_eager_decomp_partition", "export", "trace"])
+def test_a_backward_pass_sees_the_parameters_of_its_forward(device, recorder):
+    module, x = plain.model(device), plain.points(device).requires_grad_()
+    if recorder == "export":
+        recorded = torch.export.export(module, (x,)).module()
+    elif recorder == "trace":
+        recorded = torch.jit.trace(module, x)
+    else:  # The second backend decides what to keep for the backward pass as Inductor does.
+        recorded = torch.compile(module, fullgraph=True, backend=recorder)
+    (params,) = recorded.parameters()
+    want = grad(plain.evaluate(x, params).sum(), (x, params))
+    y = recorded(x)
+    params.data.uniform_(-0.5, 0.5)
+    assert max(map(error, grad(y.sum(), (x, params)), want)) < 1e-4
+
+
 def test_the_operators_keep_pytorchs_rules(device):
     module, x = plain.model(device), plain.points(device, 5).requires_grad_()
     config, dy = module._config_text, torch.randn(5, 2, device=device)
-    torch.library.opcheck(torch.ops.kiln.forward, (x, module.params, config))
+    torch.library.opcheck(torch.ops.kiln.forward, (x, module.params, config, torch.float32))
+    torch.library.opcheck(torch.ops.kiln.copy, (module.params,))
     given = x.detach(), module.params.detach(), dy
     for operator, arguments in [
         (torch.ops.kiln.backward, (*given, [False, True])),

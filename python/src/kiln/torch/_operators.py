@@ -40,6 +40,13 @@ def _shaped(inputs: Sequence[Tensor], wanted: Sequence[bool]) -> list[Tensor]:
     return _filled(inputs[0], _kept([tensor.new_empty(tensor.shape) for tensor in inputs], wanted))
 
 
+@torch.library.custom_op("kiln::copy", mutates_args=())
+def _copy(params: Tensor) -> Tensor:
+    """A compiler would take a plain `clone` out."""
+    refuse_forward_mode()
+    return params.clone(memory_format=torch.contiguous_format)
+
+
 @torch.library.custom_op("kiln::forward", mutates_args=())
 def _forward(x: Tensor, params: Tensor, config: str, dtype: torch.dtype | None = None) -> Tensor:
     """Without a `dtype`, the output has the config's precision."""
@@ -61,6 +68,11 @@ def _backward_backward(
     runner, params = _prepare(config, params, x, dy, direction)
     dx, dparams, tangent = _filled(x, runner.backward_backward(x, params, dy, direction, wanted))
     return dx, dparams, tangent
+
+
+@_copy.register_fake
+def _copy_shape(params: Tensor) -> Tensor:
+    return params.new_empty(params.shape)
 
 
 @_forward.register_fake
@@ -106,6 +118,7 @@ def _differentiate_backward(ctx: Any, direction: Tensor | None, by_dparams: Tens
     return *_kept(_backward_backward(x, params, dy, direction, wanted, ctx.config), wanted), None, None
 
 
+_copy.register_autograd(lambda ctx, gradient: gradient)
 _forward.register_autograd(_differentiate_forward, setup_context=_save)
 _backward.register_autograd(_differentiate_backward, setup_context=_save)
 _backward_backward.register_autograd(refuse_third_derivative)
@@ -119,5 +132,8 @@ for _name in "copy", "forward", "backward", "backward_backward":
 def evaluate(x: Tensor, params: Tensor, dtype: torch.dtype, config: str) -> Tensor:
     refuse_forward_mode()
     params = params.float()
+    # The backward pass needs these values. torch.jit.trace wants the same graph with and without gradients.
+    if torch.jit.is_tracing() or (torch.is_grad_enabled() and (params.requires_grad or x.requires_grad)):
+        params = _copy(params)
     y: Tensor = _forward(x, params, config, dtype)
     return y
