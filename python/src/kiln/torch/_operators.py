@@ -5,8 +5,7 @@ An operator cannot return None, so a gradient that is not wanted comes back empt
 """
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, Sequence  # noqa: UP035 (PyTorch 2.4 makes no schema from the one in collections.abc.)
 
 import torch
 from torch import Tensor
