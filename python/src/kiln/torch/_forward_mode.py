@@ -19,7 +19,7 @@ def refuse_tangents(*tensors: Tensor) -> None:
     for tensor in tensors:
         # A wrapper of torch.func's may hide the tangent of an outer transform.
         is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-        if is_wrapped or forward_ad.unpack_dual(tensor).tangent is not None:
+        if is_wrapped or forward_ad.unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
             _refuse()
 
 

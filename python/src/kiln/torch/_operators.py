@@ -132,7 +132,8 @@ def evaluate(x: Tensor, params: Tensor, dtype: torch.dtype, config: str) -> Tens
     refuse_forward_mode()
     params = params.float()
     # The backward pass needs these values. torch.jit.trace wants the same graph with and without gradients.
-    if torch.jit.is_tracing() or (torch.is_grad_enabled() and (params.requires_grad or x.requires_grad)):
+    is_tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    if is_tracing or (torch.is_grad_enabled() and (params.requires_grad or x.requires_grad)):
         params = _copy(params)
     y: Tensor = _forward(x, params, config, dtype)
     return y
