@@ -92,6 +92,8 @@ void bind_engine(nb::module_& module) {
             },
             Unlocked())
         .def(
+            "inspect", [](const Engine& engine, const Config& config) { return engine.inspect(config); }, Unlocked())
+        .def(
             "synchronize", [](const Engine& engine, Address stream) { engine.synchronize({pointer(stream)}); },
             Unlocked());
 }

@@ -223,3 +223,46 @@ def test_the_alias_does_not_hide_another_tinycudann(monkeypatch):
     monkeypatch.setitem(sys.modules, "tinycudann", types.ModuleType("tinycudann"))
     with pytest.raises(RuntimeError, match="already been imported"):
         tcnn.install_as_tinycudann()
+
+
+@pytest.fixture
+def aliased(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tinycudann", tcnn)
+
+
+def test_the_alias_follows_the_kernels_that_tinycudann_would_run(aliased, monkeypatch):
+    blob, x = {"otype": "OneBlob", "n_bins": 64}, torch.full((1, 1), 0.25)
+    module = tcnn.Encoding(1, blob, device="cpu")
+    opted_out = tcnn.Encoding(1, {**blob, "tcnn_kernels": "None"}, device="cpu")
+    monkeypatch.delitem(sys.modules, "tinycudann")
+    formula = tcnn.Encoding(1, blob, device="cpu")(x)
+    assert torch.equal(opted_out(x), formula)
+
+    # Bin 31 ends at the edge of bin 0 there, and bin 63 at that of bin 32.
+    assert (module(x) - formula)[0, [31, 63]].tolist() == pytest.approx([-1, 1])
+    assert torch.equal(pickle.loads(pickle.dumps(module))(x), module(x))
+    module.jit_fusion = True
+    assert torch.equal(module(x), formula)
+
+
+def test_a_state_dict_from_elsewhere_names_the_indexing(recwarn):
+    grid = {"otype": "HashGrid", "log2_hashmap_size": 17, "base_resolution": 65536, "n_levels": 1}
+    module = tcnn.Encoding(2, grid, device="cpu")
+    foreign = {"params": module.params.detach().clone()}
+    module.load_state_dict(module.state_dict())
+    tcnn.Encoding(2, {**grid, "indexing": "Legacy"}, device="cpu").load_state_dict(foreign)
+    small = tcnn.Encoding(3, GRID, device="cpu")
+    small.load_state_dict({"params": small.params.detach().clone()})
+    assert not recwarn
+    with pytest.warns(UserWarning, match="indexing.*Legacy"):
+        module.load_state_dict(foreign)
+
+
+def test_a_tiled_grid_with_constant_levels_trains_only_stored_weights():
+    module, x = tcnn.Encoding(3, {"otype": "TiledGrid"}, device="cpu"), plain.points("cpu")
+    with pytest.raises(kiln.Error, match="cannot train a new model"):
+        module(x)
+    with pytest.warns(kiln.KilnWarning, match="indexing"):
+        module.load_state_dict({"params": torch.rand_like(module.params)})
+    module(x).sum().backward()
+    assert module.params.grad.abs().sum() > 0

@@ -47,8 +47,7 @@ Config as_trained(const Config& config, const std::string& file, const Log& log)
     if (has_fixed_point_grid(spec_of(config))) {
         fail(ErrorKind::config,
              "{}: only tiny-cuda-nn's JIT kernels heed fixed_point_pos; set encoding.tcnn_kernels to JIT or "
-             "Precompiled, "
-             "whichever trained these weights",
+             "Precompiled, whichever trained these weights",
              file);
     }
     const std::optional<Config> precompiled = changed_by(config, kPrecompiled, Compared::everywhere);

@@ -159,6 +159,9 @@ void ModelState::run(Operation operation, bool averaged, Call call, const Worksp
     Pass& pass = prepared(operation, call.stream);
     const Program& program = *pass.program;
     const WorkingCopies::Copy copy = copy_of(operation, averaged);
+    const bool keeps_its_copy = is_averaging_ || (operation == Operation::inference && averaged);
+    if (!keeps_its_copy && averages_weights(spec.optimizer) && processor->is_capturing(call.stream))
+        graph_reads_only_copy_ = true;
     call.common.weights = copy.matrices;
     call.common.tables = copy.tables;
     if (pass.plan.is_training() && call.common.record == nullptr)
@@ -172,8 +175,8 @@ void ModelState::run(Operation operation, bool averaged, Call call, const Worksp
     const std::size_t bytes = bytes_for(call.input.rows);
     // Growing by powers of two, all the blocks that a model has had are less than twice the last.
     const auto ample_rows = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(call.input.rows)));
-    ScratchPool::Block& block =
-        Access::state(engine)->scratch().take(backend, scratch_, call.stream, bytes, bytes_for(ample_rows));
+    const ScratchPool::Need need{bytes, bytes_for(ample_rows), processor->is_capturing(call.stream)};
+    ScratchPool::Block& block = Access::state(engine)->scratch().take(backend, scratch_, call.stream, need);
     const std::lock_guard lock(block.queueing);
     // The rest of a larger block stays unused, so that other models do not change how the rows are cut into chunks.
     program.run(call, {static_cast<char*>(block.memory.get()), bytes});
@@ -234,6 +237,11 @@ ConstView ModelState::unit_gradient(std::int64_t rows, int column, Stream stream
 const DeviceFloats& ModelState::start_averaging(Stream stream) {
     const std::lock_guard lock(preparing_);
     if (averages_) return *averages_;
+    if (graph_reads_only_copy_) {
+        fail(ErrorKind::argument,
+             "a graph was captured with this model's only copy of the weights, but this optimizer needs a second one "
+             "for its averages; prepare the Trainer before capturing any call but infer");
+    }
     if (processor != nullptr) prepared(Operation::training, stream);
     DeviceFloats averages(backend, spec.n_params);
     if (processor != nullptr) {
@@ -241,6 +249,7 @@ const DeviceFloats& ModelState::start_averaging(Stream stream) {
         copies_->add_averages(averages.data(), stream);
     }
     averages_ = std::move(averages);
+    is_averaging_ = true;
     refresh(stream, false);
     engine.synchronize({stream});
     return *averages_;

@@ -107,6 +107,8 @@ private:
     std::optional<DeviceFloats> one_among_zeros_;
     std::optional<Buffer> spare_record_;  ///< For backward passes, which have no loss to report.
     std::optional<DeviceFloats> averages_;
+    std::atomic<bool> is_averaging_ = false;
+    std::atomic<bool> graph_reads_only_copy_ = false;  ///< Which is split in two once there are averages.
     std::vector<std::weak_ptr<Optimizer>> optimizers_;
     ScratchPool::Held scratch_;
 };

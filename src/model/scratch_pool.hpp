@@ -1,4 +1,5 @@
 // Scratch for callers who bring no workspace. Calls on one stream run in order, so all of an engine's models share it.
+// A graph may be replayed on any stream, so a captured call gets a block that no other model has.
 #pragma once
 
 #include "model/backend.hpp"
@@ -22,7 +23,14 @@ public:
         std::shared_ptr<void> memory;
         std::size_t bytes = 0;
         std::optional<Owner> owner;  ///< Without one, the next stream to ask takes it.
-        std::mutex queueing;         ///< Keeps two threads on one stream from interleaving their launches.
+        bool is_in_graph = false;
+        std::mutex queueing;  ///< Keeps two threads on one stream from interleaving their launches.
+    };
+
+    struct Need {
+        std::size_t bytes = 0;
+        std::size_t ample_bytes = 0;  ///< The size of a new block.
+        bool is_captured = false;
     };
 
     /// The blocks that one model has had. It keeps them for life, as a graph may hold their addresses.
@@ -31,13 +39,10 @@ public:
     /// Makes sure that `stream` will find a block. For the default stream, the next stream to ask takes it.
     void reserve(const Backend& backend, Held& held, Stream stream, std::size_t bytes);
 
-    /// A block of at least `bytes` for the stream. A new one gets `ample_bytes`.
-    [[nodiscard]] Block& take(const Backend& backend, Held& held, Stream stream, std::size_t bytes,
-                              std::size_t ample_bytes);
+    [[nodiscard]] Block& take(const Backend& backend, Held& held, Stream stream, const Need& need);
 
 private:
-    Block& find(const Backend& backend, Held& held, const std::optional<Owner>& owner, std::size_t bytes,
-                std::size_t ample_bytes);
+    Block& find(const Backend& backend, Held& held, const std::optional<Owner>& owner, const Need& need);
 
     std::mutex mutex_;
     std::vector<std::weak_ptr<Block>> blocks_;

@@ -92,6 +92,62 @@ def test_a_file_of_instant_ngp(kiln: Kiln) -> None:
     assert "gunzip" in kiln.refuse("convert", "in.ingp", "m.safetensors")
 
 
+def test_a_given_config_needs_the_scale_of_instant_ngp_too(kiln: Kiln) -> None:
+    encoding = {key: value for key, value in CONFIG["encoding"].items() if key != "per_level_scale"}
+    command = import_command(kiln, pack(kiln, {"snapshot": PEER}), {**CONFIG, "encoding": encoding})
+    assert "set encoding.per_level_scale" in kiln.refuse(*command)
+    kiln.run(*command, "--set", "encoding.per_level_scale=1.7")
+
+
+def blank_import(kiln: Kiln, encoding: dict[str, Any]) -> list[Argument]:
+    """Of a snapshot that holds as many zeros as this encoding and one layer need."""
+    config = {"encoding": encoding, "network": {"n_hidden_layers": 0}}
+    n_params = kiln.report("inspect", kiln.write("c.json", config), *DIMS, "--device", "cpu")["n_params"]
+    return import_command(kiln, pack(kiln, {"params_type": "__half", "params_binary": bytes(2 * n_params)}), config)
+
+
+def stored_encoding(kiln: Kiln) -> Any:
+    return json.loads(metadata(kiln)["config"])["encoding"]
+
+
+def test_weights_follow_the_kernels_that_trained_them(kiln: Kiln) -> None:
+    command = blank_import(kiln, {"otype": "OneBlob", "n_bins": 64})
+    assert "tcnn_kernels=JIT" in kiln.run(*command).stderr
+    assert stored_encoding(kiln)["tcnn_kernels"] == "Precompiled"
+    assert metadata(kiln)["kiln_format"] == "3"
+    assert "JIT fusion turned off" in kiln.run("convert", "m.safetensors", "out.msgpack").stderr
+
+    kiln.run(*command, "--set", "encoding.tcnn_kernels=JIT")
+    assert stored_encoding(kiln)["tcnn_kernels"] == "JIT"
+    assert "JIT fusion turned on" in kiln.run("convert", "m.safetensors", "out.msgpack").stderr
+
+    assert not kiln.run(*blank_import(kiln, {"otype": "Frequency"})).stderr
+    assert "tcnn_kernels" not in stored_encoding(kiln)
+    assert not kiln.run("convert", "m.safetensors", "out.msgpack").stderr
+
+
+def test_convert_asks_for_the_indexing_only_where_it_matters(kiln: Kiln) -> None:
+    grid = {"otype": "HashGrid", "log2_hashmap_size": 17, "base_resolution": 65536, "n_levels": 1}
+    command = blank_import(kiln, grid)
+    assert "indexing" in kiln.refuse(*command)
+    assert not (kiln.folder / "m.safetensors").exists()
+    for rule in ("Standard", "Legacy"):
+        kiln.run(*command, "--set", f"encoding.indexing={rule}")
+        assert stored_encoding(kiln)["indexing"] == rule
+        assert ("f46b652" in kiln.run("convert", "m.safetensors", "out.msgpack").stderr) == (rule == "Legacy")
+    kiln.run(*blank_import(kiln, {**grid, "base_resolution": 32768}))
+
+
+def test_convert_asks_whether_positions_were_fixed_point(kiln: Kiln) -> None:
+    command = blank_import(kiln, {"otype": "HashGrid", "n_levels": 2, "fixed_point_pos": True})
+    assert "JIT or Precompiled" in kiln.refuse(*command)
+    kiln.save("x.npy", np.zeros((1, 2), np.float32))
+    kiln.run(*command, "--set", "encoding.tcnn_kernels=JIT")
+    assert "reads uint32" in kiln.refuse(*kiln.infer_command(kiln.folder / "m.safetensors"))
+    kiln.run(*command, "--set", "encoding.tcnn_kernels=Precompiled")
+    assert kiln.output_of(kiln.infer_command(kiln.folder / "m.safetensors")).shape == (1, 3)
+
+
 def test_max_resolution_stands_for_the_scale_that_instant_ngp_worked_out(kiln: Kiln) -> None:
     encoding = {key: value for key, value in CONFIG["encoding"].items() if key != "per_level_scale"}
     finest = 4 * 1.7**5

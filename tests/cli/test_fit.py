@@ -132,6 +132,22 @@ def test_pairs_that_do_not_fit(kiln: Kiln) -> None:
     assert "t.npy: row 7 holds nan" in kiln.refuse(*pairs_command(kiln, x, y))
 
 
+def test_targets_beyond_the_range_of_fp16(kiln: Kiln, device: str) -> None:
+    x = np.abs(random_array(1000, 2))
+    y = 1e7 * (1 + x[:, :1])
+    line = {"encoding": {"otype": "Identity"}, "network": {"n_hidden_layers": 0}}
+    config = {**SMALL, **line, "optimizer": {"otype": "Adam", "learning_rate": 1e5}}
+    command = (*pairs_command(kiln, x, y, device, config), "--steps", 400, "--save", "m.safetensors")
+    assert kiln.report(*command, "--set", "precision=fp32")["mse"] < 0.1 * y.var()
+    infer = kiln.infer_command(kiln.folder / "m.safetensors", device=device)
+    assert np.isfinite(kiln.output_of(infer)).all()
+
+    before = (kiln.folder / "y.npy").read_bytes()
+    assert "beyond 65504" in kiln.refuse(*infer, "--set", "precision=fp16", status=1)
+    assert (kiln.folder / "y.npy").read_bytes() == before
+    assert "beyond 65504" in kiln.refuse(*command, status=1)
+
+
 def test_skipped_steps_are_reported(kiln: Kiln, device: str) -> None:
     x, y = np.abs(random_array(1000, 2)), random_array(1000, 1)
     y[5] = 3e38  # Its square is not finite.

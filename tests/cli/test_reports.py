@@ -121,6 +121,13 @@ def test_check_fails_where_the_numbers_overflow(kiln: Kiln) -> None:
     assert kiln.run(*command, status=1).stdout.startswith("FAILED huge.json: error not finite")
 
 
+def test_check_fails_where_it_can_compare_nothing(kiln: Kiln) -> None:
+    config = kiln.write("c.json", {**MLP, "n_output_dims": 24, "loss": {"otype": "CrossEntropy"}})
+    command = ("check", config, "--passes", "train", "--device", "cpu")
+    assert "output_activation" in kiln.run(*command, status=1).stdout
+    assert "(at layer " in kiln.run(*command, "--set", "network.output_activation=Sigmoid").stdout
+
+
 def test_doctor(kiln: Kiln) -> None:
     kiln.hide_gpu()
     report = kiln.report("doctor")

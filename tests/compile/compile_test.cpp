@@ -51,7 +51,7 @@ std::vector<Binary> build(const detail::EngineState& engine, const Config& confi
     return binaries;
 }
 
-TEST_CASE("the benchmark workloads compile for every architecture without spills") {
+TEST_CASE("the benchmark workloads infer and train without spills on every architecture") {
     const std::vector<std::string> names = compilable_architectures();
     const auto workloads = nlohmann::json::parse(std::ifstream("bench/workloads.json"));
     in_parallel(workloads.size(), [&](std::size_t number) {
@@ -60,8 +60,10 @@ TEST_CASE("the benchmark workloads compile for every architecture without spills
         for (std::size_t i = 0; i < names.size(); ++i) {
             if (!full_run() && names[i] != "sm_90" && i != number % names.size()) continue;
             INFO(workload.at("name").get<std::string>(), " for ", names[i]);
-            for (const Binary& binary : build(*engine_state(), config, {.arch = names[i]})) {
-                for (const auto& kernel : binary.kernels) CHECK(kernel.spill_bytes + kernel.stack_bytes == 0);
+            const TargetOptions target{.arch = names[i], .passes = {.train = true}};
+            for (const Binary& binary : build(*engine_state(), config, target)) {
+                for (const auto& kernel : binary.kernels)
+                    CHECK_MESSAGE(kernel.spill_bytes + kernel.stack_bytes == 0, kernel.name);
                 // ptxas's notes C75xx say that it had to serialise wgmma.
                 CHECK_MESSAGE(binary.log.find("C75") == std::string::npos, binary.log);
             }

@@ -179,6 +179,45 @@ TEST_CASE("a thread's work does not spoil the graph that another is capturing" *
     CHECK((rows.results(captured.get()) == want));
 }
 
+TEST_CASE("graphs of two models, captured on one stream, replay side by side" * doctest::test_suite("gpu")) {
+    const Engine engine(RealGpu::options());
+    const Rows rows(engine);
+    const GpuStream streams[2];
+    Model models[] = {lively_model(engine), Model(engine, guest_config())};
+    std::vector<Graph> graphs;
+    std::vector<Buffer> results;
+    std::vector<std::vector<float>> wanted;
+    for (const Model& model : models) model.prepare({.passes = {.backward = true}, .stream = streams[0].get()});
+    for (Model& model : models) {
+        const Buffer& dx = results.emplace_back(engine, rows.output.bytes());
+        const auto call = [&] {
+            model.backward(rows.in(), rows.in(),
+                           {.stream = streams[0].get(), .input_gradient = {dx.data<float>(), Rows::kCount, 2}});
+        };
+        call();
+        dx.download(wanted.emplace_back(std::size_t{2} * Rows::kCount), {.stream = streams[0].get()});
+        graphs.emplace_back(streams[0].get(), call);
+    }
+    for (int round = 0; round < 50; ++round) {
+        for (int i = 0; i < 2; ++i) graphs[i].launch(streams[i].get());
+        for (int i = 0; i < 2; ++i) {
+            std::vector<float> got(wanted[i].size());
+            results[i].download(got, {.stream = streams[i].get()});
+            REQUIRE((got == wanted[i]));
+        }
+    }
+}
+
+TEST_CASE("averaging cannot begin once a graph reads the only copy of the weights" * doctest::test_suite("gpu")) {
+    const Engine engine(RealGpu::options());
+    const Rows rows(engine);
+    const GpuStream stream;
+    Model model(engine, Config::parse(guest_config().json(), {.overrides = {R"(optimizer={"otype": "EMA"})"}}));
+    model.prepare({.passes = {.backward = true}, .stream = stream.get()});
+    const Graph graph(stream.get(), [&] { model.backward(rows.in(), rows.in(), {.stream = stream.get()}); });
+    check_failure(ErrorKind::argument, {"prepare the Trainer before"}, [&] { Trainer(model).prepare(); });
+}
+
 TEST_CASE("a model is set up, trained and loaded while a blocking stream is captured" * doctest::test_suite("gpu")) {
     const Engine engine(RealGpu::options());
     const Model model = lively_model(engine);

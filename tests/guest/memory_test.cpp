@@ -1,6 +1,9 @@
 // Who owns device memory, and that it comes back.
 #include "hosts.hpp"
 
+#include "base/access.hpp"
+#include "model/engine_state.hpp"
+
 #include <limits>
 #include <map>
 #include <optional>
@@ -182,6 +185,24 @@ TEST_CASE_TEMPLATE_DEFINE("scratch follows the rows, and the models of a stream 
     CHECK(second.status({stream.get()}).skipped_steps == 0);
 }
 KILN_ON_MOCK_AND_GPU(scratch);
+
+TEST_CASE("models share no scratch with a graph, which may be replayed beside them") {
+    const Engine engine({.device = "cpu"});
+    const detail::Backend& backend = detail::Access::state(engine)->backend();
+    detail::ScratchPool pool;
+    detail::ScratchPool::Held models[3];
+    const auto take = [&](int model, bool is_captured) {
+        return &pool.take(backend, models[model], nullptr, {256, 256, is_captured});
+    };
+    const auto* alone = take(0, false);
+    CHECK(take(0, true) == alone);
+    const auto* shared = take(1, false);
+    CHECK(shared != alone);
+    CHECK(take(2, false) == shared);
+    const auto* own = take(2, true);
+    CHECK((own != shared && own != alone));
+    CHECK(take(2, true) == own);
+}
 
 TEST_CASE("an allocator that breaks its contract is refused") {
     alignas(256) char memory[512];

@@ -128,10 +128,19 @@ TEST_CASE("a model that tiny-cuda-nn could not use is saved whole as version 2, 
                   [&] { io::read_checkpoint(Saved().file, {.overrides = {"network.bias=true"}}); });
 }
 
+TEST_CASE("keys that an earlier release would ignore make a file of version 3") {
+    for (const char* edit : {"input_range=[[-1,1],[0,5]]", "encoding.tcnn_kernels=JIT", "encoding.indexing=Legacy"}) {
+        const Config config = grid_config({.n_input_dims = 2, .n_output_dims = 3, .overrides = {edit}});
+        const Saved saved(config);
+        CHECK(saved.bytes().find(R"("kiln_format":"3")") != std::string::npos);
+        CHECK(io::read_checkpoint(saved.file, {}).config.json() == config.json());
+    }
+}
+
 TEST_CASE("a mismatched file gives expected and found") {
     const Saved saved;
-    check_refused(saved.edited(R"("kiln_format":"1")", R"("kiln_format":"3")"),
-                  {"version 1 to 2, found 3", "later release"});
+    check_refused(saved.edited(R"("kiln_format":"1")", R"("kiln_format":"4")"),
+                  {"version 1 to 3, found 4", "later release"});
     check_refused(saved.edited("kiln_format", "some_format"), {"not a kiln checkpoint"});
     check_refused(saved.edited(R"("steps":"7")", R"("steps":"x")"), {"steps: expected a count"});
     check_refused(saved.edited(R"("params")", R"("others")"), {"params", "found none"});

@@ -6,3 +6,4 @@ kiln_compile_options(jit_probe)
 add_dependencies(test_jit jit_probe)
 
 add_subdirectory(headers)
+add_subdirectory(toolkit)

@@ -155,25 +155,6 @@ TEST_CASE_FIXTURE(Workshop, "with an include id, a hit needs no folders") {
     CHECK(build().cached);
 }
 
-TEST_CASE_FIXTURE(Workshop, "the headers that came with NVRTC can be included") {
-    const fs::path home = fs::canonical(compiler().status(std::nullopt).nvrtc).parent_path().parent_path();
-    const fs::path include = home / "include";
-    if (!fs::exists(include / "cuda_fp16.h")) {
-        MESSAGE("not run: there is no cuda_fp16.h in ", include.string());
-        return;
-    }
-    request.include_dirs = {include};
-    request.source = "#include <cuda_fp16.h>\n__global__ void twice(__half2* p) { *p = __hadd2(*p, *p); }\n";
-    if (detail::os::environment("KILN_TEST_FULL") == "1" && fs::exists(include / "cccl/cub")) {
-        request.include_dirs.push_back(include / "cccl");
-        request.source += R"(#include <cub/block/block_reduce.cuh>
-            __global__ void sum(float* p) { *p = cub::BlockReduce<float, 64>().Sum(p[threadIdx.x]); })";
-    }
-    CHECK_FALSE(build().kernels.empty());
-    CHECK(build().cached);
-    MESSAGE(notes.back());
-}
-
 TEST_CASE_FIXTURE(Workshop, "a marked header among ambiguous names is refused by name") {
     folder.write("a/same.h", "\xEF\xBB\xBF// one");
     folder.write("b/same.h", "// another");

@@ -84,6 +84,11 @@ inline std::vector<float> jittered(const detail::Spec& spec, std::vector<float> 
     return params;
 }
 
+/// From -1 to 1, a small step of an input is exact both before and after it is scaled.
+inline void center_ranges(detail::Spec& spec) {
+    for (detail::InputRange& range : spec.input_ranges) range = range.is_unit() ? range : detail::InputRange{-1, 1};
+}
+
 /// The largest error among the blocks of the parameters.
 inline double worst_param_error(const detail::Spec& spec, std::span<const float> got, std::span<const double> want) {
     double worst = 0;

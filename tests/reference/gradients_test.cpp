@@ -81,6 +81,7 @@ TEST_CASE("the input gradients of random configs agree with finite differences")
         Spec spec = parse_spec(random.json, random.options);
         set_in_grids(spec.encoding, &Grid::fixed_point_pos, false);
         shorten_scales(spec.encoding);
+        center_ranges(spec);
         GradientCase data = make_gradient_case(spec, 1, seed);
         // An input that nothing reads holds any bits.
         std::replace_if(

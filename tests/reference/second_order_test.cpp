@@ -75,6 +75,7 @@ TEST_CASE("the second derivatives of random configs agree with finite difference
         set_in_grids(spec.encoding, &Grid::stochastic_interpolation, false);
         set_in_grids(spec.encoding, &Grid::fixed_point_pos, false);
         shorten_scales(spec.encoding);
+        center_ranges(spec);
         SecondCase data = make_second_case(spec, 1, seed);
         // With whole multiples of the step, the moved inputs and the grid positions are exact.
         for (float& component : data.direction) component = component < -0.5F ? -2.0F : component < 0.5F ? 1.0F : -1.0F;

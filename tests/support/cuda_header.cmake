@@ -1,4 +1,4 @@
-# Lets a test include one of NVIDIA's headers, and defines MACRO, if the header is on this machine.
+# Lets a test include one of NVIDIA's headers, and defines MACRO as its folder, if the header is on this machine.
 function(kiln_use_cuda_header target header macro)
     file(GLOB wheels ${PROJECT_BINARY_DIR}/nvrtc/nvidia/*/include)
     find_path(${macro}_DIR ${header}
@@ -7,6 +7,6 @@ function(kiln_use_cuda_header target header macro)
         PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
     if(${macro}_DIR)
         target_include_directories(${target} SYSTEM PRIVATE ${${macro}_DIR})
-        target_compile_definitions(${target} PRIVATE ${macro})
+        target_compile_definitions(${target} PRIVATE ${macro}="${${macro}_DIR}")
     endif()
 endfunction()

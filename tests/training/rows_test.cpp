@@ -250,7 +250,7 @@ TEST_CASE_TEMPLATE_DEFINE("a SIREN at a high learning rate skips no step", On, s
 TEST_CASE_TEMPLATE_INVOKE(siren, OnEmulator);
 KILN_ALSO_ON_GPU(siren);
 
-TEST_CASE_TEMPLATE_DEFINE("a model's range is that of its precision, on every device", On, range) {
+TEST_CASE_TEMPLATE_DEFINE("a model's range is that of its precision, on every device", On, precision_range) {
     const auto outputs = [](int compute_capability, const char* precision) {
         const Engine engine = On::engine(compute_capability);
         Model model(engine, Config::parse(R"({"encoding": {"otype": "Identity"}, "network": {"n_neurons": [1]}})",
@@ -267,8 +267,8 @@ TEST_CASE_TEMPLATE_DEFINE("a model's range is that of its precision, on every de
     }
     CHECK(outputs(90, "precision=bf16") == std::vector{0x1p25F, 0x1p27F, 0x1p-6F});
 }
-TEST_CASE_TEMPLATE_INVOKE(range, OnCpu, OnEmulator);
-KILN_ALSO_ON_GPU(range);
+TEST_CASE_TEMPLATE_INVOKE(precision_range, OnCpu, OnEmulator);
+KILN_ALSO_ON_GPU(precision_range);
 
 }  // namespace
 }  // namespace kiln::test

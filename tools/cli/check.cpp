@@ -22,8 +22,11 @@ void print_result(const Json& result) {
     print_out("{} {}: {}{} rows on {} ({})\n", result.at("passed").get<bool>() ? "ok    " : "FAILED",
               cell(result, "name"), outputs, cell(result, "rows"), cell(result, "device"), cell(result, "plan"));
     for (const Json& gradient : result.value("gradients", Json::array())) {
-        print_out("         {}: {}\n", cell(gradient, "name"), describe_error(gradient));
+        const std::string block = gradient.value("worst_block", "");
+        print_out("         {}: {}{}\n", cell(gradient, "name"), describe_error(gradient),
+                  block.empty() ? "" : fmt::format(" (at {})", block));
     }
+    if (result.contains("problem")) print_out("         {}\n", cell(result, "problem"));
 }
 
 }  // namespace

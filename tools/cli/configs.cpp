@@ -1,7 +1,5 @@
 #include "configs.hpp"
 
-#include "console.hpp"
-
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -131,6 +129,13 @@ Config stored_config(const std::string& file, const ConfigOptions& options) {
     return config;
 }
 
+void drop_unheeded_fixed_point(Json& encoding, const std::string& inherited_kernels) {
+    const std::string kernels = encoding.value("tcnn_kernels", inherited_kernels);
+    if (kernels == "Precompiled" && encoding.contains("fixed_point_pos")) encoding["fixed_point_pos"] = false;
+    if (!encoding.contains("nested")) return;
+    for (Json& part : encoding["nested"]) drop_unheeded_fixed_point(part, kernels);
+}
+
 bool is_fixed_point_grid(const Json& node) {
     return node.is_object() && node.value("fixed_point_pos", false);
 }
@@ -217,10 +222,21 @@ std::vector<NamedConfig> load_configs(const Flags& flags, const std::vector<std:
     return configs;
 }
 
+Json encoding_in_effect(const Config& config) {
+    Json encoding = Json::parse(config.json()).value("encoding", Json::object());
+    drop_unheeded_fixed_point(encoding, "None");
+    return encoding;
+}
+
 InputFormat input_format(const Config& config) {
-    const Json encoding = Json::parse(config.json()).value("encoding", Json());
+    const Json encoding = encoding_in_effect(config);
     if (is_fixed_point_grid(encoding)) return InputFormat::fixed_point;
     return holds_fixed_point_grid(encoding) ? InputFormat::mixed : InputFormat::floats;
+}
+
+std::string half_range_advice(const Config& config) {
+    if (Json::parse(config.json()).at("precision") != "fp16") return "";
+    return "; fp16 holds no weight or activation beyond 65504, so larger values need --set precision=bf16 or fp32";
 }
 
 }  // namespace kiln::cli

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commands.hpp"
+#include "console.hpp"
 
 #include <functional>
 #include <string>
@@ -48,6 +49,9 @@ Config load_config(const std::string& file, ConfigOptions options, Dims fallback
 /// Every variant of every file.
 std::vector<NamedConfig> load_configs(const Flags& flags, const std::vector<std::string>& files);
 
+/// The resolved encoding, with `fixed_point_pos` turned off where `tcnn_kernels` makes a grid ignore it.
+Json encoding_in_effect(const Config& config);
+
 /// How a model reads the 32 bits of each input.
 enum class InputFormat {
     floats,
@@ -56,5 +60,8 @@ enum class InputFormat {
 };
 
 InputFormat input_format(const Config& config);
+
+/// For the end of a message about values that are not finite. Empty unless the model computes in fp16.
+std::string half_range_advice(const Config& config);
 
 }  // namespace kiln::cli

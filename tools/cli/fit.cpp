@@ -165,17 +165,17 @@ void check_steps(const Job& job, const Run& run, const Json& result) {
     const auto skipped = result.at("skipped_steps").get<std::int64_t>();
     if (steps == 0 && job.interrupts.happened()) throw Error(ErrorKind::io, "stopped before the first step");
     if (skipped == 0) return;
-    const std::string message =
-        fmt::format("{} of {} steps were skipped, as the loss or a gradient was not finite", skipped, steps);
+    const std::string message = fmt::format("{} of {} steps were skipped, as the loss or a gradient was not finite{}",
+                                            skipped, steps, half_range_advice(run.config));
     if (skipped == steps) throw Error(ErrorKind::device, message);
     log_line(LogLevel::warning, fmt::format("{}: {}", run.name, message));
 }
 
-[[noreturn]] void report_divergence(double first_error, double last_error) {
+[[noreturn]] void report_divergence(const Config& config, double first_error, double last_error) {
     throw Error(ErrorKind::device,
                 fmt::format("training diverged, so nothing was written: the mean squared error went from {:.3g} to "
-                            "{:.3g}; try a lower learning rate",
-                            first_error, last_error));
+                            "{:.3g}; try a lower learning rate{}",
+                            first_error, last_error, half_range_advice(config)));
 }
 
 // A blow-up need not end in infinities. It can also kill every neuron, which leaves a constant.
@@ -189,7 +189,8 @@ void check_divergence(const Model& model, const TrialRows& trial, double first_e
     const bool knew_something = first_error < 0.1 * trial.variance();
     const bool blew_up = error > 100 * std::max(first_error, 1.0) ||
                          std::ranges::any_of(weights, [](float w) { return std::abs(w) > kLargestHalf; });
-    if (!is_finite || (knows_nothing && (knew_something || blew_up))) report_divergence(first_error, error);
+    if (!is_finite || (knows_nothing && (knew_something || blew_up)))
+        report_divergence(model.config(), first_error, error);
 }
 
 struct Quality {
@@ -240,7 +241,7 @@ Json carry_out(const Job& job, const Run& run) {
         if (chosen == model.params({.averaged = true})) chosen.clear();
     }
     Quality quality = measure_quality(job, chosen.empty() ? model : finalists.model_with(chosen), !run.render.empty());
-    if (trained && !std::isfinite(quality.mse)) report_divergence(first_error, quality.mse);
+    if (trained && !std::isfinite(quality.mse)) report_divergence(run.config, first_error, quality.mse);
 
     if (!run.save.empty()) {
         trainer.save(run.save, {.inference_params = chosen});

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 
 namespace kiln::cli {
 namespace {
@@ -41,6 +42,26 @@ Model make_model(const Engine& engine, const Flags& flags, const InferArguments&
     return {engine, config, {.seed = flags.seed}};
 }
 
+/// The rows that are passing through the model.
+struct Chunk {
+    std::int64_t first_row = 0;
+    std::span<const float> input = {};
+};
+
+// A row that holds NaN gives NaN. Any other that is not finite has left the range of the model's precision.
+void check_range(const Config& config, const Chunk& chunk, std::span<const float> output) {
+    const auto is_finite = [](float value) { return std::isfinite(value); };
+    const auto n_inputs = static_cast<std::size_t>(config.n_input_dims());
+    const auto n_outputs = static_cast<std::size_t>(config.n_output_dims());
+    for (std::size_t row = 0; row < output.size() / n_outputs; ++row) {
+        if (std::ranges::all_of(output.subspan(row * n_outputs, n_outputs), is_finite)) continue;
+        if (!std::ranges::all_of(chunk.input.subspan(row * n_inputs, n_inputs), is_finite)) continue;
+        throw Error(ErrorKind::device,
+                    fmt::format("row {} has finite inputs but not finite outputs, so nothing was written{}",
+                                chunk.first_row + static_cast<std::int64_t>(row), half_range_advice(config)));
+    }
+}
+
 }  // namespace
 
 ExitStatus infer(const Flags& flags, const InferArguments& arguments) {
@@ -64,9 +85,17 @@ ExitStatus infer(const Flags& flags, const InferArguments& arguments) {
     OutputFile output(arguments.output);
     const std::string header = npy_header(rows, config.n_output_dims());
     output.write(std::as_bytes(std::span(header)));
-    infer_in_chunks(
-        engine, model, rows, [&](std::int64_t first_row, std::span<float> x) { input.read(first_row, x); },
-        [&](std::span<const float> y) { output.write(std::as_bytes(y)); });
+    const bool is_half = !half_range_advice(config).empty();
+    Chunk chunk;
+    const auto fill = [&](std::int64_t first_row, std::span<float> x) {
+        input.read(first_row, x);
+        chunk = {first_row, x};
+    };
+    const auto take = [&](std::span<const float> y) {
+        if (is_half) check_range(config, chunk, y);
+        output.write(std::as_bytes(y));
+    };
+    infer_in_chunks(engine, model, rows, fill, take);
     output.commit();
 
     if (flags.json) {

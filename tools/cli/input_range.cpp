@@ -1,5 +1,6 @@
 #include "input_range.hpp"
 
+#include "configs.hpp"
 #include "console.hpp"
 
 #include <fmt/ranges.h>
@@ -45,9 +46,9 @@ void gather_needs(const Json& encoding, std::span<Needs> needs) {
     }
 }
 
-std::vector<Needs> needs_of(const Json& config) {
-    std::vector<Needs> needs(config.at("n_input_dims").get<std::size_t>());
-    gather_needs(config.value("encoding", Json::object()), needs);
+std::vector<Needs> needs_of(const Config& config) {
+    std::vector<Needs> needs(static_cast<std::size_t>(config.n_input_dims()));
+    gather_needs(encoding_in_effect(config), needs);
     return needs;
 }
 
@@ -64,7 +65,7 @@ Extent range_around(const Extent& data, double margin) {
 std::optional<std::string> needed_input_range(const Config& config, std::span<const Extent> columns) {
     const Json resolved = Json::parse(config.json());
     if (resolved.contains("input_range") || input_range_problem(config, columns).empty()) return std::nullopt;
-    const std::vector<Needs> needs = needs_of(resolved);
+    const std::vector<Needs> needs = needs_of(config);
     std::vector<std::string> ranges;
     for (std::size_t i = 0; i < columns.size(); ++i) {
         const Extent range = needs[i].met_by(columns[i], {}) ? Extent{} : range_around(columns[i], needs[i].margin);
@@ -75,7 +76,7 @@ std::optional<std::string> needed_input_range(const Config& config, std::span<co
 
 std::string input_range_problem(const Config& config, std::span<const Extent> columns) {
     const Json resolved = Json::parse(config.json());
-    const std::vector<Needs> needs = needs_of(resolved);
+    const std::vector<Needs> needs = needs_of(config);
     for (std::size_t i = 0; i < columns.size(); ++i) {
         const Json ends = resolved.contains("input_range") ? resolved["input_range"].at(i) : Json{0, 1};
         const Extent range = {ends.at(0).get<float>(), ends.at(1).get<float>()};

@@ -34,7 +34,10 @@ def free_temporary_memory() -> None:
 
 
 def install_as_tinycudann() -> None:
-    """Makes `import tinycudann` give this package from now on, in this process."""
+    """Makes `import tinycudann` give this package from now on, in this process.
+
+    Encodings made after that compute what tinycudann's kernels do, so that its weights give the outputs that they gave.
+    """
     package = sys.modules[__name__]
     if sys.modules.setdefault("tinycudann", package) is not package:
         raise RuntimeError("another tinycudann has already been imported; call install_as_tinycudann() before that")

@@ -19,5 +19,7 @@ def load(file: File, *, device: Device = None) -> Module:
     """A module with the config and the parameters of a checkpoint."""
     model = Model.load(file, device="cpu")
     module = Module(model.config, device=device)
-    module.load_state_dict({"params": torch.from_numpy(model.params())})
+    state = module.state_dict()
+    state["params"] = torch.from_numpy(model.params())
+    module.load_state_dict(state)
     return module

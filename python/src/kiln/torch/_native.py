@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._config import Config
+from .._engine import Device
 from .._model import Model
 from ._runner import Runner
 
@@ -49,6 +50,11 @@ class NativeModule:
         resolved = self.config.to_dict()
         parts: dict[str, Any] = {part: resolved[part] for part in ("encoding", "network") if part in resolved}
         return parts if len(parts) == 2 else dict(*parts.values())
+
+    def problem(self, name: str) -> str | None:
+        """The `new_model_problem` or the `foreign_weights_problem` that `kiln inspect` reports, if there is one."""
+        report: dict[str, str] = json.loads(Device("cpu").engine.inspect(self.config._native))
+        return report.get(name)
 
     def initial_params(self, seed: int) -> Tensor:
         """On the CPU."""

@@ -48,7 +48,7 @@ class Runner:
         engine = Device(device, allocator=self._memory.allocator() if self._memory else None).engine
         self._model = _core.Model.over(engine, config._native, params.data_ptr())
         self._lock = threading.Lock()
-        self._workspace_bytes: dict[str, int] = {}
+        self._workspace_bytes: dict[str, dict[int, int]] = {}  # By pass, and by the bits of the row count.
         self._refreshed: tuple[object, int] | None = None
         self._is_in_graph = False
 
@@ -93,7 +93,7 @@ class Runner:
         rows, cols = matrix.shape
         return self._new_matrix(rows, cols, matrix.dtype)
 
-    def _run(self, name: str, call: Callable[..., None], params: Tensor, ticket: object, *arguments: object) -> None:
+    def _run(self, name: str, call: Callable[..., None], params: Tensor, ticket: object, x: View, *arguments: object) -> None:
         with self._lock:
             stream = 0 if self._memory is None else self._current_stream(self._memory, name)
             address = params.data_ptr()
@@ -102,11 +102,15 @@ class Runner:
                 self._refreshed = None
                 self._model.bind_params(address, stream)
                 self._refreshed = ticket, address
-            size = self._workspace_bytes.get(name)
-            if size is None:
-                size = self._workspace_bytes[name] = self._model.workspace_bytes(_core.Passes(**{name: True}))
+            size = self._workspace_size(name, x[2])
             workspace = self._empty((size,), (1,), torch.uint8) if size else None
-            call((stream, 0 if workspace is None else workspace.data_ptr(), size, math.inf), *arguments)
+            call((stream, 0 if workspace is None else workspace.data_ptr(), size, math.inf), x, *arguments)
+
+    def _workspace_size(self, name: str, rows: int) -> int:
+        sizes, bits = self._workspace_bytes.setdefault(name, {}), (rows - 1).bit_length()
+        if bits not in sizes:
+            sizes[bits] = self._model.workspace_bytes(_core.Passes(**{name: True}), 1 << bits)
+        return sizes[bits]
 
     def _current_stream(self, memory: Memory, name: str) -> int:
         # torch.cuda.current_stream takes as long as a launch. This is what PyTorch's own generated code calls.

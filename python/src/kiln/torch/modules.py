@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 from torch.types import Device
 
 from .._config import Config
-from .._errors import warn
+from .._errors import Error, warn
 from . import _autograd, _operators
 from ._native import PRECISIONS, NativeModule, config_of_its_parts
 from ._runner import ELEMENT_TYPES
@@ -35,19 +36,25 @@ def _config(
     return config_of_its_parts(source, n_input_dims, n_output_dims)
 
 
+def _is_aliased() -> bool:
+    return sys.modules.get("tinycudann") is sys.modules["kiln.torch"]
+
+
 class Module(torch.nn.Module):
     """What the three classes share. `params` is the flat float32 vector, by default on the current GPU, if any.
 
-    `precision` is that of the arithmetic on a GPU. `loss_scale` and `jit_fusion` have no effect.
+    `precision` is that of the arithmetic on a GPU. `loss_scale` has no effect.
     """
 
+    _version = 2  # PyTorch notes it in a state_dict, where tinycudann's have 1.
     _chosen_dtype: torch.dtype | None = None
+    _jit_fusion = False
+    _aliased_config: dict[str, Any] | None = None  # Under the alias, the config before its kernels are chosen.
+    _new_model_problem: str | None = None
 
     def __init__(self, config: Config, seed: int = 1337, *, device: Device = None) -> None:
         super().__init__()
-        # On one line, as Inductor copies an operator's arguments into a comment.
-        self._config_text = json.dumps(config.to_dict())
-        self.native_tcnn_module = NativeModule(self._config_text)
+        self._use_config(config.to_dict())
         if self.config.n_output_dims != config.n_output_dims:
             raise ValueError("a module cannot hold an encoding that was padded with an alignment; use kiln.Model")
         self.n_input_dims = config.n_input_dims
@@ -55,10 +62,52 @@ class Module(torch.nn.Module):
         self.seed = seed
         self.precision = _precision(self.native_tcnn_module.dtype)
         self.loss_scale = 128.0 if self.precision == "fp16" else 1.0
-        self.jit_fusion = False
+        self._new_model_problem = self.native_tcnn_module.problem("new_model_problem")
         if device is None:
             device = "cuda" if torch.cuda.is_available() else "cpu"
         self.params = torch.nn.Parameter(self.native_tcnn_module.initial_params(seed).to(device))
+
+    def _use_config(self, resolved: Mapping[str, Any]) -> None:
+        # On one line, as Inductor copies an operator's arguments into a comment.
+        self._config_text = json.dumps(resolved)
+        self.native_tcnn_module = NativeModule(self._config_text)
+
+    def _keep_encoding_config(self, encoding_config: Mapping[str, Any]) -> None:
+        self.encoding_config = encoding_config
+        given = self.config.to_dict()
+        if _is_aliased() and "tcnn_kernels" not in given["encoding"]:
+            self._aliased_config = given
+            self.jit_fusion = False
+
+    @property
+    def jit_fusion(self) -> bool:
+        """Under the `tinycudann` alias, which of tiny-cuda-nn's kernels the encoding follows. Else it has no effect."""
+        return self._jit_fusion
+
+    @jit_fusion.setter
+    def jit_fusion(self, is_on: bool) -> None:
+        self._jit_fusion = is_on
+        if self._aliased_config is not None:
+            encoding = {**self._aliased_config["encoding"], "tcnn_kernels": "JIT" if is_on else "Precompiled"}
+            self._use_config({**self._aliased_config, "encoding": encoding})
+
+    def _load_from_state_dict(
+        self, state_dict: Mapping[str, Any], prefix: str, local_metadata: Mapping[str, Any], *others: Any
+    ) -> None:
+        load: Callable[..., None] = super()._load_from_state_dict
+        load(state_dict, prefix, local_metadata, *others)
+        if f"{prefix}params" not in state_dict:
+            return
+        self._new_model_problem = None
+        if local_metadata.get("version", 1) < 2 and (
+            problem := self.native_tcnn_module.problem("foreign_weights_problem")
+        ):
+            warn(f'{prefix}params is read as "indexing": "Standard": {problem}')
+
+    def _refuse_to_train_if_new(self) -> None:
+        if torch.equal(self.params.detach().cpu().float(), self.native_tcnn_module.initial_params(self.seed)):
+            raise Error(f"cannot train a new model of this config: {self._new_model_problem}", "config")
+        self._new_model_problem = None
 
     @property
     def config(self) -> Config:
@@ -89,6 +138,8 @@ class Module(torch.nn.Module):
         params, shape = self.params, x.shape
         if not shape or shape[-1] != self.n_input_dims:
             raise RuntimeError(f"expected an input of shape [..., {self.n_input_dims}], got {list(shape)}")
+        if self._new_model_problem and params.requires_grad and torch.is_grad_enabled():
+            self._refuse_to_train_if_new()
         if x.device != params.device:
             if not x.is_cpu:
                 raise RuntimeError(f"the input is on {x.device}, but the module is on {params.device}")
@@ -132,7 +183,7 @@ class NetworkWithInputEncoding(Module):
         )
         super().__init__(config, seed, device=device)
         self.dtype = dtype
-        self.encoding_config = encoding_config
+        self._keep_encoding_config(encoding_config)
         self.network_config = network_config
 
 
@@ -172,4 +223,4 @@ class Encoding(Module):
         config = _config(n_input_dims, None, dtype, deterministic, encoding=encoding_config)
         super().__init__(config, seed, device=device)
         self.dtype = dtype
-        self.encoding_config = encoding_config
+        self._keep_encoding_config(encoding_config)
