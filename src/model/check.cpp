@@ -108,9 +108,8 @@ public:
         const auto data = reference::make_loss_case(spec_, rows_, seed_);
         if (!data) {
             return fail_check(
-                "the loss needs positive outputs, which this model does not give, so no step could be compared; give "
-                "it "
-                "an output_activation such as Exponential");
+                "the loss needs positive outputs, which this model does not give, so no step could be compared; "
+                "give it an output_activation such as Exponential");
         }
         model_.set_params(data->params);
         const Buffer input(engine_, data->input);
