@@ -117,7 +117,10 @@ struct OneBlob {
 #pragma unroll(Unrolled ? Bins / 4 : 1)
             for (int bin = 0; bin < Bins; bin += 4) {
 #pragma unroll
-                for (int i = 0; i < 4; ++i) sink.put(column + bin + i, their_bins[i] == bin ? candidates[i] : empty);
+                for (int i = 0; i < 4; ++i) {
+                    // A choice between two objects in place would put them on the stack.
+                    sink.put(column + bin + i, their_bins[i] == bin ? T(candidates[i]) : T(empty));
+                }
             }
         }
     }
