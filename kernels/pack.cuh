@@ -11,8 +11,12 @@ namespace kiln::device {
 /// The eight elements that a thread writes.
 using Eight = Vector<Stored, 8>;
 
+/// Where they come from, counted from the job's first value.
+using Places = Vector<int, 8>;
+constexpr int kPadding = -1;
+
 /// A slab is [col / 16][row / 8][col / 8 % 2][row % 8][col % 8]: 8 x 8 blocks, which ldmatrix and wgmma both read.
-KILN_DEVICE Eight matrix_elements(const PackJob& job, const float* source, u32 first, float factor) {
+KILN_DEVICE Places matrix_places(const PackJob& job, u32 first) {
     // In fragments, each lane's pairs from four blocks lie side by side.
     const bool in_fragments = job.kind == PackKind::fragments;
     if (in_fragments) first = first / 256 * 256 + first / 8 % 32 * 2;
@@ -24,31 +28,27 @@ KILN_DEVICE Eight matrix_elements(const PackJob& job, const float* source, u32 f
     const auto top = static_cast<int>(slab / slabs_across * job.slab_rows + block % blocks_down * 8 + within / 8 % 8);
     const auto left = static_cast<int>(slab % slabs_across * job.slab_cols + block / blocks_down * 16 +
                                        within / 64 % 2 * 8 + within % 8);
-    Eight elements;
+    Places places;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
         const int row = top + (in_fragments ? i / 4 * 8 : 0);
         const int col = left + (in_fragments ? i / 2 % 2 * 8 + i % 2 : i);
-        const bool exists = row < job.rows && col < job.cols;
-        const float value = source[exists ? row * job.row_stride + col * job.col_stride : 0];
-        elements.at[i] = to_stored(exists ? value * factor : 0.0F);
+        places.at[i] = row < job.rows && col < job.cols ? row * job.row_stride + col * job.col_stride : kPadding;
     }
-    return elements;
+    return places;
 }
 
 /// Each band of `slab_rows` is padded to `slab_stride`, and each run of 32 is [row / 2 % 4][row / 8][row % 2].
-KILN_DEVICE Eight bias_elements(const PackJob& job, const float* source, u32 first) {
+KILN_DEVICE Places bias_places(const PackJob& job, u32 first) {
     const auto top = static_cast<int>(first % job.slab_stride / 32 * 32 + first / 8 % 4 * 2);
     const auto band = static_cast<int>(first / job.slab_stride) * job.slab_rows;
-    Eight elements;
+    Places places;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
         const int within = top + i / 2 * 8 + i % 2;
-        const bool exists = within < job.slab_rows && band + within < job.rows;
-        const float value = source[exists ? band + within : 0];
-        elements.at[i] = to_stored(exists ? value : 0.0F);
+        places.at[i] = within < job.slab_rows && band + within < job.rows ? band + within : kPadding;
     }
-    return elements;
+    return places;
 }
 
 KILN_DEVICE void pack_flat(const PackJob& job, const float* source, i64 first) {
@@ -67,28 +67,41 @@ KILN_DEVICE void pack_flat(const PackJob& job, const float* source, i64 first) {
     }
 }
 
-/// No kernel writes the list, so its three trips to memory are made before the launch awaits its turn.
+/// The whole block calls it. The elements are on their way while the gain is measured.
+KILN_DEVICE void pack_eight(const PackJob& job, const float* vector, const Places& places, int index) {
+    float values[8];
+#pragma unroll
+    for (int i = 0; i < 8; ++i) values[i] = places.at[i] != kPadding ? vector[job.first + places.at[i]] : 0.0F;
+    int gain = 0;
+    if (TCNN_HALF_PRECISION && job.gain.exponent != nullptr) {
+        gain = measure_gain(job.gain, vector);
+        if (index == 0) *job.gain.exponent = gain;
+    }
+    Eight elements;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) elements.at[i] = to_stored(values[i] * power_of_two(-gain));
+    if (index < job.count) static_cast<Eight*>(job.destination)[index / 8] = elements;
+}
+
+/// No kernel writes the list, so its three trips to memory, and the divisions that follow from it, are made before the
+/// launch awaits its turn.
 KILN_DEVICE void run_pack(const PackArgs& args) {
     const PackList list = ptx::load_constant(args.list);
     for (u32 number = blockIdx.x; number < static_cast<u32>(list.n_pieces); number += gridDim.x) {
         const PackPiece piece = reinterpret_cast<const PackPiece*>(list.jobs + list.n_jobs)[number];
         const PackJob job = list.jobs[piece.job];
-        if (!ptx::await_turn()) return;
         const float* vector = job.vector != nullptr ? job.vector : args.params;
-        const float* source = vector + job.first;
-        const int index = piece.number * kPackPiece + 8 * static_cast<int>(threadIdx.x);
-        int gain = 0;
-        if (TCNN_HALF_PRECISION && job.gain.exponent != nullptr) {
-            gain = measure_gain(job.gain, vector);
-            if (index == 0) *job.gain.exponent = gain;
-        }
         if (job.kind == PackKind::table || job.kind == PackKind::floats) {
-            pack_flat(job, source, i64{piece.number} * kTablePackPiece + threadIdx.x);
-        } else if (index < job.count) {
-            static_cast<Eight*>(job.destination)[index / 8] =
-                job.kind == PackKind::biases ? bias_elements(job, source, index)
-                                             : matrix_elements(job, source, index, power_of_two(-gain));
+            if (!ptx::await_turn()) return;
+            pack_flat(job, vector + job.first, i64{piece.number} * kTablePackPiece + threadIdx.x);
+            continue;
         }
+        const int index = piece.number * kPackPiece + 8 * static_cast<int>(threadIdx.x);
+        Places places = job.kind == PackKind::biases ? bias_places(job, index) : matrix_places(job, index);
+#pragma unroll
+        for (int& place : places.at) place = ptx::unknown(index < job.count ? place : kPadding);
+        if (!ptx::await_turn()) return;
+        pack_eight(job, vector, places, index);
     }
 }
 

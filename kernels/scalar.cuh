@@ -83,6 +83,15 @@ KILN_DEVICE float sum_over_warp(float x) {
     for (int bit = 1; bit < kWarpSize; bit *= 2) x += from_lane(x, lane_index() ^ bit);
     return x;
 }
+KILN_DEVICE int sum_over_warp(int x) {
+#if TCNN_MIN_GPU_ARCH >= 80
+    return __reduce_add_sync(kAllLanes, x);
+#else
+#pragma unroll
+    for (int bit = 1; bit < kWarpSize; bit *= 2) x += __shfl_sync(kAllLanes, x, lane_index() ^ bit);
+    return x;
+#endif
+}
 KILN_DEVICE float multiply_add(float x, float factor, float offset) {
     return fmaf(x, factor, offset);
 }

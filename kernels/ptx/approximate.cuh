@@ -13,6 +13,7 @@ namespace kiln::device::ptx {
     }
 
 KILN_APPROXIMATE(exp2, "ex2.approx.ftz")
+KILN_APPROXIMATE(log2, "lg2.approx.ftz")
 KILN_APPROXIMATE(reciprocal, "rcp.approx.ftz")
 KILN_APPROXIMATE(sqrt, "sqrt.approx.ftz")
 KILN_APPROXIMATE(sin, "sin.approx.ftz")

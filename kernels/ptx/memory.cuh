@@ -29,6 +29,12 @@ KILN_DEVICE const T* unknown(const T* pointer) {
     return pointer;
 }
 
+/// The same for a number, which is then worked out here and no later.
+KILN_DEVICE int unknown(int number) {
+    asm volatile("" : "+r"(number));
+    return number;
+}
+
 // The read-only path needs data that nothing writes from the kernel's start on. Where launches overlap, the one before
 // may still be writing then. A user's kernel starts only once that is complete.
 #undef KILN_CONSTANT_LOAD

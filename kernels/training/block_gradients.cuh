@@ -18,6 +18,7 @@ struct NoGradient {
 /// Where a block's sums go: its layers' numbers, and their offsets in the flat vector, count from the shifts.
 struct GradientTarget {
     NetworkSums sums;
+    WarpGains gains;
     i64 weight_shift = 0;
     i64 bias_shift = 0;
     int layer_shift = 0;
@@ -101,9 +102,8 @@ public:
         constexpr int kCrews = kThreads / kWarpSize / kCrew;
         constexpr int kRun = (Matrix.inputs | Matrix.stride | Matrix.first_param) % 4 == 0 ? ptx::kWidestAddition : 1;
         const int warp = pass.tape.warp;
-        const float gain = gain_from(pass.args.gains, Matrix.layer + target.layer_shift + 1);
         __syncthreads();
-        patch_.scale(pass.tape.unit.value * gain);
+        patch_.scale(pass.tape.unit.value * target.gains.from(Matrix.layer + target.layer_shift + 1));
         Pool mine(warp / kCrew);
         patch_.hand_over(mine, first_output(warp), first_input(warp));
         __syncthreads();

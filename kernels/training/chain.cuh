@@ -113,11 +113,12 @@ KILN_DEVICE void run_chain(const TrainArgs& args) {
             if constexpr (Pass::kSharedTape) finish_weight_gradients<Product>();
         }
     }
+    const WarpGains gains(args.gains);  // Its load has until the flush.
     pass.weights.close();
     pass.seed.report();
     if constexpr (Pass::kSharedTape) {
         if (args.gradients == nullptr) return;
-        GradientTarget target{{args, blockIdx.x}};
+        GradientTarget target{{args, blockIdx.x}, gains};
         network.flush(pass, target);
         target.sums.finish();
     }

@@ -48,7 +48,7 @@ KILN_DEVICE Tile<FloatPair, kStepDepth> load_columns(const TrainArgs& args, int 
 template <int Columns, bool Add, class Pair, int Width, int Tiles>
 KILN_DEVICE void store_feature_gradient(const TrainArgs& args, const Tape& tape, int layer,
                                         const Tile<Pair, Width> (&gradient)[Tiles], int first_row, int first_column) {
-    const float weight = gain_from(args.gains, layer) * args.weight;
+    const float weight = WarpGains(args.gains).from(layer) * args.weight;
 #pragma unroll
     for (int tile = 0; tile < Tiles; ++tile) {
         const OfRows factors = times(units_in(tape.at(tile, kUnitSlot)).of_rows(), {weight, weight});

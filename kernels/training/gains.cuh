@@ -13,21 +13,42 @@ KILN_DEVICE float power_of_two(int exponent) {
     return __uint_as_float(static_cast<u32>(127 + (exponent < -126 ? -126 : exponent > 127 ? 127 : exponent)) << 23);
 }
 
+KILN_DEVICE int exponent_from(const Gains& gains, int first_layer) {
+    int exponent = 0;
+#pragma unroll 1
+    for (int layer = first_layer; layer < gains.layers; ++layer)
+        exponent += ptx::load_constant(gains.exponents + layer);
+    return exponent;
+}
+
 /// The product of the gains from a layer on. The gradient of that layer's inputs has been divided by it.
 KILN_DEVICE float gain_from(const Gains& gains, int first_layer) {
-    int exponent = 0;
-    if constexpr (TCNN_HALF_PRECISION) {
-#pragma unroll 4
-        for (int layer = first_layer; layer < gains.layers; ++layer)
-            exponent += ptx::load_constant(gains.exponents + layer);
-    }
-    return power_of_two(exponent);
+    return TCNN_HALF_PRECISION ? power_of_two(exponent_from(gains, first_layer)) : 1;
 }
+
+/// The same for a whole warp, with one trip to memory: each lane holds one of the first layers' exponents.
+class WarpGains {
+public:
+    KILN_DEVICE explicit WarpGains(const Gains& gains)
+        : gains_(gains),
+          own_(TCNN_HALF_PRECISION && lane_index() < gains.layers ? ptx::load_constant(gains.exponents + lane_index())
+                                                                  : 0) {}
+
+    [[nodiscard]] KILN_DEVICE float from(int first_layer) const {
+        if constexpr (!TCNN_HALF_PRECISION) return 1;
+        return power_of_two(sum_over_warp(lane_index() >= first_layer ? own_ : 0) +
+                            exponent_from(gains_, first_layer > kWarpSize ? first_layer : kWarpSize));
+    }
+
+private:
+    const Gains& gains_;
+    int own_;
+};
 
 /// The mean square of a run of values: of them all, or of an even sample of a long run. The whole block calls it.
 KILN_DEVICE float mean_square(const float* values, int count) {
     constexpr int kWarps = kPackThreads / kWarpSize;
-    constexpr int kRounds = 32;
+    constexpr int kRounds = 16;
     const int runs = (count + kWarpSize - 1) / kWarpSize;
     const int step = (runs + kRounds * kWarps - 1) / (kRounds * kWarps) | 1;
     float sum = 0;
@@ -46,7 +67,7 @@ KILN_DEVICE float mean_square(const float* values, int count) {
     sum = 0;
 #pragma unroll
     for (int warp = 0; warp < kWarps; ++warp) sum += of_warps[warp];
-    return sum * static_cast<float>(step) / static_cast<float>(count);
+    return sum * static_cast<float>(step) * ptx::reciprocal(static_cast<float>(count));
 }
 
 /// The exponent of a layer's gain. It follows from the weights alone, so every block finds the same.
@@ -55,7 +76,7 @@ KILN_DEVICE int measure_gain(const GainJob& job, const float* params) {
     constexpr float kMost = 24;
     const float square = mean_square(params + job.first, job.count) * job.factor;
     if (!(square > 0)) return 0;
-    const float octaves = log2f(square) / 2;
+    const float octaves = ptx::log2(square) / 2;
     const float excess = octaves - fminf(fmaxf(octaves, -job.leeway), job.leeway);
     return __float2int_rd(fminf(fmaxf(excess, kLeast), kMost) + job.dither);
 }

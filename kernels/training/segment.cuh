@@ -120,7 +120,8 @@ KILN_DEVICE void run_segment(const TrainArgs& args, const SegmentShare& share) {
         ends.load(args, job, pass.tape, loop.row(), loop.next_row());
         finish_weight_gradients<Product>();
     }
-    GradientTarget target{{args, share.block}, job.weight_shift, job.bias_shift, job.first_layer};
+    GradientTarget target{
+        {args, share.block}, WarpGains(args.gains), job.weight_shift, job.bias_shift, job.first_layer};
     layers.flush(pass, target);
     target.sums.finish();
 }

@@ -53,6 +53,7 @@ public:
 
         WarpPatch<2, 4, BiasStride> patch;
         RunningUnit unit;
+        const WarpGains gains(args_.gains);
         for (int round = first; round < first + kBuffers - 1; ++round) fill(round, last);
         for (int round = first; round < last; ++round) {
             ptx::wait_for_copies<kBuffers - 2>();
@@ -74,7 +75,7 @@ public:
             }
         }
         ptx::wait_for_copies<0>();
-        patch.scale(unit.value * gain_from(args_.gains, matrix_.layer + 1));
+        patch.scale(unit.value * gains.from(matrix_.layer + 1));
         MatrixSums sums{{args_, blockIdx.y}, matrix_};
         patch.hand_over(sums, first_output_ + 16 * down, first_input_ + 16 * across);
         sums.network.finish();

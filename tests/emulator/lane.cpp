@@ -82,6 +82,12 @@ public:
         return value;
     }
 
+    int total(int value) override {
+        int sum = 0;
+        for (const auto& offer : exchange(&value, sizeof value)) sum += read<int>(offer.data(), 0);
+        return sum;
+    }
+
     [[nodiscard]] float widen(Bits bits, bool is_bfloat) const override { return from_bits(bits, is_bfloat); }
 
     [[nodiscard]] Bits narrow(float value, bool is_bfloat) const override {

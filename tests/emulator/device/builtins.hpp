@@ -73,6 +73,9 @@ inline unsigned __ballot_sync(unsigned /*mask*/, bool vote) {
 inline unsigned __reduce_max_sync(unsigned /*mask*/, unsigned value) {
     return kiln::emulator::current->largest(value);
 }
+inline int __reduce_add_sync(unsigned /*mask*/, int value) {
+    return kiln::emulator::current->total(value);
+}
 inline int __popc(unsigned bits) {
     return __builtin_popcount(bits);
 }

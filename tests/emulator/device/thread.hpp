@@ -33,6 +33,7 @@ public:
     virtual unsigned shuffle(unsigned value, int source_lane) = 0;
     virtual unsigned ballot(bool vote) = 0;
     virtual unsigned largest(unsigned value) = 0;
+    virtual int total(int value) = 0;
 
     [[nodiscard]] virtual float widen(unsigned short bits, bool is_bfloat) const = 0;
     [[nodiscard]] virtual unsigned short narrow(float value, bool is_bfloat) const = 0;

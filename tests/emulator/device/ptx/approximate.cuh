@@ -5,6 +5,9 @@ namespace kiln::device::ptx {
 inline float exp2(float x) {
     return exp2f(x);
 }
+inline float log2(float x) {
+    return log2f(x);
+}
 inline float reciprocal(float x) {
     return 1 / x;
 }

@@ -17,8 +17,8 @@ inline u32 base_address(const void* pointer) {
 }
 
 template <class T>
-const T* unknown(const T* pointer) {
-    return pointer;
+T unknown(T value) {
+    return value;
 }
 
 template <class T>
