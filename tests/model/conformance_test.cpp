@@ -36,7 +36,7 @@ TEST_CASE_TEMPLATE_DEFINE("every forward vector passes", On, vectors) {
             check_vector(On::engine(path.compute_capability, path.choices), vector);
         }
     });
-    CHECK(names.size() == 54);
+    CHECK(names.size() == 65);
 }
 TEST_CASE_TEMPLATE_INVOKE(vectors, OnCpu, OnEmulator);
 KILN_ALSO_ON_GPU(vectors);

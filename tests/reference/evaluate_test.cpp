@@ -11,7 +11,7 @@ using namespace kiln::test;
 
 TEST_CASE("both precisions pass every forward vector") {
     const std::vector<std::string> names = forward_vector_names();
-    CHECK(names.size() == 54);
+    CHECK(names.size() == 65);
     for (const std::string& name : names) {
         CAPTURE(name);
         const ForwardVector vector = load_forward_vector(name);

@@ -107,7 +107,7 @@ inline std::vector<std::string> vector_names(std::initializer_list<std::string_v
 
 /// Every vector that has the output of an encoding or a network.
 inline std::vector<std::string> forward_vector_names() {
-    return vector_names({"enc_", "net_", "snapshot_"});
+    return vector_names({"enc_", "net_", "quirk_", "snapshot_"});
 }
 
 /// `overrides` may change the precision or the accumulator. The tolerance stays the vector's own.
