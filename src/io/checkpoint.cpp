@@ -4,11 +4,11 @@
 #include <kiln/files.hpp>
 
 #include "base/access.hpp"
+#include "config/extensions.hpp"
 #include "config/json_text.hpp"
 #include "config/limits.hpp"
 #include "config/spec.hpp"
 #include "io/limits.hpp"
-#include "io/peer_faults.hpp"
 #include "io/safetensors.hpp"
 
 #include <nlohmann/json.hpp>
@@ -32,7 +32,7 @@ constexpr float kScaleTolerance = 1e-5F;
 /// The oldest version whose readers know every key that matters. Older ones would compute something else.
 std::int64_t version_for(const Spec& spec) {
     if (!spec.input_ranges.empty() || spec.has_tcnn_quirks) return 3;
-    return peer_lacks(spec).empty() ? 1 : 2;
+    return extensions_of(spec).empty() ? 1 : 2;
 }
 
 std::string grid_tensor(std::size_t grid, std::string_view what) {

@@ -42,7 +42,7 @@ std::vector<std::string> compilable_architectures() {
 }
 
 std::vector<Binary> build(const detail::EngineState& engine, const Config& config, const TargetOptions& target) {
-    std::vector<Binary> binaries = engine.build(engine.units().requests(spec_of(config), target), target, true);
+    std::vector<Binary> binaries = engine.build(engine.requests(spec_of(config), target), target, true);
     for (const Binary& binary : binaries) {
         CHECK(binary.arch == engine.architecture(target).target());
         CHECK(binary.image.starts_with("\177ELF"));
@@ -104,7 +104,7 @@ TEST_CASE("every plan compiles for every pass, in each precision") {
             edits.push_back("precision=" + precision);
             const auto engine = engine_state(every_plan[plan].choices);
             const Config config = small_config(edits);
-            const std::vector<detail::Plan> plans = engine->units().plans(spec_of(config), target);
+            const std::vector<detail::Plan> plans = engine->plans(spec_of(config), target);
             CHECK(plans.size() == (target.passes.second ? 3 : 2));
             std::size_t units = 2;  // The optimizer's, and the one that no config shapes.
             for (const detail::Plan& one : plans) units += one.distinct_stages().size();
@@ -188,7 +188,7 @@ TEST_CASE("a list of inputs that is too short or too long does not compile") {
 TEST_CASE("kernels that may start early never read through the read-only cache") {
     const auto engine = engine_state();
     const auto compile = [&](const char* arch) {
-        auto request = engine->units().requests(spec_of(small_config()), {.arch = arch}).front();
+        auto request = engine->requests(spec_of(small_config()), {.arch = arch}).front();
         for (const auto& header : request.headers) CHECK(header.text.find("__ldg") == std::string::npos);
         request.source += R"(static_assert(sizeof KILN_CONSTANT_LOAD == sizeof "ld.global", "read-only");)";
         (void)engine->compiler().build(request);
@@ -205,7 +205,7 @@ TEST_CASE("bf16 is refused on sm_75") {
 TEST_CASE("the headers refuse to compile without their defines") {
     const auto engine = engine_state();
     for (const std::string name : {"TCNN_HALF_PRECISION", "TCNN_MIN_GPU_ARCH", "KILN_BFLOAT16"}) {
-        auto request = engine->units().requests(spec_of(small_config()), {.arch = "sm_80"}).front();
+        auto request = engine->requests(spec_of(small_config()), {.arch = "sm_80"}).front();
         std::erase_if(request.defines, [&](const std::string& define) { return define.starts_with(name); });
         check_failure(ErrorKind::compile, {name + " must be defined"},
                       [&] { (void)engine->compiler().build(request); });

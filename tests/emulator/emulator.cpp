@@ -104,7 +104,6 @@ public:
     [[nodiscard]] detail::Architecture architecture() const override { return architecture_; }
     [[nodiscard]] int sm_count() const override { return 2; }
     [[nodiscard]] int blocks_per_sm(detail::cuda::Function, int, int) const override { return 1; }
-    [[nodiscard]] bool is_capturing(Stream /*stream*/) const override { return false; }
 
     [[nodiscard]] detail::Kernels load(std::vector<detail::Unit> units) const override {
         detail::Kernels kernels;

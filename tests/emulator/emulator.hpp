@@ -1,7 +1,7 @@
 // Runs the generated source on the CPU: the host compiler builds it, with only kernels/ptx/ and the built-ins replaced.
 #pragma once
 
-#include "model/backend.hpp"
+#include "runtime/backend.hpp"
 
 #include <memory>
 #include <optional>

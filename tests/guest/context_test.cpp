@@ -1,7 +1,7 @@
 // Contexts, threads, streams and the process as a whole.
+#include "api/engine_state.hpp"
 #include "base/access.hpp"
 #include "hosts.hpp"
-#include "model/engine_state.hpp"
 #include "support/temp_dir.hpp"
 
 #include <fmt/core.h>

@@ -1,8 +1,8 @@
 // Who owns device memory, and that it comes back.
 #include "hosts.hpp"
 
+#include "api/engine_state.hpp"
 #include "base/access.hpp"
-#include "model/engine_state.hpp"
 
 #include <limits>
 #include <map>

@@ -75,12 +75,13 @@ Rig::Rig(const Engine& engine, const detail::Spec& spec, const RigOptions& optio
         targets.mirrors.push_back({first, count, mirrors_.emplace_back(engine, zeros).data()});
     }
     const detail::Backend& backend = detail::Access::state(engine)->backend();
-    const detail::Processor* processor = backend.processor();
-    const detail::Kernels kernels =
-        processor != nullptr
-            ? processor->load({{optimizer_unit(spec, processor->architecture()), optimizer_entries(spec)}})
-            : detail::Kernels{};
-    optimizer_ = detail::make_optimizer(backend, kernels, spec, targets, nullptr);
+    if (const detail::Processor* processor = backend.processor()) {
+        const detail::Kernels kernels =
+            processor->load({{optimizer_unit(spec, processor->architecture()), optimizer_entries(spec)}});
+        optimizer_ = detail::make_gpu_optimizer(backend, kernels, spec, targets, nullptr);
+    } else {
+        optimizer_ = detail::make_cpu_optimizer(spec, targets);
+    }
 }
 
 void Rig::set_params(const std::vector<float>& values) {

@@ -1,7 +1,7 @@
 // An optimizer with nothing round it but the memory that it works on.
 #pragma once
 
-#include "optimizer/optimizer.hpp"
+#include "runtime/optimizer/optimizer.hpp"
 #include "support/engines.hpp"
 
 #include <doctest/doctest.h>

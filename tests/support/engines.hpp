@@ -3,10 +3,10 @@
 
 #include <kiln/kiln.hpp>
 
+#include "api/engine_state.hpp"
 #include "base/access.hpp"
 #include "base/os.hpp"
 #include "emulator/emulator.hpp"
-#include "model/engine_state.hpp"
 #include "support/cache_folder.hpp"
 #include "support/skip.hpp"
 

@@ -48,8 +48,7 @@ std::set<std::string> check_random_configs(std::uint32_t count, const Passes& pa
         const Path path = path_number(seed).suited_to(config);
         const Case& added =
             cases.emplace_back(Case{seed, random, path, config, On::engine(path.compute_capability, path.choices)});
-        for (const auto& plan :
-             detail::Access::state(added.engine)->units().plans(spec_of(added.config), {.passes = passes})) {
+        for (const auto& plan : detail::Access::state(added.engine)->plans(spec_of(added.config), {.passes = passes})) {
             note_features(plan, drawn);
         }
         if (passes.train) drawn.insert(nlohmann::json::parse(config.json()).at("loss").at("otype").get<std::string>());

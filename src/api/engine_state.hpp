@@ -1,0 +1,62 @@
+#pragma once
+
+#include <kiln/engine.hpp>
+
+#include "jit/compiler.hpp"
+#include "runtime/backend.hpp"
+#include "runtime/executor.hpp"
+#include "runtime/scratch_pool.hpp"
+#include "runtime/units.hpp"
+
+#include <functional>
+#include <memory>
+#include <mutex>
+
+namespace kiln::detail {
+
+class EngineState {
+public:
+    using Opener = std::function<std::unique_ptr<Backend>(const jit::Compiler&)>;
+
+    /// Without `open`, the backend is the one that `options.device` names.
+    explicit EngineState(const EngineOptions& options, Opener open = {}, const PlanChoices& choices = {});
+
+    /// Opens the device on first use.
+    [[nodiscard]] const Backend& backend() const;
+
+    /// Throws for the `cpu` device, saying that `purpose` needs a GPU.
+    [[nodiscard]] const Processor& processor(std::string_view purpose) const;
+
+    [[nodiscard]] const jit::Compiler& compiler() const { return compiler_; }
+    [[nodiscard]] const Units& units() const { return units_; }
+    [[nodiscard]] bool is_cpu() const { return is_cpu_; }
+
+    /// The named architecture, which touches no driver, else this engine's.
+    [[nodiscard]] Architecture architecture(const TargetOptions& target) const;
+
+    [[nodiscard]] std::vector<Plan> plans(const Spec& spec, const TargetOptions& target) const {
+        return units_.plans(spec, target.passes, architecture(target));
+    }
+
+    [[nodiscard]] std::vector<jit::Request> requests(const Spec& spec, const TargetOptions& target) const {
+        return units_.requests(spec, target.passes, architecture(target));
+    }
+
+    /// For this engine's device. The engine and the arguments must outlive it.
+    [[nodiscard]] std::unique_ptr<Executor> make_executor(const Spec& spec, Parameters& parameters) const;
+
+    /// Compiles through the cache without loading.
+    [[nodiscard]] std::vector<jit::Binary> build(std::span<const jit::Request> requests, const TargetOptions& target,
+                                                 bool must_store) const;
+
+private:
+    jit::Compiler compiler_;
+    bool is_cpu_;
+    Opener open_;
+    Units units_;
+    mutable ScratchPool scratch_;
+    mutable std::mutex opening_;
+    mutable std::unique_ptr<Backend> backend_;
+};
+
+}  // namespace kiln::detail

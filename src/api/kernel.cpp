@@ -1,0 +1,92 @@
+#include <kiln/engine.hpp>
+#include <kiln/kernel.hpp>
+#include <kiln/model.hpp>
+
+#include "api/engine_state.hpp"
+#include "base/access.hpp"
+#include "base/fail.hpp"
+
+#include <limits>
+
+namespace kiln {
+namespace detail {
+
+struct KernelState {
+    std::shared_ptr<EngineState> engine;
+    const Processor* processor;
+    std::string entry;
+    LoadedKernel loaded;
+    bool calls_models;
+};
+
+}  // namespace detail
+
+namespace {
+
+using detail::fail;
+
+constexpr std::int64_t kMostInt = std::numeric_limits<int>::max();
+
+std::array<unsigned, 3> extent(const Dim3& size, std::string_view what) {
+    for (const std::int64_t side : {size.x, size.y, size.z}) {
+        if (side < 0 || side > kMostInt) {
+            fail(ErrorKind::argument, "the {} is {} x {} x {}; each side must be from 0 to {}", what, size.x, size.y,
+                 size.z, kMostInt);
+        }
+    }
+    return {static_cast<unsigned>(size.x), static_cast<unsigned>(size.y), static_cast<unsigned>(size.z)};
+}
+
+}  // namespace
+
+NamedModel::NamedModel(std::string function_name, Config description)
+    : name(std::move(function_name)), config(std::move(description)) {}
+
+NamedModel::NamedModel(std::string function_name, const Model& model)
+    : NamedModel(std::move(function_name), model.config()) {}
+
+Kernel Engine::compile(std::string_view source, std::string_view entry, const CompileOptions& options) const {
+    const detail::Processor& processor = state_->processor("a CUDA kernel");
+    const std::string name(entry);
+    const detail::Kernels loaded =
+        processor.load({{state_->units().request(source, options, processor.architecture()), {name}}});
+    return detail::Access::wrap<Kernel>(std::make_shared<detail::KernelState>(
+        detail::KernelState{state_, &processor, name, loaded.at(name), !options.models.empty()}));
+}
+
+Kernel::Kernel(std::shared_ptr<detail::KernelState> state) : state_(std::move(state)) {}
+
+void Kernel::launch_packed(const LaunchOptions& options, std::span<const detail::Argument> arguments) const {
+    const std::vector<int>& parameters = state_->loaded.parameter_bytes;
+    if (arguments.size() != parameters.size()) {
+        fail(ErrorKind::argument, "kernel {} takes {} arguments, but was given {}", state_->entry, parameters.size(),
+             arguments.size());
+    }
+    std::vector<void*> pointers(arguments.size());
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+        if (std::cmp_not_equal(arguments[i].bytes, parameters[i])) {
+            fail(ErrorKind::argument, "argument {} of kernel {} has {} bytes, but its parameter has {}", i + 1,
+                 state_->entry, arguments[i].bytes, parameters[i]);
+        }
+        pointers[i] = const_cast<void*>(arguments[i].value);  // The driver only reads them.
+    }
+    const detail::cuda::Properties* gpu = state_->engine->backend().gpu();
+    const int most_shared = gpu != nullptr ? gpu->max_shared_bytes : state_->processor->architecture().shared_bytes;
+    if (std::cmp_greater(options.shared_bytes, most_shared)) {
+        fail(ErrorKind::argument, "kernel {} asks for {} bytes of shared memory; a block can have {}", state_->entry,
+             options.shared_bytes, most_shared);
+    }
+    const detail::cuda::Launch launch{extent(options.grid, "grid"), extent(options.block, "block"),
+                                      static_cast<unsigned>(options.shared_bytes), options.stream};
+    constexpr unsigned kWarp = 32;
+    if (state_->calls_models && launch.block[0] * launch.block[1] * launch.block[2] % kWarp != 0) {
+        fail(ErrorKind::argument,
+             "kernel {} calls a model, which takes whole warps, but its block of {} x {} x {} threads is no multiple "
+             "of {}",
+             state_->entry, options.block.x, options.block.y, options.block.z, kWarp);
+    }
+    const bool no_blocks = options.grid.x == 0 || options.grid.y == 0 || options.grid.z == 0;
+    if (!no_blocks) state_->processor->launch(state_->loaded.function, launch, pointers.data());
+}
+
+}  // namespace kiln

@@ -1,0 +1,160 @@
+#include <kiln/model.hpp>
+
+#include "api/calls.hpp"
+#include "base/access.hpp"
+#include "base/fail.hpp"
+#include "config/initial_params.hpp"
+#include "config/layer_weights.hpp"
+#include "io/checkpoint.hpp"
+#include "runtime/views.hpp"
+
+#include <cstring>
+
+namespace kiln {
+namespace {
+
+void publish(detail::ModelState& state, const StreamOptions& options) {
+    state.restart_averages(options.stream);
+    state.executor->refresh(options.stream, true);
+    state.engine.synchronize(options);
+}
+
+}  // namespace
+
+Model::Model(const Engine& engine, const Config& config, const ModelOptions& options)
+    : state_(std::make_shared<detail::ModelState>(engine, config, options.params)) {
+    detail::check_flat(options.params, "parameters");
+    if (!options.initialize) {
+        if (options.params == nullptr && config.n_params() != 0)
+            detail::fail(ErrorKind::argument,
+                         "initialize is false, but params names no memory whose values could be kept");
+        return;
+    }
+    state_->untrainable_start = detail::new_model_problem(state_->spec);
+    state_->parameters.initialize(
+        options.seeding == Seeding::trainer ? detail::trainer_seed(options.seed) : options.seed, options.stream);
+}
+
+Model::Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state)) {}
+
+Model Model::load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options) {
+    const detail::io::Checkpoint checkpoint = detail::io::read_checkpoint(file, options, detail::io::Contents::weights);
+    Model model(std::make_shared<detail::ModelState>(engine, checkpoint.config));
+    model.set_params(checkpoint.inference_params.empty() ? checkpoint.params : checkpoint.inference_params,
+                     {model.state_->backend.own_stream()});
+    return model;
+}
+
+void Model::save(const std::filesystem::path& file, const StreamOptions& options) const {
+    detail::io::write_checkpoint(
+        file, {.config = config(), .params = state_->parameters.weights(true).download(options.stream)});
+}
+
+const Config& Model::config() const {
+    return state_->config;
+}
+
+void Model::prepare(const PrepareOptions& options) const {
+    state_->prepare(options);
+}
+
+void Model::infer(const ConstView& input, const View& output, const InferOptions& options) const {
+    detail::evaluate(*state_, input, output, options, true);
+}
+
+void Model::forward(const ConstView& input, const View& output, const InferOptions& options) const {
+    detail::evaluate(*state_, input, output, options, false);
+}
+
+void Model::backward(const ConstView& input, const ConstView& output_gradient, const BackwardOptions& options) {
+    detail::differentiate(*state_, {.input = input, .signal = output_gradient, .options = options});
+}
+
+void Model::infer_with_gradient(const ConstView& input, const View& output, const View& input_gradient,
+                                const InputGradientOptions& options) const {
+    detail::evaluate_with_gradient(*state_, input, output, input_gradient, options);
+}
+
+void Model::backward_backward(const ConstView& input, const ConstView& output_gradient, const ConstView& direction,
+                              const BackwardBackwardOptions& options) {
+    detail::differentiate_twice(*state_, input, output_gradient, direction, options);
+}
+
+DeviceParams Model::device_params(const DeviceParamsOptions& options) const {
+    detail::check_max_level(options.max_level);
+    device::EmbeddedArgs args = state_->executor->embedded_args(options.stream);
+    args.max_level = options.max_level;
+    DeviceParams params;
+    static_assert(sizeof args == sizeof params.opaque);
+    std::memcpy(params.opaque.data(), &args, sizeof args);
+    return params;
+}
+
+std::vector<float> Model::gradients(const StreamOptions& options) const {
+    return state_->parameters.gradients(options.stream).download(options.stream);
+}
+
+float* Model::gradients_data() {
+    return state_->parameters.gradients(state_->backend.own_stream()).data();
+}
+
+int Model::n_layers() const {
+    return static_cast<int>(state_->spec.layers.size());
+}
+
+LayerWeights Model::layer(int index, const WeightsOptions& options) const {
+    return detail::read_layer(state_->spec, index,
+                              state_->parameters.download_network(options.averaged, options.stream));
+}
+
+void Model::set_layer(int index, const LayerWeights& layer, const StreamOptions& options) {
+    std::vector<float> network = state_->parameters.download_network(false, options.stream);
+    detail::write_layer(state_->spec, index, layer, network);
+    state_->parameters.storage().upload(network, options.stream);
+    publish(*state_, options);
+}
+
+std::size_t Model::workspace_bytes(const Passes& passes, std::int64_t max_rows) const {
+    detail::check_max_rows(max_rows);
+    return state_->executor->workspace_bytes(passes, max_rows);
+}
+
+std::vector<float> Model::params(const WeightsOptions& options) const {
+    return state_->parameters.weights(options.averaged).download(options.stream);
+}
+
+void Model::set_params(std::span<const float> params, const StreamOptions& options) {
+    if (std::cmp_not_equal(params.size(), state_->spec.n_params)) {
+        detail::fail(ErrorKind::argument, "the model has {} parameters, but was given {}", state_->spec.n_params,
+                     params.size());
+    }
+    state_->parameters.storage().upload(params, options.stream);
+    state_->parameters.skip_initializing();
+    state_->untrainable_start.clear();
+    publish(*state_, options);
+}
+
+float* Model::params_data() {
+    return state_->parameters.weights(false).data();
+}
+
+void Model::sync_params(Stream stream) {
+    state_->untrainable_start.clear();
+    state_->restart_averages(stream);
+    state_->executor->load_and_refresh(stream);
+}
+
+void Model::bind_params(float* params, const StreamOptions& options) {
+    detail::check_flat(params, "parameters");
+    const detail::DeviceFloats& storage = state_->parameters.storage();
+    if (params != storage.data() && state_->spec.n_params != 0) {
+        if (params == nullptr) detail::fail(ErrorKind::argument, "the memory for the parameters is null");
+        if (state_->trainers != 0)
+            detail::fail(ErrorKind::argument, "the parameters cannot move while a Trainer of this model exists");
+        if (storage.is_owned()) detail::refuse_while_capturing(state_->backend, options.stream);
+        state_->parameters.bind(params);
+    }
+    sync_params(options.stream);
+}
+
+}  // namespace kiln

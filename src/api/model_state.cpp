@@ -1,0 +1,39 @@
+#include "api/model_state.hpp"
+
+#include "base/access.hpp"
+#include "base/fail.hpp"
+
+namespace kiln::detail {
+
+ModelState::ModelState(const Engine& owner, const Config& description, float* memory)
+    : engine(owner),
+      config(description),
+      spec(*Access::state(config)),
+      backend(Access::state(engine)->backend()),
+      parameters(backend, spec, memory),
+      executor(Access::state(engine)->make_executor(spec, parameters)) {}
+
+void ModelState::prepare(const PrepareOptions& options) {
+    check_max_rows(options.max_rows);
+    const Passes& passes = options.passes;
+    if (passes.train || ((passes.backward || passes.second) && !options.own_gradients))
+        parameters.gradients(options.stream);
+    executor->prepare(options);
+}
+
+void ModelState::watch(const std::shared_ptr<Optimizer>& optimizer) {
+    std::erase_if(optimizers_, [](const std::weak_ptr<Optimizer>& old) { return old.expired(); });
+    optimizers_.push_back(optimizer);
+}
+
+void ModelState::restart_averages(Stream stream) {
+    for (const std::weak_ptr<Optimizer>& watched : optimizers_) {
+        if (const std::shared_ptr<Optimizer> optimizer = watched.lock()) optimizer->restart_averages(stream);
+    }
+}
+
+void check_max_rows(std::int64_t max_rows) {
+    if (max_rows < 0) fail(ErrorKind::argument, "max_rows is {}; expected a count of rows, or 0 for any", max_rows);
+}
+
+}  // namespace kiln::detail

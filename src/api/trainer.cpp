@@ -1,0 +1,159 @@
+#include <kiln/trainer.hpp>
+
+#include "api/calls.hpp"
+#include "base/access.hpp"
+#include "base/fail.hpp"
+#include "config/reload.hpp"
+#include "io/checkpoint.hpp"
+
+#include <array>
+
+namespace kiln {
+namespace detail {
+namespace {
+
+const Spec& trainable_spec(const Config& config) {
+    const Spec& spec = *Access::state(config);
+    if (!spec.training_problem.empty()) throw Error(ErrorKind::config, spec.training_problem);
+    return spec;
+}
+
+}  // namespace
+
+struct TrainerState {
+    explicit TrainerState(const Model& trained)
+        : model(trained),
+          shared(*Access::state(model)),
+          config(model.config()),
+          record(shared.engine, std::array{device::StepRecord{}}) {
+        trainable_spec(config);
+        ++shared.trainers;
+    }
+
+    TrainerState(const TrainerState&) = delete;
+    TrainerState& operator=(const TrainerState&) = delete;
+    ~TrainerState() { --shared.trainers; }
+
+    /// Loads the training kernels and allocates the optimizer's state, unless that has been done.
+    Optimizer& prepared(Stream stream) {
+        if (optimizer) return *optimizer;
+        optimizer = shared.executor->make_optimizer(*Access::state(config), record.data<device::StepRecord>(), stream);
+        shared.watch(optimizer);
+        return *optimizer;
+    }
+
+    void optimize(Finiteness finiteness, Stream stream) {
+        prepared(stream).step(finiteness, stream);
+        shared.executor->refresh_after_step(stream);
+    }
+
+    Model model;
+    ModelState& shared;
+    Config config;  ///< The model's, with the hyperparameters as they are now.
+    Buffer record;
+    std::shared_ptr<Optimizer> optimizer;
+};
+
+}  // namespace detail
+
+Trainer::Trainer(const Model& model, const TrainerOptions& /*options*/)
+    : state_(std::make_shared<detail::TrainerState>(model)) {}
+
+Trainer Trainer::load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options) {
+    const detail::io::Checkpoint checkpoint = detail::io::read_checkpoint(file, options);
+    Trainer trainer(detail::Access::wrap<Model>(std::make_shared<detail::ModelState>(engine, checkpoint.config)));
+    detail::TrainerState& state = *trainer.state_;
+    const Stream stream = state.shared.backend.own_stream();
+    state.model.set_params(checkpoint.params, {stream});
+    state.prepared(stream).restore(checkpoint.optimizer.value_or(detail::OptimizerState{}),
+                                   {checkpoint.steps, checkpoint.skipped_steps}, stream);
+    detail::Parameters& parameters = state.shared.parameters;
+    if (parameters.has_averages()) parameters.weights(true).upload(checkpoint.inference_params, stream);
+    state.shared.executor->refresh(stream, false);
+    engine.synchronize({stream});
+    return trainer;
+}
+
+Model Trainer::model() const {
+    return state_->model;
+}
+
+void Trainer::prepare(const PrepareOptions& options) const {
+    PrepareOptions with_training = options;
+    with_training.passes.train = true;
+    state_->prepared(options.stream);
+    state_->shared.prepare(with_training);
+}
+
+void Trainer::step(const ConstView& input, const ConstView& target, const StepOptions& options) {
+    if (options.optimize && options.gradients == Gradients::skip) {
+        detail::fail(ErrorKind::argument, "a step that skips the gradients cannot optimize; set optimize to false");
+    }
+    if (options.optimize) state_->prepared(options.stream);
+    detail::differentiate(state_->shared, {.input = input,
+                                           .signal = target,
+                                           .pdf = options.pdf,
+                                           .record = state_->record.data<device::StepRecord>(),
+                                           .huber_delta = detail::Access::state(state_->config)->loss.delta,
+                                           .options = {.stream = options.stream,
+                                                       .workspace = options.workspace,
+                                                       .max_level = options.max_level,
+                                                       .row_max_level = options.row_max_level,
+                                                       .input_gradient = options.input_gradient,
+                                                       .gradients = options.gradients}});
+    const bool overwrote = options.gradients == Gradients::overwrite;
+    if (!options.optimize || (input.rows == 0 && overwrote)) return;
+    state_->optimize(overwrote ? detail::Finiteness::recorded : detail::Finiteness::unknown, options.stream);
+}
+
+void Trainer::optimize(const StreamOptions& options) {
+    state_->optimize(detail::Finiteness::unknown, options.stream);
+}
+
+TrainerStatus Trainer::status(const StreamOptions& options) const {
+    device::StepRecord record = {};
+    state_->record.download(&record, sizeof record, {.stream = options.stream});
+    const detail::StepCounts counts =
+        state_->optimizer ? state_->optimizer->counts(options.stream) : detail::StepCounts{};
+    return {static_cast<float>(record.loss), counts.applied, counts.skipped};
+}
+
+void Trainer::set_hyperparameters(const std::vector<std::string>& overrides, const StreamOptions& options) {
+    // An edit that the parser only warns about, such as a misspelt key, would otherwise change nothing, silently.
+    const Config edited =
+        detail::with_overrides(state_->config, overrides, [](LogLevel level, std::string_view message) {
+            if (level == LogLevel::warning) throw Error(ErrorKind::config, std::string(message));
+        });
+    const detail::Spec& spec = detail::trainable_spec(edited);
+    const detail::Spec& before = *detail::Access::state(state_->config);
+    for (const std::string& edit : overrides) {
+        if ((!edit.starts_with("optimizer.") && !edit.starts_with("loss.")) || spec.loss.kind != before.loss.kind) {
+            detail::fail(ErrorKind::argument, "\"{}\" is not a hyperparameter of the loss or the optimizer in use",
+                         edit);
+        }
+    }
+    state_->prepared(options.stream).set_hyperparameters(spec.optimizer, options.stream);
+    state_->config = edited;
+}
+
+void Trainer::save(const std::filesystem::path& file, const SaveOptions& options) const {
+    detail::ModelState& shared = state_->shared;
+    const TrainerStatus now = status({options.stream});
+    detail::io::Checkpoint checkpoint{.config = state_->config,
+                                      .params = shared.parameters.weights(false).download(options.stream),
+                                      .steps = now.steps,
+                                      .skipped_steps = now.skipped_steps};
+    if (const std::span<const float> given = options.inference_params; !given.empty()) {
+        if (given.size() != checkpoint.params.size()) {
+            detail::fail(ErrorKind::argument, "the model has {} parameters, but was given {}", checkpoint.params.size(),
+                         given.size());
+        }
+        checkpoint.inference_params.assign(given.begin(), given.end());
+    } else if (shared.parameters.has_averages()) {
+        checkpoint.inference_params = shared.parameters.weights(true).download(options.stream);
+    }
+    if (options.optimizer_state && state_->optimizer) checkpoint.optimizer = state_->optimizer->state(options.stream);
+    detail::io::write_checkpoint(file, checkpoint);
+}
+
+}  // namespace kiln

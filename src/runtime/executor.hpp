@@ -1,0 +1,45 @@
+// One model's passes on one kind of device.
+#pragma once
+
+#include <kiln/model.hpp>
+
+#include "runtime/call.hpp"
+#include "runtime/optimizer/optimizer.hpp"
+#include "runtime/parameters.hpp"
+
+#include <memory>
+
+namespace kiln::detail {
+
+class Executor {
+public:
+    virtual ~Executor() = default;
+
+    /// Does ahead of time all the loading and allocating that the first calls of these passes would.
+    virtual void prepare(const PrepareOptions& options) = 0;
+
+    /// A `max_rows` of 0 stands for any number.
+    [[nodiscard]] virtual std::size_t workspace_bytes(const Passes& passes, std::int64_t max_rows) const = 0;
+
+    /// `averaged` asks for an optimizer's averages, if there are any, rather than the weights being trained.
+    virtual void infer(const Call& call, bool averaged) = 0;
+    virtual void infer_with_gradient(Call call, int output_column) = 0;
+    virtual void backward(const Call& call) = 0;
+    virtual void backward_backward(const Call& call) = 0;
+
+    [[nodiscard]] virtual device::EmbeddedArgs embedded_args(Stream stream) = 0;
+
+    /// Queues what must follow a change to the parameters. Until a pass is prepared, there is nothing to do.
+    virtual void refresh(Stream stream, bool reset_averages) = 0;
+
+    /// The same, but it prepares inference if nothing is prepared yet.
+    virtual void load_and_refresh(Stream stream) = 0;
+    virtual void refresh_after_step(Stream stream) = 0;
+
+    /// `spec` is the model's, with the hyperparameters as they are now. If the optimizer averages the weights, `infer`
+    /// reads its averages from now on.
+    [[nodiscard]] virtual std::unique_ptr<Optimizer> make_optimizer(const Spec& spec, const device::StepRecord* record,
+                                                                    Stream stream) = 0;
+};
+
+}  // namespace kiln::detail

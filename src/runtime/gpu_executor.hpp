@@ -1,0 +1,84 @@
+// Plans a model's passes, loads their kernels, and keeps the copies of the weights that those read.
+#pragma once
+
+#include "runtime/executor.hpp"
+#include "runtime/program.hpp"
+#include "runtime/scratch_pool.hpp"
+#include "runtime/unit_gradient.hpp"
+#include "runtime/units.hpp"
+#include "runtime/working_copies.hpp"
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+namespace kiln::detail {
+
+class GpuExecutor final : public Executor {
+public:
+    /// The backend must have a processor. All the arguments must outlive it.
+    GpuExecutor(const Backend& backend, const Units& units, ScratchPool& pool, const Spec& spec,
+                Parameters& parameters);
+
+    void prepare(const PrepareOptions& options) override;
+    [[nodiscard]] std::size_t workspace_bytes(const Passes& passes, std::int64_t max_rows) const override;
+
+    void infer(const Call& call, bool averaged) override { run(Operation::inference, averaged, call); }
+    void infer_with_gradient(Call call, int output_column) override;
+    void backward(const Call& call) override { run(Operation::training, false, call); }
+    void backward_backward(const Call& call) override { run(Operation::second_order, false, call); }
+    [[nodiscard]] device::EmbeddedArgs embedded_args(Stream stream) override;
+
+    void refresh(Stream stream, bool reset_averages) override;
+    void load_and_refresh(Stream stream) override;
+    void refresh_after_step(Stream stream) override;
+
+    [[nodiscard]] std::unique_ptr<Optimizer> make_optimizer(const Spec& spec, const device::StepRecord* record,
+                                                            Stream stream) override;
+
+private:
+    struct Pass {
+        Plan plan;
+        std::size_t workspace_bytes = 0;
+        std::unique_ptr<Program> program = nullptr;
+        std::atomic<bool> is_prepared = false;
+    };
+
+    Pass& pass_of(Operation operation) { return passes_[static_cast<std::size_t>(operation)]; }
+    Pass& prepared(Operation operation, Stream stream);
+
+    /// Prepares an operation, and meanwhile loads the `others`.
+    Kernels load(Operation operation, std::vector<Unit> others, Stream stream);
+    void install(Operation operation, const Kernels& kernels, Stream stream);
+    void start_averaging(Stream stream);
+
+    [[nodiscard]] WorkingCopies::Copy copy_of(Operation operation, bool averaged);
+    [[nodiscard]] float* params() const { return parameters_.storage().data(); }
+
+    /// Prepares the operation if need be, gives the call its weights, and queues it.
+    void run(Operation operation, bool averaged, Call call);
+
+    const Backend& backend_;
+    const Processor& processor_;
+    const Units& units_;
+    ScratchPool& pool_;
+    const Spec& spec_;
+    Parameters& parameters_;
+
+    std::mutex preparing_;
+    std::mutex copies_mutex_;  ///< One thread may prepare a pass while others run another.
+    std::array<Pass, kOperations> passes_;
+    std::uint64_t embedded_layout_ = 0;
+    std::optional<Housekeeping> housekeeping_;
+    std::atomic<bool> has_copies_ = false;
+    std::optional<WorkingCopies> copies_;
+    std::optional<UnitGradient> unit_gradient_;
+    std::shared_ptr<void> spare_record_;               ///< For backward passes, which have no loss to report.
+    std::atomic<bool> graph_reads_only_copy_ = false;  ///< Which is split in two once there are averages.
+    ScratchPool::Held scratch_;
+};
+
+}  // namespace kiln::detail

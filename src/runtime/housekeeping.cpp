@@ -1,0 +1,50 @@
+#include "runtime/housekeeping.hpp"
+
+#include "base/integers.hpp"
+#include "codegen/unit.hpp"
+#include "config/initial_params.hpp"
+
+#include <algorithm>
+
+namespace kiln::detail {
+
+Housekeeping::Housekeeping(const Processor& processor, const Kernels& kernels)
+    : processor_(processor),
+      pack_(kernels.at(kPackKernel).function),
+      clear_(kernels.at(kClearKernel).function),
+      randomize_(kernels.at(kRandomizeKernel).function) {}
+
+void Housekeeping::pack(device::PackArgs args, int pieces, Stream stream) const {
+    if (pieces != 0) launch(pack_, pieces, &args, stream);
+}
+
+void Housekeeping::clear(device::ClearArgs args, Stream stream) const {
+    launch(clear_, divide_up<std::int64_t>(args.count / 4, device::kPackThreads), &args, stream);
+}
+
+void Housekeeping::initialize_grids(const Spec& spec, float* params, std::uint64_t seed, Stream stream) const {
+    for (const Encoding* encoding : grids_of(spec.encoding)) {
+        const Grid& grid = std::get<Grid>(encoding->kind);
+        device::RandomizeArgs args{.values = params + grid.param_offset,
+                                   .count = grid.n_params,
+                                   .seed = seed,
+                                   .first_draw = grid.param_offset,
+                                   .stride = initial_grid_stride(grid),
+                                   .bound = kInitialGridBound,
+                                   .center = grid.initial_center};
+        launch(randomize_, divide_up<std::int64_t>(args.stride, device::kPackThreads), &args, stream);
+    }
+}
+
+void Housekeeping::launch(cuda::Function function, std::int64_t blocks, void* arguments, Stream stream) const {
+    const auto grid = static_cast<unsigned>(std::clamp<std::int64_t>(blocks, 1, 8LL * processor_.sm_count()));
+    processor_.launch(function,
+                      {.grid = {grid, 1, 1},
+                       .block = {device::kPackThreads, 1, 1},
+                       .shared_bytes = function == pack_ ? unsigned{device::kPackSharedBytes} : 0,
+                       .stream = stream,
+                       .awaits_turn = processor_.architecture().overlapped_launches},
+                      &arguments);
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,76 @@
+// An optimizer tree on a device, with its counters, schedules and hyperparameters in that device's memory.
+#pragma once
+
+#include "config/spec.hpp"
+#include "runtime/backend.hpp"
+#include "step_record.cuh"
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace kiln::detail {
+
+/// A run of the flat vector that is also kept, in the model's precision, where kernels read it.
+struct TableMirror {
+    std::int64_t first_param = 0;
+    std::int64_t n_params = 0;
+    void* copy = nullptr;  ///< On a 128-byte boundary.
+};
+
+/// Device memory that outlives the optimizer.
+struct OptimizerTargets {
+    float* params = nullptr;
+    const float* gradients = nullptr;  ///< True values, with no loss scale. A step leaves them as they are.
+    const device::StepRecord* record = nullptr;
+    float* inference_params =
+        nullptr;  ///< The whole flat vector, if `averages_weights`. Each applied step refreshes it.
+    std::vector<TableMirror> mirrors = {};  ///< Each applied step refreshes them from `params`.
+};
+
+enum class Finiteness {
+    recorded,  ///< `record->non_finite` tells.
+    unknown,   ///< The step must scan the gradients itself.
+};
+
+struct StepCounts {
+    std::int64_t applied = 0;
+    std::int64_t skipped = 0;
+};
+
+class Optimizer {
+public:
+    virtual ~Optimizer() = default;
+
+    /// Only launches. If anything is not finite, it counts a skipped step and changes nothing else.
+    virtual void step(Finiteness finiteness, Stream stream) = 0;
+
+    /// Only launches. Throws unless `spec` is a tree of the same shape, with the same sizes of state.
+    virtual void set_hyperparameters(const OptimizerSpec& spec, Stream stream) = 0;
+
+    /// Only launches. Every average goes on as if the weights had always been what they are now.
+    virtual void restart_averages(Stream stream) = 0;
+
+    /// These wait for the stream. `restore` throws if a size is wrong, and also refreshes `inference_params`.
+    [[nodiscard]] virtual StepCounts counts(Stream stream) const = 0;
+    [[nodiscard]] virtual OptimizerState state(Stream stream) const = 0;
+    virtual void restore(const OptimizerState& state, StepCounts counts, Stream stream) = 0;
+};
+
+/// Whether inference uses other weights than training.
+bool averages_weights(const OptimizerSpec& spec);
+
+/// The unit that holds the optimizer's kernels. No hyperparameter shapes it.
+std::string optimizer_source(const Spec& spec);
+std::vector<std::string> optimizer_entries(const Spec& spec);
+
+/// Runs the reference.
+std::unique_ptr<Optimizer> make_cpu_optimizer(const Spec& spec, const OptimizerTargets& targets);
+
+/// `kernels` must hold those entries. It waits for the stream.
+std::unique_ptr<Optimizer> make_gpu_optimizer(const Backend& backend, const Kernels& kernels, const Spec& spec,
+                                              const OptimizerTargets& targets, Stream stream);
+
+}  // namespace kiln::detail
