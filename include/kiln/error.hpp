@@ -18,10 +18,14 @@ enum class ErrorKind {
     out_of_memory,  ///< The device has no room.
 };
 
+/// Spells out control characters other than those to keep, and bytes that are not UTF-8, so that text from a file
+/// cannot steer a terminal. Errors and log messages have been through it.
+std::string printable(std::string_view text, std::string_view kept_controls = "\t\n");
+
 /// Every failure that kiln reports. The library never prints, exits or aborts.
 class Error : public std::runtime_error {
 public:
-    Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+    Error(ErrorKind kind, const std::string& message) : std::runtime_error(printable(message)), kind_(kind) {}
 
     [[nodiscard]] ErrorKind kind() const noexcept { return kind_; }
 

@@ -258,6 +258,20 @@ def test_a_state_dict_from_elsewhere_names_the_indexing(recwarn):
         module.load_state_dict(foreign)
 
 
+def test_a_state_dict_from_elsewhere_names_the_kernels(recwarn):
+    network = {"n_neurons": 16, "n_hidden_layers": 1}
+
+    def load(**encoding):
+        module = tcnn.NetworkWithInputEncoding(2, 1, {"otype": "OneBlob", **encoding}, network, device="cpu")
+        module.load_state_dict({"params": module.params.detach().clone()})
+
+    load(n_bins=32)
+    load(n_bins=64, tcnn_kernels="None")
+    assert not recwarn
+    with pytest.warns(kiln.KilnWarning, match="tcnn_kernels to Precompiled"):
+        load(n_bins=64)
+
+
 def test_a_tiled_grid_with_constant_levels_trains_only_stored_weights():
     module, x = tcnn.Encoding(3, {"otype": "TiledGrid"}, device="cpu"), plain.points("cpu")
     with pytest.raises(kiln.Error, match="cannot train a new model"):

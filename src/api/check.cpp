@@ -120,7 +120,7 @@ public:
         const Buffer target(engine_, data->target);
         trainer.step(view(input, spec_.n_inputs), view(target, spec_.n_outputs), {.optimize = false});
         compare("step: loss", std::vector{static_cast<float>(trainer.loss())}, std::vector{data->expected.loss},
-                data->tolerance);
+                data->loss_tolerance);
         compare_params("step", data->expected.params, data->tolerance);
     }
 

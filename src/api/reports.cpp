@@ -5,6 +5,7 @@
 #include "base/access.hpp"
 #include "base/fail.hpp"
 #include "base/report_text.hpp"
+#include "compat/tcnn_kernels.hpp"
 #include "plan/scratch.hpp"
 #include "reference/check_case.hpp"
 
@@ -101,7 +102,7 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
                    {"tolerance", detail::reference::output_tolerance(spec)}};
     if (std::string problem = new_model_problem(spec); !problem.empty())
         report["new_model_problem"] = std::move(problem);
-    if (std::string problem = foreign_weights_problem(spec); !problem.empty())
+    if (std::string problem = detail::io::foreign_weights_problem(config); !problem.empty())
         report["foreign_weights_problem"] = std::move(problem);
     if (state_->is_cpu() && target.arch.empty()) return detail::report_text(report);
 

@@ -15,7 +15,7 @@ template <class... Args>
 
 template <class... Args>
 void report(const Log& log, LogLevel level, fmt::format_string<Args...> message, Args&&... args) {
-    if (log) log(level, fmt::format(message, std::forward<Args>(args)...));
+    if (log) log(level, printable(fmt::format(message, std::forward<Args>(args)...)));
 }
 
 }  // namespace kiln::detail

@@ -2,8 +2,8 @@
 #include <kiln/files.hpp>
 
 #include "base/access.hpp"
-#include "compat/same_features.hpp"
 #include "compat/snapshot_optimizer.hpp"
+#include "compat/tcnn_kernels.hpp"
 #include "config/extensions.hpp"
 #include "config/reload.hpp"
 #include "io/checkpoint.hpp"
@@ -24,59 +24,6 @@ constexpr const char* kParamsName = "the parameter vector";
 
 const Spec& spec_of(const Config& config) {
     return *Access::state(config);
-}
-
-constexpr const char* kPrecompiled = "encoding.tcnn_kernels=Precompiled";
-constexpr const char* kJit = "encoding.tcnn_kernels=JIT";
-
-/// The edited config, unless the edit changes no feature.
-std::optional<Config> changed_by(const Config& config, const char* edit, Compared compared = Compared::in_range) {
-    if (spec_of(config).parts == Parts::network) return {};
-    Config edited = with_overrides(config, {edit}, {});
-    if (same_features(spec_of(config).encoding, spec_of(edited).encoding, compared)) return {};
-    return edited;
-}
-
-bool has_fixed_point_grid(const Spec& spec) {
-    return std::ranges::any_of(grids_of(spec.encoding),
-                               [](const Encoding* grid) { return std::get<Grid>(grid->kind).fixed_point_pos; });
-}
-
-/// The config under which the weights give the outputs that they gave in tiny-cuda-nn.
-Config as_trained(const Config& config, const std::string& file, const Log& log) {
-    if (spec_of(config).states_tcnn_kernels) return config;
-    if (has_fixed_point_grid(spec_of(config))) {
-        fail(ErrorKind::config,
-             "{}: only tiny-cuda-nn's JIT kernels heed fixed_point_pos; set encoding.tcnn_kernels to JIT or "
-             "Precompiled, whichever trained these weights",
-             file);
-    }
-    const std::optional<Config> precompiled = changed_by(config, kPrecompiled, Compared::everywhere);
-    if (precompiled || changed_by(config, kJit)) {
-        report(log, LogLevel::info,
-               "{}: this encoding now follows tiny-cuda-nn's default kernels; if its JIT trained the weights, set "
-               "encoding.tcnn_kernels=JIT",
-               file);
-    }
-    return precompiled.value_or(config);
-}
-
-/// A snapshot cannot say which kernels its weights are for, so the user has to pick them there.
-void name_kernels_to_use(const Config& config, const std::string& file, const Log& log) {
-    const bool suits_precompiled = !changed_by(config, kPrecompiled);
-    const bool suits_jit = !changed_by(config, kJit);
-    if (!suits_precompiled && !suits_jit) {
-        fail(ErrorKind::config,
-             "{}: these weights would give other outputs with either kind of tiny-cuda-nn's kernels; train with "
-             "encoding.tcnn_kernels set to Precompiled or JIT",
-             file);
-    }
-    if (suits_precompiled != suits_jit) {
-        report(log, LogLevel::warning, "{}: in tiny-cuda-nn, these weights need JIT fusion turned {}", file,
-               suits_jit ? "on" : "off");
-    }
-    if (changed_by(config, "encoding.indexing=Standard"))
-        report(log, LogLevel::warning, "{}: these weights need a tiny-cuda-nn from before its commit f46b652", file);
 }
 
 // instant-ngp works these out from its data, and does not store them. Our defaults would give another grid.
@@ -154,7 +101,7 @@ Checkpoint read_snapshot(const std::filesystem::path& snapshot, const ImportOpti
     // Every fault shows in this rehearsal, before any array takes memory.
     unpack_snapshot(map.unread(), given, options.optimizer_state, {});
     const Config config = as_trained(given, file.name(), options.log);
-    if (const std::string problem = foreign_weights_problem(spec_of(config)); !problem.empty())
+    if (const std::string problem = indexing_problem(config); !problem.empty())
         fail(ErrorKind::config, "{}: {}", file.name(), problem);
     return unpack_snapshot(map, config, options.optimizer_state, options.log);
 }

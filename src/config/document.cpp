@@ -99,7 +99,7 @@ std::vector<fs::path> Document::files() const {
 }
 
 void Document::add_with_parents(std::string_view text, const fs::path& file) {
-    const std::string origin = file.empty() ? "config" : file.string();
+    const std::string origin = file.empty() ? "config" : printable(file.string(), "");
     bytes_ += text.size();
     if (bytes_ > limits::kFileBytes) {
         fail(ErrorKind::config, "{}: larger than the {} MiB that a config may be, parents included",
@@ -120,7 +120,7 @@ void Document::add_with_parents(std::string_view text, const fs::path& file) {
     const fs::path parent = file.parent_path() / name.get<std::string>();
     std::error_code ignored;
     if (!fs::is_regular_file(parent, ignored)) {
-        fail(ErrorKind::config, "{}: parent: there is no file {}", origin, parent.string());
+        fail(ErrorKind::config, "{}: parent: there is no file {}", origin, printable(parent.string(), ""));
     }
     for (const File& descendant : files_) {
         if (fs::equivalent(descendant.path, parent, ignored)) {

@@ -38,6 +38,10 @@ bool EditAudit::note_ignored(const JsonPath& key, std::string_view reason) {
     return true;
 }
 
+void EditAudit::note_unused(const JsonPath& key, std::string_view reason) {
+    if (std::ranges::find(edits_, key, &Edit::key) != edits_.end()) ignored_.emplace(key, reason);
+}
+
 void EditAudit::refuse_unread() const {
     for (const Edit& edit : edits_) {
         const auto refuse = [&](std::string_view name, const JsonPath& key) {

@@ -27,6 +27,9 @@ public:
     /// Returns whether an edit gave the key its value, in which case `refuse_unread` fails. `reason` may be empty.
     bool note_ignored(const JsonPath& key, std::string_view reason);
 
+    /// The same, but only for an edit of this very key.
+    void note_unused(const JsonPath& key, std::string_view reason);
+
     /// Comes last, as any key that was read may be the one that was meant.
     void refuse_unread() const;
 

@@ -170,6 +170,9 @@ Grid read_grid(Section& section, int n_inputs, std::string_view default_type, co
     geometry.per_level_scale = read_per_level_scale(section, geometry);
     grid.interpolation = section.choice("interpolation", "Linear", kInterpolations);
     grid.hash = section.choice("hash", "CoherentPrime", kHashes);
+    if (geometry.type != GridType::hash) {
+        for (const char* key : {"log2_hashmap_size", "hash"}) section.leave_unused(key, "used only by a Hash grid");
+    }
     grid.stochastic_interpolation = section.boolean("stochastic_interpolation", false);
     grid.fixed_point_pos = section.boolean("fixed_point_pos", false);
     grid.unstated = {.base_resolution = !section.has("base_resolution"),

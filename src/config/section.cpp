@@ -277,6 +277,10 @@ void Section::ignore(std::string_view key, std::string_view message) const {
     if (!document_.audit().note_ignored(path_to(key), message)) warn(key, message);
 }
 
+void Section::leave_unused(std::string_view key, std::string_view reason) const {
+    document_.audit().note_unused(path_to(key), reason);
+}
+
 void Section::cannot_train(std::string_view reason, std::string& problem) const {
     const std::string message = document_.about(path_, reason);
     document_.warnings().add(message + "; the model runs, but cannot be trained");

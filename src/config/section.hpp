@@ -106,6 +106,9 @@ public:
     /// For a key that another makes pointless: a warning, or an error if an override set it.
     void ignore(std::string_view key, std::string_view message) const;
 
+    /// For a pointless key that configs often carry along: no warning, but an error if an override set it.
+    void leave_unused(std::string_view key, std::string_view reason) const;
+
     /// Warns that the model cannot be trained, and keeps the first such message in `problem`.
     void cannot_train(std::string_view reason, std::string& problem) const;
 

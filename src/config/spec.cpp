@@ -26,26 +26,31 @@ std::vector<const Encoding*> grids_of(const Encoding& encoding) {
     return grids;
 }
 
-std::string new_model_problem(const Spec& spec) {
-    for (const Encoding* encoding : grids_of(spec.encoding)) {
-        const Grid& grid = std::get<Grid>(encoding->kind);
-        const auto level = std::ranges::find(grid.levels, LevelIndexing::first_entry, &GridLevel::indexing);
-        if (level == grid.levels.end() || !grid.unstated.indexing) continue;
-        return fmt::format(
-            "level {} of a Tiled grid has 2^32 vertices or more, so it reads a single entry and can learn nothing; "
-            R"(lower n_levels or per_level_scale, or use a HashGrid ("indexing": "Standard" trains it as it is))",
-            level - grid.levels.begin());
+namespace {
+
+/// What keeps a level from telling positions apart. Only tiles do that.
+std::string blindness_of(const GridLevel& level, int n_inputs) {
+    if (level.indexing == LevelIndexing::first_entry) return "has 2^32 vertices or more, so it reads a single entry";
+    for (int axis = 1; level.indexing == LevelIndexing::strided && axis < n_inputs; ++axis) {
+        if (level.strides.at(axis - 1) % level.size == 0)
+            return fmt::format("repeats at every vertex along axis {}, so it ignores that input", axis);
     }
     return {};
 }
 
-std::string foreign_weights_problem(const Spec& spec) {
+}  // namespace
+
+std::string new_model_problem(const Spec& spec) {
     for (const Encoding* encoding : grids_of(spec.encoding)) {
         const Grid& grid = std::get<Grid>(encoding->kind);
-        if (!grid.unstated.indexing || !grid.indexings_differ) continue;
-        return "tiny-cuda-nn changed how it indexes this grid's finest levels on 24 June 2025 (commit f46b652), and "
-               "weights do not tell their age; set encoding.indexing to Legacy if an earlier version trained them, "
-               "and else to Standard";
+        for (std::size_t level = 0; grid.unstated.indexing && level < grid.levels.size(); ++level) {
+            const std::string blindness = blindness_of(grid.levels[level], encoding->n_inputs);
+            if (blindness.empty()) continue;
+            return fmt::format(
+                "level {} of a Tiled grid {}; lower n_levels, change per_level_scale, or use a HashGrid "
+                R"(("indexing": "Standard" trains it as it is))",
+                level, blindness);
+        }
     }
     return {};
 }

@@ -172,9 +172,6 @@ std::vector<const Encoding*> grids_of(const Encoding& encoding);
 /// Why training should not start from this model's initial values. Empty if it may.
 std::string new_model_problem(const Spec& spec);
 
-/// What the config must state for weights from tiny-cuda-nn to have a clear meaning. Empty if nothing.
-std::string foreign_weights_problem(const Spec& spec);
-
 /// How many parameters belong to matrices. They come first in the flat vector.
 std::int64_t n_matrix_params(const Spec& spec);
 

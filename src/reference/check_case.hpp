@@ -59,13 +59,14 @@ struct SecondCase {
 
 SecondCase make_second_case(const Spec& spec, std::int64_t rows, std::uint32_t seed);
 
-/// For a step with the config's own loss. The tolerance holds for the loss too.
+/// For a step with the config's own loss.
 struct LossCase {
     std::vector<float> params;
     std::vector<float> input;
     std::vector<float> target;
     ExactGradients expected;
-    double tolerance = 0;
+    double tolerance = 0;  ///< Of each block of the gradient.
+    double loss_tolerance = 0;
 };
 
 /// Nothing if the loss needs positive outputs and the model does not give them.

@@ -182,6 +182,8 @@ std::optional<LossCase> make_loss_case(const Spec& spec, std::int64_t rows, std:
     result.expected = backward_exactly(spec, result.params, batch);
     // The outputs' own error now enters the gradients too.
     result.tolerance = gradient_tolerance(spec) + output_tolerance(spec);
+    // A kink that flips does not move the loss. In fp32, the rounding of its sum counts too.
+    result.loss_tolerance = spec.precision == Precision::fp32 ? result.tolerance : output_tolerance(spec);
     return result;
 }
 

@@ -1,5 +1,6 @@
 """fit, judged by Pillow, NumPy and the safetensors package."""
 
+import json
 import os
 import pty
 import signal
@@ -178,6 +179,27 @@ def test_a_run_that_diverges_keeps_the_checkpoint(kiln: Kiln, device: str, rate:
     assert "training diverged" in kiln.refuse(*resume, status=1)
     assert (kiln.folder / "m.safetensors").read_bytes() == before
     assert not (kiln.folder / "r.png").exists()
+
+
+@pytest.mark.parametrize(("start", "steps", "rate"), [("c.json", 40, 2), ("m.safetensors", 150, 0.15)])
+def test_a_run_that_ends_far_worse_keeps_the_checkpoint(kiln: Kiln, start: str, steps: int, rate: float) -> None:
+    grid = {"otype": "HashGrid", "n_levels": 4, "log2_hashmap_size": 10, "base_resolution": 4}
+    config = {
+        "encoding": grid,
+        "network": {"n_neurons": 16, "n_hidden_layers": 1},
+        "loss": {"otype": "L2"},
+        "optimizer": {"otype": "Adam", "learning_rate": 0.01, "epsilon": 1e-15},
+    }
+    (kiln.folder / "c.json").write_text(json.dumps(config))
+    x = np.random.default_rng(1).random((1024, 2))
+    kiln.save("x.npy", x)
+    kiln.save("y.npy", np.sin(5 * x[:, :1]) * x[:, 1:])
+    flags = ("--input", "x.npy", "--target", "y.npy", "--batch", 256, "--device", "cpu", "--save", "m.safetensors")
+    kiln.run("fit", "c.json", *flags, "--steps", 300)
+    before = (kiln.folder / "m.safetensors").read_bytes()
+    again = ("fit", start, *flags, "--steps", steps, "--set", f"optimizer.learning_rate={rate}")
+    assert "training diverged" in kiln.refuse(*again, status=1)
+    assert (kiln.folder / "m.safetensors").read_bytes() == before
 
 
 def test_a_spike_in_the_last_step_is_not_what_is_saved(kiln: Kiln, device: str) -> None:

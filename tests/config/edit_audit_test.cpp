@@ -38,6 +38,8 @@ TEST_CASE("an override that nothing reads is refused with the likely path") {
         {"n_input_dims=2", "leave n_input_dims out"},
     };
     for (const auto& [edit, message] : refusals) check_refused(kEdited, message, editing({edit}));
+    check_refused(kEdited, "log2_hashmap_size; it is used only by a Hash grid",
+                  editing({"encoding.nested.0.type=Dense", "encoding.nested.0.log2_hashmap_size=10"}));
     check_refused(kEdited, "leave network out", editing({"network.otype=MLP"}, Parts::encoding));
     check_refused(kEdited, "leave encoding out", editing({"encoding={}"}, Parts::network));
 }

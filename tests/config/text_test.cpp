@@ -147,6 +147,13 @@ TEST_CASE("an error names the file that holds the value") {
                      "b.json: network.n_neurons");
 }
 
+TEST_CASE("a message spells out the control characters of a file") {
+    const TempDir folder;
+    check_load_fails(folder.write("title.json", R"({"parent": "\u001b]0;x\u0007\nkiln: ok"})"),
+                     R"(\u001b]0;x\u0007\u000akiln: ok)");
+    CHECK(std::string(Error(ErrorKind::io, "a\x1B\xC2\x9B\xFF\tb\n").what()) == "a\\u001b\\u009b\\xff\tb\n");
+}
+
 TEST_CASE("a broken chain of parents is refused") {
     const TempDir folder;
     check_load_fails(folder.write("orphan.json", R"({"parent": "gone.json"})"),

@@ -57,7 +57,7 @@ TEST_CASE("the loss case of a random config bears rounding, whatever the loss") 
         const FloatGradients got =
             run_backward(spec, jittered(spec, data->params), loss_batch(spec, data->input, data->target));
         CHECK(worst_error(spec, got, data->expected) <= data->tolerance);
-        CHECK(std::abs(got.loss / data->expected.loss - 1) <= data->tolerance);
+        CHECK(std::abs(got.loss / data->expected.loss - 1) <= data->loss_tolerance);
     }
     CHECK(cases >= 60);
 }

@@ -156,6 +156,18 @@ TEST_CASE("a fault in a loss fails the check") {
     CHECK_FALSE(passes({{"training/losses.cuh", "-target * reciprocal(prediction)", "-reciprocal(prediction)"}}));
 }
 
+TEST_CASE("a loss that is a tenth too large fails the check, even in bf16") {
+    const emulator::Fault fault{"training/seed.cuh", "double{loss_}", "1.1 * loss_"};
+    const auto passes = [&](const std::optional<emulator::Fault>& planted) {
+        const Config config = small_config({"precision=bf16", "n_output_dims=1", "network.n_neurons=64"});
+        const std::string report =
+            emulated_engine(90, {}, planted).check(config, {.rows = 100, .passes = {.infer = false, .train = true}});
+        return nlohmann::json::parse(report).at("passed") == true;
+    };
+    CHECK(passes({}));
+    CHECK_FALSE(passes(fault));
+}
+
 TEST_CASE("a check that can compare nothing fails, and says why") {
     const Config config = small_config({"loss.otype=CrossEntropy", "n_output_dims=24"});
     const auto report =

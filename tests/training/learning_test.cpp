@@ -131,18 +131,23 @@ TEST_CASE_TEMPLATE_DEFINE("a product of planes learns from its initial values", 
 TEST_CASE_TEMPLATE_INVOKE(planes, OnCpu, OnEmulator);
 KILN_ALSO_ON_GPU(planes);
 
-TEST_CASE("a new tiled grid with constant levels is refused, while stored weights and a stated choice train") {
+TEST_CASE("a new tiled grid with blind levels is refused, while stored weights and a stated choice train") {
     const Engine engine = OnCpu::engine();
     const std::string tiled = R"(encoding={"otype": "TiledGrid", "base_resolution": 4})";
     Model model(engine, small_config({tiled}));
     Trainer trainer(model);
     const Task task(engine, model.config());
-    check_failure(ErrorKind::config, {"level 6", "single entry", "n_levels"}, [&] { task.train(trainer, 1); });
-    check_failure(ErrorKind::config, {"level 6"}, [&] { model.backward(task.x.view(), task.target.view()); });
+    // A step along axis 3 of level 1 is 8^3 entries, or two tiles of 4^4.
+    check_failure(ErrorKind::config, {"level 1", "axis 3", "n_levels"}, [&] { task.train(trainer, 1); });
+    check_failure(ErrorKind::config, {"level 1"}, [&] { model.backward(task.x.view(), task.target.view()); });
     model.set_params(model.params());
     CHECK(task.train(trainer, 2) > 0);
-    for (const char* edit : {"encoding.indexing=Standard", "encoding.n_levels=6"}) {
-        Trainer other(Model(engine, small_config({tiled, edit})));
+
+    const std::string odd = "encoding.per_level_scale=3";
+    Trainer too_fine(Model(engine, small_config({tiled, odd})));
+    check_failure(ErrorKind::config, {"level 4", "single entry"}, [&] { task.train(too_fine, 1); });
+    for (const char* edit : {"encoding.indexing=Standard", "encoding.n_levels=4"}) {
+        Trainer other(Model(engine, small_config({tiled, odd, edit})));
         CHECK(task.train(other, 2) > 0);
     }
 }

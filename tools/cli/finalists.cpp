@@ -22,6 +22,10 @@ std::int64_t Finalists::span(std::int64_t total_steps) {
     return kEarlierFinalists * spacing(total_steps);
 }
 
+double Finalists::loss_with(const std::vector<float>& weights) {
+    return trial_.loss(judge_with(weights));
+}
+
 Model Finalists::model_with(const std::vector<float>& weights) {
     return judge_with(weights).model();
 }
@@ -36,7 +40,7 @@ Trainer& Finalists::judge_with(const std::vector<float>& weights) {
 }
 
 double Finalists::compete(std::vector<float> weights) {
-    const double loss = trial_.loss(judge_with(weights));
+    const double loss = loss_with(weights);
     if (loss < best_loss_) {
         best_loss_ = loss;
         best_ = std::move(weights);

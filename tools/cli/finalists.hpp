@@ -25,6 +25,9 @@ public:
     /// Adds the last, and returns the weights with a lower loss than those, if there are any.
     std::vector<float> better_than(std::vector<float> last);
 
+    /// The config's own loss on the trial's rows.
+    double loss_with(const std::vector<float>& weights);
+
     /// Inference with any weights. It holds until the next call.
     Model model_with(const std::vector<float>& weights);
 

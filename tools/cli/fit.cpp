@@ -2,6 +2,7 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "datasets.hpp"
+#include "divergence.hpp"
 #include "files.hpp"
 #include "finalists.hpp"
 #include "progress.hpp"
@@ -171,28 +172,6 @@ void check_steps(const Job& job, const Run& run, const Json& result) {
     log_line(LogLevel::warning, fmt::format("{}: {}", run.name, message));
 }
 
-[[noreturn]] void report_divergence(const Config& config, double first_error, double last_error) {
-    throw Error(ErrorKind::device,
-                fmt::format("training diverged, so nothing was written: the mean squared error went from {:.3g} to "
-                            "{:.3g}; try a lower learning rate{}",
-                            first_error, last_error, half_range_advice(config)));
-}
-
-// A blow-up need not end in infinities. It can also kill every neuron, which leaves a constant.
-void check_divergence(const Model& model, const TrialRows& trial, double first_error) {
-    constexpr float kLargestHalf = 65504;
-    const std::vector<float> weights = model.params();
-    const double error = trial.mean_squared_error(model);
-    const bool is_finite =
-        std::isfinite(error) && std::ranges::all_of(weights, [](float w) { return std::isfinite(w); });
-    const bool knows_nothing = error >= 0.9 * trial.variance();
-    const bool knew_something = first_error < 0.1 * trial.variance();
-    const bool blew_up = error > 100 * std::max(first_error, 1.0) ||
-                         std::ranges::any_of(weights, [](float w) { return std::abs(w) > kLargestHalf; });
-    if (!is_finite || (knows_nothing && (knew_something || blew_up)))
-        report_divergence(model.config(), first_error, error);
-}
-
 struct Quality {
     double mse = 0;  ///< Over every row, with the outputs unclamped.
     std::vector<float> outputs = {};
@@ -224,24 +203,25 @@ Json carry_out(const Job& job, const Run& run) {
     const Model model = trainer.model();
     const Sampler draw = job.data.sampler(job.device, model.config());
     const TrialRows trial(engine, model.config(), draw, batch_rows(job));
-    const double first_error = trial.mean_squared_error(model);
     Finalists finalists(engine, model.config(), trial);
+    std::optional<DivergenceCheck> divergence;
+    if (job.arguments.steps > 0) divergence.emplace(model, trial, finalists);
     Json result = {{"name", run.name}, {"device", engine.device_name()}, {"n_params", run.config.n_params()}};
     result.update(train(job, trainer, draw, finalists));
 
     // A run that learned nothing, or diverged, leaves earlier files of these names alone.
     check_steps(job, run, result);
-    const bool trained = job.arguments.steps > 0;
     std::vector<float> chosen;  // Empty for the trainer's own.
-    if (trained) {
-        check_divergence(model, trial, first_error);
+    if (divergence) {
+        divergence->check_last(model);
         chosen = finalists.better_than(model.params({.averaged = true}));
+        divergence->check_result(chosen.empty() ? model.params({.averaged = true}) : chosen);
     } else if (is_checkpoint(job.arguments.config)) {
         chosen = stored_weights(job);
         if (chosen == model.params({.averaged = true})) chosen.clear();
     }
     Quality quality = measure_quality(job, chosen.empty() ? model : finalists.model_with(chosen), !run.render.empty());
-    if (trained && !std::isfinite(quality.mse)) report_divergence(run.config, first_error, quality.mse);
+    if (divergence && !std::isfinite(quality.mse)) divergence->fail(quality.mse);
 
     if (!run.save.empty()) {
         trainer.save(run.save, {.inference_params = chosen});

@@ -102,7 +102,7 @@ class Module(torch.nn.Module):
         if local_metadata.get("version", 1) < 2 and (
             problem := self.native_tcnn_module.problem("foreign_weights_problem")
         ):
-            warn(f'{prefix}params is read as "indexing": "Standard": {problem}')
+            warn(f"{prefix}params may give other outputs than where it was trained: {problem}")
 
     def _refuse_to_train_if_new(self) -> None:
         if torch.equal(self.params.detach().cpu().float(), self.native_tcnn_module.initial_params(self.seed)):

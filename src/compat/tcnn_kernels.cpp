@@ -1,0 +1,89 @@
+#include "compat/tcnn_kernels.hpp"
+
+#include "base/access.hpp"
+#include "base/fail.hpp"
+#include "compat/same_features.hpp"
+#include "config/reload.hpp"
+
+#include <algorithm>
+#include <optional>
+
+namespace kiln::detail::io {
+namespace {
+
+constexpr const char* kPrecompiled = "encoding.tcnn_kernels=Precompiled";
+constexpr const char* kJit = "encoding.tcnn_kernels=JIT";
+
+/// The edited config, unless the edit changes no feature.
+std::optional<Config> changed_by(const Config& config, const char* edit, Compared compared = Compared::in_range) {
+    if (Access::state(config)->parts == Parts::network) return {};
+    Config edited = with_overrides(config, {edit}, {});
+    if (same_features(Access::state(config)->encoding, Access::state(edited)->encoding, compared)) return {};
+    return edited;
+}
+
+bool has_fixed_point_grid(const Spec& spec) {
+    return std::ranges::any_of(grids_of(spec.encoding),
+                               [](const Encoding* grid) { return std::get<Grid>(grid->kind).fixed_point_pos; });
+}
+
+}  // namespace
+
+Config as_trained(const Config& config, const std::string& file, const Log& log) {
+    if (Access::state(config)->states_tcnn_kernels) return config;
+    if (has_fixed_point_grid(*Access::state(config))) {
+        fail(ErrorKind::config,
+             "{}: only tiny-cuda-nn's JIT kernels heed fixed_point_pos; set encoding.tcnn_kernels to JIT or "
+             "Precompiled, whichever trained these weights",
+             file);
+    }
+    const std::optional<Config> precompiled = changed_by(config, kPrecompiled, Compared::everywhere);
+    if (precompiled || changed_by(config, kJit)) {
+        report(log, LogLevel::info,
+               "{}: this encoding now follows tiny-cuda-nn's default kernels; if its JIT trained the weights, set "
+               "encoding.tcnn_kernels=JIT",
+               file);
+    }
+    return precompiled.value_or(config);
+}
+
+void name_kernels_to_use(const Config& config, const std::string& file, const Log& log) {
+    const bool suits_precompiled = !changed_by(config, kPrecompiled);
+    const bool suits_jit = !changed_by(config, kJit);
+    if (!suits_precompiled && !suits_jit) {
+        fail(ErrorKind::config,
+             "{}: these weights would give other outputs with either kind of tiny-cuda-nn's kernels; train with "
+             "encoding.tcnn_kernels set to Precompiled or JIT",
+             file);
+    }
+    if (suits_precompiled != suits_jit) {
+        report(log, LogLevel::warning, "{}: in tiny-cuda-nn, these weights need JIT fusion turned {}", file,
+               suits_jit ? "on" : "off");
+    }
+    if (changed_by(config, "encoding.indexing=Standard"))
+        report(log, LogLevel::warning, "{}: these weights need a tiny-cuda-nn from before its commit f46b652", file);
+}
+
+std::string indexing_problem(const Config& config) {
+    for (const Encoding* encoding : grids_of(Access::state(config)->encoding)) {
+        const Grid& grid = std::get<Grid>(encoding->kind);
+        if (!grid.unstated.indexing || !grid.indexings_differ) continue;
+        return "tiny-cuda-nn changed how it indexes this grid's finest levels on 24 June 2025 (commit f46b652), and "
+               "weights do not tell their age; set encoding.indexing to Legacy if an earlier version trained them, "
+               "and else to Standard";
+    }
+    return {};
+}
+
+std::string foreign_weights_problem(const Config& config) {
+    std::string problem = indexing_problem(config);
+    if (!Access::state(config)->states_tcnn_kernels && (changed_by(config, kPrecompiled) || changed_by(config, kJit))) {
+        problem += problem.empty() ? "" : ". Also, ";
+        problem +=
+            "tiny-cuda-nn's kernels leave the formulas for this encoding; set encoding.tcnn_kernels to Precompiled "
+            "(its default) or JIT if those trained the weights, and else to None";
+    }
+    return problem;
+}
+
+}  // namespace kiln::detail::io
