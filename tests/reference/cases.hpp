@@ -84,9 +84,10 @@ inline std::vector<float> jittered(const detail::Spec& spec, std::vector<float> 
     return params;
 }
 
-/// From -1 to 1, a small step of an input is exact both before and after it is scaled.
+/// These ranges double a step, which stays exact in a grid. Halved, it would not.
 inline void center_ranges(detail::Spec& spec) {
-    for (detail::InputRange& range : spec.input_ranges) range = range.is_unit() ? range : detail::InputRange{-1, 1};
+    for (detail::InputRange& range : spec.input_ranges)
+        range = range.is_unit() ? range : detail::InputRange{-0.25F, 0.25F};
 }
 
 /// The largest error among the blocks of the parameters.
