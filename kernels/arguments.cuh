@@ -50,7 +50,7 @@ constexpr int kOnesColumns = 8;
 constexpr int kMostUnrolledOutputs = 256;
 
 /// A sum of a grid's gradient, in fixed point.
-using LedgerWord = unsigned long long;
+using FixedPointWord = unsigned long long;
 
 /// What a block of a launch over grid levels works on.
 struct LevelJob {
@@ -58,7 +58,7 @@ struct LevelJob {
     int level = 0;
     int feature = 0;           ///< Where a block takes only one.
     int number = 0;            ///< Of the level, among those of all the grids.
-    long long first_word = 0;  ///< Of the level, in a ledger's tables.
+    long long first_word = 0;  ///< Of the level, in the partials' tables.
     int part = 0;  ///< Where a level is too large for shared memory: a feature to look up, or a run of entries to sum.
     int parts = 1;
 };
@@ -78,13 +78,13 @@ struct SegmentJob {
 constexpr int kBoundSlices = 16;
 
 /// Where a deterministic model adds up gradients, in ways that do not depend on the order. It is zero between calls.
-struct Ledger {
+struct Partials {
     /// A copy of the network's gradient for each block that adds to it. Null for other models.
     float* network = nullptr;
     long long network_stride = 0;
     int network_copies = 0;
-    float* bounds = nullptr;       ///< `kBoundSlices` for each grid level.
-    LedgerWord* tables = nullptr;  ///< In fixed point.
+    float* bounds = nullptr;           ///< `kBoundSlices` for each grid level.
+    FixedPointWord* tables = nullptr;  ///< In fixed point.
 };
 
 /// What training/gains.cuh explains. Only an fp16 model has them.
@@ -108,7 +108,7 @@ struct TrainArgs : InferArgs {
     float* input_sums = nullptr;     ///< Scratch with the strides of `output`, a column for each input.
     float* tangent_units = nullptr;  ///< Scratch: each row's tangents are multiples of its unit.
     float* gradients = nullptr;      ///< Null if they are skipped.
-    Ledger ledger;
+    Partials partials;
     StepRecord* record = nullptr;
     long long first_row = 0;  ///< Of this chunk, within the batch.
     long long batch_rows = 0;
@@ -179,7 +179,7 @@ struct GainJob {
 
 /// One copy out of a flat vector.
 ///
-/// A matrix is cut into slabs of `slab_rows` by `slab_cols`, which lie `slab_stride` elements apart, row-major.
+/// A matrix is cut into panels of `panel_rows` by `panel_cols`, which lie `panel_stride` elements apart, row-major.
 struct PackJob {
     PackKind kind = PackKind::table;
     const float* vector = nullptr;  ///< Null for the parameters, which the caller may move.
@@ -191,9 +191,9 @@ struct PackJob {
     int row_stride = 0;
     int col_stride = 0;
     int padded_cols = 0;
-    int slab_rows = 0;
-    int slab_cols = 0;
-    int slab_stride = 0;
+    int panel_rows = 0;
+    int panel_cols = 0;
+    int panel_stride = 0;
     GainJob gain = {};
 };
 

@@ -15,24 +15,24 @@ public:
     KILN_DEVICE TransposingSink(const Destination& destination, int first_row)
         : destination_(destination),
           first_row_(first_row),
-          patch_(reinterpret_cast<Patch*>(ptx::shared_memory())[threadIdx.x / kWarpSize]) {}
+          staging_(reinterpret_cast<Staging*>(ptx::shared_memory())[threadIdx.x / kWarpSize]) {}
 
     KILN_DEVICE void put(int column, float value) {
         const int filled = column % kWarpSize + 1;
-        patch_[lane_index()][filled - 1] = value;
+        staging_[lane_index()][filled - 1] = value;
         if (filled == kWarpSize || column + 1 == Width) flush(column + 1 - filled, filled);
     }
 
 private:
-    /// The extra column spreads a patch's rows over the banks.
-    using Patch = float[kWarpSize][kWarpSize + 1];
+    /// The extra column spreads the rows over the banks.
+    using Staging = float[kWarpSize][kWarpSize + 1];
 
     KILN_DEVICE void flush(int first_column, int columns) {
         __syncwarp();
         if (lane_index() < columns) {
 #pragma unroll 4
             for (int row = 0; row < kWarpSize; ++row) {
-                destination_.store(first_row_ + row, first_column + lane_index(), patch_[row][lane_index()]);
+                destination_.store(first_row_ + row, first_column + lane_index(), staging_[row][lane_index()]);
             }
         }
         __syncwarp();
@@ -40,7 +40,7 @@ private:
 
     const Destination& destination_;
     int first_row_;
-    Patch& patch_;
+    Staging& staging_;
 };
 
 template <int Threads, bool Unrolled, class Encoding, class Destination>

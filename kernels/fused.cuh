@@ -10,7 +10,7 @@
 namespace kiln::device {
 
 /// `Tiles` is how many of a warp's two tiles fit in its registers at once.
-template <int Threads, int Tiles, class Product, class Weights, class Source, class Network, class Destination>
+template <int Threads, int Tiles, class Mma, class Weights, class Source, class Network, class Destination>
 KILN_DEVICE void run_fused(const InferArgs& args) {
     Weights weights(static_cast<const Stored*>(args.weights));
     const int warp_rows = rows_a_warp<Threads, Tiles>(args.rows);
@@ -27,7 +27,7 @@ KILN_DEVICE void run_fused(const InferArgs& args) {
             Operand<Source::kWidth> features[Tiles];
             source.take(features, loop.row() + done);
             weights.rewind();
-            Network::template run<Product>(weights, features, features, destination, loop.row() + done);
+            Network::template run<Mma>(weights, features, features, destination, loop.row() + done);
         }
     }
     weights.close();

@@ -9,10 +9,10 @@
 
 namespace kiln::device {
 
-/// Sums over all the inputs for one band of outputs, reading the next slab's inputs while this one's are multiplied.
-template <class Product, class Layer, class Weights, class Sums>
+/// Sums over all the inputs for one band of outputs, reading the next panel's inputs while this one's are multiplied.
+template <class Mma, class Layer, class Weights, class Sums>
 KILN_DEVICE void multiply_from_tape(Weights& weights, const Tape& tape, int slot, Sums (&sums)[2]) {
-    constexpr int kDepth = Layer::kSlabDepth;
+    constexpr int kDepth = Layer::kPanelDepth;
     constexpr int kRest = Layer::kInputs % kDepth;
     Operand<kDepth> ahead[2];
     tape.load(ahead, slot);
@@ -25,17 +25,17 @@ KILN_DEVICE void multiply_from_tape(Weights& weights, const Tape& tape, int slot
         } else {
             tape.load(ahead, slot + done / kColumnsPerSlot, kRest / kColumnsPerSlot);
         }
-        Product::template start<0, kDepth / kStepDepth, true>(sums, inputs, weights.next(kDepth * Layer::kBandWidth));
-        Product::finish(sums);
+        Mma::template start<0, kDepth / kStepDepth, true>(sums, inputs, weights.next(kDepth * Layer::kBandWidth));
+        Mma::finish(sums);
     }
     if constexpr (kRest != 0) {
-        Product::template start<0, kRest / kStepDepth, true>(sums, ahead, weights.next(kRest * Layer::kBandWidth));
-        Product::finish(sums);
+        Mma::template start<0, kRest / kStepDepth, true>(sums, ahead, weights.next(kRest * Layer::kBandWidth));
+        Mma::finish(sums);
     }
 }
 
 /// Every `BiasStride`-th tile gets the biases.
-template <int Threads, int BiasStride, class Product, class Weights, class Layer, class Destination, class Args>
+template <int Threads, int BiasStride, class Mma, class Weights, class Layer, class Destination, class Args>
 KILN_DEVICE void run_layer(const Args& args) {
     Weights weights(static_cast<const Stored*>(args.weights));
     const Destination destination(args);
@@ -45,8 +45,8 @@ KILN_DEVICE void run_layer(const Args& args) {
         weights.rewind();
 #pragma unroll 1
         for (int band = 0; band < Layer::kBands; ++band) {
-            typename Layer::template Sums<Product> sums[2];
-            multiply_from_tape<Product, Layer>(weights, Tape(args, loop.row()), args.input_slot, sums);
+            typename Layer::template Sums<Mma> sums[2];
+            multiply_from_tape<Mma, Layer>(weights, Tape(args, loop.row()), args.input_slot, sums);
             Layer::template add_bias<BiasStride>(weights, sums);
             destination.template store<typename Layer::Activation>(sums, loop.row(), band * Layer::kBandWidth);
         }

@@ -21,13 +21,13 @@ struct KeepNothing {
     }
 };
 
-/// Sizes are padded. The outputs are summed a band at a time, from slabs of weights that cover `SlabDepth` inputs.
-template <int Inputs, int Outputs, class Kind, bool Biased = false, int SlabDepth = Inputs, int Bands = 1,
+/// Sizes are padded. The outputs are summed a band at a time, from panels of weights that cover `PanelDepth` inputs.
+template <int Inputs, int Outputs, class Kind, bool Biased = false, int PanelDepth = Inputs, int Bands = 1,
           int BandWidth = Outputs / Bands>
 struct Dense {
     static constexpr int kInputs = Inputs;
     static constexpr int kOutputs = Outputs;
-    static constexpr int kSlabDepth = SlabDepth;
+    static constexpr int kPanelDepth = PanelDepth;
     static constexpr int kBands = Bands;
     static constexpr int kBandWidth = BandWidth;
     static constexpr int kBandedOutputs = Bands * BandWidth;
@@ -36,19 +36,19 @@ struct Dense {
     using Activation = Kind;
     using BandBias = Bias<kBandWidth, Biased>;
 
-    template <class Product>
-    using Sums = Tile<typename Product::Sum, kBandWidth>;
+    template <class Mma>
+    using Sums = Tile<typename Mma::Sum, kBandWidth>;
 
-    template <class Product, int Done = 0, class Weights, int Tiles>
+    template <class Mma, int Done = 0, class Weights, int Tiles>
     static KILN_DEVICE void multiply_band(Weights& weights, Operand<Inputs> (&inputs)[Tiles],
-                                          Sums<Product> (&sums)[Tiles]) {
+                                          Sums<Mma> (&sums)[Tiles]) {
         if constexpr (Done == Inputs) {
-            Product::finish(sums);
+            Mma::finish(sums);
         } else {
-            constexpr int kDepth = Inputs - Done < SlabDepth ? Inputs - Done : SlabDepth;
-            const Stored* slab = weights.next(kDepth * kBandWidth);
-            Product::template start<Done / kStepDepth, kDepth / kStepDepth, Done != 0>(sums, inputs, slab);
-            multiply_band<Product, Done + kDepth>(weights, inputs, sums);
+            constexpr int kDepth = Inputs - Done < PanelDepth ? Inputs - Done : PanelDepth;
+            const Stored* panel = weights.next(kDepth * kBandWidth);
+            Mma::template start<Done / kStepDepth, kDepth / kStepDepth, Done != 0>(sums, inputs, panel);
+            multiply_band<Mma, Done + kDepth>(weights, inputs, sums);
         }
     }
 
@@ -61,21 +61,21 @@ struct Dense {
     }
 
     /// `inputs` and `outputs` may be the same tiles.
-    template <class Product, class Weights, int Tiles, class Keeper = KeepNothing>
+    template <class Mma, class Weights, int Tiles, class Keeper = KeepNothing>
     static KILN_DEVICE void apply(Weights& weights, Operand<Inputs> (&inputs)[Tiles],
                                   Operand<Outputs> (&outputs)[Tiles], Keeper&& keeper = {}) {
         Operand<kBandedOutputs> results[Tiles];
 #pragma unroll(kIsLoop ? 1 : Bands)
         for (int band = 0; band < Bands; ++band) {
-            Sums<Product> sums[Tiles];
+            Sums<Mma> sums[Tiles];
             const BandBias bias(weights);
-            multiply_band<Product>(weights, inputs, sums);
+            multiply_band<Mma>(weights, inputs, sums);
             keeper.template activate<Kind>(sums, bias, results, band * (kBandWidth / 4));
             // Narrow bands are there to save registers.
-            if constexpr (Bands > 2 && !kIsLoop && requires { Product::settle(results[0].pairs); }) {
+            if constexpr (Bands > 2 && !kIsLoop && requires { Mma::settle(results[0].pairs); }) {
 #pragma unroll
                 for (int i = 0; i < Tiles * kBandWidth / 16 && band + 1 < Bands; ++i)
-                    Product::settle(results[i % Tiles].pairs + band * kBandWidth / 4 + i / Tiles * 4);
+                    Mma::settle(results[i % Tiles].pairs + band * kBandWidth / 4 + i / Tiles * 4);
             }
         }
 #pragma unroll
@@ -90,13 +90,13 @@ struct Repeat {
     static constexpr int kInputs = Layer::kInputs;
     static constexpr int kOutputs = Layer::kOutputs;
 
-    template <class Product, class Weights, int Tiles>
+    template <class Mma, class Weights, int Tiles>
     static KILN_DEVICE void apply(Weights& weights, Operand<kOutputs> (&inputs)[Tiles],
                                   Operand<kOutputs> (&outputs)[Tiles]) {
 #pragma unroll
         for (int tile = 0; tile < Tiles; ++tile) outputs[tile] = inputs[tile];
 #pragma unroll(Count* kOutputs <= 128 ? Count : 1)
-        for (int i = 0; i < Count; ++i) Layer::template apply<Product>(weights, outputs, outputs);
+        for (int i = 0; i < Count; ++i) Layer::template apply<Mma>(weights, outputs, outputs);
     }
 };
 
@@ -118,20 +118,20 @@ KILN_DEVICE void join(Operand<Columns> (&joined)[Tiles], const Operand<Features>
 template <class Layer, class... Later>
 struct Mlp {
     /// Hands the last layer's sums to `destination`, which applies the output activation.
-    template <class Product, class Weights, int Features, int Own, int Tiles, class Destination>
+    template <class Mma, class Weights, int Features, int Own, int Tiles, class Destination>
     static KILN_DEVICE void run(Weights& weights, const Operand<Features> (&features)[Tiles],
                                 const Operand<Own> (&own)[Tiles], const Destination& destination, int first_row) {
         Operand<Layer::kInputs> inputs[Tiles];
         join(inputs, features, own);
         if constexpr (sizeof...(Later) > 0) {
             Operand<Layer::kOutputs> outputs[Tiles];
-            Layer::template apply<Product>(weights, inputs, outputs);
-            Mlp<Later...>::template run<Product>(weights, features, outputs, destination, first_row);
+            Layer::template apply<Mma>(weights, inputs, outputs);
+            Mlp<Later...>::template run<Mma>(weights, features, outputs, destination, first_row);
         } else {
 #pragma unroll 1
             for (int band = 0; band < Layer::kBands; ++band) {
-                typename Layer::template Sums<typename Product::Wide> sums[Tiles];
-                Layer::template multiply_band<typename Product::Wide>(weights, inputs, sums);
+                typename Layer::template Sums<typename Mma::Wide> sums[Tiles];
+                Layer::template multiply_band<typename Mma::Wide>(weights, inputs, sums);
                 Layer::add_bias(weights, sums);
                 destination.template store<typename Layer::Activation>(sums, first_row, band * Layer::kBandWidth);
             }

@@ -15,18 +15,19 @@ using Eight = Vector<Stored, 8>;
 using Places = Vector<int, 8>;
 constexpr int kPadding = -1;
 
-/// A slab is [col / 16][row / 8][col / 8 % 2][row % 8][col % 8]: 8 x 8 blocks, which ldmatrix and wgmma both read.
+/// A panel is [col / 16][row / 8][col / 8 % 2][row % 8][col % 8]: 8 x 8 blocks, which ldmatrix and wgmma both read.
 KILN_DEVICE Places matrix_places(const PackJob& job, u32 first) {
     // In fragments, each lane's pairs from four blocks lie side by side.
     const bool in_fragments = job.kind == PackKind::fragments;
     if (in_fragments) first = first / 256 * 256 + first / 8 % 32 * 2;
-    const u32 slabs_across = (job.padded_cols + job.slab_cols - 1) / static_cast<u32>(job.slab_cols);
-    const u32 slab = first / job.slab_stride;
-    const u32 within = first % job.slab_stride;
+    const u32 panels_across = (job.padded_cols + job.panel_cols - 1) / static_cast<u32>(job.panel_cols);
+    const u32 panel = first / job.panel_stride;
+    const u32 within = first % job.panel_stride;
     const u32 block = within / 128;
-    const u32 blocks_down = job.slab_rows / 8;
-    const auto top = static_cast<int>(slab / slabs_across * job.slab_rows + block % blocks_down * 8 + within / 8 % 8);
-    const auto left = static_cast<int>(slab % slabs_across * job.slab_cols + block / blocks_down * 16 +
+    const u32 blocks_down = job.panel_rows / 8;
+    const auto top =
+        static_cast<int>(panel / panels_across * job.panel_rows + block % blocks_down * 8 + within / 8 % 8);
+    const auto left = static_cast<int>(panel % panels_across * job.panel_cols + block / blocks_down * 16 +
                                        within / 64 % 2 * 8 + within % 8);
     Places places;
 #pragma unroll
@@ -38,15 +39,15 @@ KILN_DEVICE Places matrix_places(const PackJob& job, u32 first) {
     return places;
 }
 
-/// Each band of `slab_rows` is padded to `slab_stride`, and each run of 32 is [row / 2 % 4][row / 8][row % 2].
+/// Each band of `panel_rows` is padded to `panel_stride`, and each run of 32 is [row / 2 % 4][row / 8][row % 2].
 KILN_DEVICE Places bias_places(const PackJob& job, u32 first) {
-    const auto top = static_cast<int>(first % job.slab_stride / 32 * 32 + first / 8 % 4 * 2);
-    const auto band = static_cast<int>(first / job.slab_stride) * job.slab_rows;
+    const auto top = static_cast<int>(first % job.panel_stride / 32 * 32 + first / 8 % 4 * 2);
+    const auto band = static_cast<int>(first / job.panel_stride) * job.panel_rows;
     Places places;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
         const int within = top + i / 2 * 8 + i % 2;
-        places.at[i] = within < job.slab_rows && band + within < job.rows ? band + within : kPadding;
+        places.at[i] = within < job.panel_rows && band + within < job.rows ? band + within : kPadding;
     }
     return places;
 }
@@ -84,7 +85,7 @@ KILN_DEVICE void pack_eight(const PackJob& job, const float* vector, const Place
 }
 
 /// No kernel writes the list, so its three trips to memory, and the divisions that follow from it, are made before the
-/// launch awaits its turn.
+/// launch waits for the previous one.
 KILN_DEVICE void run_pack(const PackArgs& args) {
     const PackList list = ptx::load_constant(args.list);
     for (u32 number = blockIdx.x; number < static_cast<u32>(list.n_pieces); number += gridDim.x) {
@@ -92,7 +93,7 @@ KILN_DEVICE void run_pack(const PackArgs& args) {
         const PackJob job = list.jobs[piece.job];
         const float* vector = job.vector != nullptr ? job.vector : args.params;
         if (job.kind == PackKind::table || job.kind == PackKind::floats) {
-            if (!ptx::await_turn()) return;
+            if (!ptx::await_previous_launch()) return;
             pack_flat(job, vector + job.first, i64{piece.number} * kTablePackPiece + threadIdx.x);
             continue;
         }
@@ -100,7 +101,7 @@ KILN_DEVICE void run_pack(const PackArgs& args) {
         Places places = job.kind == PackKind::biases ? bias_places(job, index) : matrix_places(job, index);
 #pragma unroll
         for (int& place : places.at) place = ptx::unknown(index < job.count ? place : kPadding);
-        if (!ptx::await_turn()) return;
+        if (!ptx::await_previous_launch()) return;
         pack_eight(job, vector, places, index);
     }
 }

@@ -8,7 +8,7 @@ namespace kiln::device {
 
 constexpr int kTileRows = 16;
 
-/// The columns of an operand that one product consumes.
+/// The columns of an operand that one MMA consumes.
 constexpr int kStepDepth = 16;
 
 /// Pair i of lane 4g + t holds row g + 8 * (i % 2), columns 8 * (i / 2) + 2t and the next.
@@ -74,7 +74,7 @@ struct PairedSink {
     KILN_DEVICE void put_pair(int even_column, Pair pair) { pairs[even_column / 2] = pair; }
 };
 
-/// A warp's own patch of shared memory, through which rows held by single lanes become tiles.
+/// A warp's own buffer in shared memory, through which rows held by single lanes become tiles.
 struct RowStage {
     Vector<StoredPair, 4> eighths[2][kWarpSize];
 

@@ -1,4 +1,4 @@
-// Where a block finds its weights. Layers ask for them in order, a slab at a time, and start over with each tile.
+// Where a block finds its weights. Layers ask for them in order, a panel at a time, and start over with each tile.
 #pragma once
 
 #include "arguments.cuh"
@@ -18,7 +18,7 @@ KILN_DEVICE void start_copy_to_shared(Stored* shared, const Stored* global) {
 }
 
 /// All of them stay in shared memory, so warps never wait for each other again.
-template <class Product, int Threads, int Bytes>
+template <class Mma, int Threads, int Bytes>
 class ResidentWeights {
 public:
     static constexpr int kSharedBytes = Bytes;
@@ -32,7 +32,7 @@ public:
 
     KILN_DEVICE void open() {
         ptx::wait_for_copies<0>();
-        Product::publish_weights();
+        Mma::publish_weights();
         __syncthreads();
     }
 
@@ -50,11 +50,11 @@ private:
 };
 
 /// They pass through a ring of four buffers: one is in use, one may still be, and two are being filled.
-template <class Product, int Threads, int SlabBytes, int Slabs>
+template <class Mma, int Threads, int PanelBytes, int Panels>
 class StreamedWeights {
 public:
     static constexpr int kBuffers = kStreamBuffers;
-    static constexpr int kSharedBytes = kBuffers * SlabBytes;
+    static constexpr int kSharedBytes = kBuffers * PanelBytes;
     static constexpr int kTeam = Threads;
 
     KILN_DEVICE explicit StreamedWeights(const Stored* weights) : weights_(weights) {
@@ -66,30 +66,30 @@ public:
 
     KILN_DEVICE const Stored* next(int /*elements*/) {
         ptx::wait_for_copies<kAhead - 1>();
-        Product::publish_weights();
+        Mma::publish_weights();
         __syncthreads();
-        fill(turn_ + kAhead);
-        return buffer(turn_++);
+        fill(position_ + kAhead);
+        return buffer(position_++);
     }
 
     KILN_DEVICE void close() { ptx::wait_for_copies<0>(); }
 
 private:
     static constexpr int kAhead = kBuffers - 2;
-    static constexpr int kSlabElements = SlabBytes / sizeof(Stored);
+    static constexpr int kPanelElements = PanelBytes / sizeof(Stored);
 
-    static KILN_DEVICE Stored* buffer(u32 turn) {
-        return reinterpret_cast<Stored*>(ptx::shared_memory()) + turn % kBuffers * kSlabElements;
+    static KILN_DEVICE Stored* buffer(u32 position) {
+        return reinterpret_cast<Stored*>(ptx::shared_memory()) + position % kBuffers * kPanelElements;
     }
 
-    KILN_DEVICE void fill(u32 turn) {
-        start_copy_to_shared<Threads, SlabBytes>(buffer(turn), weights_ + i64{slab_} * kSlabElements);
-        slab_ = slab_ + 1 == Slabs ? 0 : slab_ + 1;
+    KILN_DEVICE void fill(u32 position) {
+        start_copy_to_shared<Threads, PanelBytes>(buffer(position), weights_ + i64{panel_} * kPanelElements);
+        panel_ = panel_ + 1 == Panels ? 0 : panel_ + 1;
     }
 
     const Stored* weights_;
-    u32 turn_ = 0;
-    int slab_ = 0;
+    u32 position_ = 0;
+    int panel_ = 0;
 };
 
 }  // namespace kiln::device

@@ -111,7 +111,7 @@ KILN_DEVICE void encode_tiles(const Row& row, Operand<Model::Encoding::kWidth> (
     row_to_tiles(sink.pairs, tiles);
 }
 
-/// `Model` has `Encoding`, `kLayout`, `kUnrolled` and `kTiles`. Unless that is 0, also `Product`, `Weights`, `Network`.
+/// `Model` has `Encoding`, `kLayout`, `kUnrolled` and `kTiles`. Unless that is 0, also `Mma`, `Weights`, `Network`.
 template <class Model, class Params, int Inputs, int Outputs>
 KILN_DEVICE void evaluate(const Params& params, const float (&input)[Inputs], float (&output)[Outputs], bool active) {
     fill(output, active ? not_a_number() : 0.0F);
@@ -131,8 +131,7 @@ KILN_DEVICE void evaluate(const Params& params, const float (&input)[Inputs], fl
                 typename Model::Weights weights(ptx::unknown(static_cast<const Stored*>(args.weights)));
                 Operand<Model::Encoding::kWidth> taken[Model::kTiles];
                 features.pop(taken);
-                Model::Network::template run<typename Model::Product>(weights, taken, taken, ToQueue<kPadded>{results},
-                                                                      0);
+                Model::Network::template run<typename Model::Mma>(weights, taken, taken, ToQueue<kPadded>{results}, 0);
             }
             tiles_to_row(results.tiles, values);
         }

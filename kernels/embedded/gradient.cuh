@@ -32,7 +32,7 @@ struct OwnTape {
 /// What the layers of chain_layers.cuh work with.
 template <class Model, int Outputs>
 struct EmbeddedPass {
-    using Product = typename Model::Product;
+    using Mma = typename Model::Mma;
     using Features = Operand<Model::Encoding::kWidth>;
     using Values = Tile<FloatPair, Outputs>;
     using Order = FirstOrder;
@@ -62,7 +62,7 @@ struct EmbeddedPass {
     }
 
     template <class Sums>
-    KILN_DEVICE void turn(const Sums (&sums)[kTiles], Operand<Outputs> (&gradient)[kTiles]) {
+    KILN_DEVICE void start_backward(const Sums (&sums)[kTiles], Operand<Outputs> (&gradient)[kTiles]) {
         using Kind = typename Model::OutputActivation;
 #pragma unroll
         for (int tile = 0; tile < kTiles; ++tile) {

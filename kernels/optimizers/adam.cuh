@@ -9,12 +9,12 @@ namespace kiln::device::optimizers {
 /// The update of one parameter, with all that is the same for every parameter worked out once.
 class AdamRule {
 public:
-    KILN_DEVICE AdamRule(const Settings& settings, Turn turn)
+    KILN_DEVICE AdamRule(const Settings& settings, StepState state)
         : settings_(settings),
-          rate_(settings.learning_rate * turn.rate_factor),
+          rate_(settings.learning_rate * state.rate_factor),
           log_beta1_(logf(settings.beta1)),
           log_beta2_(logf(settings.beta2)),
-          progress_((1 - settings.beta2) * static_cast<float>(turn.step)),
+          progress_((1 - settings.beta2) * static_cast<float>(state.step)),
           largest_gradient_(settings.gradient_clipping_magnitude == 0
                                 ? kLargestGradient
                                 : fminf(settings.gradient_clipping_magnitude, kLargestGradient)) {}
@@ -47,10 +47,10 @@ private:
     float largest_gradient_;
 };
 
-KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Settings& settings, Turn turn) {
+KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Settings& settings, StepState state) {
     using Count = unsigned short;
-    const AdamRule rule(settings, turn);
-    const bool has_long_counts = turn.step > 0xFFFF || step.nodes[step.node].has_long_counts;
+    const AdamRule rule(settings, state);
+    const bool has_long_counts = state.step > 0xFFFF || step.nodes[step.node].has_long_counts;
 
     for_each_item(step, [&](const Item& item) {
         if (!(item.is_matrix ? settings.optimize_matrix_params : settings.optimize_non_matrix_params)) return;

@@ -144,9 +144,9 @@ struct NovogradElementsArgs {
     Array second_moments;
 };
 
-constexpr int kProductTile = 64;
-constexpr int kProductDepth = 16;
-constexpr int kSharedBytes = 2 * kProductDepth * (kProductTile + 1) * 4;
+constexpr int kMatmulTile = 64;
+constexpr int kMatmulDepth = 16;
+constexpr int kSharedBytes = 2 * kMatmulDepth * (kMatmulTile + 1) * 4;
 
 /// Takes the inverse root of a matrix whose eigenvalues span 1 to `kLeastEigenvalue`. Even, as two buffers alternate.
 constexpr int kNewtonIterations = 20;

@@ -40,16 +40,16 @@ struct Operand {
 };
 
 /// A tile of an operand in shared memory, summed along its first index. The extra column spreads the banks.
-using Panel = float[kProductDepth][kProductTile + 1];
+using Panel = float[kMatmulDepth][kMatmulTile + 1];
 static_assert(2 * sizeof(Panel) <= kSharedBytes && kThreads * sizeof(double) <= kSharedBytes);
 
 KILN_DEVICE void fill_panel(Panel& panel, Operand operand, int first_row, int rows, int first_col, int cols) {
 #pragma unroll
-    for (int i = 0; i < kProductDepth * kProductTile; i += kThreads) {
+    for (int i = 0; i < kMatmulDepth * kMatmulTile; i += kThreads) {
         const int place = i + static_cast<int>(threadIdx.x);
         const bool along_rows = operand.col_stride == 1;  // Neighbouring threads read neighbouring values.
-        const int row = along_rows ? place / kProductTile : place % kProductDepth;
-        const int col = along_rows ? place % kProductTile : place / kProductDepth;
+        const int row = along_rows ? place / kMatmulTile : place % kMatmulDepth;
+        const int col = along_rows ? place % kMatmulTile : place / kMatmulDepth;
         panel[row][col] =
             first_row + row < rows && first_col + col < cols
                 ? operand.data[(first_row + row) * operand.row_stride + (first_col + col) * operand.col_stride]
@@ -61,23 +61,23 @@ KILN_DEVICE void fill_panel(Panel& panel, Operand operand, int first_row, int ro
 template <class Emit>
 KILN_DEVICE void multiply(Operand left, Operand right, int rows, int depth, int cols, Emit emit) {
     constexpr int kSide = 16;  // The block as a square of threads.
-    constexpr int kOwn = kProductTile / kSide;
+    constexpr int kOwn = kMatmulTile / kSide;
     static_assert(kSide * kSide == kThreads);
     auto* panels = reinterpret_cast<Panel*>(ptx::shared_memory());
     const int own_row = static_cast<int>(threadIdx.x) / kSide;
     const int own_col = static_cast<int>(threadIdx.x) % kSide;
-    const int across = (cols + kProductTile - 1) / kProductTile;
+    const int across = (cols + kMatmulTile - 1) / kMatmulTile;
 
-    for (auto tile = static_cast<int>(blockIdx.x); tile / across * kProductTile < rows; tile += gridDim.x) {
-        const int first_row = tile / across * kProductTile;
-        const int first_col = tile % across * kProductTile;
+    for (auto tile = static_cast<int>(blockIdx.x); tile / across * kMatmulTile < rows; tile += gridDim.x) {
+        const int first_row = tile / across * kMatmulTile;
+        const int first_col = tile % across * kMatmulTile;
         float sums[kOwn * kOwn] = {};
-        for (int first = 0; first < depth; first += kProductDepth) {
+        for (int first = 0; first < depth; first += kMatmulDepth) {
             fill_panel(panels[0], left.transposed(), first, depth, first_row, rows);
             fill_panel(panels[1], right, first, depth, first_col, cols);
             __syncthreads();
 #pragma unroll 2
-            for (int k = 0; k < kProductDepth && first + k < depth; ++k) {
+            for (int k = 0; k < kMatmulDepth && first + k < depth; ++k) {
 #pragma unroll
                 for (int i = 0; i < kOwn * kOwn; ++i) {
                     sums[i] += panels[0][k][own_row + i / kOwn * kSide] * panels[1][k][own_col + i % kOwn * kSide];

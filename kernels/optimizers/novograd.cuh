@@ -8,8 +8,9 @@
 namespace kiln::device::optimizers {
 
 /// Each is a layer of its own, which starts with its first gradient.
-KILN_DEVICE void apply(const StepArgs& step, const NovogradElementsArgs& args, const Settings& settings, Turn turn) {
-    const float rate = settings.learning_rate * turn.rate_factor;
+KILN_DEVICE void apply(const StepArgs& step, const NovogradElementsArgs& args, const Settings& settings,
+                       StepState state) {
+    const float rate = settings.learning_rate * state.rate_factor;
     for_each_item(step, [&](const Item& item) {
         const auto gradients = item.load(step.gradients);
         if (is_all_zeros(gradients)) return;
@@ -33,7 +34,7 @@ KILN_DEVICE void apply(const StepArgs& step, const NovogradElementsArgs& args, c
     });
 }
 
-KILN_DEVICE void apply(const StepArgs& step, const NovogradArgs& args, const Settings& settings, Turn turn) {
+KILN_DEVICE void apply(const StepArgs& step, const NovogradArgs& args, const Settings& settings, StepState state) {
     const Matrix matrix = args.matrices[blockIdx.y];
     const int count = matrix.rows * matrix.cols;
     const float* gradients = address_of<float>(step.gradients, matrix.first_param);
@@ -41,14 +42,14 @@ KILN_DEVICE void apply(const StepArgs& step, const NovogradArgs& args, const Set
     float* first = address_of<float>(args.first_moments, matrix.first_param);
     const auto gradient = [&](int i) { return clamp_magnitude(gradients[i], kLargestGradient); };
 
-    const float beta1 = turn.step == 1 ? 0.0F : settings.beta1;
-    const float beta2 = turn.step == 1 ? 0.0F : settings.beta2;
+    const float beta1 = state.step == 1 ? 0.0F : settings.beta1;
+    const float beta2 = state.step == 1 ? 0.0F : settings.beta2;
     const float kept = beta2 * args.second_moments[blockIdx.y];  // Read before the barriers, written after them.
     const float second = kept + (1 - beta2) * static_cast<float>(sum_of_squares(count, gradient));
     if (threadIdx.x == 0) args.second_moments[blockIdx.y] = second;
 
     const float scale = (1 - beta1) * inverse_deviation(second, settings.epsilon);
-    const float rate = settings.learning_rate * turn.rate_factor;
+    const float rate = settings.learning_rate * state.rate_factor;
     for (auto i = static_cast<int>(threadIdx.x); i < count; i += kThreads) {
         const float moment = beta1 * first[i] + scale * gradient(i);
         weights[i] = decayed(weights[i], rate, settings) - rate * moment;

@@ -4,8 +4,8 @@
 
 namespace kiln::device::optimizers {
 
-KILN_DEVICE void apply(const StepArgs& step, const SgdArgs& /*args*/, const Settings& settings, Turn turn) {
-    const float rate = settings.learning_rate * turn.rate_factor;
+KILN_DEVICE void apply(const StepArgs& step, const SgdArgs& /*args*/, const Settings& settings, StepState state) {
+    const float rate = settings.learning_rate * state.rate_factor;
     for_each_item(step, [&](const Item& item) {
         const auto gradients = item.load(step.gradients);
         auto weights = item.load(step.params);

@@ -21,10 +21,11 @@ KILN_DEVICE Factor factor_of(const ShampooArgs& args, u32 index) {
     return {matrix, false, matrix.cols, matrix.first_factor + i64{matrix.rows} * matrix.rows};
 }
 
-KILN_DEVICE void apply(const StepArgs& step, const ShampooMomentsArgs& args, const Settings& settings, Turn turn) {
-    const Mix mix_first(settings.beta1, turn.step);
-    const Mix mix_second(settings.beta2, turn.step);
-    const float rate = settings.learning_rate * turn.rate_factor;
+KILN_DEVICE void apply(const StepArgs& step, const ShampooMomentsArgs& args, const Settings& settings,
+                       StepState state) {
+    const Mix mix_first(settings.beta1, state.step);
+    const Mix mix_second(settings.beta2, state.step);
+    const float rate = settings.learning_rate * state.rate_factor;
     for_each_item(step, [&](const Item& item) {
         auto gradients = item.load(step.gradients);
         auto weights = item.load(step.params);
@@ -50,17 +51,18 @@ KILN_DEVICE void apply(const StepArgs& step, const ShampooMomentsArgs& args, con
 }
 
 /// Updates the factors, and applies the left preconditioner.
-KILN_DEVICE void apply(const StepArgs& /*step*/, const ShampooFactorsArgs& args, const Settings& settings, Turn turn) {
+KILN_DEVICE void apply(const StepArgs& /*step*/, const ShampooFactorsArgs& args, const Settings& settings,
+                       StepState state) {
     const Factor factor = factor_of(args, blockIdx.y);
     const Matrix& matrix = factor.matrix;
     const Operand statistics{address_of<float>(args.statistics, matrix.first_param), matrix.cols};
     const Operand left = factor.is_left ? statistics : statistics.transposed();
-    const Mix mix(settings.beta3, turn.step);
+    const Mix mix(settings.beta3, state.step);
     float* values = args.factors + factor.first;
     multiply(left, left.transposed(), factor.size, factor.is_left ? matrix.cols : matrix.rows, factor.size,
              [&](int i, float product) { values[i] = mix(values[i], product); });
 
-    if (!factor.is_left || turn.step == 1) return;
+    if (!factor.is_left || state.step == 1) return;
     float* result = address_of<float>(args.half_preconditioned, matrix.first_param);
     multiply({args.preconditioners + factor.first, factor.size},
              {address_of<float>(args.directions, matrix.first_param), matrix.cols}, matrix.rows, matrix.rows,
@@ -69,24 +71,24 @@ KILN_DEVICE void apply(const StepArgs& /*step*/, const ShampooFactorsArgs& args,
 
 /// Applies the right preconditioner.
 KILN_DEVICE void apply(const StepArgs& /*step*/, const ShampooPreconditionArgs& args, const Settings& settings,
-                       Turn turn) {
-    if (turn.step == 1) return;
+                       StepState state) {
+    if (state.step == 1) return;
     const Factor right = factor_of(args, 2 * blockIdx.y + 1);
     const Matrix& matrix = right.matrix;
-    const Mix mix(settings.beta_shampoo, turn.step);
+    const Mix mix(settings.beta_shampoo, state.step);
     float* moments = address_of<float>(args.shampoo_moments, matrix.first_param);
     multiply({address_of<float>(args.half_preconditioned, matrix.first_param), matrix.cols},
              {args.preconditioners + right.first, right.size}, matrix.rows, matrix.cols, matrix.cols,
              [&](int i, float product) { moments[i] = mix(moments[i], product); });
 }
 
-KILN_DEVICE void apply(const StepArgs& step, const ShampooUpdateArgs& args, const Settings& settings, Turn turn) {
-    if (turn.step == 1) return;
+KILN_DEVICE void apply(const StepArgs& step, const ShampooUpdateArgs& args, const Settings& settings, StepState state) {
+    if (state.step == 1) return;
     const Matrix matrix = args.matrices[blockIdx.y];
     const int count = matrix.rows * matrix.cols;
     const float* directions = address_of<float>(args.directions, matrix.first_param);
     const float* moments = address_of<float>(args.shampoo_moments, matrix.first_param);
-    float rate = settings.learning_rate * turn.rate_factor;
+    float rate = settings.learning_rate * state.rate_factor;
     if (settings.frobenius_normalization) {
         const float wanted = norm_of(directions, count);
         const float found = norm_of(moments, count);
@@ -126,10 +128,10 @@ public:
     KILN_DEVICE void advance(int iteration, int stage) const {
         if (stage == 0) {
             float* other = buffer(kOtherRoot);
-            product(iteration % 2 == 0 ? other : root_, iteration % 2 == 0 ? root_ : other, buffer(kT));
-            product(buffer(kSquare), buffer(kT), buffer(kT));
+            multiply_matrices(iteration % 2 == 0 ? other : root_, iteration % 2 == 0 ? root_ : other, buffer(kT));
+            multiply_matrices(buffer(kSquare), buffer(kT), buffer(kT));
         } else if (stage == 1) {
-            product(buffer(kHalfway), buffer(kSquare), buffer(kM));
+            multiply_matrices(buffer(kHalfway), buffer(kSquare), buffer(kM));
         } else {
             multiply({buffer(kSquare), size_}, {buffer(kHalfway), size_}, size_, size_, size_,
                      [&](int i, float m) { set_m(i, m); });
@@ -148,7 +150,7 @@ private:
         buffer(kT)[i] = (5 * unit_element(i) - m) / 4;
     }
 
-    KILN_DEVICE void product(float* result, const float* left, const float* right) const {
+    KILN_DEVICE void multiply_matrices(float* result, const float* left, const float* right) const {
         multiply({left, size_}, {right, size_}, size_, size_, size_, [&](int i, float value) { result[i] = value; });
     }
 
@@ -166,9 +168,10 @@ KILN_DEVICE bool root_is_due(int group, int n_groups, i64 step) {
 }
 
 /// A launch of several stages has one block for each factor, so a block's barrier separates them.
-KILN_DEVICE void apply(const StepArgs& /*step*/, const ShampooRootsArgs& args, const Settings& settings, Turn turn) {
+KILN_DEVICE void apply(const StepArgs& /*step*/, const ShampooRootsArgs& args, const Settings& settings,
+                       StepState state) {
     const Factor factor = factor_of(args, blockIdx.y);
-    if (!root_is_due(factor.matrix.group, args.n_groups, turn.step)) return;
+    if (!root_is_due(factor.matrix.group, args.n_groups, state.step)) return;
     const InverseRoot root(args, factor);
     for (int stage = args.first_stage; stage < args.end_stage; ++stage) {
         if (stage == 0) {

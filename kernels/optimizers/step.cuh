@@ -7,7 +7,7 @@
 namespace kiln::device::optimizers {
 
 /// What this step means for one optimizer.
-struct Turn {
+struct StepState {
     bool is_due;
     float rate_factor;
     i64 step;  ///< Counted from 1.
@@ -22,17 +22,17 @@ KILN_DEVICE float next_rate_factor(const Node& decay) {
     return decays ? factor * settings.blend : factor;
 }
 
-KILN_DEVICE Turn turn_of(const Node* nodes, int node) {
-    Turn turn{true, 1.0F, nodes[node].steps + 1};
+KILN_DEVICE StepState state_of(const Node* nodes, int node) {
+    StepState state{true, 1.0F, nodes[node].steps + 1};
     for (int above = nodes[node].scheduler; above != kNone; above = nodes[above].scheduler) {
         const Node& scheduler = nodes[above];
         if (scheduler.is_decay) {
-            turn.rate_factor *= next_rate_factor(scheduler);
+            state.rate_factor *= next_rate_factor(scheduler);
         } else if ((scheduler.steps + 1) % scheduler.settings.period != 0) {
-            turn.is_due = false;
+            state.is_due = false;
         }
     }
-    return turn;
+    return state;
 }
 
 /// The last block to get here advances the counters, since by then every block is done reading them.
@@ -47,9 +47,9 @@ KILN_DEVICE void close_step(const StepArgs& step, bool is_finite) {
     control.non_finite = 0;
     atomicAdd(is_finite ? &control.applied : &control.skipped, u64{1});  // An atomic need not wait for a load.
     if (!is_finite) return;
-    // Children first: their turns depend on their parents' counters.
+    // Children first: whether they are due depends on their parents' counters.
     for (int i = step.n_nodes - 1; i >= 0; --i) {
-        if (!turn_of(step.nodes, i).is_due) continue;
+        if (!state_of(step.nodes, i).is_due) continue;
         Node& node = step.nodes[i];
         if (node.is_decay) node.rate_factor = next_rate_factor(node);
         ++node.steps;
@@ -61,8 +61,8 @@ template <class Args>
 KILN_DEVICE void run_pass(const StepArgs& step, const Args& args) {
     const bool is_finite = *step.non_finite == 0;
     const Settings settings = step.nodes[step.node].settings;
-    const Turn turn = turn_of(step.nodes, step.node);
-    if (is_finite && turn.is_due) apply(step, args, settings, turn);
+    const StepState state = state_of(step.nodes, step.node);
+    if (is_finite && state.is_due) apply(step, args, settings, state);
     if (step.closes_step) close_step(step, is_finite);
 }
 

@@ -9,11 +9,12 @@ namespace kiln::device::optimizers {
 /// For a pass that follows those of the source's wrapper.
 KILN_DEVICE Array weights_of(const StepArgs& step, const Source& source) {
     if (source.node == kNone) return source.weights;
-    const Turn turn = turn_of(step.nodes, source.node);
-    return turn.is_due || turn.step > 1 ? source.weights : step.params;
+    const StepState state = state_of(step.nodes, source.node);
+    return state.is_due || state.step > 1 ? source.weights : step.params;
 }
 
-KILN_DEVICE void apply(const StepArgs& step, const PublishArgs& args, const Settings& /*settings*/, Turn /*turn*/) {
+KILN_DEVICE void apply(const StepArgs& step, const PublishArgs& args, const Settings& /*settings*/,
+                       StepState /*state*/) {
     const Array source = weights_of(step, args.source);
     for_each_item(step, [&](const Item& item) { item.store(args.inference, item.load(source)); });
 }
@@ -26,9 +27,9 @@ KILN_DEVICE void run_pass(const StepArgs& step, const RestartArgs& args) {
     });
 }
 
-KILN_DEVICE void apply(const StepArgs& step, const EmaArgs& args, const Settings& settings, Turn turn) {
+KILN_DEVICE void apply(const StepArgs& step, const EmaArgs& args, const Settings& settings, StepState state) {
     const Array source = weights_of(step, args.source);
-    const Mix mix(settings.blend, turn.step);
+    const Mix mix(settings.blend, state.step);
     for_each_item(step, [&](const Item& item) {
         const auto weights = item.load(source);
         auto average = item.load(args.average);
@@ -39,9 +40,9 @@ KILN_DEVICE void apply(const StepArgs& step, const EmaArgs& args, const Settings
     });
 }
 
-KILN_DEVICE void apply(const StepArgs& step, const AverageArgs& args, const Settings& settings, Turn turn) {
+KILN_DEVICE void apply(const StepArgs& step, const AverageArgs& args, const Settings& settings, StepState state) {
     Array slot = args.samples;
-    slot.origin -= turn.step % settings.period * args.slot_stride;
+    slot.origin -= state.step % settings.period * args.slot_stride;
     const auto n_samples = static_cast<float>(settings.period);
     for_each_item(step, [&](const Item& item) {
         const auto weights = item.load(step.params);
@@ -54,9 +55,9 @@ KILN_DEVICE void apply(const StepArgs& step, const AverageArgs& args, const Sett
     });
 }
 
-KILN_DEVICE void apply(const StepArgs& step, const LookaheadArgs& args, const Settings& settings, Turn turn) {
-    if ((turn.step - 1) % settings.period != 0) return;
-    const Array slow_weights = turn.step == 1 ? step.params : args.slow_weights;
+KILN_DEVICE void apply(const StepArgs& step, const LookaheadArgs& args, const Settings& settings, StepState state) {
+    if ((state.step - 1) % settings.period != 0) return;
+    const Array slow_weights = state.step == 1 ? step.params : args.slow_weights;
     for_each_item(step, [&](const Item& item) {
         auto weights = item.load(step.params);
         const auto slow = item.load(slow_weights);
@@ -69,8 +70,8 @@ KILN_DEVICE void apply(const StepArgs& step, const LookaheadArgs& args, const Se
     });
 }
 
-KILN_DEVICE void apply(const StepArgs& step, const BatchedArgs& args, const Settings& settings, Turn turn) {
-    const bool begins_batch = (turn.step - 1) % settings.period == 0;
+KILN_DEVICE void apply(const StepArgs& step, const BatchedArgs& args, const Settings& settings, StepState state) {
+    const bool begins_batch = (state.step - 1) % settings.period == 0;
     const auto batches = static_cast<float>(settings.period);
     for_each_item(step, [&](const Item& item) {
         const auto gradients = item.load(step.gradients);

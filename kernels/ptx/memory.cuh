@@ -44,7 +44,7 @@ KILN_DEVICE int unknown(int number) {
 #define KILN_CONSTANT_LOAD "ld.global.nc"
 #endif
 
-/// Loads from global memory that nothing writes once the kernel has its turn.
+/// Loads from global memory that nothing writes once the previous launch is complete.
 template <class T>
 KILN_DEVICE T load_constant(const T* pointer) {
     T value;

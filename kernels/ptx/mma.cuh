@@ -1,4 +1,4 @@
-// One warp's product on tensor cores: 16 x 8 sums += 16 x Depth activations * Depth x 8 weights.
+// One warp's MMA on tensor cores: 16 x 8 sums += 16 x Depth activations * Depth x 8 weights.
 #pragma once
 
 #include "ptx/convert.cuh"

@@ -1,11 +1,11 @@
-// Four warps' asynchronous product on sm_90a: 64 x N sums (+)= 64 x 16 activations * 16 x N weights in shared memory.
+// Four warps' asynchronous MMA on sm_90a: 64 x N sums (+)= 64 x 16 activations * 16 x N weights in shared memory.
 #pragma once
 
 #include "ptx/convert.cuh"
 
 namespace kiln::device::ptx {
 
-/// Orders earlier register writes before the products that follow.
+/// Orders earlier register writes before the MMAs that follow.
 KILN_DEVICE void wgmma_fence() {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
@@ -84,7 +84,7 @@ KILN_DEVICE void demand(const HalfPair* pairs) {
                  : KILN_COLUMNS_##columns(pair, 0)                                                             \
                  : "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits), "r"(a[3].bits), "l"(weights), "n"(add))
 // Sums that are overwritten must not be named as inputs too. They hold no value yet, and ptxas then takes the sums of
-// different products for the same registers.
+// different MMAs for the same registers.
 #define KILN_WGMMA(columns, type, registers)                                                              \
     if constexpr (N == (columns) && Add) KILN_WGMMA_ASM(columns, type, registers, KILN_UPDATE_##type, 1); \
     if constexpr (N == (columns) && !Add) KILN_WGMMA_ASM(columns, type, registers, KILN_WRITE_##type, 0)
@@ -121,7 +121,7 @@ KILN_DEVICE void wgmma(Sum* sums, const HalfPair* a, u64 weights) {
                  : KILN_COLUMNS_##columns(KILN_UPDATE_f32, 0), KILN_COLUMNS_8(KILN_UPDATE_f32, (columns) / 4)  \
                  : "l"(left), "l"(right))
 
-/// Adds a product of two matrices in shared memory, whose blocks are [k][m] and [k][n]. N is a power of two, or 8 more.
+/// Adds an MMA of two matrices in shared memory, whose blocks are [k][m] and [k][n]. N is a power of two, or 8 more.
 template <int N>
 KILN_DEVICE void wgmma_shared(FloatPair* sums, u64 left, u64 right) {
     KILN_WGMMA_SHARED(8, 16, 4);

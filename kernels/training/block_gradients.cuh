@@ -24,7 +24,7 @@ struct GradientTarget {
     int layer_shift = 0;
 };
 
-/// A copy of a layer's gradient for each crew, in shared memory. The biases are the first column after the padded
+/// A copy of a layer's gradient for each split, in shared memory. The biases are the first column after the padded
 /// inputs.
 template <int Outputs, int Inputs, bool OnesAreInputs>
 class GradientPool {
@@ -71,63 +71,63 @@ private:
     float* sums_;
 };
 
-/// A crew of `CrewDown` by `CrewAcross` patches covers the matrix, and sums over the rows of its own warps.
-template <class Patch, int CrewDown, int CrewAcross, bool Biased>
+/// A split of `SubtilesDown` by `SubtilesAcross` subtiles covers the matrix, and sums over the rows of its own warps.
+template <class Subtile, int SubtilesDown, int SubtilesAcross, bool Biased>
 class BlockGradient {
 public:
-    static constexpr bool kIsAsync = Patch::kIsAsync;
+    static constexpr bool kIsAsync = Subtile::kIsAsync;
 
     template <TapedMatrix Matrix, class Pass>
     KILN_DEVICE void add(const Pass& pass) {
         using Records = decltype(Pass::tape);
-        if constexpr (kIsAsync) Pass::Product::publish_weights();  // The tape is read as weights are.
+        if constexpr (kIsAsync) Pass::Mma::publish_weights();  // The tape is read as weights are.
         pass.tape.sync_team();
-        // ptxas would wait for products that only some paths start.
+        // ptxas would wait for MMAs that only some paths start.
         if (!kIsAsync && pass.args.gradients == nullptr) return;
-        if (pass.tape.shrink != 1) patch_.scale(pass.tape.shrink);
+        if (pass.tape.shrink != 1) subtile_.scale(pass.tape.shrink);
         const int output = first_output(pass.tape.warp);
         const int input = first_input(pass.tape.warp);
-        const StoredPair* first = Records::records_of(pass.tape.warp / kCrew * kCrew);
-        patch_.template add<kCrew * Records::kTiles>(
+        const StoredPair* first = Records::records_of(pass.tape.warp / kSplitWarps * kSplitWarps);
+        subtile_.template add<kSplitWarps * Records::kTiles>(
             first + (Matrix.gradient_slot + output / kColumnsPerSlot) * kWarpSize,
             first + (Matrix.input_slot + input / kColumnsPerSlot) * kWarpSize, Records::kRecordPairs,
             Matrix.outputs - output, Matrix.inputs - input);
     }
 
-    /// Crews pool their sums first, because every block adds to the same few addresses.
+    /// Splits pool their sums first, because every block adds to the same few addresses.
     template <TapedMatrix Matrix, class Pass>
     KILN_DEVICE void flush(const Pass& pass, GradientTarget& target) {
         using Pool = GradientPool<Matrix.outputs, Matrix.inputs, kIsAsync>;
         constexpr int kThreads = decltype(Pass::tape)::kThreads;
-        constexpr int kCrews = kThreads / kWarpSize / kCrew;
+        constexpr int kSplits = kThreads / kWarpSize / kSplitWarps;
         constexpr int kRun = (Matrix.inputs | Matrix.stride | Matrix.first_param) % 4 == 0 ? ptx::kWidestAddition : 1;
         const int warp = pass.tape.warp;
         __syncthreads();
-        patch_.scale(pass.tape.unit.value * target.gains.from(Matrix.layer + target.layer_shift + 1));
-        Pool mine(warp / kCrew);
-        patch_.hand_over(mine, first_output(warp), first_input(warp));
+        subtile_.scale(pass.tape.unit.value * target.gains.from(Matrix.layer + target.layer_shift + 1));
+        Pool mine(warp / kSplitWarps);
+        subtile_.hand_over(mine, first_output(warp), first_input(warp));
         __syncthreads();
-        Pool(0).template drain<kThreads, kCrews, 0, Matrix.inputs, Matrix.stride, kRun>(
+        Pool(0).template drain<kThreads, kSplits, 0, Matrix.inputs, Matrix.stride, kRun>(
             target.sums, Matrix.first_param + target.weight_shift);
         if constexpr (Biased)
-            Pool(0).template drain<kThreads, kCrews, Pool::kBiasColumn, 1, 1, 1>(target.sums,
-                                                                                 Matrix.first_bias + target.bias_shift);
+            Pool(0).template drain<kThreads, kSplits, Pool::kBiasColumn, 1, 1, 1>(
+                target.sums, Matrix.first_bias + target.bias_shift);
     }
 
 private:
-    static constexpr int kCrew = Patch::kWarps * CrewDown * CrewAcross;
+    static constexpr int kSplitWarps = Subtile::kWarps * SubtilesDown * SubtilesAcross;
 
-    static KILN_DEVICE int first_output(u32 warp) { return warp / Patch::kWarps % CrewDown * Patch::kOutputs; }
+    static KILN_DEVICE int first_output(u32 warp) { return warp / Subtile::kWarps % SubtilesDown * Subtile::kOutputs; }
     static KILN_DEVICE int first_input(u32 warp) {
-        return warp / Patch::kWarps / CrewDown % CrewAcross * Patch::kInputs;
+        return warp / Subtile::kWarps / SubtilesDown % SubtilesAcross * Subtile::kInputs;
     }
 
-    Patch patch_;
+    Subtile subtile_;
 };
 
-template <class Product>
+template <class Mma>
 KILN_DEVICE void finish_weight_gradients() {
-    if constexpr (requires { Product::finish_all(); }) Product::finish_all();
+    if constexpr (requires { Mma::finish_all(); }) Mma::finish_all();
 }
 
 }  // namespace kiln::device

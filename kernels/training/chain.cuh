@@ -12,9 +12,9 @@
 namespace kiln::device {
 
 /// What a warp's layers work with.
-template <ChainShape Shape, class ProductType, class Weights, int FeatureColumns, class SeedType>
+template <ChainShape Shape, class MmaType, class Weights, int FeatureColumns, class SeedType>
 struct ChainPass {
-    using Product = ProductType;
+    using Mma = MmaType;
     using Order = typename SeedType::Order;
     using Features = Operand<FeatureColumns>;
     static constexpr int kTiles = Shape.tiles;
@@ -71,7 +71,7 @@ struct ChainPass {
     KILN_DEVICE void load_features(Features (&features)[kTiles]) const { tape.load(features, kUnitSlot + 1); }
 
     template <class Sum, int Width>
-    KILN_DEVICE void turn(const Tile<Sum, Width> (&sums)[kTiles], Operand<Width> (&gradient)[kTiles]) {
+    KILN_DEVICE void start_backward(const Tile<Sum, Width> (&sums)[kTiles], Operand<Width> (&gradient)[kTiles]) {
         Tile<FloatPair, Width> exact[kTiles];
         seed.gradients(sums, exact, row, 0);
         OfRows largest[kTiles];
@@ -88,9 +88,9 @@ struct ChainPass {
     }
 };
 
-template <ChainShape Shape, class Product, class Weights, class Source, class Network, class Seed>
+template <ChainShape Shape, class Mma, class Weights, class Source, class Network, class Seed>
 KILN_DEVICE void run_chain(const TrainArgs& args) {
-    using Pass = ChainPass<Shape, Product, Weights, Source::kWidth, Seed>;
+    using Pass = ChainPass<Shape, Mma, Weights, Source::kWidth, Seed>;
     constexpr int kTiles = Shape.tiles;
     Pass pass(args);
     const int warp_rows = rows_a_warp<Shape.threads, kTiles>(args.covered_rows);
@@ -110,7 +110,7 @@ KILN_DEVICE void run_chain(const TrainArgs& args) {
                 mute_silent_rows<Seed::kOutputs>(args, features, loop.row() + done, loop.next_row() + done);
             pass.begin(loop.row() + done);
             network.run_whole(pass, features);
-            if constexpr (Pass::kSharedTape) finish_weight_gradients<Product>();
+            if constexpr (Pass::kSharedTape) finish_weight_gradients<Mma>();
         }
     }
     const WarpGains gains(args.gains);  // Its load has until the flush.

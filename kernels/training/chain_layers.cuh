@@ -1,7 +1,7 @@
 // Layers that run forward and then backward, with activations and their gradients in registers.
 //
-// A `Pass` gives them `weights`, a `tape`, the features, `keep_gradient`, `add_feature_gradient`, and `turn`, which
-// makes a gradient of the last layer's sums.
+// A `Pass` gives them `weights`, a `tape`, the features, `keep_gradient`, `add_feature_gradient`, and `start_backward`,
+// which makes a gradient of the last layer's sums.
 #pragma once
 
 #include "mlp.cuh"
@@ -32,21 +32,22 @@ struct Trained {
         Operand<Forward::kInputs> whole[Tiles];
         take_inputs(pass, inputs, whole, repeat);
         Keeper<Pass> slopes;
-        Forward::template apply<typename Pass::Product>(pass.weights, whole, outputs, slopes);
+        Forward::template apply<typename Pass::Mma>(pass.weights, whole, outputs, slopes);
         if constexpr (!kReadsOutputs<Pass>) pass.tape.store(slopes.tiles, SlopeSlot + repeat * slopes.tiles[0].kPairs);
     }
 
     /// The last layer's forward pass ends in the gradient of its sums.
     template <class Pass, int Tiles>
-    KILN_DEVICE void turn(Pass& pass, Operand<kInputs> (&inputs)[Tiles], Operand<kOutputs> (&gradient)[Tiles]) {
+    KILN_DEVICE void start_backward(Pass& pass, Operand<kInputs> (&inputs)[Tiles],
+                                    Operand<kOutputs> (&gradient)[Tiles]) {
         static_assert(Forward::kBands == 1);
         Operand<Forward::kInputs> whole[Tiles];
         take_inputs(pass, inputs, whole, 0);
-        using Product = typename Pass::Product::Wide;
-        typename Forward::template Sums<Product> sums[Tiles];
-        Forward::template multiply_band<Product>(pass.weights, whole, sums);
+        using Mma = typename Pass::Mma::Wide;
+        typename Forward::template Sums<Mma> sums[Tiles];
+        Forward::template multiply_band<Mma>(pass.weights, whole, sums);
         Forward::template add_bias<Pass::Order::kTileStride>(pass.weights, sums);
-        pass.turn(sums, gradient);
+        pass.start_backward(sums, gradient);
     }
 
     template <class Pass, int Tiles>
@@ -70,18 +71,17 @@ struct Trained {
     template <class Pass, int Tiles>
     KILN_DEVICE void through_matrix(Pass& pass, Operand<kOutputs> (&gradient)[Tiles],
                                     Operand<kInputs> (&of_inputs)[Tiles]) {
-        using Product = typename Pass::Product;
+        using Mma = typename Pass::Mma;
         if constexpr (!WeightGradient::kIsAsync) add_weight_gradient(pass);
         if constexpr (kHasSkip) {
             typename Pass::Features of_features[Tiles];
-            Skip::template apply<Product>(pass.weights, gradient, of_features);
+            Skip::template apply<Mma>(pass.weights, gradient, of_features);
             pass.add_feature_gradient(of_features, Matrix.layer);
         }
         if constexpr (WeightGradient::kIsAsync) {
-            Backward::template apply<Product>(pass.weights, gradient, of_inputs,
-                                              StartsWeightGradient<Pass>{*this, pass});
+            Backward::template apply<Mma>(pass.weights, gradient, of_inputs, StartsWeightGradient<Pass>{*this, pass});
         } else {
-            Backward::template apply<Product>(pass.weights, gradient, of_inputs);
+            Backward::template apply<Mma>(pass.weights, gradient, of_inputs);
         }
     }
 
@@ -105,7 +105,7 @@ private:
         typename Choice<kReadsOutputs<Pass>, ReluOutputs, typename Forward::Activation>::Type, Forward::kBandedOutputs,
         Pass::kTiles>;
 
-    /// Gives the tensor cores work for the time that the warps spend between two backward products.
+    /// Gives the tensor cores work for the time that the warps spend between two backward MMAs.
     template <class Pass>
     struct StartsWeightGradient {
         Trained& layer;
@@ -189,7 +189,7 @@ struct Chain<Layer, Later...> {
                          Operand<Layer::kInputs> (&of_inputs)[Tiles]) {
         Operand<Layer::kOutputs> gradient[Tiles];
         if constexpr (sizeof...(Later) == 0) {
-            layer.turn(pass, inputs, gradient);
+            layer.start_backward(pass, inputs, gradient);
         } else {
             Operand<Layer::kOutputs> outputs[Tiles];
             layer.forward(pass, inputs, outputs);

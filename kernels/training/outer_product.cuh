@@ -1,7 +1,7 @@
 // A layer's weight gradient: the sum over rows of its output gradient times its input, always in fp32.
 #pragma once
 
-#include "products/mma_sync.cuh"
+#include "mma/mma_sync.cuh"
 #include "tape.cuh"
 #include "training/units.cuh"
 
@@ -24,11 +24,11 @@ struct RowShares {
     StoredPair halves[2];
 };
 
-/// One warp's patch of the gradient, `Down` by `Across` blocks of 16 x 16, summed over tiles in shared memory.
+/// One warp's subtile of the gradient, `Down` by `Across` blocks of 16 x 16, summed over tiles in shared memory.
 ///
 /// Unless `BiasStride` is 0, one more pair holds this lane's share of two biases, from every `BiasStride`-th tile.
 template <int Down, int Across, int BiasStride>
-class WarpPatch {
+class WarpSubtile {
 public:
     static constexpr int kWarps = 1;
     static constexpr int kOutputs = 16 * Down;

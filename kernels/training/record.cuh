@@ -15,14 +15,14 @@ KILN_DEVICE void note_non_finite(const TrainArgs& args) {
     atomicMax(&args.record->non_finite, 1U);
 }
 
-/// The network's part of the flat gradient, or a copy of it in a ledger.
+/// The network's part of the flat gradient, or a copy of it in the partials.
 class NetworkSums {
 public:
     /// Blocks that add to the same elements must differ in `copy`.
     KILN_DEVICE NetworkSums(const TrainArgs& args, u32 copy)
         : args_(args),
-          sums_(args.ledger.network != nullptr ? args.ledger.network + copy * args.ledger.network_stride
-                                               : args.gradients) {}
+          sums_(args.partials.network != nullptr ? args.partials.network + copy * args.partials.network_stride
+                                                 : args.gradients) {}
 
     template <int Count>
     KILN_DEVICE void add(i64 param, const float (&terms)[Count]) {

@@ -29,9 +29,9 @@ KILN_DEVICE SegmentShare share_of_block(const SegmentJob* jobs, const SegmentBlo
             __shfl_sync(kAllLanes, next - first, 0)};
 }
 
-template <ChainShape Shape, class ProductType, class Weights, class OrderType>
+template <ChainShape Shape, class MmaType, class Weights, class OrderType>
 struct SegmentPass {
-    using Product = ProductType;
+    using Mma = MmaType;
     using Order = OrderType;
     using Features = Operand<kStepDepth>;  ///< No layer joins them: a skip connection starts a segment.
     static constexpr int kTiles = Shape.tiles;
@@ -95,13 +95,13 @@ KILN_DEVICE void retrace(Pass& pass, Chain<Layer, Later...>& chain, Operand<Laye
     }
 }
 
-template <ChainShape Shape, class Product, class Weights, class Order, class Layers>
+template <ChainShape Shape, class Mma, class Weights, class Order, class Layers>
 KILN_DEVICE void run_segment(const TrainArgs& args, const SegmentShare& share) {
     const SegmentJob& job = share.job;
     constexpr int kTiles = Shape.tiles;
     using First = decltype(Layers::layer);
     using Last = typename Layers::Last;
-    SegmentPass<Shape, Product, Weights, Order> pass(args, job);
+    SegmentPass<Shape, Mma, Weights, Order> pass(args, job);
     RowLoop<Shape.threads, Shape.team> loop(args.covered_rows, kTiles * kTileRows, share.block, share.blocks);
     Layers layers;
     SegmentEnds<First::kInputs, Last::kOutputs, kTiles> ends;
@@ -118,7 +118,7 @@ KILN_DEVICE void run_segment(const TrainArgs& args, const SegmentShare& share) {
         layers.layer.add_weight_gradient(pass);
         loop.advance();
         ends.load(args, job, pass.tape, loop.row(), loop.next_row());
-        finish_weight_gradients<Product>();
+        finish_weight_gradients<Mma>();
     }
     GradientTarget target{
         {args, share.block}, WarpGains(args.gains), job.weight_shift, job.bias_shift, job.first_layer};

@@ -76,36 +76,36 @@ private:
     bool tame_ = true;
 };
 
-/// Adds to the ledger, whose words have the range for a whole chunk's rows, however unequal.
+/// Adds to the partials, whose words have the range for a whole chunk's rows, however unequal.
 template <class Table>
-class LedgerSums {
+class FixedPointSums {
 public:
     static constexpr int kFeatures = Table::kShape.features;
     static constexpr int kRun = 1;
 
-    KILN_DEVICE LedgerSums(const TrainArgs& args, const LevelJob& job)
-        : words_(args.ledger.tables + job.first_word), bound_(bound_of(args, job)), format_(bound_) {}
+    KILN_DEVICE FixedPointSums(const TrainArgs& args, const LevelJob& job)
+        : words_(args.partials.tables + job.first_word), bound_(bound_of(args, job)), format_(bound_) {}
 
     KILN_DEVICE void add(u32 entry, int feature, const float (&share)[1]) const {
-        const LedgerWord term = format_.from_float(share[0]);
+        const FixedPointWord term = format_.from_float(share[0]);
         if (term != 0) atomicAdd(&word(i64{entry} * kFeatures + feature), term);
     }
 
     KILN_DEVICE void finish() const {}
 
     [[nodiscard]] KILN_DEVICE bool is_sound() const { return is_tame(bound_); }
-    [[nodiscard]] KILN_DEVICE LedgerWord& word(i64 index) const { return words_[index]; }
-    [[nodiscard]] KILN_DEVICE float value_in(LedgerWord sum) const { return format_.to_float(sum); }
+    [[nodiscard]] KILN_DEVICE FixedPointWord& word(i64 index) const { return words_[index]; }
+    [[nodiscard]] KILN_DEVICE float value_in(FixedPointWord sum) const { return format_.to_float(sum); }
 
 private:
     static KILN_DEVICE float bound_of(const TrainArgs& args, const LevelJob& job) {
-        return sum_over_warp(lane_index() < kBoundSlices ? args.ledger.bounds[job.number * kBoundSlices + lane_index()]
-                                                         : 0.0F);
+        return sum_over_warp(
+            lane_index() < kBoundSlices ? args.partials.bounds[job.number * kBoundSlices + lane_index()] : 0.0F);
     }
 
-    LedgerWord* words_;
+    FixedPointWord* words_;
     float bound_;
-    FixedPoint<LedgerWord> format_;
+    FixedPoint<FixedPointWord> format_;
 };
 
 }  // namespace kiln::device

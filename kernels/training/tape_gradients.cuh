@@ -7,7 +7,7 @@
 
 namespace kiln::device {
 
-/// Takes a patch straight to the flat gradient.
+/// Takes a subtile straight to the flat gradient.
 struct MatrixSums {
     NetworkSums network;
     const TapedMatrix& matrix;
@@ -51,7 +51,7 @@ public:
         const int down = warp % 4 * 2;
         const int across = warp / 4 * 4;
 
-        WarpPatch<2, 4, BiasStride> patch;
+        WarpSubtile<2, 4, BiasStride> subtile;
         RunningUnit unit;
         const WarpGains gains(args_.gains);
         for (int round = first; round < first + kBuffers - 1; ++round) fill(round, last);
@@ -64,20 +64,20 @@ public:
             StoredPair* units = records + 2 * kSidePairs;
             const float shrink = unit.meet(
                 fmaxf(units_in(units).of_tile(), units_in(units + (kTilesPerRound - 1) * kRecordPairs).of_tile()));
-            if (shrink != 1) patch.scale(shrink);
+            if (shrink != 1) subtile.scale(shrink);
 #pragma unroll
             for (int tile = 0; tile < kTilesPerRound; ++tile) {
                 const StoredPair* record = records + tile * kRecordPairs;
-                patch.template add_tile<true>(record + 4 * down * kWarpSize,
-                                              record + kSidePairs + 4 * across * kWarpSize, 16 * (blocks_down_ - down),
-                                              16 * (blocks_across_ - across), round * kTilesPerRound + tile,
-                                              shares_of(units + tile * kRecordPairs, unit));
+                subtile.template add_tile<true>(
+                    record + 4 * down * kWarpSize, record + kSidePairs + 4 * across * kWarpSize,
+                    16 * (blocks_down_ - down), 16 * (blocks_across_ - across), round * kTilesPerRound + tile,
+                    shares_of(units + tile * kRecordPairs, unit));
             }
         }
         ptx::wait_for_copies<0>();
-        patch.scale(unit.value * gains.from(matrix_.layer + 1));
+        subtile.scale(unit.value * gains.from(matrix_.layer + 1));
         MatrixSums sums{{args_, blockIdx.y}, matrix_};
-        patch.hand_over(sums, first_output_ + 16 * down, first_input_ + 16 * across);
+        subtile.hand_over(sums, first_output_ + 16 * down, first_input_ + 16 * across);
         sums.network.finish();
     }
 

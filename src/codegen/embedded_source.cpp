@@ -37,14 +37,13 @@ std::string model_members(const Spec& spec, const Plan& plan) {
                     plan.unrolled_encoding, plan.stages.empty() ? 0 : plan.stages.front().tiles);
     if (spec.layers.empty()) return members;
     const NetworkWriter network(spec, plan);
-    return members +
-           fmt::format(
-               "    static constexpr int kLayers = {};\n    static constexpr i64 kGainOffset = {};\n"
-               "    static constexpr int kSlopeSlots = {};\n    using Product = {};\n    using Weights = {};\n"
-               "    using OutputActivation = {};\n    using Network = {};\n    using RoundTrip = {};\n",
-               spec.layers.size(), plan.gain_offset.value_or(0), plan.tile_slots, network.product(),
-               network.with_biases("GlobalWeights", plan.matrices.front()), network.output_activation(), network.mlp(),
-               network.chain());
+    return members + fmt::format(
+                         "    static constexpr int kLayers = {};\n    static constexpr i64 kGainOffset = {};\n"
+                         "    static constexpr int kSlopeSlots = {};\n    using Mma = {};\n    using Weights = {};\n"
+                         "    using OutputActivation = {};\n    using Network = {};\n    using RoundTrip = {};\n",
+                         spec.layers.size(), plan.gain_offset.value_or(0), plan.tile_slots, network.mma(),
+                         network.with_biases("GlobalWeights", plan.matrices.front()), network.output_activation(),
+                         network.mlp(), network.chain());
 }
 
 /// The second function is a template only so that it costs nothing unless it is called.
@@ -80,7 +79,7 @@ std::string model_source(const EmbeddedModel& model, std::size_t number) {
     std::string source = redefined(unit_defines(spec.precision, model.plan.architecture));
     std::vector<std::string> includes(kEncodingHeaders.begin(), kEncodingHeaders.end());
     includes.emplace_back("embedded/gradient.cuh");
-    includes.push_back(NetworkWriter(spec, model.plan).product_header());
+    includes.push_back(NetworkWriter(spec, model.plan).mma_header());
     for (const std::string& header : includes)
         source += fmt::format("#include \"{}\"\n", embedded_header_name(spec.precision, header));
     return source + fmt::format(kModelSource, fmt::arg("precision", name_of(spec.precision)),

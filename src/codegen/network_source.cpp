@@ -21,8 +21,8 @@ std::string listed(std::string_view name, const std::vector<std::string>& types)
     return fmt::format("{}<\n        {}>", name, fmt::join(types, ",\n        "));
 }
 
-/// Gives only the shape of a product that never runs.
-std::string unused_product(int inputs, int outputs) {
+/// Gives only the shape of an MMA that never runs.
+std::string unused_matmul(int inputs, int outputs) {
     return fmt::format("Dense<{}, {}, activations::None>", padded(inputs), padded(outputs));
 }
 
@@ -46,17 +46,17 @@ std::string taped_matrix(std::size_t layer, const Layer& shape, const TapedLayer
         taped.gradient_slot, stride);
 }
 
-std::string NetworkWriter::product() const {
+std::string NetworkWriter::mma() const {
     if (plan_.instruction == Instruction::fma) return "Fma";
     return fmt::format("{}<{}{}>", plan_.instruction == Instruction::wgmma ? "Wgmma" : "MmaSync",
                        plan_.half_sums ? "HalfPair" : "FloatPair",
-                       plan_.operation == Operation::embedded ? ", GlobalSlab" : "");
+                       plan_.operation == Operation::embedded ? ", GlobalPanel" : "");
 }
 
-std::string NetworkWriter::product_header() const {
-    return plan_.instruction == Instruction::fma     ? "products/fma.cuh"
-           : plan_.instruction == Instruction::wgmma ? "products/wgmma.cuh"
-                                                     : "products/mma_sync.cuh";
+std::string NetworkWriter::mma_header() const {
+    return plan_.instruction == Instruction::fma     ? "mma/fma.cuh"
+           : plan_.instruction == Instruction::wgmma ? "mma/wgmma.cuh"
+                                                     : "mma/mma_sync.cuh";
 }
 
 std::string NetworkWriter::with_biases(const std::string& weights, const MatrixPlan& first) const {
@@ -65,13 +65,13 @@ std::string NetworkWriter::with_biases(const std::string& weights, const MatrixP
 }
 
 std::string NetworkWriter::dense(const MatrixPlan& matrix, bool is_linear) const {
-    const bool is_whole = matrix.slab_depth == matrix.inputs && matrix.bands == 1;
+    const bool is_whole = matrix.panel_depth == matrix.inputs && matrix.bands == 1;
     // The last band may reach past what the next layer takes.
     const int taken = padded(shape_of(spec_.layers[matrix.layer], matrix.role).outputs);
     return fmt::format(
         "Dense<{}, {}, {}, {}{}>", matrix.inputs, std::min(taken, matrix.band_outputs * matrix.bands),
         activation_type(is_linear ? Layer{} : spec_.layers[matrix.layer]), matrix.bias_stride != 0,
-        is_whole ? "" : fmt::format(", {}, {}, {}", matrix.slab_depth, matrix.bands, matrix.band_outputs));
+        is_whole ? "" : fmt::format(", {}, {}, {}", matrix.panel_depth, matrix.bands, matrix.band_outputs));
 }
 
 std::string NetworkWriter::mlp() const {
@@ -109,12 +109,12 @@ std::string NetworkWriter::chain(const SummedLayers& summed, const device::Segme
         if (is_segment) shape.bias_offset = shape.bias ? shape.bias_offset - job->bias_shift : 0;
         types.push_back(
             fmt::format("Trained<{}, {},\n            {}, {}, {:#x}U, {}, {}>",
-                        is_segment && i + 1 == summed.shapes.size() ? unused_product(shape.inputs, shape.outputs)
+                        is_segment && i + 1 == summed.shapes.size() ? unused_matmul(shape.inputs, shape.outputs)
                                                                     : forward(layer, summed.matrix),
-                        is_segment && i == 0 ? unused_product(shape.outputs, shape.inputs)
+                        is_segment && i == 0 ? unused_matmul(shape.outputs, shape.inputs)
                                              : dense(plan_.matrix(layer, MatrixRole::backward, summed.matrix), true),
                         taped_matrix(i, shape, taped, spec_.layers[layer].inputs), taped.slope_slot, kKeepsAll,
-                        block_gradient(taped.patch, shape.bias), is_segment ? "NoSkip" : skip(layer)));
+                        block_gradient(taped.subtile, shape.bias), is_segment ? "NoSkip" : skip(layer)));
     }
     return listed("Chain", types);
 }
@@ -136,12 +136,13 @@ std::string NetworkWriter::skip(std::size_t layer) const {
     return spec_.layers[layer].skip_inputs == 0 ? "NoSkip" : dense(plan_.matrix(layer, MatrixRole::skip), true);
 }
 
-std::string NetworkWriter::block_gradient(const PatchPlan& patch, bool biased) const {
+std::string NetworkWriter::block_gradient(const SubtilePlan& subtile, bool biased) const {
     const std::string type =
-        !patch.by_warpgroup ? fmt::format("WarpPatch<{}, {}, {}>", patch.outputs / 16, patch.inputs / 16, bias_stride())
-        : patch.swapped     ? fmt::format("WarpgroupPatch<{}, {}, true>", patch.inputs / 64, patch.outputs)
-                            : fmt::format("WarpgroupPatch<{}, {}, false>", patch.outputs / 64, patch.inputs);
-    return fmt::format("BlockGradient<{}, {}, {}, {}>", type, patch.crew_down, patch.crew_across, biased);
+        !subtile.by_warpgroup
+            ? fmt::format("WarpSubtile<{}, {}, {}>", subtile.outputs / 16, subtile.inputs / 16, bias_stride())
+        : subtile.swapped ? fmt::format("WarpgroupSubtile<{}, {}, true>", subtile.inputs / 64, subtile.outputs)
+                          : fmt::format("WarpgroupSubtile<{}, {}, false>", subtile.outputs / 64, subtile.inputs);
+    return fmt::format("BlockGradient<{}, {}, {}, {}>", type, subtile.subtiles_down, subtile.subtiles_across, biased);
 }
 
 std::uint32_t NetworkWriter::kept_bits(const LayerRun& run) const {

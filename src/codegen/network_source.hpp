@@ -17,8 +17,8 @@ class NetworkWriter {
 public:
     NetworkWriter(const Spec& spec, const Plan& plan) : spec_(spec), plan_(plan) {}
 
-    [[nodiscard]] std::string product() const;
-    [[nodiscard]] std::string product_header() const;
+    [[nodiscard]] std::string mma() const;
+    [[nodiscard]] std::string mma_header() const;
 
     /// Wraps a source of weights if the stage that begins with `first` has biases.
     [[nodiscard]] std::string with_biases(const std::string& weights, const MatrixPlan& first) const;
@@ -40,7 +40,7 @@ public:
 private:
     [[nodiscard]] std::string forward(std::size_t layer, std::size_t first_matrix) const;
     [[nodiscard]] std::string skip(std::size_t layer) const;
-    [[nodiscard]] std::string block_gradient(const PatchPlan& patch, bool biased) const;
+    [[nodiscard]] std::string block_gradient(const SubtilePlan& subtile, bool biased) const;
     [[nodiscard]] std::uint32_t kept_bits(const LayerRun& run) const;
 
     const Spec& spec_;

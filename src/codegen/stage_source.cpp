@@ -33,9 +33,9 @@ public:
                      spec_.n_inputs, spec_.n_outputs, stage_.destination == Destination::tape);
                 break;
             case StageKind::fused:
-                name_product_and_weights();
+                name_mma_and_weights();
                 name("Network", network_.mlp());
-                call("fused.cuh", "run_fused<{}, {}, Product, Weights, {}, Network, {}>", threads, stage_.tiles,
+                call("fused.cuh", "run_fused<{}, {}, Mma, Weights, {}, Network, {}>", threads, stage_.tiles,
                      row_source(), destination());
                 break;
             case StageKind::layer: write_layer(); break;
@@ -47,19 +47,19 @@ public:
                 break;
             case StageKind::tape_gradients: write_tape_gradients(); break;
             case StageKind::settle_network:
-                call("training/ledger.cuh", "run_settle_network<{}>", n_network_params(spec_));
+                call("training/partials.cuh", "run_settle_network<{}>", n_network_params(spec_));
                 break;
             case StageKind::factor_gradients:
                 call("training/factor_gradients.cuh", "run_factor_gradients<{}, {}, Encoding>", threads, order());
                 break;
             case StageKind::bound_levels:
-                over_levels("training/ledger.cuh",
+                over_levels("training/partials.cuh",
                             fmt::format("BoundLevel<{}, {}, {}>", threads, order(), gradient_columns()));
                 break;
             case StageKind::local_scatter: write_scatter("LocalScatter", splits_levels() ? ", true" : ", false"); break;
             case StageKind::scatter: write_scatter("Scatter", ""); break;
             case StageKind::settle_levels:
-                over_levels("training/ledger.cuh", fmt::format("SettleLevel<{}>", threads));
+                over_levels("training/partials.cuh", fmt::format("SettleLevel<{}>", threads));
                 break;
             case StageKind::input_gradient:
                 call("training/input_gradient.cuh", "run_input_gradient<{}, {}, {}, Encoding>", threads, spec_.n_inputs,
@@ -83,18 +83,18 @@ private:
         source_.body += fmt::format("    {}(args);\n", fmt::format(function, std::forward<Args>(args)...));
     }
 
-    void name_product_and_weights() {
-        source_.includes.push_back(network_.product_header());
-        name("Product", network_.product());
+    void name_mma_and_weights() {
+        source_.includes.push_back(network_.mma_header());
+        name("Mma", network_.mma());
         const std::string sizes = fmt::format("{}, {}", stage_.threads, stage_.weight_bytes);
         std::string weights;
-        if (stage_.slabs == 0) {
-            weights = fmt::format("ResidentWeights<Product, {}>", sizes);
+        if (stage_.panels == 0) {
+            weights = fmt::format("ResidentWeights<Mma, {}>", sizes);
         } else if (plan_.architecture.bulk_copies) {
             source_.includes.emplace_back("bulk_weights.cuh");
-            weights = fmt::format("BulkStreamedWeights<{}, {}>", sizes, stage_.slabs);
+            weights = fmt::format("BulkStreamedWeights<{}, {}>", sizes, stage_.panels);
         } else {
-            weights = fmt::format("StreamedWeights<Product, {}, {}>", sizes, stage_.slabs);
+            weights = fmt::format("StreamedWeights<Mma, {}, {}>", sizes, stage_.panels);
         }
         name("Weights", network_.with_biases(weights, plan_.matrices[stage_.matrix]));
     }
@@ -136,17 +136,17 @@ private:
 
     void write_layer() {
         const MatrixPlan& matrix = plan_.matrices[stage_.matrix];
-        name_product_and_weights();
+        name_mma_and_weights();
         name("Layer",
              network_.dense(matrix, matrix.role != MatrixRole::forward || stage_.destination == Destination::columns));
         call(plan_.is_training() ? "training/destinations.cuh" : "layered.cuh",
-             "run_layer<{}, {}, Product{}, Weights, Layer, {}>", stage_.threads, plan_.tile_stride(),
+             "run_layer<{}, {}, Mma{}, Weights, Layer, {}>", stage_.threads, plan_.tile_stride(),
              has_half_sums(spec_, plan_, matrix) ? "" : "::Wide", destination());
     }
 
     /// Returns the `ChainShape`.
     std::string shape_of_summing(const SummedLayers& summed) {
-        if (plan_.instruction == Instruction::wgmma) source_.includes.emplace_back("training/warpgroup_patch.cuh");
+        if (plan_.instruction == Instruction::wgmma) source_.includes.emplace_back("training/warpgroup_subtile.cuh");
         return fmt::format(
             "ChainShape{{.threads = {}, .team = {}, .tiles = {}, .tile_slots = {}, .shared_tape_offset = {}, "
             ".ones_stride = {}}}",
@@ -155,7 +155,7 @@ private:
     }
 
     void write_chain() {
-        name_product_and_weights();
+        name_mma_and_weights();
         const bool sums = !stage_.summed.empty();
         name("Network", sums ? network_.chain(stage_.summed.front(), nullptr) : network_.chain());
         source_.body +=
@@ -163,26 +163,26 @@ private:
                         sums ? shape_of_summing(stage_.summed.front())
                              : fmt::format("ChainShape{{.threads = {}, .team = {}, .tiles = {}, .tile_slots = {}}}",
                                            stage_.threads, stage_.team, stage_.tiles, plan_.tile_slots));
-        call("training/chain.cuh", "run_chain<kShape, Product, Weights, {}, Network, {}>", row_source(), seed());
+        call("training/chain.cuh", "run_chain<kShape, Mma, Weights, {}, Network, {}>", row_source(), seed());
     }
 
     void write_segments() {
-        source_.includes.insert(source_.includes.end(), {network_.product_header(), "training/segment.cuh"});
+        source_.includes.insert(source_.includes.end(), {network_.mma_header(), "training/segment.cuh"});
         source_.declarations = "\nstatic __constant__ const SegmentJob kSegments[] = {\n";
-        name("Product", network_.product());
+        name("Mma", network_.mma());
         source_.body += "    const SegmentShare share = share_of_block(kSegments, args.blocks);\n";
         std::map<std::string, int> kinds;
         for (const SummedLayers& summed : stage_.summed) {
             // Sums are added four at a time where their offset allows.
             device::SegmentJob job{.weight_shift = summed.shapes.front().param_offset / 4 * 4,
                                    .bias_shift = summed.shapes.front().bias_offset};
-            std::string weights = fmt::format("ResidentWeights<Product, {}, {}>", stage_.threads, summed.weight_bytes);
+            std::string weights = fmt::format("ResidentWeights<Mma, {}, {}>", stage_.threads, summed.weight_bytes);
             if (summed.weight_bytes != 0) {
                 job.weights = plan_.matrices[summed.matrix].offset;
                 weights = network_.with_biases(weights, plan_.matrices[summed.matrix]);
             }
             const std::string function =
-                fmt::format("run_segment<{},\n        Product, {}, {}, {}>", shape_of_summing(summed), weights, order(),
+                fmt::format("run_segment<{},\n        Mma, {}, {}, {}>", shape_of_summing(summed), weights, order(),
                             network_.chain(summed, &job));
             const auto [kind, is_new] = kinds.try_emplace(function, static_cast<int>(kinds.size()));
             if (is_new)
@@ -223,7 +223,7 @@ private:
     void write_scatter(std::string_view work, std::string_view last_argument) {
         over_levels("training/scatter.cuh",
                     fmt::format("{}<{}, {}, {}, {}{}>", work, stage_.threads, order(), gradient_columns(),
-                                spec_.deterministic ? "LedgerSums" : "FloatSums", last_argument));
+                                spec_.deterministic ? "FixedPointSums" : "FloatSums", last_argument));
     }
 
     void over_levels(std::string_view header, std::string_view work) {

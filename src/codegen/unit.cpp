@@ -16,8 +16,8 @@ std::string kernel(std::string_view name, std::string_view bounds, std::string_v
                        arguments, body);
 }
 
-std::string in_turn(std::string_view body) {
-    return fmt::format("    if (!ptx::await_turn()) return;\n{}", body);
+std::string after_previous_launch(std::string_view body) {
+    return fmt::format("    if (!ptx::await_previous_launch()) return;\n{}", body);
 }
 
 std::string_view arguments_of(const Plan& plan, const Stage& stage) {
@@ -30,8 +30,8 @@ std::string_view arguments_of(const Plan& plan, const Stage& stage) {
 std::string housekeeping_source() {
     return "#include \"fill.cuh\"\n#include \"pack.cuh\"\n\nusing namespace kiln::device;\n" +
            kernel(kPackKernel, "", "PackArgs", "    run_pack(args);\n") +
-           kernel(kClearKernel, "", "ClearArgs", in_turn("    run_clear(args);\n")) +
-           kernel(kRandomizeKernel, "", "RandomizeArgs", in_turn("    run_randomize(args);\n"));
+           kernel(kClearKernel, "", "ClearArgs", after_previous_launch("    run_clear(args);\n")) +
+           kernel(kRandomizeKernel, "", "RandomizeArgs", after_previous_launch("    run_randomize(args);\n"));
 }
 
 std::string generate_source(const Spec& spec, const Plan& plan, std::span<const Stage* const> stages) {
@@ -43,7 +43,8 @@ std::string generate_source(const Spec& spec, const Plan& plan, std::span<const 
         const StageSource source = stage_source(spec, plan, stage);
         includes.insert(source.includes.begin(), source.includes.end());
         const std::string bounds = fmt::format("__launch_bounds__({}, {}) ", stage.threads, stage.blocks);
-        kernels += source.declarations + kernel(stage.kernel, bounds, arguments_of(plan, stage), in_turn(source.body));
+        kernels += source.declarations +
+                   kernel(stage.kernel, bounds, arguments_of(plan, stage), after_previous_launch(source.body));
     }
 
     return fmt::format(

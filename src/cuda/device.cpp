@@ -228,9 +228,9 @@ int Device::blocks_per_sm(Function function, int threads, int shared_bytes) cons
 void Device::launch(Function function, const Launch& launch, void** arguments) const {
     // Before this driver, a graph cannot capture launches that overlap.
     constexpr int kOverlapsInGraphs = 12030;
-    const auto& [grid, block, shared_bytes, stream, awaits_turn] = launch;
+    const auto& [grid, block, shared_bytes, stream, awaits_previous_launch] = launch;
     const LaunchAttribute overlap{cu::kLaunchMayOverlap, {1}};
-    const bool overlaps = awaits_turn && properties().driver_version >= kOverlapsInGraphs;
+    const bool overlaps = awaits_previous_launch && properties().driver_version >= kOverlapsInGraphs;
     LaunchConfig config{grid, block, shared_bytes, stream, &overlap, overlaps ? 1U : 0U};
     const ContextGuard guard = state_->enter();
     const int result = state_->driver.cuLaunchKernelEx(&config, function, arguments, nullptr);

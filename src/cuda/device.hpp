@@ -32,7 +32,7 @@ struct Launch {
     std::array<unsigned, 3> block = {1, 1, 1};
     unsigned shared_bytes = 0;
     Stream stream = nullptr;
-    bool awaits_turn = false;  ///< The kernel waits for earlier work by itself, so it may start early.
+    bool awaits_previous_launch = false;  ///< The kernel waits for earlier work by itself, so it may start early.
 };
 
 /// Thread-safe. Each call makes the device's context current, and leaves the caller's as it was.

@@ -23,8 +23,8 @@ public:
                                 .role = role,
                                 .inputs = inputs,
                                 .band_outputs = outputs,
-                                .slab_depth = inputs,
-                                .slab_stride = inputs * outputs});
+                                .panel_depth = inputs,
+                                .panel_stride = inputs * outputs});
         }
         add_matrices(matrices);
         for (std::size_t layer = 0; layer < spec_.layers.size(); ++layer) {

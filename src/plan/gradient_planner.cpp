@@ -8,16 +8,17 @@ namespace {
 
 constexpr int kSegmentWarpgroups = 2;
 
-/// In proportion to a segment's time, as measured: its products, its two ends, and the waits of a round.
+/// In proportion to a segment's time, as measured: its MMAs, its two ends, and the waits of a round.
 int cost_of(const Summing& segment) {
     const std::vector<Layer>& shapes = segment.layers.shapes;
-    int products = 0;
-    for (const MatrixPlan& matrix : segment.matrices) products += matrix.inputs * matrix.band_outputs * matrix.bands;
-    for (const Layer& layer : shapes) products += padded(layer.inputs) * padded(layer.outputs);
-    return products / 64 + 2 * (padded(shapes.front().inputs) + padded(shapes.back().outputs)) + 200;
+    int multiply_adds = 0;
+    for (const MatrixPlan& matrix : segment.matrices)
+        multiply_adds += matrix.inputs * matrix.band_outputs * matrix.bands;
+    for (const Layer& layer : shapes) multiply_adds += padded(layer.inputs) * padded(layer.outputs);
+    return multiply_adds / 64 + 2 * (padded(shapes.front().inputs) + padded(shapes.back().outputs)) + 200;
 }
 
-/// Of two bands, ptxas starts the second one's products before it lets go of the first one's sums.
+/// Of two bands, ptxas starts the second one's MMAs before it lets go of the first one's sums.
 int second_band(const Summing& segment, int tiles) {
     int columns = 0;
     for (const MatrixPlan& matrix : segment.matrices)
@@ -165,8 +166,8 @@ void GradientPlanner::add_summed(Stage& stage, Summing summing, int other_bytes)
     layers.weight_bytes = static_cast<int>(bytes_of(summing.matrices));
     layers.tape_offset = layers.weight_bytes + other_bytes;
     for (MatrixPlan& matrix : summing.matrices) {
-        matrix.slab_depth = matrix.inputs;
-        matrix.slab_stride = matrix.inputs * matrix.band_outputs;
+        matrix.panel_depth = matrix.inputs;
+        matrix.panel_stride = matrix.inputs * matrix.band_outputs;
     }
     add_matrices(summing.matrices);
     stage.threads = summing.threads;

@@ -172,8 +172,8 @@ void add_scatter_stages(Plan& plan, const Spec& spec, const PlanChoices& choices
     // Several small blocks can share a multiprocessor, and have less to clear and to add up.
     if (local.shared_bytes <= 24 * 1024) local.threads = kWholeBlock / 4;
     if (spec.deterministic) {
-        plan.ledger_levels = job.number;
-        plan.ledger_words = job.first_word;
+        plan.fixed_point_levels = job.number;
+        plan.fixed_point_words = job.first_word;
         settle.levels = bound.levels;
         add_unless_idle(plan, std::move(bound));
     }

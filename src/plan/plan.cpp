@@ -9,8 +9,8 @@
 
 namespace kiln::detail {
 
-int MatrixPlan::slabs() const {
-    return bands * divide_up(inputs, slab_depth);
+int MatrixPlan::panels() const {
+    return bands * divide_up(inputs, panel_depth);
 }
 
 const MatrixPlan& Plan::matrix(std::size_t layer, MatrixRole role, std::size_t from) const {

@@ -37,31 +37,31 @@ enum class MatrixRole {
     skip,      ///< Transposed, and leading to the features.
 };
 
-/// A layer as kernels see it: padded with zeros, cut into bands of outputs, and each band into slabs of inputs.
+/// A layer as kernels see it: padded with zeros, cut into bands of outputs, and each band into panels of inputs.
 struct MatrixPlan {
     std::size_t layer = 0;
     MatrixRole role = MatrixRole::forward;
     int inputs = 0;
     int band_outputs = 0;
     int bands = 1;
-    int slab_depth = 0;
-    int slab_stride = 0;           ///< Elements from one slab to the next.
+    int panel_depth = 0;
+    int panel_stride = 0;          ///< Elements from one panel to the next.
     std::int64_t offset = 0;       ///< In the working copy of the matrices.
     std::int64_t bias_offset = 0;  ///< Also there. Biases follow all the matrices of their stage.
     int bias_stride = 0;           ///< Elements from one band's biases to the next. 0 if there are none.
 
-    [[nodiscard]] int slabs() const;
-    [[nodiscard]] std::int64_t elements() const { return std::int64_t{slabs()} * slab_stride; }
+    [[nodiscard]] int panels() const;
+    [[nodiscard]] std::int64_t elements() const { return std::int64_t{panels()} * panel_stride; }
 };
 
-/// How a team shares a weight gradient: each warp or warpgroup sums a patch, and a crew of them covers the matrix.
-struct PatchPlan {
+/// How a team shares a weight gradient: each warp or warpgroup sums a subtile, and a split of them covers the matrix.
+struct SubtilePlan {
     int outputs = 0;
     int inputs = 0;
-    int crew_down = 0;
-    int crew_across = 0;
+    int subtiles_down = 0;
+    int subtiles_across = 0;
     bool by_warpgroup = false;
-    bool swapped = false;  ///< The inputs take the long side of a warpgroup's product.
+    bool swapped = false;  ///< The inputs take the long side of a warpgroup's MMA.
 };
 
 /// Where training keeps a layer's values in each record of a tape.
@@ -69,8 +69,8 @@ struct TapedLayer {
     int input_slot = 0;
     int slope_slot = 0;
     int gradient_slot = 0;
-    bool is_joint = true;  ///< Its input is kept, and so is the gradient of the layer before.
-    PatchPlan patch = {};  ///< Only if the tape is in shared memory.
+    bool is_joint = true;      ///< Its input is kept, and so is the gradient of the layer before.
+    SubtilePlan subtile = {};  ///< Only if the tape is in shared memory.
 };
 
 /// Layers whose weight gradients a block sums in its registers, from a tape in shared memory.
@@ -143,8 +143,8 @@ struct Stage {
 
     int tiles = 2;           ///< Of a warp's two, how many go through the network at once.
     std::size_t matrix = 0;  ///< The first that it multiplies by.
-    int weight_bytes = 0;    ///< All of them, or one slab if they are streamed.
-    int slabs = 0;           ///< 0 unless they are streamed.
+    int weight_bytes = 0;    ///< All of them, or one panel if they are streamed.
+    int panels = 0;          ///< 0 unless they are streamed.
 
     Destination destination = Destination::output;
     int columns = 0;  ///< That it writes there.
@@ -179,8 +179,8 @@ struct Plan {
     int input_columns = 0;            ///< After those, for the gradient of the inputs.
     std::vector<int> first_gathered;  ///< For each grid, as in `GridShape`.
     int gathered_columns = 0;
-    int ledger_levels = 0;
-    std::int64_t ledger_words = 0;
+    int fixed_point_levels = 0;
+    std::int64_t fixed_point_words = 0;
 
     [[nodiscard]] bool is_training() const {
         return operation == Operation::training || operation == Operation::second_order;

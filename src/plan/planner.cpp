@@ -26,13 +26,13 @@ Planner::Planner(const Task& task)
         (spec_.accumulate == Accumulate::automatic ? faster_in_half : spec_.accumulate == Accumulate::fp16);
 }
 
-/// Products come 8 columns at a time, but what feeds another product must fill whole steps.
+/// MMAs come 8 columns at a time, but what feeds another MMA must fill whole steps.
 int Planner::column_multiple(std::size_t layer) const {
     return is_last(layer) && !plan_.is_training() ? 8 : kStepDepth;
 }
 
 bool Planner::can_fuse() const {
-    // Without tensor cores each product is written out in full, and wide ones take long to compile.
+    // Without tensor cores each MMA is written out in full, and wide ones take long to compile.
     const int widest = half_ ? 4 * kWidestBand : 64;
     const auto fits = [&](const Layer& layer) {
         return layer.outputs <= widest &&
@@ -87,7 +87,7 @@ RowSource Planner::nearest_source() const {
 
 int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, RowSource source) const {
     constexpr int kReadAheadInputs = 32;
-    // Addresses, counters, and weights on their way to a product.
+    // Addresses, counters, and weights on their way to an MMA.
     int bookkeeping = plan_.instruction == Instruction::wgmma ? 24 : 48;
     // Any activation but these is a chain of instructions, and many pairs are in it at once.
     const auto is_cheap = [](const Layer& layer) {
@@ -141,9 +141,9 @@ std::int64_t Planner::bytes_of(std::span<const MatrixPlan> matrices) const {
     return elements * plan_.element_bytes;
 }
 
-int Planner::ring_bytes(int slab_bytes) const {
-    return plan_.architecture.bulk_copies ? device::kBulkStreamBuffers * slab_bytes + device::kBulkBarrierBytes
-                                          : device::kStreamBuffers * slab_bytes;
+int Planner::ring_bytes(int panel_bytes) const {
+    return plan_.architecture.bulk_copies ? device::kBulkStreamBuffers * panel_bytes + device::kBulkBarrierBytes
+                                          : device::kStreamBuffers * panel_bytes;
 }
 
 void Planner::add_matrices(std::span<const MatrixPlan> matrices) {
@@ -166,21 +166,22 @@ void Planner::add_fused_stage(Stage stage, std::vector<MatrixPlan> matrices, int
     const bool resident = choices_.at_least != PlanKind::streamed && bytes_of(matrices) <= room;
     plan_.kind = resident ? PlanKind::resident : PlanKind::streamed;
 
-    // Whole slabs are copied, so they are no larger than the largest band.
+    // Whole panels are copied, so they are no larger than the largest band.
     // Ahead of mma.sync, ptxas reads a deeper one so far ahead that it runs out of registers.
-    int slab_bytes = (plan_.instruction == Instruction::mma_sync ? 16 : 32) * 1024;
-    while (ring_bytes(slab_bytes) > room) slab_bytes /= 2;
+    int panel_bytes = (plan_.instruction == Instruction::mma_sync ? 16 : 32) * 1024;
+    while (ring_bytes(panel_bytes) > room) panel_bytes /= 2;
     int largest = 0;
     for (const MatrixPlan& matrix : matrices) largest = std::max(largest, matrix.inputs * matrix.band_outputs);
-    const int slab_elements = std::min(slab_bytes / plan_.element_bytes, largest);
+    const int panel_elements = std::min(panel_bytes / plan_.element_bytes, largest);
 
-    stage.weight_bytes = resident ? static_cast<int>(bytes_of(matrices)) : slab_elements * plan_.element_bytes;
+    stage.weight_bytes = resident ? static_cast<int>(bytes_of(matrices)) : panel_elements * plan_.element_bytes;
     stage.team = resident ? kWarpgroup : stage.threads;
     stage.shared_bytes = (resident ? stage.weight_bytes : ring_bytes(stage.weight_bytes)) + other_bytes;
     for (MatrixPlan& matrix : matrices) {
-        matrix.slab_stride = resident ? matrix.inputs * matrix.band_outputs : slab_elements;
-        matrix.slab_depth = std::min(matrix.inputs, matrix.slab_stride / matrix.band_outputs / kStepDepth * kStepDepth);
-        if (!resident) stage.slabs += matrix.slabs();
+        matrix.panel_stride = resident ? matrix.inputs * matrix.band_outputs : panel_elements;
+        matrix.panel_depth =
+            std::min(matrix.inputs, matrix.panel_stride / matrix.band_outputs / kStepDepth * kStepDepth);
+        if (!resident) stage.panels += matrix.panels();
     }
     add_matrices(matrices);
     plan_.stages.push_back(std::move(stage));
@@ -192,8 +193,8 @@ MatrixPlan Planner::layered_matrix(std::size_t layer, MatrixRole role) const {
     MatrixPlan matrix{.layer = layer, .role = role, .inputs = padded(shape.inputs)};
     matrix.bands = divide_up(outputs, half_ ? kWidestBand : 64);
     matrix.band_outputs = round_up(divide_up(outputs, matrix.bands), column_multiple(layer));
-    matrix.slab_depth = std::min(matrix.inputs, half_ ? 64 : 16);
-    matrix.slab_stride = matrix.slab_depth * matrix.band_outputs;
+    matrix.panel_depth = std::min(matrix.inputs, half_ ? 64 : 16);
+    matrix.panel_stride = matrix.panel_depth * matrix.band_outputs;
     return matrix;
 }
 
@@ -202,7 +203,7 @@ void Planner::add_layer_stage(Stage stage, const MatrixPlan& matrix) {
     const bool is_forward = matrix.role == MatrixRole::forward;
     const Layer& activated = spec_.layers[!is_forward && matrix.layer > 0 ? matrix.layer - 1 : matrix.layer];
     const std::int64_t weight_bytes = matrix.elements() * plan_.element_bytes;
-    const bool resident = weight_bytes <= plan_.architecture.shared_bytes && matrix.inputs % matrix.slab_depth == 0;
+    const bool resident = weight_bytes <= plan_.architecture.shared_bytes && matrix.inputs % matrix.panel_depth == 0;
     plan_.kind = PlanKind::layered;
     stage.kind = StageKind::layer;
     stage.kernel =
@@ -211,8 +212,8 @@ void Planner::add_layer_stage(Stage stage, const MatrixPlan& matrix) {
     stage.threads = 2 * kWarpgroup;
     stage.team = resident ? kWarpgroup : stage.threads;
     stage.matrix = plan_.matrices.size();
-    stage.weight_bytes = resident ? static_cast<int>(weight_bytes) : matrix.slab_stride * plan_.element_bytes;
-    stage.slabs = resident ? 0 : matrix.slabs();
+    stage.weight_bytes = resident ? static_cast<int>(weight_bytes) : matrix.panel_stride * plan_.element_bytes;
+    stage.panels = resident ? 0 : matrix.panels();
     stage.shared_bytes = resident ? stage.weight_bytes : ring_bytes(stage.weight_bytes);
     const bool ends_network = stage.destination == Destination::output || stage.destination == Destination::columns;
     stage.columns = ends_network ? shape.outputs : padded(shape.outputs);

@@ -30,7 +30,7 @@ protected:
     /// Whether every layer is narrow enough for its activations to stay in registers, and the code short enough.
     [[nodiscard]] bool can_fuse() const;
 
-    /// A matrix of a fused stage, not yet cut into slabs.
+    /// A matrix of a fused stage, not yet cut into panels.
     [[nodiscard]] MatrixPlan fused_matrix(std::size_t layer, MatrixRole role, int widest_band = kWidestBand) const;
 
     /// Every matrix of a forward and a backward pass, in the order of use.
@@ -65,7 +65,7 @@ protected:
     [[nodiscard]] MatrixPlan layered_matrix(std::size_t layer, MatrixRole role) const;
     void add_layer_stage(Stage stage, const MatrixPlan& matrix);
 
-    /// A stage in which each lane takes a row, and which writes through a transposing patch of shared memory.
+    /// A stage in which each lane takes a row, and which writes through a transposing buffer in shared memory.
     [[nodiscard]] static Stage row_stage(StageKind kind, std::string kernel);
     void add_encode_stage(Destination destination, int output_slot, Purpose purpose = Purpose::always);
 
@@ -75,7 +75,7 @@ protected:
     Plan plan_;
 
 private:
-    [[nodiscard]] int ring_bytes(int slab_bytes) const;
+    [[nodiscard]] int ring_bytes(int panel_bytes) const;
     [[nodiscard]] int column_multiple(std::size_t layer) const;
 };
 

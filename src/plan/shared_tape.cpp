@@ -13,27 +13,27 @@ using device::kOnesColumns;
 
 constexpr int kWarpgroupRows = 64;
 
-int threads_of(const PatchPlan& patch) {
-    return patch.by_warpgroup ? kWarpgroup : kWarp;
+int threads_of(const SubtilePlan& subtile) {
+    return subtile.by_warpgroup ? kWarpgroup : kWarp;
 }
 
-int crew_threads(const PatchPlan& patch) {
-    return patch.crew_down * patch.crew_across * threads_of(patch);
+int split_threads(const SubtilePlan& subtile) {
+    return subtile.subtiles_down * subtile.subtiles_across * threads_of(subtile);
 }
 
-int sum_registers(const Layer& layer, const PatchPlan& patch) {
-    const int biases = layer.bias && !patch.by_warpgroup ? patch.outputs / 8 : 0;
-    return patch.outputs * patch.inputs / threads_of(patch) + biases;
+int sum_registers(const Layer& layer, const SubtilePlan& subtile) {
+    const int biases = layer.bias && !subtile.by_warpgroup ? subtile.outputs / 8 : 0;
+    return subtile.outputs * subtile.inputs / threads_of(subtile) + biases;
 }
 
-/// The patch with the fewest sums, then the fewest loads, that lets a team cover a matrix.
-PatchPlan smallest_patch(const Layer& layer, int team, bool by_warpgroup) {
+/// The subtile with the fewest sums, then the fewest loads, that lets a team cover a matrix.
+SubtilePlan smallest_subtile(const Layer& layer, int team, bool by_warpgroup) {
     const int members = team / (by_warpgroup ? kWarpgroup : kWarp);
     const int inputs = by_warpgroup && layer.bias ? padded(layer.inputs) + kOnesColumns : layer.inputs;
-    std::vector<PatchPlan> patches;
+    std::vector<SubtilePlan> subtiles;
     const auto add = [&](int down, int across, int output_multiple, int input_multiple, bool swapped) {
-        patches.push_back({round_up(divide_up(layer.outputs, down), output_multiple),
-                           round_up(divide_up(inputs, across), input_multiple), down, across, by_warpgroup, swapped});
+        subtiles.push_back({round_up(divide_up(layer.outputs, down), output_multiple),
+                            round_up(divide_up(inputs, across), input_multiple), down, across, by_warpgroup, swapped});
     };
     for (int down = 1; down <= members; ++down) {
         for (int across = 1; down * across <= members; ++across) {
@@ -42,9 +42,9 @@ PatchPlan smallest_patch(const Layer& layer, int team, bool by_warpgroup) {
             if (by_warpgroup) add(down, across, 8, kWarpgroupRows, true);
         }
     }
-    return std::ranges::min(patches, {}, [&](const PatchPlan& patch) {
-        return std::tuple(sum_registers(layer, patch), crew_threads(patch) * (patch.outputs + patch.inputs),
-                          patch.swapped);
+    return std::ranges::min(subtiles, {}, [&](const SubtilePlan& subtile) {
+        return std::tuple(sum_registers(layer, subtile), split_threads(subtile) * (subtile.outputs + subtile.inputs),
+                          subtile.swapped);
     });
 }
 
@@ -67,7 +67,7 @@ int place_inputs(SummedLayers& tape, std::span<const Layer> layers, bool outputs
     return next;
 }
 
-/// The products of the layer two further on are over by the time a gradient is stored, so their places are free.
+/// The MMAs of the layer two further on are over by the time a gradient is stored, so their places are free.
 int place_gradients(SummedLayers& tape, std::span<const Layer> layers, int next) {
     for (std::size_t i = layers.size(); i-- > 0;) {
         int& slot = tape.taped[i].gradient_slot;
@@ -96,18 +96,18 @@ Summing lay_out_shared_tape(const Plan& plan, std::span<const Layer> layers, Blo
     const bool outputs_show_relu = plan.element_bytes == 2 && plan.tile_stride() == 1;
     tape.record_slots = place_gradients(tape, layers, place_inputs(tape, layers, outputs_show_relu));
 
-    int reach = tape.record_slots;  // A warpgroup reads whole patches, even past the end of the last record.
+    int reach = tape.record_slots;  // A warpgroup reads whole subtiles, even past the end of the last record.
     for (std::size_t i = 0; i < layers.size(); ++i) {
         const Layer& layer = layers[i];
         TapedLayer& taped = tape.taped[i];
-        const PatchPlan patch = taped.patch = smallest_patch(layer, block.team, by_warpgroup);
-        layout.sum_registers += sum_registers(layer, patch);
-        const std::int64_t crew_bytes =
+        const SubtilePlan subtile = taped.subtile = smallest_subtile(layer, block.team, by_warpgroup);
+        layout.sum_registers += sum_registers(layer, subtile);
+        const std::int64_t split_bytes =
             std::int64_t{padded(layer.outputs)} * (padded(layer.inputs) + kOnesColumns) * int{sizeof(float)};
-        layout.pool_bytes = std::max(layout.pool_bytes, block.threads / crew_threads(patch) * crew_bytes);
+        layout.pool_bytes = std::max(layout.pool_bytes, block.threads / split_threads(subtile) * split_bytes);
         if (!by_warpgroup) continue;
-        reach = std::max({reach, taped.gradient_slot + patch.crew_down * patch.outputs / kColumnsPerSlot,
-                          taped.input_slot + patch.crew_across * patch.inputs / kColumnsPerSlot});
+        reach = std::max({reach, taped.gradient_slot + subtile.subtiles_down * subtile.outputs / kColumnsPerSlot,
+                          taped.input_slot + subtile.subtiles_across * subtile.inputs / kColumnsPerSlot});
     }
     const int records = block.threads / kWarp * block.tiles;
     layout.tape_bytes = ((records - 1) * tape.record_slots + reach) * kWarp * 2 * plan.element_bytes;

@@ -18,7 +18,7 @@ struct Summing {
     SummedLayers layers;
     int threads = 0;
     int tape_bytes = 0;
-    std::int64_t pool_bytes = 0;  ///< For adding up the crews' sums at the end, when all of shared memory is free.
+    std::int64_t pool_bytes = 0;  ///< For adding up the splits' sums at the end, when all of shared memory is free.
     int sum_registers = 0;
     std::vector<MatrixPlan> matrices = {};  ///< Left for the caller to fill.
 };

@@ -43,7 +43,7 @@ void Housekeeping::launch(cuda::Function function, std::int64_t blocks, void* ar
                        .block = {device::kPackThreads, 1, 1},
                        .shared_bytes = function == pack_ ? unsigned{device::kPackSharedBytes} : 0,
                        .stream = stream,
-                       .awaits_turn = processor_.architecture().overlapped_launches},
+                       .awaits_previous_launch = processor_.architecture().overlapped_launches},
                       &arguments);
 }
 

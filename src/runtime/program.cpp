@@ -43,22 +43,22 @@ Program::Program(const Backend& backend, const Housekeeping& housekeeping, const
         stages_.push_back({function, std::int64_t{std::max(per_sm, 1)} * processor_.sm_count()});
         if (stage.weight_bytes != 0) wave_ = std::int64_t{processor_.sm_count()} * stage.threads;
     }
-    if (plan.is_training() && spec.deterministic) make_ledger(backend, stream);
+    if (plan.is_training() && spec.deterministic) make_partials(backend, stream);
 }
 
-void Program::make_ledger(const Backend& backend, Stream stream) {
+void Program::make_partials(const Backend& backend, Stream stream) {
     std::int64_t copies = 0;
     for (std::size_t i = 0; i < stages_.size(); ++i)
         copies = std::max(copies, most_network_copies(spec_, plan_.stages[i], stages_[i].most_blocks));
-    ledger_.network_stride = round_up(n_network_params(spec_), 32);
-    const std::int64_t network_floats = copies * ledger_.network_stride;
-    const std::int64_t bounds = std::int64_t{plan_.ledger_levels} * device::kBoundSlices;
-    const auto bytes = static_cast<std::size_t>(network_floats + bounds + 2 * plan_.ledger_words) * sizeof(float);
-    ledger_memory_ = backend.allocate(bytes);
-    ledger_.network = static_cast<float*>(ledger_memory_.get());
-    ledger_.bounds = ledger_.network + network_floats;
-    ledger_.tables = reinterpret_cast<unsigned long long*>(ledger_.bounds + bounds);
-    backend.clear(ledger_memory_.get(), bytes, stream);
+    partials_.network_stride = round_up(n_network_params(spec_), 32);
+    const std::int64_t network_floats = copies * partials_.network_stride;
+    const std::int64_t bounds = std::int64_t{plan_.fixed_point_levels} * device::kBoundSlices;
+    const auto bytes = static_cast<std::size_t>(network_floats + bounds + 2 * plan_.fixed_point_words) * sizeof(float);
+    partials_memory_ = backend.allocate(bytes);
+    partials_.network = static_cast<float*>(partials_memory_.get());
+    partials_.bounds = partials_.network + network_floats;
+    partials_.tables = reinterpret_cast<unsigned long long*>(partials_.bounds + bounds);
+    backend.clear(partials_memory_.get(), bytes, stream);
 }
 
 bool Program::wants_feature_gradient(const Call& call) const {
@@ -98,7 +98,7 @@ void Program::run(const Call& call, std::span<char> workspace) const {
     }
 
     if (call.clear.record != nullptr) housekeeping_.clear(call.clear, call.stream);
-    args.ledger = ledger_;
+    args.partials = partials_;
     if (plan_.gain_offset) {
         const char* gains = static_cast<const char*>(call.common.weights) + *plan_.gain_offset * plan_.element_bytes;
         args.gains = {reinterpret_cast<const int*>(gains), static_cast<int>(spec_.layers.size())};
@@ -139,7 +139,7 @@ void Program::run_stage(std::size_t index, device::SegmentArgs& args, Stream str
     if (stage.kind == StageKind::layer) args.layer = static_cast<int>(plan_.matrices[stage.matrix].layer);
     const GridSize size = grid_size(spec_, stage, stages_[index].most_blocks, args.rows, args.covered_rows);
     if (size.across == 0) return;
-    args.ledger.network_copies += static_cast<int>(network_copies(stage, size));
+    args.partials.network_copies += static_cast<int>(network_copies(stage, size));
     args.blocks = size.segments;
     void* arguments = static_cast<device::InferArgs*>(&args);  // Each kernel takes as much of them as it needs.
     processor_.launch(stages_[index].function,
@@ -147,7 +147,7 @@ void Program::run_stage(std::size_t index, device::SegmentArgs& args, Stream str
                        .block = {static_cast<unsigned>(stage.threads), 1, 1},
                        .shared_bytes = static_cast<unsigned>(stage.shared_bytes),
                        .stream = stream,
-                       .awaits_turn = processor_.architecture().overlapped_launches},
+                       .awaits_previous_launch = processor_.architecture().overlapped_launches},
                       &arguments);
 }
 

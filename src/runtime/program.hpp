@@ -29,7 +29,7 @@ private:
         std::int64_t most_blocks;  ///< As many as run at once.
     };
 
-    void make_ledger(const Backend& backend, Stream stream);
+    void make_partials(const Backend& backend, Stream stream);
     [[nodiscard]] bool wants_feature_gradient(const Call& call) const;
     void run_chunk(const Call& call, device::SegmentArgs args) const;
     void run_stage(std::size_t index, device::SegmentArgs& args, Stream stream) const;
@@ -43,8 +43,8 @@ private:
     ScratchLayout lean_scratch_;  ///< For calls that want no gradient of the features.
     std::vector<LoadedStage> stages_;
     std::int64_t wave_ = 1;  ///< The rows that the network's kernels take in one round.
-    std::shared_ptr<void> ledger_memory_;
-    device::Ledger ledger_;
+    std::shared_ptr<void> partials_memory_;
+    device::Partials partials_;
 };
 
 }  // namespace kiln::detail

@@ -81,9 +81,9 @@ void WorkingCopies::add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* v
                             .row_stride = is_forward ? layer.inputs : 1,
                             .col_stride = is_forward ? 1 : layer.inputs,
                             .padded_cols = matrix.inputs,
-                            .slab_rows = matrix.band_outputs,
-                            .slab_cols = matrix.slab_depth,
-                            .slab_stride = matrix.slab_stride};
+                            .panel_rows = matrix.band_outputs,
+                            .panel_cols = matrix.panel_depth,
+                            .panel_stride = matrix.panel_stride};
         if (plan.gain_offset && !is_forward) {
             job.gain = gain_job(*spec_, matrix.layer);
             job.gain.exponent =
@@ -95,7 +95,7 @@ void WorkingCopies::add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* v
         job.first = layer.bias_offset;
         job.destination = static_cast<char*>(copy) + matrix.bias_offset * element_bytes_;
         job.count = std::int64_t{matrix.bands} * matrix.bias_stride;
-        job.slab_stride = matrix.bias_stride;
+        job.panel_stride = matrix.bias_stride;
         jobs.push_back(job);
     }
 }

@@ -59,7 +59,7 @@ int known_stack_bytes(const std::string& workload, const std::string& arch, cons
 }
 
 /// ptxas's notes C75xx say that it had to wait for each wgmma.
-bool serialises_products(const Binary& binary) {
+bool serialises_mmas(const Binary& binary) {
     return binary.log.find("C75") != std::string::npos;
 }
 
@@ -84,7 +84,7 @@ TEST_CASE("the benchmark workloads infer and train on every architecture with no
                     CHECK_MESSAGE(kernel.stack_bytes <= known_stack_bytes(workload.at("name"), names[i], kernel.name),
                                   kernel.name);
                 }
-                CHECK_MESSAGE((!serialises_products(binary) || is_known_to_serialise(binary)), binary.log);
+                CHECK_MESSAGE((!serialises_mmas(binary) || is_known_to_serialise(binary)), binary.log);
             }
         }
     });

@@ -165,7 +165,7 @@ public:
     void wgmma(Sums sums, int columns, bool add, const void* a, unsigned long long descriptor) override {
         require_startable(descriptor, unpublished_writes_);
         const Rows rows = gather_rows(exchange(a, 16), sums.of_bfloats);
-        products_.add([=, this, at_start = read<Operand>(a, 0)] {
+        mmas_.add([=, this, at_start = read<Operand>(a, 0)] {
             require(read<Operand>(a, 0) == at_start, "wgmma's operand changed in flight");
             add_blocks(sums, columns, add, rows, descriptor, false);
         });
@@ -173,7 +173,7 @@ public:
 
     void wgmma_shared(Sums sums, int columns, unsigned long long left, unsigned long long right) override {
         require_startable(left | right, unpublished_tiles_);
-        products_.add([=, this] {
+        mmas_.add([=, this] {
             Rows rows;
             for (int half = 0; half < 2; ++half) {
                 const auto element = elements_of(left, 2 * warp_in_group() + half, true);
@@ -183,10 +183,10 @@ public:
         });
     }
 
-    void wgmma_commit() override { products_.commit(); }
+    void wgmma_commit() override { mmas_.commit(); }
 
     void wgmma_wait(int pending) override {
-        products_.wait(pending, [](const Product& product) { product(); });
+        mmas_.wait(pending, [](const Mma& mma) { mma(); });
         if (pending == 0) fenced_ = false;
     }
 
@@ -199,7 +199,7 @@ private:
         const void* from;
     };
 
-    using Product = std::function<void()>;
+    using Mma = std::function<void()>;
 
     /// Eight columns of a matrix in shared memory, 16 deep.
     struct Elements {
@@ -268,11 +268,11 @@ private:
     }
 
     void retire() override {
-        require(copies_.idle() && products_.idle(), "a thread ended with asynchronous work in flight");
+        require(copies_.idle() && mmas_.idle(), "a thread ended with asynchronous work in flight");
     }
 
     Groups<Copy> copies_;
-    Groups<Product> products_;
+    Groups<Mma> mmas_;
     bool fenced_ = false;
     bool unpublished_writes_ = false;
     bool unpublished_tiles_ = false;

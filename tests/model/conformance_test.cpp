@@ -69,12 +69,12 @@ TEST_CASE("planted faults fail the check") {
     const detail::PlanChoices streamed{.at_least = PlanKind::streamed};
     const std::pair<Path, emulator::Fault> faults[] = {
         {{90}, {"encodings/grid_index.cuh", "2654435761", "2654435763"}},
-        {{90}, {"products/wgmma.cuh", "u64{8} << 16 | u64{16} << 32", "u64{0} << 16 | u64{16} << 32"}},
-        {{90}, {"products/wgmma.cuh", "ptx::wgmma_fence();", ""}},
-        {{90}, {"weights.cuh", "Product::publish_weights();", ""}},
+        {{90}, {"mma/wgmma.cuh", "u64{8} << 16 | u64{16} << 32", "u64{0} << 16 | u64{16} << 32"}},
+        {{90}, {"mma/wgmma.cuh", "ptx::wgmma_fence();", ""}},
+        {{90}, {"weights.cuh", "Mma::publish_weights();", ""}},
         {{90}, {"tile.cuh", "__syncwarp();", ""}},
         {{90}, {"row_loop.cuh", "team_row_ += stride_", "team_row_ += 2 * stride_"}},
-        {{90, streamed}, {"bulk_weights.cuh", "ptx::barrier_wait(filled(turn_), turn_ / kBuffers);", ""}},
+        {{90, streamed}, {"bulk_weights.cuh", "ptx::barrier_wait(filled(position_), position_ / kBuffers);", ""}},
         {{86, streamed}, {"weights.cuh", "wait_for_copies<kAhead - 1>", "wait_for_copies<kAhead>"}},
         {{86}, {"weights.cuh", "__syncthreads();", ""}}};
     for (const auto& entry : faults) {

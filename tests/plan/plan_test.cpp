@@ -30,7 +30,7 @@ void check_limits(const Spec& spec) {
                 CHECK(stage.shared_bytes <= architecture.shared_bytes);
                 CHECK(stage.threads <= 1024);
             }
-            for (const MatrixPlan& matrix : plan.matrices) CHECK(matrix.slab_depth >= 16);
+            for (const MatrixPlan& matrix : plan.matrices) CHECK(matrix.panel_depth >= 16);
             // With their tangents, one block of rows of the very widest networks needs more.
             const ScratchLayout scratch(plan);
             const bool is_least =
@@ -121,7 +121,7 @@ TEST_CASE("segments cover every weight once") {
     }
 }
 
-TEST_CASE("every segment gets blocks, like ones equally many, and a ledger has a copy for each") {
+TEST_CASE("every segment gets blocks, like ones equally many, and the partials have a copy for each") {
     for (const int width : {128, 200, 256, 512}) {
         const Spec spec = network(width, 6);
         const Plan plan = make_plan(Operation::training, spec, architecture_of(90));

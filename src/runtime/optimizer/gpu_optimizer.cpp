@@ -63,7 +63,7 @@ public:
         backend_.upload(schedule_.control, &control, sizeof control, stream);
 
         for (Pass pass : schedule_.publishing) {
-            // No step is under way, so the kernel must not look at whose turn it is.
+            // No step is under way, so the kernel must not look at which optimizers are due.
             auto args = *std::static_pointer_cast<opt::PublishArgs>(pass.args);
             const int node = std::exchange(args.source.node, opt::kNone);
             if (node != opt::kNone && nodes[static_cast<std::size_t>(node)].steps == 0) {

@@ -71,7 +71,7 @@ std::string optimizer_source(const Spec& spec) {
         kernels += fmt::format(
             "\nextern \"C\" __global__ void __launch_bounds__(kThreads, {})\n"
             "{}(const __grid_constant__ StepArgs step, const __grid_constant__ {}Args args) {{\n"
-            "    if (kiln::device::ptx::await_turn()) run_pass(step, args);\n}}\n",
+            "    if (kiln::device::ptx::await_previous_launch()) run_pass(step, args);\n}}\n",
             kernel.least_blocks_per_sm(), kernel.symbol(), kernel.name);
     }
     return fmt::format("{}\nusing namespace kiln::device::optimizers;\n{}", includes, kernels);
@@ -103,7 +103,7 @@ void OptimizerKernels::launch(PassKind kind, PassShape shape, opt::StepArgs step
                        .block = {opt::kThreads, 1, 1},
                        .shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
                        .stream = stream,
-                       .awaits_turn = processor_.architecture().overlapped_launches},
+                       .awaits_previous_launch = processor_.architecture().overlapped_launches},
                       arguments);
 }
 

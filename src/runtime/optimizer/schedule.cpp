@@ -136,8 +136,7 @@ private:
                                     .root_buffers = memory_.zeros(0, opt::kRootBuffers * factors.length).floats()};
         int side = 0;
         for (const opt::Matrix& matrix : matrices) side = std::max({side, matrix.rows, matrix.cols});
-        const std::int64_t tiles =
-            std::int64_t{divide_up(side, opt::kProductTile)} * divide_up(side, opt::kProductTile);
+        const std::int64_t tiles = std::int64_t{divide_up(side, opt::kMatmulTile)} * divide_up(side, opt::kMatmulTile);
         const std::size_t n = matrices.size();
 
         add_pass(PassKind::shampoo_moments, site, opt::ShampooMomentsArgs{args});

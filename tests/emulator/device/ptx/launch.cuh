@@ -4,7 +4,7 @@
 
 namespace kiln::device::ptx {
 
-inline bool await_turn() {
+inline bool await_previous_launch() {
     return true;
 }
 

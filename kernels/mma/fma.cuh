@@ -1,4 +1,4 @@
-// The product of mma_sync.cuh in true fp32, which no tensor core offers.
+// The MMA of mma_sync.cuh in true fp32, which no tensor core offers.
 #pragma once
 
 #include "tile.cuh"
@@ -11,22 +11,23 @@ struct Fma {
 
     template <int First, int Steps, bool Add, int Tiles, int Outputs, int Inputs>
     static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Operand<Inputs> (&inputs)[Tiles],
-                                  const float* slab) {
+                                  const float* panel) {
         if constexpr (!Add) {
 #pragma unroll
             for (int tile = 0; tile < Tiles; ++tile) sums[tile] = {};
         }
         // A row's inputs are spread over four lanes, which take turns to share theirs.
 #pragma unroll 1
-        for (int turn = 0; turn < 4; ++turn) {
-            const auto* weights = reinterpret_cast<const FloatPair*>(slab) + 8 * (lane_index() % 4) + turn;
+        for (int owner = 0; owner < 4; ++owner) {
+            const auto* weights = reinterpret_cast<const FloatPair*>(panel) + 8 * (lane_index() % 4) + owner;
 #pragma unroll
             for (int eighth = 0; eighth < 2 * Steps; ++eighth) {
                 FloatPair shared[2 * Tiles];
 #pragma unroll
                 for (int i = 0; i < 2 * Tiles; ++i) {
                     const FloatPair mine = inputs[i / 2].pairs[4 * First + 2 * eighth + i % 2];
-                    shared[i] = {__shfl_sync(kAllLanes, mine.low, turn, 4), __shfl_sync(kAllLanes, mine.high, turn, 4)};
+                    shared[i] = {__shfl_sync(kAllLanes, mine.low, owner, 4),
+                                 __shfl_sync(kAllLanes, mine.high, owner, 4)};
                 }
 #pragma unroll
                 for (int column = 0; column < Outputs; column += 8) {

@@ -1,7 +1,7 @@
-// The patch of outer_product.cuh on sm_90a, where the tensor cores read both sides themselves while the warps go on.
+// The subtile of outer_product.cuh on sm_90a, where the tensor cores read both sides themselves while the warps go on.
 #pragma once
 
-#include "products/wgmma.cuh"
+#include "mma/wgmma.cuh"
 #include "training/units.cuh"
 
 namespace kiln::device {
@@ -11,20 +11,20 @@ namespace kiln::device {
 /// Ones follow the inputs on the tape, which makes the biases one more column. Whatever lies beyond a matrix is
 /// multiplied too, and reaches only sums that are dropped.
 template <int Down, int Columns, bool Swapped>
-class WarpgroupPatch {
+class WarpgroupSubtile {
 public:
     static constexpr int kWarps = 4;
     static constexpr int kOutputs = Swapped ? Columns : 64 * Down;
     static constexpr int kInputs = Swapped ? 64 * Down : Columns;
     static constexpr bool kIsAsync = true;
 
-    /// The next `finish` of any product completes it.
+    /// The next `finish` of any MMA completes it.
     template <int Count>
     KILN_DEVICE void add(const HalfPair* gradient, const HalfPair* input, int record_pairs, int /*outputs*/,
                          int /*inputs*/) {
         const u64 left = descriptor_of(Swapped ? input : gradient);
         const u64 right = descriptor_of(Swapped ? gradient : input);
-        Product::pin(sums_);
+        Mma::pin(sums_);
         ptx::wgmma_fence();
 #pragma unroll
         for (int i = 0; i < Count * Down; ++i) {
@@ -36,7 +36,7 @@ public:
     }
 
     KILN_DEVICE void scale(float factor) {
-        Product::pin(sums_);
+        Mma::pin(sums_);
 #pragma unroll
         for (Sums& block : sums_) block = scaled(block, factor);
     }
@@ -59,7 +59,7 @@ public:
     }
 
 private:
-    using Product = Wgmma<FloatPair>;
+    using Mma = Wgmma<FloatPair>;
     using Sums = Tile<FloatPair, Columns>;
 
     static constexpr int kUnitsPerColumn = kTileRows * sizeof(Half) / 16;
@@ -67,7 +67,7 @@ private:
     /// Pinned, or the compiler would work out every step's descriptor ahead of the loop, and keep them all in
     /// registers.
     static KILN_DEVICE u64 descriptor_of(const HalfPair* first) {
-        const u64 descriptor = Product::descriptor_of(first);
+        const u64 descriptor = Mma::descriptor_of(first);
         auto low = static_cast<u32>(descriptor);
         ptx::pin(low);
         return descriptor >> 32 << 32 | low;

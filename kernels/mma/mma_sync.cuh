@@ -1,7 +1,7 @@
-// Tiles times a slab of weights, on any tensor core.
+// Tiles times a panel of weights, on any tensor core.
 //
-// Each product offers the same three calls. `start<First, Steps, Add>` begins to add steps First to First + Steps of
-// the inputs, times the slab, to the sums (or, without Add, to replace them); when it returns, every earlier start is
+// Each MMA offers the same three calls. `start<First, Steps, Add>` begins to add steps First to First + Steps of
+// the inputs, times the panel, to the sums (or, without Add, to replace them); when it returns, every earlier start is
 // complete. `finish` completes the last one. A thread that wrote weights calls `publish_weights` before the barrier.
 #pragma once
 
@@ -10,12 +10,12 @@
 
 namespace kiln::device {
 
-/// Reads 16 x 16 weights from a slab in shared memory, or the first 8 x 16 of them.
-class SharedSlab {
+/// Reads 16 x 16 weights from a panel in shared memory, or the first 8 x 16 of them.
+class SharedPanel {
 public:
-    KILN_DEVICE SharedSlab(const Half* slab, bool is_ragged)
-        : rows_of_four_(ptx::base_address(slab + 8 * lane_index())),
-          rows_of_two_(is_ragged ? ptx::base_address(slab + 8 * (lane_index() % 16)) : 0) {}
+    KILN_DEVICE SharedPanel(const Half* panel, bool is_ragged)
+        : rows_of_four_(ptx::base_address(panel + 8 * lane_index())),
+          rows_of_two_(is_ragged ? ptx::base_address(panel + 8 * (lane_index() % 16)) : 0) {}
 
     [[nodiscard]] KILN_DEVICE Vector<HalfPair, 4> load(int element, bool whole) const {
         const auto offset = static_cast<u32>(element * sizeof(Half));
@@ -34,9 +34,9 @@ private:
 };
 
 /// The same from fragments in global memory, which are never ragged.
-class GlobalSlab {
+class GlobalPanel {
 public:
-    KILN_DEVICE GlobalSlab(const Half* slab, bool /*is_ragged*/) : mine_(slab + 8 * lane_index()) {}
+    KILN_DEVICE GlobalPanel(const Half* panel, bool /*is_ragged*/) : mine_(panel + 8 * lane_index()) {}
 
     [[nodiscard]] KILN_DEVICE Vector<HalfPair, 4> load(int element, bool /*whole*/) const {
         return ptx::load_constant(reinterpret_cast<const Vector<HalfPair, 4>*>(mine_ + element));
@@ -46,19 +46,19 @@ private:
     const Half* mine_;
 };
 
-template <class SumPair, class Slab = SharedSlab>
+template <class SumPair, class Panel = SharedPanel>
 struct MmaSync {
     using Sum = SumPair;
-    using Wide = MmaSync<FloatPair, Slab>;  ///< For the last layer, whose outputs have the range of fp32.
+    using Wide = MmaSync<FloatPair, Panel>;  ///< For the last layer, whose outputs have the range of fp32.
 
     template <int First, int Steps, bool Add, int Tiles, int Outputs, int Inputs>
     static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Operand<Inputs> (&inputs)[Tiles],
-                                  const Half* slab) {
+                                  const Half* panel) {
         if constexpr (!Add) {
 #pragma unroll
             for (int tile = 0; tile < Tiles; ++tile) sums[tile] = {};
         }
-        const Slab reader(slab, Outputs % 16 != 0);
+        const Panel reader(panel, Outputs % 16 != 0);
 #pragma unroll
         for (int step = 0; step < Steps; ++step) {
 #pragma unroll

@@ -13,7 +13,7 @@ struct BoundLevel {
         using Row = LevelRow<Order, Encoding, Table, Table::kShape.features>;
         const float bound =
             bound_of_run<Threads, Row, true>(args, Table::level(job.level), job, RowRun<Threads>(args.rows));
-        if (threadIdx.x == 0) args.ledger.bounds[job.number * kBoundSlices + blockIdx.x] = bound;
+        if (threadIdx.x == 0) args.partials.bounds[job.number * kBoundSlices + blockIdx.x] = bound;
     }
 };
 
@@ -22,23 +22,23 @@ struct SettleLevel {
     template <class Table>
     static KILN_DEVICE void run(const TrainArgs& args, const LevelJob& job) {
         constexpr int kAtOnce = 8;
-        const LedgerSums<Table> ledger(args, job);
+        const FixedPointSums<Table> partials(args, job);
         float* gradient = FloatSums<Table>(args, job).at(0, 0);
         const i64 count = i64{Table::level(job.level).size} * Table::kShape.features;
-        if (!ledger.is_sound() && threadIdx.x == 0) note_non_finite(args);
+        if (!partials.is_sound() && threadIdx.x == 0) note_non_finite(args);
         for (i64 first = i64{blockIdx.x} * Threads * kAtOnce + threadIdx.x; first < count;
              first += i64{gridDim.x} * Threads * kAtOnce) {
-            LedgerWord words[kAtOnce];
+            FixedPointWord words[kAtOnce];
 #pragma unroll
             for (int i = 0; i < kAtOnce; ++i)
-                words[i] = first + i * Threads < count ? ledger.word(first + i * Threads) : 0;
+                words[i] = first + i * Threads < count ? partials.word(first + i * Threads) : 0;
 #pragma unroll
             for (int i = 0; i < kAtOnce; ++i) {
                 const i64 index = first + i * Threads;
-                if (index >= count || (words[i] == 0 && ledger.is_sound())) continue;
-                ledger.word(index) = 0;
+                if (index >= count || (words[i] == 0 && partials.is_sound())) continue;
+                partials.word(index) = 0;
                 // Nothing else adds here, but an atomic need not wait for a load.
-                const float value = ledger.value_in(words[i]);
+                const float value = partials.value_in(words[i]);
                 ptx::add_to_global<1>(gradient + index, &value);
             }
         }
@@ -49,21 +49,21 @@ struct SettleLevel {
 template <i64 Params>
 KILN_DEVICE void run_settle_network(const TrainArgs& args) {
     constexpr int kAtOnce = 16;
-    const Ledger& ledger = args.ledger;
+    const Partials& partials = args.partials;
     const i64 stride = i64{gridDim.x} * blockDim.x / 4;
     for (i64 first = (i64{blockIdx.x} * blockDim.x + threadIdx.x) / kWarpSize * 8; first < Params; first += stride) {
         const i64 param = first + lane_index() % 8;
         float sum = 0;
-        for (int copy = lane_index() / 8; param < Params && copy < ledger.network_copies; copy += 4 * kAtOnce) {
-            float* parts = ledger.network + copy * ledger.network_stride + param;
+        for (int copy = lane_index() / 8; param < Params && copy < partials.network_copies; copy += 4 * kAtOnce) {
+            float* parts = partials.network + copy * partials.network_stride + param;
             float values[kAtOnce];
 #pragma unroll
             for (int i = 0; i < kAtOnce; ++i)
-                values[i] = copy + 4 * i < ledger.network_copies ? parts[4 * i * ledger.network_stride] : 0.0F;
+                values[i] = copy + 4 * i < partials.network_copies ? parts[4 * i * partials.network_stride] : 0.0F;
 #pragma unroll
             for (int i = 0; i < kAtOnce; ++i) {
                 sum += values[i];
-                if (values[i] != 0) parts[4 * i * ledger.network_stride] = 0;
+                if (values[i] != 0) parts[4 * i * partials.network_stride] = 0;
             }
         }
         sum += from_lane(sum, lane_index() ^ 8);

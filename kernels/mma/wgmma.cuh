@@ -1,4 +1,4 @@
-// The product of mma_sync.cuh on sm_90a, where four warps act as one and the tensor cores read the weights themselves.
+// The MMA of mma_sync.cuh on sm_90a, where four warps act as one and the tensor cores read the weights themselves.
 #pragma once
 
 #include "ptx/wgmma.cuh"
@@ -13,8 +13,8 @@ struct Wgmma {
 
     template <int First, int Steps, bool Add, int Tiles, int Outputs, int Inputs>
     static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Tile<HalfPair, Inputs> (&inputs)[Tiles],
-                                  const Half* slab) {
-        const u64 descriptor = descriptor_of(slab);
+                                  const Half* panel) {
+        const u64 descriptor = descriptor_of(panel);
         if constexpr (First == 0) pin(inputs);
         if constexpr (First == 0 && Add) pin(sums);
         ptx::wgmma_fence();
@@ -43,7 +43,7 @@ struct Wgmma {
         ptx::demand(results);
     }
 
-    /// For products that were started some other way.
+    /// For MMAs that were started some other way.
     static KILN_DEVICE void finish_all() {
         ptx::wgmma_wait<0>();
     }
