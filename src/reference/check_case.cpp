@@ -201,8 +201,11 @@ std::vector<PartError> param_errors(const Spec& spec, std::span<const float> got
         if (parts.empty() || parts.back().part != part) parts.push_back({part, block, error});
         if (error > parts.back().error) parts.back() = {part, std::move(block), error};
     };
-    const auto error_of = [&](std::int64_t first, std::int64_t count) {
-        return relative_error(got.subspan(first, count), want.subspan(first, count));
+    // A few sums can cancel by chance, so a block of those counts as at least `usual_norm` large.
+    const auto error_of = [&](std::int64_t first, std::int64_t count, double usual_norm = 0) {
+        const double error = relative_error(got.subspan(first, count), want.subspan(first, count));
+        const double own = l2_norm(want.subspan(first, count));
+        return own > 0 && usual_norm > own ? error * own / usual_norm : error;
     };
     const auto matrix_size = [](const Layer& layer) { return std::int64_t{layer.stored_outputs} * layer.inputs; };
     for (std::size_t i = 0; i < spec.layers.size(); ++i)
@@ -210,20 +213,21 @@ std::vector<PartError> param_errors(const Spec& spec, std::span<const float> got
              error_of(spec.layers[i].param_offset, matrix_size(spec.layers[i])));
     for (std::size_t i = 0; i < spec.layers.size() && spec.layers[i].bias; ++i) {
         const Layer& layer = spec.layers[i];
-        // A few sums can cancel by chance. Biases are one more column of the matrix, so they count as at least as
-        // large.
-        const double own = l2_norm(want.subspan(layer.bias_offset, layer.stored_outputs));
+        // Biases are one more column of the matrix.
         const double column = l2_norm(want.subspan(layer.param_offset, matrix_size(layer))) / std::sqrt(layer.inputs);
-        const double error = error_of(layer.bias_offset, layer.stored_outputs);
-        note("biases", fmt::format("layer {}", i), own > 0 && column > own ? error * own / column : error);
+        note("biases", fmt::format("layer {}", i), error_of(layer.bias_offset, layer.stored_outputs, column));
     }
     const std::vector<const Encoding*> grids = grids_of(spec.encoding);
     for (std::size_t number = 0; number < grids.size(); ++number) {
         const auto& grid = std::get<Grid>(grids[number]->kind);
+        const double level_norm =
+            l2_norm(want.subspan(grid.param_offset, grid.n_params)) / std::sqrt(grid.levels.size());
         for (std::size_t i = 0; i < grid.levels.size(); ++i) {
+            const GridLevel& level = grid.levels[i];
+            const bool has_one_entry = level.indexing == LevelIndexing::first_entry || level.size == 1;
             note("tables", fmt::format("grid {} level {}", number, i),
-                 error_of(grid.param_offset + grid.levels[i].first_entry * grid.n_features,
-                          std::int64_t{grid.levels[i].size} * grid.n_features));
+                 error_of(grid.param_offset + level.first_entry * grid.n_features,
+                          std::int64_t{level.size} * grid.n_features, has_one_entry ? level_norm : 0));
         }
     }
     return parts;

@@ -89,12 +89,14 @@ KILN_ON_MOCK_AND_GPU(exhausted);
 TEST_CASE_TEMPLATE_DEFINE("everything comes from the caller's allocator and goes back to it", On, allocator) {
     const EngineOptions plain = On::options();
     const bool on_gpu = plain.device != "cpu";
-    infer_and_train(Engine(plain));
     Arena arena(plain);
-    const std::size_t before = on_gpu ? available_bytes() : 0;
+    std::size_t before = on_gpu ? available_bytes() : 0;
     std::optional<Workspace> survivor;
     {
         const Engine engine(arena.lend_to(plain));
+        // A real driver takes memory of its own for an engine's stream and for its kernels.
+        infer_and_train(engine);
+        if (on_gpu && On::kIsReal) before = available_bytes();
         Model model = lively_model(engine);
         const Rows rows(engine);
         Trainer trainer(model);

@@ -87,3 +87,15 @@ TEST_CASE("stacked exponentials stay small on every row") {
     const std::vector<double> outputs = make_check_case(spec, 3000, 2).expected;
     CHECK(*std::max_element(outputs.begin(), outputs.end()) < 100);
 }
+
+TEST_CASE("a level of one entry is judged by the size of the others, as its one sum may cancel") {
+    const Spec spec = parse_spec(R"({"encoding": {"otype": "TiledGrid", "n_levels": 2, "n_features_per_level": 1,
+                                                  "base_resolution": 2, "per_level_scale": 1024}})",
+                                 {.n_input_dims = 3, .parts = Parts::encoding});
+    const std::vector<double> want = {2, 2, 2, 2, 2, 2, 2, 2, 0.001, 0, 0, 0, 0, 0, 0, 0};
+    std::vector<float> got(want.begin(), want.end());
+    got[8] = 0.003F;
+    CHECK(param_errors(spec, got, want).at(0).error == doctest::Approx(0.002 / 4));
+    got[8] = 1;
+    CHECK(param_errors(spec, got, want).at(0).error > 0.2);
+}

@@ -133,8 +133,8 @@ TEST_CASE("planted faults in the backward pass fail the check") {
 TEST_CASE("a fault in one small layer fails the check, even in bf16") {
     // The last layer has few weights, so a norm over all the matrices would hardly move.
     const Config config = small_config({"precision=bf16", "n_output_dims=1", "network.n_neurons=64"});
-    const emulator::Fault fault{"training/block_gradients.cuh", "pass.tape.unit.value * gain",
-                                "pass.tape.unit.value * gain * (Matrix.outputs == 1 ? 0.6F : 1.0F)"};
+    const emulator::Fault fault{"training/block_gradients.cuh", "pass.tape.unit.value *",
+                                "pass.tape.unit.value * (Matrix.outputs == 1 ? 0.6F : 1.0F) *"};
     const auto step = [&](const std::optional<emulator::Fault>& planted) {
         const Engine engine = emulated_engine(90, {}, planted);
         return nlohmann::json::parse(engine.check(config, {.rows = 300, .passes = {.infer = false, .train = true}}));
