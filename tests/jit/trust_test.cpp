@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <utility>
+
 using namespace kiln;
 using namespace kiln::test;
 
@@ -73,7 +75,7 @@ TEST_CASE_FIXTURE(Workshop, "whatever the umask, kiln trusts its own entries and
     request.headers = {{"lib/secret.h", ""}};
     const fs::path source = Cache(cache).save_rejected(key(), request);
     cache = folder.write("file", "") / "cache";
-    request.source = "secret";
+    request.source = "#error secret";
     const std::string message = check_failure(ErrorKind::compile, {"secret"}, [&] { build(); });
     umask(usual);
 
