@@ -55,7 +55,7 @@ std::vector<Binary> build(const detail::EngineState& engine, const Config& confi
 int known_stack_bytes(const std::string& workload, const std::string& arch, const std::string& kernel,
                       const Binary& binary) {
     if (workload == "wide" && arch == "sm_75" && kernel == "train")
-        return binary.compiler.starts_with("12.0") ? 40 : 32;
+        return binary.compiler.starts_with("12.") ? 40 : 32;
     const bool has_large_segments = arch == "sm_100" || arch == "sm_103" || arch == "sm_110";
     return workload == "oneblob" && has_large_segments && kernel == "weight_gradients" ? 24 : 0;
 }

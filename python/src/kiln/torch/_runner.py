@@ -93,7 +93,9 @@ class Runner:
         rows, cols = matrix.shape
         return self._new_matrix(rows, cols, matrix.dtype)
 
-    def _run(self, name: str, call: Callable[..., None], params: Tensor, ticket: object, x: View, *arguments: object) -> None:
+    def _run(
+        self, name: str, call: Callable[..., None], params: Tensor, ticket: object, x: View, *arguments: object
+    ) -> None:
         with self._lock:
             stream = 0 if self._memory is None else self._current_stream(self._memory, name)
             address = params.data_ptr()
