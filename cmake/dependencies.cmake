@@ -47,6 +47,11 @@ endfunction()
 
 find_package(Threads REQUIRED)
 
+find_package(ZLIB 1.2.9 QUIET)
+if(NOT ZLIB_FOUND)
+    message(STATUS "zlib was not found, so kiln will refuse snapshots in gzip, and OpenEXR pictures")
+endif()
+
 kiln_headers(json HEADER nlohmann/json.hpp
     TOO_OLD "NLOHMANN_JSON_VERSION_MINOR ([0-9]|10)( |$)" IN nlohmann/json.hpp
     FOLDER include ARCHIVE nlohmann/json/releases/download/v3.11.3/json.tar.xz
@@ -81,7 +86,6 @@ if(KILN_BUILD_CLI OR KILN_BUILD_TESTS)
         SHA256 4ef16a0e174bc33887fec582b01ca239155466e0b48081cc27304298556bed47)
     kiln_optional(exif HEADER libexif/exif-data.h LIBRARY exif FOR "pictures with EXIF data")
     kiln_optional(tinyexr HEADER tinyexr.h FOR "OpenEXR pictures")
-    kiln_optional(zlib HEADER zlib.h LIBRARY z FOR "OpenEXR pictures")
 endif()
 
 if(KILN_BUILD_TESTS)

@@ -1,4 +1,4 @@
-// Each activation is a type with `of(z)`, for any scalar. A float parameter is given by its bits.
+// Each activation is a type with `of<Element>(z)`, for any scalar. A float parameter is given by its bits.
 #pragma once
 
 #include "scalar.cuh"
@@ -7,29 +7,41 @@ namespace kiln::device {
 namespace activations {
 
 // clang-format off
-#define KILN_OF_Z template <class T> static KILN_DEVICE T of(T z)
+#define KILN_OF_Z template <class Element, class T> static KILN_DEVICE T of(T z)
 struct None { KILN_OF_Z { return z; } };
-struct Relu { KILN_OF_Z { return value_of(z) <= 0 ? T{} : z; } };  // Unlike a maximum, this keeps NaN.
-struct Sigmoid { KILN_OF_Z { return logistic(z); } };
-struct Silu { KILN_OF_Z { return z * logistic(z); } };
-struct Tanh { KILN_OF_Z { return hyperbolic_tangent(z); } };
-struct Exponential { KILN_OF_Z { return exponential(z); } };
-struct Squareplus { KILN_OF_Z { return (z + square_root(z * z + 0.04F)) * 0.5F; } };
-struct Gelu { KILN_OF_Z { return positive_part(z) - absolute(z) * normal_tail(absolute(z)); } };
-struct Elu { KILN_OF_Z { return value_of(z) > 0 ? z : exponential(z) - 1.0F; } };
+struct ReLU { KILN_OF_Z { return value_of(z) <= 0 ? T{} : z; } };  // Unlike a maximum, this keeps NaN.
+struct Sigmoid { KILN_OF_Z { return logistic<Element>(z); } };
+struct SiLU { KILN_OF_Z { return z * logistic<Element>(z); } };
+struct Tanh { KILN_OF_Z { return hyperbolic_tangent<Element>(z); } };
+struct Exponential { KILN_OF_Z { return exponential<Element>(z); } };
+struct Squareplus { KILN_OF_Z { return (z + square_root<Element>(z * z + 0.04F)) * 0.5F; } };
+struct GELU { KILN_OF_Z { return positive_part(z) - absolute(z) * normal_tail<Element>(absolute(z)); } };
+struct ELU { KILN_OF_Z { return value_of(z) > 0 ? z : exponential<Element>(z) - 1.0F; } };
 
 template <u32 Slope>
-struct LeakyRelu { KILN_OF_Z { return value_of(z) > 0 ? z : z * __uint_as_float(Slope); } };
+struct LeakyReLU { KILN_OF_Z { return value_of(z) > 0 ? z : z * __uint_as_float(Slope); } };
 
 template <u32 Frequency>
-struct Sine { KILN_OF_Z { return sine(z * __uint_as_float(Frequency)); } };
+struct Sine { KILN_OF_Z { return sine<Element>(z * __uint_as_float(Frequency)); } };
 
 template <u32 Sharpness>
 struct Softplus {
     KILN_OF_Z {
         // Split this way, the exponential cannot overflow.
         const float sharpness = __uint_as_float(Sharpness);
-        return positive_part(z) + log_one_plus(exponential(absolute(z) * -sharpness)) * (1 / sharpness);
+        return positive_part(z) + log_one_plus<Element>(exponential<Element>(absolute(z) * -sharpness)) * (1 / sharpness);
+    }
+};
+
+struct TruncExp {
+    KILN_OF_Z {
+        if constexpr (kSame<T, float>) {
+            return exponential<Element>(z);
+        } else {
+            using Inner = decltype(z.value);
+            const float at = value_of(z);
+            return chain(z, of<Element>(z.value), exponential<Element>(at > 15 ? Inner{15} : at < -15 ? Inner{-15} : Inner(z.value)));
+        }
     }
 };
 #undef KILN_OF_Z
@@ -38,24 +50,24 @@ struct Softplus {
 }  // namespace activations
 
 /// ReLU comes free with the conversion to 16 bits.
-template <class Kind>
-constexpr bool kIsFreeRelu = KILN_16_BITS&& kSame<Kind, activations::Relu>;
+template <class Kind, class Element>
+constexpr bool kIsFreeRelu = (kIs16Bits<Element> && kSame<Kind, activations::ReLU>);
 
-template <class Kind, class Sum>
+template <class Kind, class Element, class Sum>
 KILN_DEVICE FloatPair activate_pair(Sum sums) {
     const FloatPair wide = widen(sums);
-    return {Kind::of(wide.low), Kind::of(wide.high)};
+    return {Kind::template of<Element>(wide.low), Kind::template of<Element>(wide.high)};
 }
 
 /// Two sums become two inputs of the next layer.
-template <class Kind, class Sum>
-KILN_DEVICE StoredPair activate_and_store(Sum sums) {
-    if constexpr (kIsFreeRelu<Kind>) {
-        return ptx::narrow_relu(sums);
-    } else if constexpr (kSame<Kind, activations::None> && kSame<Sum, StoredPair>) {
+template <class Kind, class Element, class Sum>
+KILN_DEVICE PairOf<Element> activate_and_store(Sum sums) {
+    if constexpr (kIsFreeRelu<Kind, Element>) {
+        return ptx::narrow_relu<Element>(sums);
+    } else if constexpr (kSame<Kind, activations::None> && kSame<Sum, PairOf<Element>>) {
         return sums;
     } else {
-        return to_stored(activate_pair<Kind>(sums));
+        return to_stored<Element>(activate_pair<Kind, Element>(sums));
     }
 }
 

@@ -1,6 +1,7 @@
 // What the host passes to the kernels. The host includes this file too.
 #pragma once
 
+#include "layouts.cuh"
 #include "step_record.cuh"
 
 namespace kiln::device {
@@ -42,9 +43,6 @@ constexpr int kGradientSquare = 128;
 constexpr int kTapeRingBuffers = 3;
 /// Each holds 32 rows of 16 bits, or 16 of 32, from both sides of a square, and their units.
 constexpr int kTapeRingBufferBytes = 2 * kGradientSquare * 64 + 256;
-
-/// On sm_90, so many columns of ones follow a layer's inputs on a shared tape, and sum the gradient of its biases.
-constexpr int kOnesColumns = 8;
 
 /// Past so many outputs, a layer's bands are a loop, and their results wait in local memory.
 constexpr int kMostUnrolledOutputs = 256;
@@ -137,6 +135,23 @@ struct EmbeddedArgs {
     const void* tables = nullptr;
     unsigned long long layout = 0;  ///< Tells configs apart.
     float max_level = 0;
+};
+
+/// From zeros, if `from` has no data.
+struct ColumnMove {
+    MatrixView from;
+    MatrixView to;
+    int columns = 0;
+    bool adds = false;
+};
+
+constexpr int kMostMoves = 8;
+constexpr int kCopyThreads = 128;
+
+struct CopyArgs {
+    int rows = 0;
+    int n_moves = 0;
+    ColumnMove moves[kMostMoves];
 };
 
 struct ClearArgs {

@@ -10,6 +10,8 @@ namespace kiln::device {
 template <int Threads, int PanelBytes, int Panels>
 class BulkStreamedWeights {
 public:
+    using Element = Stored;
+
     static constexpr int kBuffers = kBulkStreamBuffers;
     static constexpr int kSharedBytes = kBuffers * PanelBytes + kBulkBarrierBytes;
     static constexpr int kTeam = Threads;

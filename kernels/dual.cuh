@@ -56,16 +56,18 @@ KILN_DUAL multiply_add(Dual<N, T> x, float factor, float offset) { return chain(
 KILN_DUAL absolute(Dual<N, T> x) { return chain(x, absolute(x.value), value_of(x) > 0 ? 1.0F : -1.0F); }
 KILN_DUAL positive_part(Dual<N, T> x) { return chain(x, positive_part(x.value), value_of(x) > 0 ? 1.0F : 0.0F); }
 
-KILN_DUAL reciprocal(Dual<N, T> x) { const T y = reciprocal(x.value); return chain(x, y, y * y * -1.0F); }
-KILN_DUAL exponential(Dual<N, T> x) { const T y = exponential(x.value); return chain(x, y, y); }
-KILN_DUAL logistic(Dual<N, T> x) { const T y = logistic(x.value); return chain(x, y, y * (1.0F - y)); }
-KILN_DUAL hyperbolic_tangent(Dual<N, T> x) { const T y = hyperbolic_tangent(x.value); return chain(x, y, 1.0F - y * y); }
-KILN_DUAL square_root(Dual<N, T> x) { const T y = square_root(x.value); return chain(x, y, reciprocal(y) * 0.5F); }
-KILN_DUAL log_one_plus(Dual<N, T> x) { return chain(x, log_one_plus(x.value), reciprocal(x.value + 1.0F)); }
-KILN_DUAL normal_tail(Dual<N, T> x) { return chain(x, normal_tail(x.value), exponential(x.value * x.value * -0.5F) * -0.398942280F); }
-KILN_DUAL sine(Dual<N, T> x) { return chain(x, sine(x.value), cosine_of_turns(x.value * (0.5F / kPi))); }
-KILN_DUAL sine_of_turns(Dual<N, T> x) { return chain(x, sine_of_turns(x.value), cosine_of_turns(x.value) * (2 * kPi)); }
-KILN_DUAL cosine_of_turns(Dual<N, T> x) { return chain(x, cosine_of_turns(x.value), sine_of_turns(x.value) * (-2 * kPi)); }
+#undef KILN_DUAL
+#define KILN_DUAL template <class Element, int N, class T> KILN_DEVICE Dual<N, T>
+KILN_DUAL reciprocal(Dual<N, T> x) { const T y = reciprocal<Element>(x.value); return chain(x, y, y * y * -1.0F); }
+KILN_DUAL exponential(Dual<N, T> x) { const T y = exponential<Element>(x.value); return chain(x, y, y); }
+KILN_DUAL logistic(Dual<N, T> x) { const T y = logistic<Element>(x.value); return chain(x, y, y * (1.0F - y)); }
+KILN_DUAL hyperbolic_tangent(Dual<N, T> x) { const T y = hyperbolic_tangent<Element>(x.value); return chain(x, y, 1.0F - y * y); }
+KILN_DUAL square_root(Dual<N, T> x) { const T y = square_root<Element>(x.value); return chain(x, y, reciprocal<Element>(y) * 0.5F); }
+KILN_DUAL log_one_plus(Dual<N, T> x) { return chain(x, log_one_plus<Element>(x.value), reciprocal<Element>(x.value + 1.0F)); }
+KILN_DUAL normal_tail(Dual<N, T> x) { return chain(x, normal_tail<Element>(x.value), exponential<Element>(x.value * x.value * -0.5F) * -0.398942280F); }
+KILN_DUAL sine(Dual<N, T> x) { return chain(x, sine<Element>(x.value), cosine_of_turns<Element>(x.value * (0.5F / kPi))); }
+KILN_DUAL sine_of_turns(Dual<N, T> x) { return chain(x, sine_of_turns<Element>(x.value), cosine_of_turns<Element>(x.value) * (2 * kPi)); }
+KILN_DUAL cosine_of_turns(Dual<N, T> x) { return chain(x, cosine_of_turns<Element>(x.value), sine_of_turns<Element>(x.value) * (-2 * kPi)); }
 #undef KILN_DUAL
 // clang-format on
 

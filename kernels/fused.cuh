@@ -9,22 +9,28 @@
 
 namespace kiln::device {
 
-/// `Tiles` is how many of a warp's two tiles fit in its registers at once.
-template <int Threads, int Tiles, class Mma, class Weights, class Source, class Network, class Destination>
+struct FusedShape {
+    int threads;
+    int tiles;  ///< How many of a warp's two fit in its registers at once.
+    int outputs;
+};
+
+template <FusedShape Shape, class Mma, class Weights, class Source, class Network>
 KILN_DEVICE void run_fused(const InferArgs& args) {
+    constexpr int kTiles = Shape.tiles;
     Weights weights(static_cast<const Stored*>(args.weights));
-    const int warp_rows = rows_a_warp<Threads, Tiles>(args.rows);
-    RowLoop<Threads, Weights::kTeam> loop(args.rows, warp_rows);
+    const int warp_rows = rows_a_warp<Shape.threads, kTiles>(args.rows);
+    RowLoop<Shape.threads, Weights::kTeam> loop(args.rows, warp_rows);
     Source source(args, loop.row());
-    const Destination destination(args);
+    const Output<Shape.outputs> destination(args);
     auto* stages = reinterpret_cast<RowStage*>(ptx::shared_memory() + Weights::kSharedBytes);
 
     weights.open();
     for (; loop.more(); loop.advance()) {
         source.begin(loop.row(), loop.next_row(), stages);
 #pragma unroll 1
-        for (int done = 0; done < warp_rows; done += Tiles * kTileRows) {
-            Operand<Source::kWidth> features[Tiles];
+        for (int done = 0; done < warp_rows; done += kTiles * kTileRows) {
+            Operand<Source::kWidth> features[kTiles];
             source.take(features, loop.row() + done);
             weights.rewind();
             Network::template run<Mma>(weights, features, features, destination, loop.row() + done);

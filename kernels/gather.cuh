@@ -10,6 +10,7 @@ namespace kiln::device {
 /// A table as if it had only one of its features.
 template <class Table>
 struct OneFeature {
+    using Element = Stored;
     using Ranges = typename Table::Ranges;
     static constexpr GridShape kShape = {.first_input = Table::kShape.first_input,
                                          .dims = Table::kShape.dims,

@@ -21,32 +21,41 @@ struct KeepNothing {
     }
 };
 
-/// Sizes are padded. The outputs are summed a band at a time, from panels of weights that cover `PanelDepth` inputs.
-template <int Inputs, int Outputs, class Kind, bool Biased = false, int PanelDepth = Inputs, int Bands = 1,
-          int BandWidth = Outputs / Bands>
-struct Dense {
-    static constexpr int kInputs = Inputs;
-    static constexpr int kOutputs = Outputs;
-    static constexpr int kPanelDepth = PanelDepth;
-    static constexpr int kBands = Bands;
-    static constexpr int kBandWidth = BandWidth;
-    static constexpr int kBandedOutputs = Bands * BandWidth;
-    static constexpr bool kIsLoop = Outputs > kMostUnrolledOutputs;
+/// Sizes are padded. The outputs are summed a band at a time, from panels of weights that cover `panel_depth` inputs.
+struct DenseShape {
+    int inputs;
+    int outputs;
+    bool biased = false;
+    int panel_depth = inputs;
+    int bands = 1;
+    int band_width = outputs;
+};
 
+template <DenseShape Shape, class Kind, class Precision>
+struct Dense {
+    static constexpr int kInputs = Shape.inputs;
+    static constexpr int kOutputs = Shape.outputs;
+    static constexpr int kPanelDepth = Shape.panel_depth;
+    static constexpr int kBands = Shape.bands;
+    static constexpr int kBandWidth = Shape.band_width;
+    static constexpr int kBandedOutputs = kBands * kBandWidth;
+    static constexpr bool kIsLoop = kOutputs > kMostUnrolledOutputs;
+
+    using Element = Precision;
     using Activation = Kind;
-    using BandBias = Bias<kBandWidth, Biased>;
+    using BandBias = Bias<kBandWidth, Shape.biased, Element>;
 
     template <class Mma>
     using Sums = Tile<typename Mma::Sum, kBandWidth>;
 
     template <class Mma, int Done = 0, class Weights, int Tiles>
-    static KILN_DEVICE void multiply_band(Weights& weights, Operand<Inputs> (&inputs)[Tiles],
+    static KILN_DEVICE void multiply_band(Weights& weights, Operand<kInputs, Element> (&inputs)[Tiles],
                                           Sums<Mma> (&sums)[Tiles]) {
-        if constexpr (Done == Inputs) {
+        if constexpr (Done == kInputs) {
             Mma::finish(sums);
         } else {
-            constexpr int kDepth = Inputs - Done < PanelDepth ? Inputs - Done : PanelDepth;
-            const Stored* panel = weights.next(kDepth * kBandWidth);
+            constexpr int kDepth = kInputs - Done < kPanelDepth ? kInputs - Done : kPanelDepth;
+            const Element* panel = weights.next(kDepth * kBandWidth);
             Mma::template start<Done / kStepDepth, kDepth / kStepDepth, Done != 0>(sums, inputs, panel);
             multiply_band<Mma, Done + kDepth>(weights, inputs, sums);
         }
@@ -62,24 +71,24 @@ struct Dense {
 
     /// `inputs` and `outputs` may be the same tiles.
     template <class Mma, class Weights, int Tiles, class Keeper = KeepNothing>
-    static KILN_DEVICE void apply(Weights& weights, Operand<Inputs> (&inputs)[Tiles],
-                                  Operand<Outputs> (&outputs)[Tiles], Keeper&& keeper = {}) {
-        Operand<kBandedOutputs> results[Tiles];
-#pragma unroll(kIsLoop ? 1 : Bands)
-        for (int band = 0; band < Bands; ++band) {
+    static KILN_DEVICE void apply(Weights& weights, Operand<kInputs, Element> (&inputs)[Tiles],
+                                  Operand<kOutputs, Element> (&outputs)[Tiles], Keeper&& keeper = {}) {
+        Operand<kBandedOutputs, Element> results[Tiles];
+#pragma unroll(kIsLoop ? 1 : kBands)
+        for (int band = 0; band < kBands; ++band) {
             Sums<Mma> sums[Tiles];
             const BandBias bias(weights);
             multiply_band<Mma>(weights, inputs, sums);
             keeper.template activate<Kind>(sums, bias, results, band * (kBandWidth / 4));
             // Narrow bands are there to save registers.
-            if constexpr (Bands > 2 && !kIsLoop && requires { Mma::settle(results[0].pairs); }) {
+            if constexpr (kBands > 2 && !kIsLoop && requires { Mma::settle(results[0].pairs); }) {
 #pragma unroll
-                for (int i = 0; i < Tiles * kBandWidth / 16 && band + 1 < Bands; ++i)
+                for (int i = 0; i < Tiles * kBandWidth / 16 && band + 1 < kBands; ++i)
                     Mma::settle(results[i % Tiles].pairs + band * kBandWidth / 4 + i / Tiles * 4);
             }
         }
 #pragma unroll
-        for (int i = 0; i < Tiles * Outputs / 4; ++i)
+        for (int i = 0; i < Tiles * kOutputs / 4; ++i)
             outputs[i % Tiles].pairs[i / Tiles] = results[i % Tiles].pairs[i / Tiles];
     }
 };
@@ -90,9 +99,11 @@ struct Repeat {
     static constexpr int kInputs = Layer::kInputs;
     static constexpr int kOutputs = Layer::kOutputs;
 
+    using Element = typename Layer::Element;
+
     template <class Mma, class Weights, int Tiles>
-    static KILN_DEVICE void apply(Weights& weights, Operand<kOutputs> (&inputs)[Tiles],
-                                  Operand<kOutputs> (&outputs)[Tiles]) {
+    static KILN_DEVICE void apply(Weights& weights, Operand<kOutputs, Element> (&inputs)[Tiles],
+                                  Operand<kOutputs, Element> (&outputs)[Tiles]) {
 #pragma unroll
         for (int tile = 0; tile < Tiles; ++tile) outputs[tile] = inputs[tile];
 #pragma unroll(Count* kOutputs <= 128 ? Count : 1)
@@ -101,9 +112,9 @@ struct Repeat {
 };
 
 /// A layer's whole input: the features if it has room for them (a skip connection), then the layer before's outputs.
-template <int Columns, int Features, int Own, int Tiles>
-KILN_DEVICE void join(Operand<Columns> (&joined)[Tiles], const Operand<Features> (&features)[Tiles],
-                      const Operand<Own> (&own)[Tiles]) {
+template <class Pair, int Columns, int Features, int Own, int Tiles>
+KILN_DEVICE void join(Tile<Pair, Columns> (&joined)[Tiles], const Tile<Pair, Features> (&features)[Tiles],
+                      const Tile<Pair, Own> (&own)[Tiles]) {
     static_assert(Columns == Own || Columns == Features + Own);
     constexpr int kSkipped = (Columns - Own) / 4;
 #pragma unroll
@@ -117,14 +128,17 @@ KILN_DEVICE void join(Operand<Columns> (&joined)[Tiles], const Operand<Features>
 
 template <class Layer, class... Later>
 struct Mlp {
+    using Element = typename Layer::Element;
+
     /// Hands the last layer's sums to `destination`, which applies the output activation.
     template <class Mma, class Weights, int Features, int Own, int Tiles, class Destination>
-    static KILN_DEVICE void run(Weights& weights, const Operand<Features> (&features)[Tiles],
-                                const Operand<Own> (&own)[Tiles], const Destination& destination, int first_row) {
-        Operand<Layer::kInputs> inputs[Tiles];
+    static KILN_DEVICE void run(Weights& weights, const Operand<Features, Element> (&features)[Tiles],
+                                const Operand<Own, Element> (&own)[Tiles], const Destination& destination,
+                                int first_row) {
+        Operand<Layer::kInputs, Element> inputs[Tiles];
         join(inputs, features, own);
         if constexpr (sizeof...(Later) > 0) {
-            Operand<Layer::kOutputs> outputs[Tiles];
+            Operand<Layer::kOutputs, Element> outputs[Tiles];
             Layer::template apply<Mma>(weights, inputs, outputs);
             Mlp<Later...>::template run<Mma>(weights, features, outputs, destination, first_row);
         } else {

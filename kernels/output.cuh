@@ -19,7 +19,7 @@ public:
     template <class Kind, class Sum, int Width, int Tiles>
     KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[Tiles], int first_row, int first_column) const {
         Tile<FloatPair, Width> values[Tiles];
-        activate_tiles<Kind>(sums, values);
+        activate_tiles<Kind, Stored>(sums, values);
         // Branching once, outside the loops, leaves each of them with constant offsets.
         if (view_.is_short) {
             store_as<Short>(values, first_row, first_column);

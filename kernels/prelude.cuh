@@ -1,6 +1,8 @@
 // The few names that every device header needs. Nothing here comes from the toolkit, which users may not have.
 #pragma once
 
+#include "layouts.cuh"
+
 #ifndef TCNN_HALF_PRECISION
 #error "TCNN_HALF_PRECISION must be defined: 1 for fp16, else 0"
 #endif
@@ -23,31 +25,31 @@ using u32 = unsigned;
 using u64 = unsigned long long;
 using i64 = long long;
 
-constexpr int kWarpSize = 32;
 constexpr u32 kAllLanes = 0xffffffffU;
 
-/// A 16-bit float: bf16 in a bf16 model, else fp16.
-struct Half {
+// A precision is named by the type of a stored weight or activation: one of these two, or float. Whatever a user's
+// kernel can call takes it as the template parameter `Element`, since one kernel may hold models of each.
+struct Fp16 {
     unsigned short bits;
 };
 
-struct HalfPair {
+struct Bf16 {
+    unsigned short bits;
+};
+
+template <class Narrow>
+struct Packed {
+    using Element = Narrow;
+
     u32 bits;
 };
 
 struct alignas(8) FloatPair {
+    using Element = float;
+
     float low;
     float high;
 };
-
-/// How the model stores a weight or an activation, and two that lie side by side.
-#if KILN_16_BITS
-using Stored = Half;
-using StoredPair = HalfPair;
-#else
-using Stored = float;
-using StoredPair = FloatPair;
-#endif
 
 /// Aligned so that it moves in as few instructions as the hardware allows.
 template <class T, int Count>
@@ -68,6 +70,19 @@ template <class A, class B>
 struct Choice<false, A, B> {
     using Type = B;
 };
+
+template <class Element>
+constexpr bool kIs16Bits = !kSame<Element, float>;
+
+/// Two elements that lie side by side.
+template <class Element>
+using PairOf = typename Choice<kIs16Bits<Element>, Packed<Element>, FloatPair>::Type;
+
+/// The precision that the defines select, for the kernels of one model.
+using Half = Choice<KILN_BFLOAT16, Bf16, Fp16>::Type;
+using HalfPair = Packed<Half>;
+using Stored = Choice<KILN_16_BITS, Half, float>::Type;
+using StoredPair = PairOf<Stored>;
 
 KILN_DEVICE int lane_index() {
 #ifdef KILN_IN_USER_KERNEL

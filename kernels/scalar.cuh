@@ -10,50 +10,53 @@ namespace kiln::device {
 KILN_DEVICE float widen(float value) {
     return value;
 }
-KILN_DEVICE float widen(Half value) {
-    return ptx::widen_bits<KILN_BFLOAT16>(value.bits);
+KILN_DEVICE float widen(Fp16 value) {
+    return ptx::widen_bits<false>(value.bits);
+}
+KILN_DEVICE float widen(Bf16 value) {
+    return ptx::widen_bits<true>(value.bits);
 }
 KILN_DEVICE FloatPair widen(FloatPair pair) {
     return pair;
 }
-KILN_DEVICE FloatPair widen(HalfPair pair) {
+template <class Element>
+KILN_DEVICE FloatPair widen(Packed<Element> pair) {
     return ptx::widen(pair);
 }
 
-KILN_DEVICE Half narrow(float value) {
-    return {ptx::narrow_bits<KILN_BFLOAT16>(value)};
-}
-KILN_DEVICE HalfPair narrow(FloatPair pair) {
-    return ptx::narrow(pair);
-}
-
-/// Rounds a float, or a pair of them, to the model's precision.
-template <class Wide>
+/// Rounds a float, or a pair of them, to a precision.
+template <class Element = Stored, class Wide>
 KILN_DEVICE auto to_stored(Wide value) {
-    if constexpr (KILN_16_BITS) {
-        return narrow(value);
-    } else {
+    if constexpr (!kIs16Bits<Element>) {
         return value;
+    } else if constexpr (kSame<Wide, float>) {
+        return Element{ptx::narrow_bits<kSame<Element, Bf16>>(value)};
+    } else {
+        return ptx::narrow<Element>(value);
     }
 }
 
-constexpr HalfPair kOnes = {KILN_BFLOAT16 ? 0x3F803F80U : 0x3C003C00U};
+template <class Element>
+constexpr u32 kOnes = kSame<Element, Bf16> ? 0x3F803F80U : 0x3C003C00U;  ///< The bits of a pair.
 
-KILN_DEVICE HalfPair times(HalfPair a, HalfPair b) {
+template <class Element>
+KILN_DEVICE Packed<Element> times(Packed<Element> a, Packed<Element> b) {
     return ptx::multiply_add(a, b, {0x80008000U});  // Adding -0 changes nothing.
 }
 KILN_DEVICE FloatPair times(FloatPair a, FloatPair b) {
     return {a.low * b.low, a.high * b.high};
 }
-KILN_DEVICE HalfPair plus(HalfPair a, HalfPair b) {
-    return ptx::multiply_add(a, {kOnes.bits}, b);
+template <class Element>
+KILN_DEVICE Packed<Element> plus(Packed<Element> a, Packed<Element> b) {
+    return ptx::multiply_add(a, {kOnes<Element>}, b);
 }
 template <class Pair>
 KILN_DEVICE FloatPair plus(FloatPair a, Pair b) {
     return {a.low + widen(b).low, a.high + widen(b).high};
 }
 
-KILN_DEVICE HalfPair twice(HalfPair pair, bool high) {
+template <class Element>
+KILN_DEVICE Packed<Element> twice(Packed<Element> pair, bool high) {
     return ptx::twice(pair, high);
 }
 KILN_DEVICE FloatPair twice(FloatPair pair, bool high) {
@@ -103,69 +106,62 @@ KILN_DEVICE float positive_part(float x) {
 }
 
 // A 16-bit model rounds away more than the hardware's approximations lose. An fp32 model does not.
-#if KILN_16_BITS
+template <class Element>
 KILN_DEVICE float exponential(float x) {
-    return ptx::exp2(x * 1.44269504F);
+    if constexpr (kIs16Bits<Element>) {
+        return ptx::exp2(x * 1.44269504F);
+    } else {
+        return expf(x);
+    }
 }
-/// For x up to 1, within 7e-5 of its value. It spares the special function unit, which bounds Softplus.
+template <class Element>
 KILN_DEVICE float log_one_plus(float x) {
-    return x * fmaf(x, fmaf(x, fmaf(x, fmaf(x, 0.04310501F, -0.16136092F), 0.30922368F), -0.49777434F), 1);
+    if constexpr (kIs16Bits<Element>) {
+        // For x up to 1, within 7e-5 of its value. It spares the special function unit, which bounds Softplus.
+        return x * fmaf(x, fmaf(x, fmaf(x, fmaf(x, 0.04310501F, -0.16136092F), 0.30922368F), -0.49777434F), 1);
+    } else {
+        return log1pf(x);
+    }
 }
-/// The chance that a standard normal variable exceeds x >= 0, within 2e-5. Its logarithm is nearly a polynomial.
+/// The chance that a standard normal variable exceeds x >= 0.
+template <class Element>
 KILN_DEVICE float normal_tail(float x) {
-    const float cubic = fmaf(x, fmaf(x, fmaf(x, -0.000376567189F, 0.00636355178F), -0.0500227289F), -0.461690241F);
-    return ptx::exp2(fmaf(x, fmaf(x, cubic, -1.15037102F), -1));
+    if constexpr (kIs16Bits<Element>) {
+        // Within 2e-5. Its logarithm is nearly a polynomial.
+        const float cubic = fmaf(x, fmaf(x, fmaf(x, -0.000376567189F, 0.00636355178F), -0.0500227289F), -0.461690241F);
+        return ptx::exp2(fmaf(x, fmaf(x, cubic, -1.15037102F), -1));
+    } else {
+        return 0.5F * erfcf(x * 0.707106781F);
+    }
 }
+template <class Element>
 KILN_DEVICE float reciprocal(float x) {
-    return ptx::reciprocal(x);
+    return kIs16Bits<Element> ? ptx::reciprocal(x) : 1.0F / x;
 }
+template <class Element>
 KILN_DEVICE float square_root(float x) {
-    return ptx::sqrt(x);
+    return kIs16Bits<Element> ? ptx::sqrt(x) : sqrtf(x);
 }
+template <class Element>
 KILN_DEVICE float hyperbolic_tangent(float x) {
-    return ptx::tanh(x);
+    return kIs16Bits<Element> ? ptx::tanh(x) : tanhf(x);
 }
+template <class Element>
 KILN_DEVICE float sine(float x) {
-    return ptx::sin(x);
+    // sinf would bring a stack frame.
+    return kIs16Bits<Element> ? ptx::sin(x) : sinpif(x * (1 / kPi));
 }
+template <class Element>
 KILN_DEVICE float sine_of_turns(float x) {
-    return ptx::sin(x * (2 * kPi));
+    return kIs16Bits<Element> ? ptx::sin(x * (2 * kPi)) : sinpif(2 * x);
 }
+template <class Element>
 KILN_DEVICE float cosine_of_turns(float x) {
-    return ptx::cos(x * (2 * kPi));
+    return kIs16Bits<Element> ? ptx::cos(x * (2 * kPi)) : cospif(2 * x);
 }
-#else
-KILN_DEVICE float exponential(float x) {
-    return expf(x);
-}
-KILN_DEVICE float log_one_plus(float x) {
-    return log1pf(x);
-}
-KILN_DEVICE float normal_tail(float x) {
-    return 0.5F * erfcf(x * 0.707106781F);
-}
-KILN_DEVICE float reciprocal(float x) {
-    return 1.0F / x;
-}
-KILN_DEVICE float square_root(float x) {
-    return sqrtf(x);
-}
-KILN_DEVICE float hyperbolic_tangent(float x) {
-    return tanhf(x);
-}
-KILN_DEVICE float sine(float x) {
-    return sinpif(x * (1 / kPi));
-}  // sinf would bring a stack frame.
-KILN_DEVICE float sine_of_turns(float x) {
-    return sinpif(2 * x);
-}
-KILN_DEVICE float cosine_of_turns(float x) {
-    return cospif(2 * x);
-}
-#endif
-
+template <class Element>
 KILN_DEVICE float logistic(float x) {
-    return reciprocal(1.0F + exponential(-x));
+    return reciprocal<Element>(1.0F + exponential<Element>(-x));
 }
 
 }  // namespace kiln::device

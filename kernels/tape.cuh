@@ -9,8 +9,6 @@
 
 namespace kiln::device {
 
-constexpr int kColumnsPerSlot = 4;
-
 /// A warp's place on a tape. A tape holds whole blocks of rows, so no access needs to check its row.
 class Tape {
 public:

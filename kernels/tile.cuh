@@ -6,11 +6,6 @@
 
 namespace kiln::device {
 
-constexpr int kTileRows = 16;
-
-/// The columns of an operand that one MMA consumes.
-constexpr int kStepDepth = 16;
-
 /// Pair i of lane 4g + t holds row g + 8 * (i % 2), columns 8 * (i / 2) + 2t and the next.
 ///
 /// Tensor cores use this layout both for their sums and for their left operand, so one layer's result becomes the next
@@ -25,24 +20,24 @@ struct Tile {
     static KILN_DEVICE int column_of(int pair) { return 8 * (pair / 2) + 2 * (lane_index() % 4); }
 };
 
-template <int Columns>
-using Operand = Tile<StoredPair, Columns>;
+template <int Columns, class Element = Stored>
+using Operand = Tile<PairOf<Element>, Columns>;
 
-template <class Kind, class Sum, int Columns>
-KILN_DEVICE Operand<Columns> activate_tile(const Tile<Sum, Columns>& sums) {
-    Operand<Columns> result;
+template <class Kind, class Element = Stored, class Sum, int Columns>
+KILN_DEVICE Operand<Columns, Element> activate_tile(const Tile<Sum, Columns>& sums) {
+    Operand<Columns, Element> result;
 #pragma unroll
-    for (int i = 0; i < sums.kPairs; ++i) result.pairs[i] = activate_and_store<Kind>(sums.pairs[i]);
+    for (int i = 0; i < sums.kPairs; ++i) result.pairs[i] = activate_and_store<Kind, Element>(sums.pairs[i]);
     return result;
 }
 
 /// The same in fp32, for results.
-template <class Kind, class Sum, int Columns, int Tiles>
+template <class Kind, class Element, class Sum, int Columns, int Tiles>
 KILN_DEVICE void activate_tiles(const Tile<Sum, Columns> (&sums)[Tiles], Tile<FloatPair, Columns> (&values)[Tiles]) {
 #pragma unroll
     for (int tile = 0; tile < Tiles; ++tile) {
 #pragma unroll
-        for (int i = 0; i < Columns / 4; ++i) values[tile].pairs[i] = activate_pair<Kind>(sums[tile].pairs[i]);
+        for (int i = 0; i < Columns / 4; ++i) values[tile].pairs[i] = activate_pair<Kind, Element>(sums[tile].pairs[i]);
     }
 }
 
@@ -64,10 +59,8 @@ struct PairedSink {
     KILN_DEVICE void put(int column, float value) {
         if (column % 2 == 0) {
             low = value;
-        } else if constexpr (kSame<Pair, FloatPair>) {
-            pairs[column / 2] = {low, value};
         } else {
-            pairs[column / 2] = narrow(FloatPair{low, value});
+            pairs[column / 2] = to_stored<typename Pair::Element>(FloatPair{low, value});
         }
     }
 

@@ -21,6 +21,8 @@ KILN_DEVICE void start_copy_to_shared(Stored* shared, const Stored* global) {
 template <class Mma, int Threads, int Bytes>
 class ResidentWeights {
 public:
+    using Element = Stored;
+
     static constexpr int kSharedBytes = Bytes;
 
     /// The threads that must take their rows together: a warpgroup, for wgmma's sake.
@@ -53,6 +55,8 @@ private:
 template <class Mma, int Threads, int PanelBytes, int Panels>
 class StreamedWeights {
 public:
+    using Element = Stored;
+
     static constexpr int kBuffers = kStreamBuffers;
     static constexpr int kSharedBytes = kBuffers * PanelBytes;
     static constexpr int kTeam = Threads;

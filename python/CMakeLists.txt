@@ -18,12 +18,12 @@ endif()
 
 # A wheel optimises only what runs for every call, row or parameter.
 if(SKBUILD)
-    target_compile_options(kiln_reference PRIVATE -O2 -ftree-vectorize)
-    foreach(target kiln_api kiln_runtime kiln_plan kiln_cuda kiln_pictures)
+    foreach(target kiln_reference kiln_ops)
+        target_compile_options(${target} PRIVATE -O2 -ftree-vectorize)
+    endforeach()
+    foreach(target kiln_api kiln_runtime kiln_schedule kiln_stages kiln_cuda kiln_pictures)
         target_compile_options(${target} PRIVATE -O1)
     endforeach()
-    set_source_files_properties(${PROJECT_SOURCE_DIR}/src/config/initial_params.cpp TARGET_DIRECTORY kiln_config
-                                PROPERTIES COMPILE_OPTIONS -O1)
 endif()
 
 install(TARGETS kiln_python LIBRARY DESTINATION kiln COMPONENT python EXCLUDE_FROM_ALL)

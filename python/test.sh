@@ -66,7 +66,7 @@ packages() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("pur
 printf '%s\n' "$(packages "$tools")" "$build/wheels/13.0.88" >"$(packages env)/tools.pth"
 # Bytecode is worth keeping, as many tests start Python again, but not in the checkout.
 export PYTHONPYCACHEPREFIX=$build/pycache
-KILN_TEST_LIBRARY="$work/build/libkiln.a -ldl" env/bin/python -m pytest -p no:cacheprovider -q -rfE "$root/python/tests"
+KILN_TEST_LIBRARY="$work/build/libkiln.a -ldl -lz" env/bin/python -m pytest -p no:cacheprovider -q -rfE "$root/python/tests"
 
 step "mypy"
 cd "$root/python"

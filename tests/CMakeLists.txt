@@ -5,6 +5,7 @@ kiln_compile_options(kiln_test_main)
 
 # Tests spend much of their time in the oracle, so it is optimised in every kind of build.
 target_compile_options(kiln_reference PRIVATE -O3)
+target_compile_options(kiln_ops PRIVATE -O2)
 
 function(kiln_test_program name sources)
     add_executable(test_${name} ${sources})

@@ -4,9 +4,9 @@ if(TARGET kiln_exif)
     target_link_libraries(kiln_pictures PUBLIC kiln_exif)
     target_compile_definitions(kiln_pictures INTERFACE KILN_HAS_EXIF)
 endif()
-if(TARGET kiln_tinyexr AND TARGET kiln_zlib)
+if(TARGET kiln_tinyexr AND ZLIB_FOUND)
     target_sources(kiln_pictures PRIVATE tinyexr.cpp)
-    target_link_libraries(kiln_pictures PUBLIC kiln_tinyexr kiln_zlib)
+    target_link_libraries(kiln_pictures PUBLIC kiln_tinyexr ZLIB::ZLIB)
     target_compile_definitions(kiln_pictures INTERFACE KILN_HAS_EXR)
 endif()
 
@@ -16,7 +16,8 @@ kiln_embed(sampling ${CMAKE_CURRENT_SOURCE_DIR}/cli)
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(kiln_cli ${sources})
 set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln)
-target_link_libraries(kiln_cli PRIVATE kiln::kiln kiln_embed_sampling kiln_pictures kiln_cli11 kiln_fmt kiln_json
+# A shared library exports only its public API, so the command has its own copy of src/base.
+target_link_libraries(kiln_cli PRIVATE kiln::kiln kiln_base kiln_embed_sampling kiln_pictures kiln_cli11 kiln_fmt kiln_json
                                        Threads::Threads)
 kiln_compile_options(kiln_cli)
 

@@ -31,9 +31,28 @@ struct ConfigOptions {
     std::string encoding_section = {};
     std::string network_section = {};
     bool strict = false;  ///< A config that would get a warning is refused.
+    /// The outputs to keep, in this order. Empty: all. The parameters stay, but only what these need is computed.
+    std::vector<std::string> outputs = {};
 };
 
-/// A validated network description in tiny-cuda-nn's format. Immutable, and cheap to copy.
+/// One of a model's inputs or outputs.
+struct Port {
+    std::string name;
+    int first_column = 0;  ///< When all lie side by side.
+    int n_dims = 0;
+    bool is_needed = true;  ///< False for an input that no output depends on.
+};
+
+/// A matrix, a layer's biases or a level of a grid: a row-major run of the flat parameter vector.
+struct ParamBlock {
+    std::string name;  ///< `NODE.weightsN`, `NODE.biasN` or `NODE.levelN`.
+    std::string node;
+    std::int64_t offset = 0;
+    std::int64_t rows = 0;
+    int cols = 0;
+};
+
+/// A validated network description: a graph, or tiny-cuda-nn's format. Immutable, and cheap to copy.
 class Config {
 public:
     /// Reads a file and the parents that it names.
@@ -45,8 +64,15 @@ public:
     [[nodiscard]] int n_input_dims() const;
     [[nodiscard]] int n_output_dims() const;
 
+    [[nodiscard]] std::vector<Port> inputs() const;
+    [[nodiscard]] std::vector<Port> outputs() const;
+
     /// The length of the flat parameter vector.
     [[nodiscard]] std::int64_t n_params() const;
+
+    /// They make up that vector, in order.
+    [[nodiscard]] std::vector<ParamBlock> blocks() const;
+    [[nodiscard]] ParamBlock block(std::string_view name) const;
 
     /// The keys that kiln understood, with every default filled in.
     [[nodiscard]] std::string json() const;

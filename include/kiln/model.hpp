@@ -12,6 +12,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace kiln {
@@ -39,6 +40,7 @@ struct PrepareOptions {
     bool own_workspace = false;  ///< Calls will bring their own, so set none aside.
     bool own_gradients = false;  ///< The same for `param_gradients`.
     std::int64_t max_rows = 0;   ///< Of a call, so that no more scratch is set aside than those need. 0: any number.
+    std::vector<std::string> outputs = {};  ///< For calls that name only these. Empty: for those that take all.
 };
 
 struct InferOptions {
@@ -57,7 +59,7 @@ struct BackwardOptions {
     Workspace* workspace = nullptr;
     float max_level = std::numeric_limits<float>::infinity();
     const float* row_max_level = nullptr;
-    View input_gradient = {};  ///< Shaped like the input. Without one, none is computed.
+    Views input_gradient = {};  ///< Shaped like the input. Without one, none is computed.
     Gradients gradients = Gradients::overwrite;
     /// The caller's device memory, aligned to 16 bytes, in place of the model's own parameter gradients.
     float* param_gradients = nullptr;
@@ -68,7 +70,7 @@ struct InputGradientOptions {
     Workspace* workspace = nullptr;
     float max_level = std::numeric_limits<float>::infinity();
     const float* row_max_level = nullptr;
-    int output_column = 0;  ///< The output to differentiate.
+    int output_column = 0;  ///< The one to differentiate, among the columns of the call's outputs.
 };
 
 struct BackwardBackwardOptions {
@@ -76,18 +78,19 @@ struct BackwardBackwardOptions {
     Workspace* workspace = nullptr;
     float max_level = std::numeric_limits<float>::infinity();
     const float* row_max_level = nullptr;
-    View input_gradient = {};  ///< Shaped like the input. Without one, none is computed.
+    Views input_gradient = {};  ///< Shaped like the input. Without one, none is computed.
     Gradients gradients = Gradients::overwrite;
     float* param_gradients = nullptr;  ///< As for `backward`.
     /// Shaped like the output: receives the gradient of `output_gradient`, the output's derivative along `direction`.
-    View output_tangent = {};
+    Views output_tangent = {};
     /// Shaped like the output: adds sum(first_order * forward(input)), which saves a call to `backward`.
-    ConstView first_order = {};
+    ConstViews first_order = {};
 };
 
 struct DeviceParamsOptions {
     float max_level = std::numeric_limits<float>::infinity();  ///< As for `infer`.
     Stream stream = nullptr;
+    std::vector<std::string> outputs = {};  ///< For a function whose config keeps only these, in the graph's order.
 };
 
 struct WeightsOptions {
@@ -98,6 +101,7 @@ struct WeightsOptions {
 struct LoadOptions {
     std::vector<std::string> overrides = {};  ///< Edits to the stored config, which must keep its parameter layout.
     Log log = {};
+    std::vector<std::string> outputs = {};  ///< As in `ConfigOptions`.
 };
 
 /// One layer in its true shape: `weights` is row-major, `outputs` by `inputs`.
@@ -108,9 +112,12 @@ struct LayerWeights {
     std::vector<float> bias = {};  ///< Its bias, with what padding columns add. Empty if the layer has neither.
 };
 
-/// An encoding, a network or both, with parameters, on an engine's device. Copies share the parameters.
+/// A graph of encodings and networks, with parameters, on an engine's device. Copies share the parameters.
 ///
 /// Many threads and streams may call `infer` at once, while nothing changes the parameters.
+///
+/// A call whose outputs, output gradient or target are given by name is for those outputs alone, and needs and computes
+/// only what they depend on.
 class Model {
 public:
     Model(const Engine& engine, const Config& config, const ModelOptions& options = {});
@@ -127,21 +134,21 @@ public:
     void prepare(const PrepareOptions& options = {}) const;
 
     /// Queues the evaluation of each row of `input` into the same row of `output`. The two must not overlap.
-    void infer(const ConstView& input, const View& output, const InferOptions& options = {}) const;
+    void infer(const ConstViews& input, const Views& output, const InferOptions& options = {}) const;
 
     /// The same with the weights being trained, which differ only under an optimizer that averages them.
-    void forward(const ConstView& input, const View& output, const InferOptions& options = {}) const;
+    void forward(const ConstViews& input, const Views& output, const InferOptions& options = {}) const;
 
     /// Queues the gradients of sum(output_gradient * forward(input)). It needs no earlier call.
-    void backward(const ConstView& input, const ConstView& output_gradient, const BackwardOptions& options = {});
+    void backward(const ConstViews& input, const ConstViews& output_gradient, const BackwardOptions& options = {});
 
     /// Queues `infer` and, for each row, the gradient of one output by the inputs: a distance field's normals.
-    void infer_with_gradient(const ConstView& input, const View& output, const View& input_gradient,
+    void infer_with_gradient(const ConstViews& input, const Views& output, const Views& input_gradient,
                              const InputGradientOptions& options = {}) const;
 
     /// Queues the gradients of sum(direction * dx), where dx is the input gradient that `backward` would give.
     /// `direction` is shaped like the input: it is a loss's gradient by dx. It needs no earlier call.
-    void backward_backward(const ConstView& input, const ConstView& output_gradient, const ConstView& direction,
+    void backward_backward(const ConstViews& input, const ConstViews& output_gradient, const ConstViews& direction,
                            const BackwardBackwardOptions& options = {});
 
     /// The argument through which a kernel from `Engine::compile` reads the weights that `infer` uses.
@@ -152,12 +159,18 @@ public:
     [[nodiscard]] std::vector<float> gradients(const StreamOptions& options = {}) const;
     [[nodiscard]] float* gradients_data();
 
+    /// One of `Config::blocks`: downloaded, or uploaded as by `set_params`.
+    [[nodiscard]] std::vector<float> block(std::string_view name, const WeightsOptions& options = {}) const;
+    void set_block(std::string_view name, std::span<const float> values, const StreamOptions& options = {});
+
+    /// Layers are counted through all the MLPs, in node order.
     [[nodiscard]] int n_layers() const;
     [[nodiscard]] LayerWeights layer(int index, const WeightsOptions& options = {}) const;
     void set_layer(int index, const LayerWeights& layer, const StreamOptions& options = {});
 
     /// The scratch that lets calls run at full speed, up to `max_rows` rows or with 0 any number. It may be 0 bytes.
-    [[nodiscard]] std::size_t workspace_bytes(const Passes& passes = {}, std::int64_t max_rows = 0) const;
+    [[nodiscard]] std::size_t workspace_bytes(const Passes& passes = {}, std::int64_t max_rows = 0,
+                                              const std::vector<std::string>& outputs = {}) const;
 
     /// Downloads the flat parameter vector, in tiny-cuda-nn's layout.
     [[nodiscard]] std::vector<float> params(const WeightsOptions& options = {}) const;

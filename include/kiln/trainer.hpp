@@ -24,8 +24,8 @@ struct StepOptions {
     Workspace* workspace = nullptr;                            ///< Null: the engine's models share one for each stream.
     float max_level = std::numeric_limits<float>::infinity();  ///< As for `Model::infer`.
     const float* row_max_level = nullptr;
-    ConstView pdf = {};        ///< Shaped like the target: divides each element's loss and gradient.
-    View input_gradient = {};  ///< Shaped like the input: receives the gradient of the loss.
+    ConstViews pdf = {};        ///< Shaped like the target: divides each element's loss and gradient.
+    Views input_gradient = {};  ///< Shaped like the input: receives the gradient of the loss.
     Gradients gradients = Gradients::overwrite;
     bool optimize = true;  ///< False stops once the gradients are there.
 };
@@ -58,7 +58,7 @@ public:
     void prepare(const PrepareOptions& options = {}) const;
 
     /// Queues forward, loss, backward and an optimizer step.
-    void step(const ConstView& input, const ConstView& target, const StepOptions& options = {});
+    void step(const ConstViews& input, const ConstViews& target, const StepOptions& options = {});
 
     /// Queues an optimizer step on whatever the model's gradients hold.
     void optimize(const StreamOptions& options = {});

@@ -2,7 +2,11 @@
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
+#include <string>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 namespace kiln {
 
@@ -51,5 +55,38 @@ struct BasicView {
 
 using View = BasicView<void>;
 using ConstView = BasicView<const void>;
+
+/// The rows of one of a graph's inputs or outputs.
+template <class Void>
+struct BasicNamedView {
+    std::string name;
+    BasicView<Void> view;
+};
+
+using NamedView = BasicNamedView<void>;
+using NamedConstView = BasicNamedView<const void>;
+
+/// One view with a model's inputs or outputs side by side, or a view for each name, as in `{{"position", x}}`.
+template <class Void>
+struct BasicViews : BasicView<Void> {
+    std::vector<BasicNamedView<Void>> named;  ///< If there are any, they count in place of the one view.
+
+    using BasicView<Void>::BasicView;
+
+    BasicViews() = default;
+    BasicViews(std::initializer_list<BasicNamedView<Void>> views) : named(views) {}
+    BasicViews(std::vector<BasicNamedView<Void>> views) : named(std::move(views)) {}
+
+    template <std::convertible_to<BasicView<Void>> Other>
+    BasicViews(const Other& other) {
+        BasicView<Void>::operator=(other);
+        if constexpr (requires { other.named; }) {
+            for (const auto& one : other.named) named.push_back({one.name, one.view});
+        }
+    }
+};
+
+using Views = BasicViews<void>;
+using ConstViews = BasicViews<const void>;
 
 }  // namespace kiln

@@ -7,40 +7,72 @@
 
 namespace kiln::device {
 
+template <class Precision>
 class GlobalWeights {
 public:
-    KILN_DEVICE explicit GlobalWeights(const Stored* weights) : first_(weights) {}
+    using Element = Precision;
+
+    KILN_DEVICE explicit GlobalWeights(const Element* weights) : first_(weights) {}
 
     KILN_DEVICE void rewind() { position_ = 0; }
 
-    KILN_DEVICE const Stored* next(int elements) {
+    KILN_DEVICE const Element* next(int elements) {
         position_ += elements;
         return first_ + (position_ - elements);
     }
 
 private:
-    const Stored* first_;
+    const Element* first_;
     int position_ = 0;
 };
 
-/// A row that the caller holds. An inactive lane encodes zeros, whatever it was given.
-template <int Inputs, bool Unrolled>
+/// The inputs of one part, which the lane holds.
+template <int Inputs, bool Unrolled, class Element>
 struct GivenRow {
     using Scalar = float;
     static constexpr bool kUnrolled = Unrolled;
 
-    const Stored* tables;
+    const Element* tables;
     float max_level;
     float values[Inputs];
 
-    KILN_DEVICE GivenRow(const EmbeddedArgs& args, const float (&given)[Inputs], bool active)
-        : tables(static_cast<const Stored*>(args.tables)), max_level(args.max_level) {
+    [[nodiscard]] KILN_DEVICE float input(int column) const { return values[column]; }
+};
+
+template <int Count>
+KILN_DEVICE void copy(const float* from, float* to) {
 #pragma unroll
-        for (int i = 0; i < Inputs; ++i) values[i] = active ? given[i] : 0.0F;
+    for (int i = 0; i < Count; ++i) to[i] = from[i];
+}
+
+template <int Count>
+KILN_DEVICE void copy_if(bool condition, const float* from, float* to) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) to[i] = condition ? from[i] : to[i];
+}
+
+/// Some columns of the row of values that a lane holds, side by side.
+template <Piece... Each>
+struct RowPieces {
+    static constexpr int kColumns = (Each.count + ...);
+
+    template <bool Unrolled, class Element>
+    static KILN_DEVICE GivenRow<kColumns, Unrolled, Element> row_of(const EmbeddedArgs& args, const float* values) {
+        GivenRow<kColumns, Unrolled, Element> row{static_cast<const Element*>(args.tables), args.max_level, {}};
+        int column = 0;
+        ((copy<Each.count>(values + Each.first, row.values + column), column += Each.count), ...);
+        return row;
     }
 
-    [[nodiscard]] KILN_DEVICE float input(int column) const {
-        return values[column];
+    static KILN_DEVICE void add_to(float* sums, const float* terms) {
+        ((add<Each.count>(terms, sums + Each.first), terms += Each.count), ...);
+    }
+
+private:
+    template <int Count>
+    static KILN_DEVICE void add(const float* terms, float* sums) {
+#pragma unroll
+        for (int i = 0; i < Count; ++i) sums[i] += terms[i];
     }
 };
 
@@ -51,14 +83,14 @@ struct FloatSink {
 };
 
 /// A destination for the last layer.
-template <int Columns>
+template <int Columns, class Element>
 struct ToQueue {
     TileQueue<Tile<FloatPair, Columns>>& queue;
 
     template <class Kind, class Sum, int Tiles>
     KILN_DEVICE void store(const Tile<Sum, Columns> (&sums)[Tiles], int /*first_row*/, int /*first_column*/) const {
         Tile<FloatPair, Columns> values[Tiles];
-        activate_tiles<Kind>(sums, values);
+        activate_tiles<Kind, Element>(sums, values);
         queue.push(values);
     }
 };
@@ -67,12 +99,6 @@ template <int Count>
 KILN_DEVICE void fill(float (&values)[Count], float value) {
 #pragma unroll
     for (float& element : values) element = value;
-}
-
-template <int Count>
-KILN_DEVICE void copy_if(bool condition, const float (&from)[Count], float (&to)[Count]) {
-#pragma unroll
-    for (int i = 0; i < Count; ++i) to[i] = condition ? from[i] : to[i];
 }
 
 KILN_DEVICE const void* pointer_from_lane(const void* pointer, int lane) {
@@ -104,38 +130,68 @@ KILN_DEVICE void for_each_params(const Params& params, bool active, const Work& 
     }
 }
 
-template <class Model, class Row>
-KILN_DEVICE void encode_tiles(const Row& row, Operand<Model::Encoding::kWidth> (&tiles)[2]) {
-    PairedSink<Model::Encoding::kWidth> sink;
-    Model::Encoding::encode(row, 0, sink);
+template <class Part>
+using FeatureTile = Operand<Part::Encoding::kWidth, typename Part::Element>;
+
+template <class Part, class Row>
+KILN_DEVICE void encode_tiles(const Row& row, FeatureTile<Part> (&tiles)[2]) {
+    PairedSink<Part::Encoding::kWidth, PairOf<typename Part::Element>> sink;
+    Part::Encoding::encode(row, 0, sink);
     row_to_tiles(sink.pairs, tiles);
 }
 
-/// `Model` has `Encoding`, `kLayout`, `kUnrolled` and `kTiles`. Unless that is 0, also `Mma`, `Weights`, `Network`.
+template <class Part>
+KILN_DEVICE auto weights_of(const EmbeddedArgs& args) {
+    return ptx::unknown(static_cast<const typename Part::Element*>(args.weights) + Part::kWeightOffset);
+}
+
+/// Works out a subgraph's outputs among the lane's `values`. `Part` has `Element`, `Encoding`, `Inputs`, `kOutputs`,
+/// `kUnrolled` and `kTiles`. Unless that is 0, also `kWeightOffset`, `Mma`, `Weights` and `Network`.
+template <class Part>
+KILN_DEVICE void evaluate_part(const EmbeddedArgs& args, float* values) {
+    constexpr int kOutputs = Part::kOutputs.count;
+    const auto row = Part::Inputs::template row_of<Part::kUnrolled, typename Part::Element>(args, values);
+    float outputs[kOutputs];
+    if constexpr (Part::kTiles == 0) {
+        FloatSink sink{outputs};
+        Part::Encoding::encode(row, 0, sink);
+    } else {
+        constexpr int kPadded = padded(kOutputs);
+        TileQueue<FeatureTile<Part>> features;
+        TileQueue<Tile<FloatPair, kPadded>> results;
+        encode_tiles<Part>(row, features.tiles);
+#pragma unroll 1
+        for (int done = 0; done < 2; done += Part::kTiles) {
+            typename Part::Weights weights(weights_of<Part>(args));
+            FeatureTile<Part> taken[Part::kTiles];
+            features.pop(taken);
+            Part::Network::template run<typename Part::Mma>(weights, taken, taken,
+                                                            ToQueue<kPadded, typename Part::Element>{results}, 0);
+        }
+        tiles_to_row(results.tiles, outputs);
+    }
+    copy<kOutputs>(outputs, values + Part::kOutputs.first);
+}
+
+/// A model's subgraphs, in order.
+template <class... Parts>
+struct EmbeddedParts {};
+
+template <class... Parts>
+KILN_DEVICE void evaluate_parts(EmbeddedParts<Parts...> /*parts*/, const EmbeddedArgs& args, float* values) {
+    (evaluate_part<Parts>(args, values), ...);
+}
+
+/// `Model` has `kLayout`, `Parts` and `kColumns`, the length of a lane's row of values, which ends with the outputs.
+/// An inactive lane works on zeros, whatever it was given.
 template <class Model, class Params, int Inputs, int Outputs>
 KILN_DEVICE void evaluate(const Params& params, const float (&input)[Inputs], float (&output)[Outputs], bool active) {
     fill(output, active ? not_a_number() : 0.0F);
     for_each_params<Model>(params, active, [&](const EmbeddedArgs& args, bool is_mine) {
-        const GivenRow<Inputs, Model::kUnrolled> row(args, input, is_mine);
-        float values[Outputs];
-        if constexpr (Model::kTiles == 0) {
-            FloatSink sink{values};
-            Model::Encoding::encode(row, 0, sink);
-        } else {
-            constexpr int kPadded = (Outputs + 15) / 16 * 16;
-            TileQueue<Operand<Model::Encoding::kWidth>> features;
-            TileQueue<Tile<FloatPair, kPadded>> results;
-            encode_tiles<Model>(row, features.tiles);
-#pragma unroll 1
-            for (int done = 0; done < 2; done += Model::kTiles) {
-                typename Model::Weights weights(ptx::unknown(static_cast<const Stored*>(args.weights)));
-                Operand<Model::Encoding::kWidth> taken[Model::kTiles];
-                features.pop(taken);
-                Model::Network::template run<typename Model::Mma>(weights, taken, taken, ToQueue<kPadded>{results}, 0);
-            }
-            tiles_to_row(results.tiles, values);
-        }
-        copy_if(is_mine, values, output);
+        float values[Model::kColumns] = {};
+        copy_if<Inputs>(is_mine, input, values);
+        evaluate_parts(typename Model::Parts{}, args, values);
+        copy_if<Outputs>(is_mine, values + (Model::kColumns - Outputs), output);
     });
 }
 

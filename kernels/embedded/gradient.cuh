@@ -8,11 +8,11 @@
 namespace kiln::device {
 
 /// A tape in the thread's own registers, or on its stack where layers are a loop.
-template <int Slots, int Tiles>
+template <int Slots, int Tiles, class Element>
 struct OwnTape {
     static constexpr bool kIsShared = false;
 
-    StoredPair pairs[Tiles][Slots + 1];
+    PairOf<Element> pairs[Tiles][Slots + 1];
 
     template <class Values>
     KILN_DEVICE void load(Values (&tiles)[Tiles], int slot) const {
@@ -30,26 +30,27 @@ struct OwnTape {
 };
 
 /// What the layers of chain_layers.cuh work with.
-template <class Model, int Outputs>
+template <class Part, int Outputs>
 struct EmbeddedPass {
-    using Mma = typename Model::Mma;
-    using Features = Operand<Model::Encoding::kWidth>;
+    using Element = typename Part::Element;
+    using Mma = typename Part::Mma;
+    using Features = FeatureTile<Part>;
     using Values = Tile<FloatPair, Outputs>;
     using Order = FirstOrder;
-    static constexpr int kTiles = Model::kTiles;
+    static constexpr int kTiles = Part::kTiles;
 
-    typename Model::Weights weights;
+    typename Part::Weights weights;
     Gains gains;
-    OwnTape<Model::kSlopeSlots, kTiles> tape = {};
+    OwnTape<Part::kSlopeSlots, kTiles, Element> tape = {};
     Features features[kTiles] = {};
-    Tile<FloatPair, Model::Encoding::kWidth> of_features[kTiles] = {};
+    Tile<FloatPair, Part::Encoding::kWidth> of_features[kTiles] = {};
     Values signal[kTiles] = {};
     Values outputs[kTiles] = {};
     Units units[kTiles] = {};
 
     KILN_DEVICE void add_feature_gradient(const Features (&gradient)[kTiles], int layer) {
-        const float gain = gain_from(gains, layer);
-        Tile<FloatPair, Model::Encoding::kWidth> exact[kTiles];
+        const float gain = gain_from<Element>(gains, layer);
+        Tile<FloatPair, Part::Encoding::kWidth> exact[kTiles];
 #pragma unroll
         for (int tile = 0; tile < kTiles; ++tile)
             exact[tile] = scaled(gradient[tile], times(units[tile].of_rows(), {gain, gain}));
@@ -62,23 +63,23 @@ struct EmbeddedPass {
     }
 
     template <class Sums>
-    KILN_DEVICE void start_backward(const Sums (&sums)[kTiles], Operand<Outputs> (&gradient)[kTiles]) {
-        using Kind = typename Model::OutputActivation;
+    KILN_DEVICE void start_backward(const Sums (&sums)[kTiles], Operand<Outputs, Element> (&gradient)[kTiles]) {
+        using Kind = typename Part::OutputActivation;
 #pragma unroll
         for (int tile = 0; tile < kTiles; ++tile) {
             Values exact;
 #pragma unroll
             for (int i = 0; i < Values::kPairs; ++i) {
                 const FloatPair z = widen(sums[tile].pairs[i]);
-                const Dual<1> low = activate_with_slope<Kind>(z.low);
-                const Dual<1> high = activate_with_slope<Kind>(z.high);
+                const Dual<1> low = activate_with_slope<Kind, Element>(z.low);
+                const Dual<1> high = activate_with_slope<Kind, Element>(z.high);
                 outputs[tile].pairs[i] = {low.value, high.value};
                 // A sum that is not finite spoils the gradient too.
                 exact.pairs[i] =
                     plus(times(signal[tile].pairs[i], FloatPair{low.slope[0], high.slope[0]}), times(z, FloatPair{}));
             }
-            units[tile] = units_for(largest_of(exact));
-            gradient[tile] = in_units(exact, units[tile]);
+            units[tile] = units_for<Element>(largest_of(exact));
+            gradient[tile] = in_units<Element>(exact, units[tile]);
         }
     }
 };
@@ -89,29 +90,29 @@ struct HeldGradient {
     KILN_DEVICE float operator()(int column) const { return values[column]; }
 };
 
-template <class Model, class Row, int Outputs, int Features>
+template <class Part, class Row, int Outputs, int Features>
 KILN_DEVICE void through_network(const EmbeddedArgs& args, const Row& row, const float (&of_output)[Outputs],
                                  float (&output)[Outputs], float (&of_features)[Features]) {
-    constexpr int kPadded = (Outputs + 15) / 16 * 16;
-    using Pass = EmbeddedPass<Model, kPadded>;
-    TileQueue<Operand<Features>> features;
+    constexpr int kPadded = padded(Outputs);
+    using Pass = EmbeddedPass<Part, kPadded>;
+    TileQueue<FeatureTile<Part>> features;
     TileQueue<Tile<FloatPair, kPadded>> signal;
     TileQueue<Tile<FloatPair, kPadded>> results;
     TileQueue<Tile<FloatPair, Features>> gradients;
-    encode_tiles<Model>(row, features.tiles);
-    PairedSink<kPadded, FloatPair> padded;
+    encode_tiles<Part>(row, features.tiles);
+    PairedSink<kPadded, FloatPair> sink;
 #pragma unroll
-    for (int i = 0; i < kPadded; ++i) padded.put(i, i < Outputs ? of_output[i] : 0.0F);
-    row_to_tiles(padded.pairs, signal.tiles);
+    for (int i = 0; i < kPadded; ++i) sink.put(i, i < Outputs ? of_output[i] : 0.0F);
+    row_to_tiles(sink.pairs, signal.tiles);
 
 #pragma unroll 1
     for (int done = 0; done < 2; done += Pass::kTiles) {
-        const Stored* weights = ptx::unknown(static_cast<const Stored*>(args.weights));
-        Pass pass{typename Model::Weights(weights),
-                  {reinterpret_cast<const int*>(weights + Model::kGainOffset), Model::kLayers}};
+        const auto* weights = weights_of<Part>(args);
+        Pass pass{typename Part::Weights(weights),
+                  {reinterpret_cast<const int*>(weights + Part::kGainOffset), Part::kLayers}};
         features.pop(pass.features);
         signal.pop(pass.signal);
-        typename Model::RoundTrip().run_whole(pass, pass.features);
+        typename Part::RoundTrip().run_whole(pass, pass.features);
         results.push(pass.outputs);
         gradients.push(pass.of_features);
     }
@@ -119,32 +120,56 @@ KILN_DEVICE void through_network(const EmbeddedArgs& args, const Row& row, const
     tiles_to_row(gradients.tiles, of_features);
 }
 
-/// `Model` also has `RoundTrip`, `OutputActivation`, `kSlopeSlots`, `kGainOffset` and `kLayers`, unless it is an
-/// encoding alone.
+/// As `evaluate_part`, and adds to the `gradients` of its inputs. `Part` also has `RoundTrip`, `OutputActivation`,
+/// `kSlopeSlots`, `kGainOffset` and `kLayers`, unless it is an encoding alone.
+template <class Part>
+KILN_DEVICE void differentiate_part(const EmbeddedArgs& args, float* values, float* gradients) {
+    using Encoding = typename Part::Encoding;
+    constexpr int kOutputs = Part::kOutputs.count;
+    const auto row = Part::Inputs::template row_of<Part::kUnrolled, typename Part::Element>(args, values);
+    const auto rolled_row = Part::Inputs::template row_of<false, typename Part::Element>(args, values);
+    float signal[kOutputs] = {};
+    float outputs[kOutputs];
+    float of_features[Encoding::kWidth > 0 ? Encoding::kWidth : 1];
+    float sums[Part::Inputs::kColumns] = {};
+    copy<kOutputs>(gradients + Part::kOutputs.first, signal);
+    if constexpr (Part::kTiles == 0) {
+        FloatSink sink{outputs};
+        Encoding::encode(row, 0, sink);
+    } else {
+        through_network<Part>(args, row, signal, outputs, of_features);
+    }
+    InputGradient<decltype(rolled_row)> visitor{rolled_row, sums, 1};
+    visit_parts(Encoding{}, rolled_row, 0, HeldGradient{Part::kTiles == 0 ? signal : of_features}, visitor);
+    copy<kOutputs>(outputs, values + Part::kOutputs.first);
+    Part::Inputs::add_to(gradients, sums);
+}
+
+/// All but the last part run forward twice, so that only their values need to wait.
+template <class Part, class... Later>
+KILN_DEVICE void differentiate_parts(EmbeddedParts<Part, Later...> /*parts*/, const EmbeddedArgs& args, float* values,
+                                     float* gradients) {
+    if constexpr (sizeof...(Later) > 0) {
+        evaluate_part<Part>(args, values);
+        differentiate_parts(EmbeddedParts<Later...>{}, args, values, gradients);
+    }
+    differentiate_part<Part>(args, values, gradients);
+}
+
 template <class Model, class Params, int Inputs, int Outputs>
 KILN_DEVICE void evaluate_with_gradient(const Params& params, const float (&input)[Inputs], float (&output)[Outputs],
                                         const float (&of_output)[Outputs], float (&of_input)[Inputs], bool active) {
-    using Encoding = typename Model::Encoding;
+    constexpr int kFirstOutput = Model::kColumns - Outputs;
     fill(output, active ? not_a_number() : 0.0F);
     fill(of_input, active ? not_a_number() : 0.0F);
     for_each_params<Model>(params, active, [&](const EmbeddedArgs& args, bool is_mine) {
-        const GivenRow<Inputs, Model::kUnrolled> row(args, input, is_mine);
-        const GivenRow<Inputs, false> rolled_row(args, input, is_mine);
-        float signal[Outputs] = {};
-        float values[Outputs];
-        float of_features[Encoding::kWidth > 0 ? Encoding::kWidth : 1];
-        float sums[Inputs] = {};
-        copy_if(is_mine, of_output, signal);
-        if constexpr (Model::kTiles == 0) {
-            FloatSink sink{values};
-            Encoding::encode(row, 0, sink);
-        } else {
-            through_network<Model>(args, row, signal, values, of_features);
-        }
-        InputGradient<decltype(rolled_row)> visitor{rolled_row, sums, 1};
-        visit_parts(Encoding{}, rolled_row, 0, HeldGradient{Model::kTiles == 0 ? signal : of_features}, visitor);
-        copy_if(is_mine, values, output);
-        copy_if(is_mine, sums, of_input);
+        float values[Model::kColumns] = {};
+        float gradients[Model::kColumns] = {};
+        copy_if<Inputs>(is_mine, input, values);
+        copy_if<Outputs>(is_mine, of_output, gradients + kFirstOutput);
+        differentiate_parts(typename Model::Parts{}, args, values, gradients);
+        copy_if<Outputs>(is_mine, values + kFirstOutput, output);
+        copy_if<Inputs>(is_mine, gradients, of_input);
     });
 }
 

@@ -8,7 +8,8 @@
 
 namespace kiln::device {
 
-KILN_DEVICE HalfPair from_lane(HalfPair pair, int lane) {
+template <class Element>
+KILN_DEVICE Packed<Element> from_lane(Packed<Element> pair, int lane) {
     return {__shfl_sync(kAllLanes, pair.bits, lane)};
 }
 KILN_DEVICE FloatPair from_lane(FloatPair pair, int lane) {

@@ -24,7 +24,7 @@ struct GridShape {
     int first_gathered;  ///< Among the columns that a launch looks up ahead. -1 if this grid is not among them.
 };
 
-/// `Table` has `kShape`, `Ranges` and `level(index)`.
+/// `Table` has `kShape`, `Element`, `Ranges` and `level(index)`.
 template <class Table>
 struct Grid {
     static constexpr GridShape kShape = Table::kShape;
@@ -36,7 +36,8 @@ struct Grid {
     static constexpr bool kIsNearest = kShape.interpolation == Interpolation::nearest;
     static constexpr int kEdges = kIsNearest ? 1 : 1 << (kDims - 1);
 
-    using Entry = Vector<Stored, kFeatures>;
+    using Element = typename Table::Element;
+    using Entry = Vector<Element, kFeatures>;
 
     template <class Row, class Sink>
     static KILN_DEVICE void encode(const Row& row, int column, Sink& sink) {
@@ -47,12 +48,12 @@ struct Grid {
         }
     }
 
-    static KILN_DEVICE const Entry* entries_of(const Stored* tables, const GridLevel& level) {
+    static KILN_DEVICE const Entry* entries_of(const Element* tables, const GridLevel& level) {
         return reinterpret_cast<const Entry*>(tables + kShape.first_copy) + level.first_entry;
     }
 
     static KILN_DEVICE Entry* gathered_level(void* gathered, i64 rows, int level) {
-        return reinterpret_cast<Entry*>(static_cast<Stored*>(gathered) +
+        return reinterpret_cast<Entry*>(static_cast<Element*>(gathered) +
                                         (kShape.first_gathered + level * kFeatures) * rows);
     }
 
@@ -67,7 +68,7 @@ struct Grid {
         }
         Entry result;
 #pragma unroll
-        for (int f = 0; f < kFeatures; ++f) result.at[f] = to_stored(values.at[f]);
+        for (int f = 0; f < kFeatures; ++f) result.at[f] = to_stored<Element>(values.at[f]);
         return result;
     }
 
@@ -130,13 +131,13 @@ private:
             const Entry entry = ptx::load_constant(
                 gathered_level(row.launch->gathered, row.launch->gathered_rows, index) + row.index());
             const bool active = is_active(index, row.max_level);
-            if constexpr (kFeatures % 2 == 0 && requires { sink.put_pair(0, StoredPair{}); }) {
+            if constexpr (kFeatures % 2 == 0 && requires { sink.put_pair(0, PairOf<Element>{}); }) {
                 if (column % 2 == 0) {
-                    StoredPair pairs[kFeatures / 2];
+                    PairOf<Element> pairs[kFeatures / 2];
                     memcpy(pairs, &entry, sizeof entry);
 #pragma unroll
                     for (int i = 0; i < kFeatures / 2; ++i)
-                        sink.put_pair(column + index * kFeatures + 2 * i, active ? pairs[i] : StoredPair{});
+                        sink.put_pair(column + index * kFeatures + 2 * i, active ? pairs[i] : PairOf<Element>{});
                     continue;
                 }
             }

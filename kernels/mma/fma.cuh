@@ -10,7 +10,7 @@ struct Fma {
     using Wide = Fma;
 
     template <int First, int Steps, bool Add, int Tiles, int Outputs, int Inputs>
-    static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Operand<Inputs> (&inputs)[Tiles],
+    static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Operand<Inputs, float> (&inputs)[Tiles],
                                   const float* panel) {
         if constexpr (!Add) {
 #pragma unroll

@@ -13,6 +13,8 @@ namespace kiln::device {
 /// Reads 16 x 16 weights from a panel in shared memory, or the first 8 x 16 of them.
 class SharedPanel {
 public:
+    using Element = Half;
+
     KILN_DEVICE SharedPanel(const Half* panel, bool is_ragged)
         : rows_of_four_(ptx::base_address(panel + 8 * lane_index())),
           rows_of_two_(is_ragged ? ptx::base_address(panel + 8 * (lane_index() % 16)) : 0) {}
@@ -34,26 +36,30 @@ private:
 };
 
 /// The same from fragments in global memory, which are never ragged.
+template <class Precision>
 class GlobalPanel {
 public:
-    KILN_DEVICE GlobalPanel(const Half* panel, bool /*is_ragged*/) : mine_(panel + 8 * lane_index()) {}
+    using Element = Precision;
 
-    [[nodiscard]] KILN_DEVICE Vector<HalfPair, 4> load(int element, bool /*whole*/) const {
-        return ptx::load_constant(reinterpret_cast<const Vector<HalfPair, 4>*>(mine_ + element));
+    KILN_DEVICE GlobalPanel(const Element* panel, bool /*is_ragged*/) : mine_(panel + 8 * lane_index()) {}
+
+    [[nodiscard]] KILN_DEVICE Vector<Packed<Element>, 4> load(int element, bool /*whole*/) const {
+        return ptx::load_constant(reinterpret_cast<const Vector<Packed<Element>, 4>*>(mine_ + element));
     }
 
 private:
-    const Half* mine_;
+    const Element* mine_;
 };
 
 template <class SumPair, class Panel = SharedPanel>
 struct MmaSync {
+    using Element = typename Panel::Element;
     using Sum = SumPair;
     using Wide = MmaSync<FloatPair, Panel>;  ///< For the last layer, whose outputs have the range of fp32.
 
     template <int First, int Steps, bool Add, int Tiles, int Outputs, int Inputs>
-    static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Operand<Inputs> (&inputs)[Tiles],
-                                  const Half* panel) {
+    static KILN_DEVICE void start(Tile<Sum, Outputs> (&sums)[Tiles], Operand<Inputs, Element> (&inputs)[Tiles],
+                                  const Element* panel) {
         if constexpr (!Add) {
 #pragma unroll
             for (int tile = 0; tile < Tiles; ++tile) sums[tile] = {};
@@ -64,10 +70,10 @@ struct MmaSync {
 #pragma unroll
             for (int column = 0; column < Outputs; column += 16) {
                 const bool whole = column + 16 <= Outputs;
-                const Vector<HalfPair, 4> weights = reader.load((step * Outputs + column) * kStepDepth, whole);
+                const Vector<Packed<Element>, 4> weights = reader.load((step * Outputs + column) * kStepDepth, whole);
 #pragma unroll
                 for (int tile = 0; tile < Tiles; ++tile) {
-                    const HalfPair* operand = inputs[tile].pairs + 4 * (First + step);
+                    const Packed<Element>* operand = inputs[tile].pairs + 4 * (First + step);
                     add_step(sums[tile].pairs + column / 4, operand, weights.at);
                     if (whole) add_step(sums[tile].pairs + column / 4 + 2, operand, weights.at + 2);
                 }
@@ -81,7 +87,7 @@ struct MmaSync {
     static KILN_DEVICE void publish_weights() {}
 
     /// One block of 16 x 8 sums.
-    static KILN_DEVICE void add_step(Sum* sums, const HalfPair* operand, const HalfPair* weights) {
+    static KILN_DEVICE void add_step(Sum* sums, const Packed<Element>* operand, const Packed<Element>* weights) {
         if constexpr (TCNN_MIN_GPU_ARCH >= 80) {
             ptx::mma<16>(sums, operand, weights);
         } else {

@@ -131,6 +131,7 @@ struct Matrix {
     int rows = 0;
     int cols = 0;
     int group = 0;  ///< Consecutive matrices of one shape share it.
+    bool is_frozen = false;
 };
 
 struct NovogradArgs {

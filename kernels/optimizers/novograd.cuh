@@ -36,6 +36,7 @@ KILN_DEVICE void apply(const StepArgs& step, const NovogradElementsArgs& args, c
 
 KILN_DEVICE void apply(const StepArgs& step, const NovogradArgs& args, const Settings& settings, StepState state) {
     const Matrix matrix = args.matrices[blockIdx.y];
+    if (matrix.is_frozen) return;
     const int count = matrix.rows * matrix.cols;
     const float* gradients = address_of<float>(step.gradients, matrix.first_param);
     float* weights = address_of<float>(step.params, matrix.first_param);

@@ -83,8 +83,8 @@ KILN_DEVICE void apply(const StepArgs& /*step*/, const ShampooPreconditionArgs& 
 }
 
 KILN_DEVICE void apply(const StepArgs& step, const ShampooUpdateArgs& args, const Settings& settings, StepState state) {
-    if (state.step == 1) return;
     const Matrix matrix = args.matrices[blockIdx.y];
+    if (state.step == 1 || matrix.is_frozen) return;
     const int count = matrix.rows * matrix.cols;
     const float* directions = address_of<float>(args.directions, matrix.first_param);
     const float* moments = address_of<float>(args.shampoo_moments, matrix.first_param);

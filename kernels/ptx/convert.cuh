@@ -1,15 +1,14 @@
-// Conversions between fp32 and the 16-bit formats, and arithmetic on pairs of the model's one.
+// Conversions between fp32 and the 16-bit formats, and arithmetic on pairs of them.
 #pragma once
 
 #include "prelude.cuh"
 
-// What PTX calls `Half`.
-#undef KILN_HALF
-#if KILN_BFLOAT16
-#define KILN_HALF "bf16"
-#else
-#define KILN_HALF "f16"
-#endif
+// One instruction, with PTX's name for `Element` between its two parts.
+// clang-format off
+#define KILN_ASM_OF_ELEMENT(head, tail, ...)                                     \
+    if constexpr (kSame<Element, Bf16>) { asm(head "bf16" tail : __VA_ARGS__); } \
+    else { asm(head "f16" tail : __VA_ARGS__); }
+// clang-format on
 
 namespace kiln::device::ptx {
 
@@ -34,23 +33,24 @@ KILN_DEVICE unsigned short narrow_bits(float value) {
     return bits;
 }
 
-KILN_DEVICE FloatPair widen(HalfPair pair) {
-#if KILN_BFLOAT16
+KILN_DEVICE FloatPair widen(Packed<Bf16> pair) {
     return {__uint_as_float(pair.bits << 16), __uint_as_float(pair.bits & 0xFFFF0000U)};
-#else
+}
+
+KILN_DEVICE FloatPair widen(Packed<Fp16> pair) {
     FloatPair wide;
     asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
         : "=f"(wide.low), "=f"(wide.high)
         : "r"(pair.bits));
     return wide;
-#endif
 }
 
-KILN_DEVICE HalfPair narrow(FloatPair wide) {
-    HalfPair pair;
+template <class Element>
+KILN_DEVICE Packed<Element> narrow(FloatPair wide) {
+    Packed<Element> pair;
 #if TCNN_MIN_GPU_ARCH >= 80
     // cvt takes the high half first.
-    asm("cvt.rn." KILN_HALF "x2.f32 %0, %1, %2;" : "=r"(pair.bits) : "f"(wide.high), "f"(wide.low));
+    KILN_ASM_OF_ELEMENT("cvt.rn.", "x2.f32 %0, %1, %2;", "=r"(pair.bits) : "f"(wide.high), "f"(wide.low))
 #else
     asm("mov.b32 %0, {%1, %2};"
         : "=r"(pair.bits)
@@ -60,13 +60,15 @@ KILN_DEVICE HalfPair narrow(FloatPair wide) {
 }
 
 /// bf16 has no other arithmetic before sm_90.
-KILN_DEVICE HalfPair multiply_add(HalfPair a, HalfPair b, HalfPair c) {
-    asm("fma.rn." KILN_HALF "x2 %0, %0, %1, %2;" : "+r"(a.bits) : "r"(b.bits), "r"(c.bits));
+template <class Element>
+KILN_DEVICE Packed<Element> multiply_add(Packed<Element> a, Packed<Element> b, Packed<Element> c) {
+    KILN_ASM_OF_ELEMENT("fma.rn.", "x2 %0, %0, %1, %2;", "+r"(a.bits) : "r"(b.bits), "r"(c.bits))
     return a;
 }
 
 /// One half in both places, which costs the arithmetic that follows nothing.
-KILN_DEVICE HalfPair twice(HalfPair pair, bool high) {
+template <class Element>
+KILN_DEVICE Packed<Element> twice(Packed<Element> pair, bool high) {
     unsigned short halves[2];
     asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(pair.bits));
     asm("mov.b32 %0, {%1, %1};" : "=r"(pair.bits) : "h"(high ? halves[1] : halves[0]));
@@ -74,41 +76,47 @@ KILN_DEVICE HalfPair twice(HalfPair pair, bool high) {
 }
 
 /// All ones in each half that is above 0, or NaN. A bf16 half must not be negative.
-KILN_DEVICE u32 positive_mask(HalfPair pair) {
-#if KILN_BFLOAT16 && TCNN_MIN_GPU_ARCH < 90
-    return (((pair.bits & 0x7FFF7FFF) + 0x7FFF7FFF) >> 15 & 0x10001) * 0xFFFF;
-#else
-    asm("set.gtu.u32." KILN_HALF "x2 %0, %0, %1;" : "+r"(pair.bits) : "r"(0));
-    return pair.bits;
-#endif
+template <class Element>
+KILN_DEVICE u32 positive_mask(Packed<Element> pair) {
+    if constexpr (kSame<Element, Bf16> && TCNN_MIN_GPU_ARCH < 90) {
+        return (((pair.bits & 0x7FFF7FFF) + 0x7FFF7FFF) >> 15 & 0x10001) * 0xFFFF;
+    } else {
+        KILN_ASM_OF_ELEMENT("set.gtu.u32.", "x2 %0, %0, %1;", "+r"(pair.bits) : "r"(0))
+        return pair.bits;
+    }
 }
 
-KILN_DEVICE HalfPair narrow_relu(HalfPair pair) {
+template <class Element>
+KILN_DEVICE Packed<Element> narrow_relu(Packed<Element> pair) {
 #if TCNN_MIN_GPU_ARCH >= 80
-    asm("max.NaN." KILN_HALF "x2 %0, %0, %1;" : "+r"(pair.bits) : "r"(0));
+    KILN_ASM_OF_ELEMENT("max.NaN.", "x2 %0, %0, %1;", "+r"(pair.bits) : "r"(0))
     return pair;
 #else
     return {pair.bits & positive_mask(pair)};
 #endif
 }
 
-KILN_DEVICE HalfPair narrow_relu(FloatPair wide) {
+template <class Element>
+KILN_DEVICE Packed<Element> narrow_relu(FloatPair wide) {
 #if TCNN_MIN_GPU_ARCH >= 80
-    HalfPair pair;
-    asm("cvt.rn.relu." KILN_HALF "x2.f32 %0, %1, %2;" : "=r"(pair.bits) : "f"(wide.high), "f"(wide.low));
+    Packed<Element> pair;
+    KILN_ASM_OF_ELEMENT("cvt.rn.relu.", "x2.f32 %0, %1, %2;", "=r"(pair.bits) : "f"(wide.high), "f"(wide.low))
     return pair;
 #else
-    return narrow_relu(narrow(wide));
+    return narrow_relu(narrow<Element>(wide));
 #endif
 }
 
-KILN_DEVICE HalfPair multiply_add_relu(HalfPair a, HalfPair b, HalfPair c) {
+template <class Element>
+KILN_DEVICE Packed<Element> multiply_add_relu(Packed<Element> a, Packed<Element> b, Packed<Element> c) {
 #if TCNN_MIN_GPU_ARCH >= 80
-    asm("fma.rn.relu." KILN_HALF "x2 %0, %0, %1, %2;" : "+r"(a.bits) : "r"(b.bits), "r"(c.bits));
+    KILN_ASM_OF_ELEMENT("fma.rn.relu.", "x2 %0, %0, %1, %2;", "+r"(a.bits) : "r"(b.bits), "r"(c.bits))
     return a;
 #else
     return narrow_relu(multiply_add(a, b, c));
 #endif
 }
+
+#undef KILN_ASM_OF_ELEMENT
 
 }  // namespace kiln::device::ptx

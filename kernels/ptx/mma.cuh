@@ -5,12 +5,15 @@
 
 namespace kiln::device::ptx {
 
-template <int Depth>
-KILN_DEVICE void mma(FloatPair* sums, const HalfPair* a, const HalfPair* b) {
+template <int Depth, class Element>
+KILN_DEVICE void mma(FloatPair* sums, const Packed<Element>* a, const Packed<Element>* b) {
     static_assert(Depth == 8 || Depth == 16);
-    if constexpr (Depth == 16) {
-        asm("mma.sync.aligned.m16n8k16.row.col.f32." KILN_HALF "." KILN_HALF
-            ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+    if constexpr (kSame<Element, Bf16>) {
+        asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+            : "+f"(sums[0].low), "+f"(sums[0].high), "+f"(sums[1].low), "+f"(sums[1].high)
+            : "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits), "r"(a[3].bits), "r"(b[0].bits), "r"(b[1].bits));
+    } else if constexpr (Depth == 16) {
+        asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
             : "+f"(sums[0].low), "+f"(sums[0].high), "+f"(sums[1].low), "+f"(sums[1].high)
             : "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits), "r"(a[3].bits), "r"(b[0].bits), "r"(b[1].bits));
     } else {
@@ -21,7 +24,7 @@ KILN_DEVICE void mma(FloatPair* sums, const HalfPair* a, const HalfPair* b) {
 }
 
 template <int Depth>
-KILN_DEVICE void mma(HalfPair* sums, const HalfPair* a, const HalfPair* b) {
+KILN_DEVICE void mma(Packed<Fp16>* sums, const Packed<Fp16>* a, const Packed<Fp16>* b) {
     static_assert(Depth == 8 || Depth == 16);
     if constexpr (Depth == 16) {
         asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3,%4,%5}, {%6,%7}, {%0,%1};"

@@ -3,6 +3,13 @@
 
 #include "ptx/convert.cuh"
 
+// What PTX calls `Half`.
+#if KILN_BFLOAT16
+#define KILN_HALF "bf16"
+#else
+#define KILN_HALF "f16"
+#endif
+
 namespace kiln::device::ptx {
 
 /// Orders earlier register writes before the MMAs that follow.

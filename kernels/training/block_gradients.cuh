@@ -7,12 +7,15 @@
 
 namespace kiln::device {
 
-/// For a layer whose weight gradient a later launch sums.
+/// For a layer whose weight gradient a later launch sums, or that is frozen.
 struct NoGradient {
     static constexpr bool kIsAsync = false;
 
     template <TapedMatrix Matrix, class Pass>
     KILN_DEVICE void add(const Pass& /*pass*/) {}
+
+    template <TapedMatrix Matrix, class Pass, class Target>
+    KILN_DEVICE void flush(const Pass& /*pass*/, Target& /*target*/) {}
 };
 
 /// Where a block's sums go: its layers' numbers, and their offsets in the flat vector, count from the shifts.
@@ -24,17 +27,17 @@ struct GradientTarget {
     int layer_shift = 0;
 };
 
-/// A copy of a layer's gradient for each split, in shared memory. The biases are the first column after the padded
-/// inputs.
+/// A copy of a layer's gradient for each split, in shared memory.
 template <int Outputs, int Inputs, bool OnesAreInputs>
 class GradientPool {
 public:
-    static constexpr int kBiasColumn = (Inputs + 15) / 16 * 16;
-    static constexpr int kStride = kBiasColumn + kOnesColumns;  ///< Which also spreads rows over the banks.
-    static constexpr int kRows = (Outputs + 15) / 16 * 16;
+    static constexpr int kBiasColumn = padded(Inputs);
+    static constexpr int kStride = pool_stride(Inputs);
+    static constexpr int kRows = padded(Outputs);
+    static constexpr int kFloats = pool_floats(Outputs, Inputs);
 
     KILN_DEVICE explicit GradientPool(int copy)
-        : sums_(reinterpret_cast<float*>(ptx::shared_memory()) + copy * kRows * kStride) {}
+        : sums_(reinterpret_cast<float*>(ptx::shared_memory()) + copy * kFloats) {}
 
     KILN_DEVICE void put(int output, int input, FloatPair pair) const {
         if (output < kRows && input < (OnesAreInputs ? kStride : kBiasColumn))
@@ -59,7 +62,7 @@ public:
             float total[Run] = {};
 #pragma unroll(Copies <= 4 ? Copies : 1)
             for (int copy = 0; copy < Copies; ++copy) {
-                const auto part = *reinterpret_cast<const Vector<float, Run>*>(parts + copy * kRows * kStride);
+                const auto part = *reinterpret_cast<const Vector<float, Run>*>(parts + copy * kFloats);
 #pragma unroll
                 for (int j = 0; j < Run; ++j) total[j] += part.at[j];
             }

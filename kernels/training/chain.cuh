@@ -67,24 +67,13 @@ struct ChainPass {
         store_feature_gradient<FeatureColumns, false>(args, tape, layer, gradient, row, 0);
     }
 
-    /// The first layer's input follows the unit.
-    KILN_DEVICE void load_features(Features (&features)[kTiles]) const { tape.load(features, kUnitSlot + 1); }
+    KILN_DEVICE void load_features(Features (&features)[kTiles]) const { tape.load(features, kFirstInputSlot); }
 
     template <class Sum, int Width>
     KILN_DEVICE void start_backward(const Tile<Sum, Width> (&sums)[kTiles], Operand<Width> (&gradient)[kTiles]) {
         Tile<FloatPair, Width> exact[kTiles];
         seed.gradients(sums, exact, row, 0);
-        OfRows largest[kTiles];
-#pragma unroll
-        for (int tile = 0; tile < kTiles; ++tile) largest[tile] = largest_of(exact[tile]);
-        Units units[kTiles];
-        Order::choose_units(largest, units);
-#pragma unroll
-        for (int tile = 0; tile < kTiles; ++tile) {
-            units_in(tape.at(tile, kUnitSlot)) = units[tile];
-            gradient[tile] = in_units(exact[tile], units[tile]);
-        }
-        if constexpr (kSharedTape) tape.meet_units(units);
+        put_in_units<Order>(tape, exact, gradient);
     }
 };
 

@@ -16,7 +16,7 @@ public:
     KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[2], int first_row, int first_column) const {
         Operand<Width> values[2];
         typename Order::template Keeper<Kind, Width, 2> slopes;
-        slopes.template activate<Kind>(sums, Bias<Width, false>(args_), values, 0);
+        slopes.template activate<Kind>(sums, Bias<Width, false, Stored>(args_), values, 0);
         ToTape<Columns>(args_).store(values, first_row, first_column);
         Tape(args_, first_row).store(slopes.tiles, args_.slope_slot + first_column / Width * slopes.tiles[0].kPairs);
     }
@@ -111,7 +111,7 @@ KILN_DEVICE void run_seed(const TrainArgs& args) {
             for (int tile = 0; tile < 2; ++tile) {
                 const int row = loop.row() + tile * kTileRows;
                 if constexpr (OntoTape) {
-                    const Operand<kStepDepth> one[1] = {in_units(gradient[tile], units[tile])};
+                    const Operand<kStepDepth> one[1] = {in_units<Stored>(gradient[tile], units[tile])};
                     ToTape<kStepDepth>(args).store(one, row, column);
                     units_in(Tape(args, row).at(0, kUnitSlot)) = units[tile];
                 } else {

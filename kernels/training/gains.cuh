@@ -22,8 +22,9 @@ KILN_DEVICE int exponent_from(const Gains& gains, int first_layer) {
 }
 
 /// The product of the gains from a layer on. The gradient of that layer's inputs has been divided by it.
+template <class Element>
 KILN_DEVICE float gain_from(const Gains& gains, int first_layer) {
-    return TCNN_HALF_PRECISION ? power_of_two(exponent_from(gains, first_layer)) : 1;
+    return kSame<Element, Fp16> ? power_of_two(exponent_from(gains, first_layer)) : 1;
 }
 
 /// The same for a whole warp, with one trip to memory: each lane holds one of the first layers' exponents.

@@ -1,7 +1,7 @@
 // The gradient of one row's inputs: each part of the encoding runs again, on dual numbers.
 #pragma once
 
-#include "encodings/elementwise.cuh"
+#include "encodings/each_input.cuh"
 #include "training/encoding_parts.cuh"
 #include "training/orders.cuh"
 

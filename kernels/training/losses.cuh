@@ -31,7 +31,7 @@ KILN_DEVICE LossTerm loss_term(float prediction, float target, float pdf, float 
         return {error * error, 2 * error};
     } else if constexpr (Kind == Loss::relative_l2 || Kind == Loss::relative_l2_luminance) {
         const float size = Kind == Loss::relative_l2 ? prediction : luminance;
-        const float weight = reciprocal(size * size + 0.01F);
+        const float weight = reciprocal<Stored>(size * size + 0.01F);
         return {error * error * weight, 2 * error * weight};
     } else if constexpr (Kind == Loss::l1) {
         return {fabsf(error), sign};
@@ -39,13 +39,13 @@ KILN_DEVICE LossTerm loss_term(float prediction, float target, float pdf, float 
         const float size = Kind == Loss::relative_l1 ? fabsf(prediction)
                            : Kind == Loss::mape      ? fabsf(target)
                                                      : (fabsf(prediction) + fabsf(target)) / 2;
-        const float weight = reciprocal(size + 0.01F);
+        const float weight = reciprocal<Stored>(size + 0.01F);
         return {fabsf(error) * weight, sign * weight};
     } else if constexpr (Kind == Loss::cross_entropy) {
-        return {-target * logf(prediction), -target * reciprocal(prediction)};
+        return {-target * logf(prediction), -target * reciprocal<Stored>(prediction)};
     } else if constexpr (Kind == Loss::variance) {
-        const float inverse = reciprocal(prediction);
-        return {target * target * (inverse - reciprocal(pdf)), -target * target * inverse * inverse};
+        const float inverse = reciprocal<Stored>(prediction);
+        return {target * target * (inverse - reciprocal<Stored>(pdf)), -target * target * inverse * inverse};
     } else {
         static_assert(Kind == Loss::huber);
         const float clipped = fminf(fabsf(error), huber_delta);

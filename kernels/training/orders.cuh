@@ -14,8 +14,8 @@ struct FirstOrder {
 
     using Row = InputRow<false>;
 
-    template <class Kind, int Columns, int Tiles>
-    using Keeper = TileSlopes<Kind, Columns, Tiles>;
+    template <class Kind, int Columns, int Tiles, class Element = Stored>
+    using Keeper = TileSlopes<Kind, Columns, Tiles, Element>;
 
     /// One row's gradient of the features, by column.
     struct Gradient {
@@ -33,7 +33,7 @@ struct FirstOrder {
     template <int Tiles>
     static KILN_DEVICE void choose_units(const OfRows (&largest)[Tiles], Units (&units)[Tiles]) {
 #pragma unroll
-        for (int tile = 0; tile < Tiles; ++tile) units[tile] = units_for(largest[tile]);
+        for (int tile = 0; tile < Tiles; ++tile) units[tile] = units_for<Stored>(largest[tile]);
     }
 };
 

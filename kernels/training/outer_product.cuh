@@ -117,7 +117,7 @@ private:
 
     /// A mean of two values cannot overflow 16 bits, and spares half of the widening.
     KILN_DEVICE void add_biases(const Left& left) {
-        const HalfPair half = narrow(FloatPair{0.5F, 0.5F});
+        const HalfPair half = to_stored<Half>(FloatPair{0.5F, 0.5F});
 #pragma unroll
         for (int block = 0; block < Down; ++block) {
             const HalfPair* pairs = left.blocks[block].pairs;

@@ -28,7 +28,7 @@ struct Curve {
 
 template <class Kind>
 KILN_DEVICE Curve curve_at(float z) {
-    const auto y = Kind::of(Dual<1, Dual<1>>{{z, {1}}, {{1, {0}}}});
+    const auto y = Kind::template of<Stored>(Dual<1, Dual<1>>{{z, {1}}, {{1, {0}}}});
     return {y.value.value, y.value.slope[0], y.slope[0].slope[0]};
 }
 
@@ -38,7 +38,7 @@ struct TangentSlopes {
     static constexpr bool kIsLinear = kSame<Kind, activations::None>;
 
     struct Kept {
-        static constexpr int kPairs = kIsLinear ? 0 : Columns / 4;
+        static constexpr int kPairs = slope_slots(kIsLinear ? SlopeForm::none : SlopeForm::values, Columns);
 
         StoredPair pairs[Columns / 4];
     } tiles[2];
@@ -101,7 +101,7 @@ struct SecondOrder {
 
     using Row = DirectedRow;
 
-    template <class Kind, int Columns, int Tiles>
+    template <class Kind, int Columns, int Tiles, class Element = Stored>
     using Keeper = TangentSlopes<Kind, Columns>;
 
     /// Times a feature with its tangent, this has the objective for a tangent.
@@ -124,8 +124,8 @@ struct SecondOrder {
 
     /// The tangents' gradient flows into that of the values, but not back.
     static KILN_DEVICE void choose_units(const OfRows (&largest)[2], Units (&units)[2]) {
-        units[0] = units_for(larger_of(largest[0], largest[1]));
-        units[1] = units_for(largest[1]);
+        units[0] = units_for<Stored>(larger_of(largest[0], largest[1]));
+        units[1] = units_for<Stored>(largest[1]);
     }
 };
 
@@ -216,7 +216,7 @@ KILN_DEVICE void run_encode_tangents(const TrainArgs& args) {
 #pragma unroll 1
             for (int i = 0; i < Inputs; ++i) sink.largest = fmaxf(sink.largest, finite_magnitude(row.speed(i)) / 16);
             // A network that magnifies gradients magnifies tangents as much, so they start lower.
-            const float unit = unit_of(8 * sink.largest * fminf(fmaxf(gain_from(args.gains, 0), 1), 256));
+            const float unit = unit_of(8 * sink.largest * fminf(fmaxf(gain_from<Stored>(args.gains, 0), 1), 256));
             const bool is_muted = (args.predictions.data == nullptr || sink.poison != 0) &&
                                   is_zero_row<Outputs>(args.signal, row.index()) &&
                                   is_zero_row<Outputs>(args.first_order, row.index());

@@ -79,7 +79,7 @@ private:
             const int column = first_column + sums.column_of(i);
             const FloatPair z = widen(sums.pairs[i]);
             const float luminance = luminances[i % 2];
-            predictions.pairs[i] = activate_pair<OutputActivation>(z);
+            predictions.pairs[i] = activate_pair<OutputActivation, Stored>(z);
             result.pairs[i] = {
                 element(has_row && column < Outputs, z.low, signal.pairs[i].low, pdf.pairs[i].low, luminance),
                 element(has_row && column + 1 < Outputs, z.high, signal.pairs[i].high, pdf.pairs[i].high, luminance)};
@@ -89,9 +89,9 @@ private:
     }
 
     KILN_DEVICE float element(bool exists, float z, float signal, float pdf, float luminance) {
-        const Dual<1> prediction = activate_with_slope<OutputActivation>(z);
+        const Dual<1> prediction = activate_with_slope<OutputActivation, Stored>(z);
         const LossTerm term = loss_term<Kind>(prediction.value, signal, pdf, luminance, args_.huber_delta);
-        const float share = reciprocal(pdf);
+        const float share = reciprocal<Stored>(pdf);
         loss_ += exists ? term.value * share * args_.weight : 0.0F;
         // A loss or a sum that is not finite spoils the gradient too, where a later, separate optimizer step will see
         // it.
@@ -104,7 +104,7 @@ private:
     /// Of the row whose first eight sums are held by this lane and its three neighbours.
     template <class Sum>
     static KILN_DEVICE float luminance_of(Sum sums) {
-        const FloatPair mine = activate_pair<OutputActivation>(sums);
+        const FloatPair mine = activate_pair<OutputActivation, Stored>(sums);
         float luminance = 0;
 #pragma unroll
         for (int column = 0; column < (Outputs >= 6 ? 6 : 3); ++column) {

@@ -47,7 +47,7 @@ public:
 
     static KILN_DEVICE StoredPair* records_of(int warp_number) {
         return reinterpret_cast<StoredPair*>(ptx::shared_memory() + Shape.shared_tape_offset) +
-               warp_number * kTiles * kRecordPairs;
+               pairs_before_warp(warp_number, kTiles, Shape.tile_slots);
     }
 
     /// This warp's first, among the team's.

@@ -6,93 +6,92 @@
 
 namespace kiln::device {
 
-template <class Kind>
+template <class Kind, class Element>
 KILN_DEVICE Dual<1> activate_with_slope(float z) {
-    return Kind::of(Dual<1>{z, {1}});
+    return Kind::template of<Element>(Dual<1>{z, {1}});
 }
 
-template <class Kind, int Columns>
+template <class Kind, int Columns, class Element>
 struct Slopes {
-    static constexpr int kPairs = Columns / 4;
+    static constexpr int kPairs = slope_slots(SlopeForm::values, Columns);
 
-    StoredPair pairs[kPairs];
+    PairOf<Element> pairs[kPairs];
 
     template <class Sum>
-    KILN_DEVICE void observe(int pair, Sum sums, StoredPair /*activated*/) {
+    KILN_DEVICE void observe(int pair, Sum sums, PairOf<Element> /*activated*/) {
         const FloatPair z = widen(sums);
-        pairs[pair] =
-            to_stored(FloatPair{activate_with_slope<Kind>(z.low).slope[0], activate_with_slope<Kind>(z.high).slope[0]});
+        pairs[pair] = to_stored<Element>(FloatPair{activate_with_slope<Kind, Element>(z.low).slope[0],
+                                                   activate_with_slope<Kind, Element>(z.high).slope[0]});
     }
 
-    [[nodiscard]] KILN_DEVICE StoredPair apply(int pair, StoredPair gradient) const {
+    [[nodiscard]] KILN_DEVICE PairOf<Element> apply(int pair, PairOf<Element> gradient) const {
         return times(gradient, pairs[pair]);
     }
 };
 
-template <int Columns>
-struct Slopes<activations::None, Columns> {
-    static constexpr int kPairs = 0;
+template <int Columns, class Element>
+struct Slopes<activations::None, Columns, Element> {
+    static constexpr int kPairs = slope_slots(SlopeForm::none, Columns);
 
-    StoredPair pairs[1];
+    PairOf<Element> pairs[1];
 
     template <class Sum>
-    KILN_DEVICE void observe(int /*pair*/, Sum /*sums*/, StoredPair /*activated*/) {}
+    KILN_DEVICE void observe(int /*pair*/, Sum /*sums*/, PairOf<Element> /*activated*/) {}
 
-    [[nodiscard]] KILN_DEVICE StoredPair apply(int /*pair*/, StoredPair gradient) const { return gradient; }
+    [[nodiscard]] KILN_DEVICE PairOf<Element> apply(int /*pair*/, PairOf<Element> gradient) const { return gradient; }
 };
 
 /// In place of ReLU, where its outputs can be read back: they show the slopes.
 struct ReluOutputs;
 
-#if KILN_16_BITS
-template <int Columns>
-struct Slopes<ReluOutputs, Columns> {
+template <int Columns, class Element>
+struct Slopes<ReluOutputs, Columns, Element> {
     static constexpr int kPairs = Columns / 4;
 
-    HalfPair pairs[kPairs];
+    Packed<Element> pairs[kPairs];
 
     template <class Sum>
-    KILN_DEVICE void observe(int /*pair*/, Sum /*sums*/, HalfPair /*activated*/) {}
+    KILN_DEVICE void observe(int /*pair*/, Sum /*sums*/, Packed<Element> /*activated*/) {}
 
-    [[nodiscard]] KILN_DEVICE HalfPair apply(int pair, HalfPair gradient) const {
+    [[nodiscard]] KILN_DEVICE Packed<Element> apply(int pair, Packed<Element> gradient) const {
         return {gradient.bits & ptx::positive_mask(pairs[pair])};
     }
 };
 
 /// One bit a sum, so sixteen pairs share a register.
-template <int Columns>
-struct Slopes<activations::Relu, Columns> {
-    static constexpr int kPairs = (Columns / 4 + 15) / 16;
+template <int Columns, class Element>
+requires kIs16Bits<Element>
+struct Slopes<activations::ReLU, Columns, Element> {
+    static constexpr int kPairs = slope_slots(SlopeForm::bits, Columns);
 
-    HalfPair pairs[kPairs] = {};
+    Packed<Element> pairs[kPairs] = {};
 
     template <class Sum>
-    KILN_DEVICE void observe(int pair, Sum /*sums*/, HalfPair activated) {
+    KILN_DEVICE void observe(int pair, Sum /*sums*/, Packed<Element> activated) {
         pairs[pair / 16].bits |= ptx::positive_mask(activated) & (kBothHalves << pair % 16);
     }
 
-    [[nodiscard]] KILN_DEVICE HalfPair apply(int pair, HalfPair gradient) const {
+    [[nodiscard]] KILN_DEVICE Packed<Element> apply(int pair, Packed<Element> gradient) const {
         return {gradient.bits & ((pairs[pair / 16].bits >> pair % 16 & kBothHalves) * 0xFFFF)};
     }
 
 private:
     static constexpr u32 kBothHalves = 0x00010001;
 };
-#endif
 
 /// A keeper for `Dense::apply`.
-template <class Kept, int Columns, int Tiles>
+template <class Kept, int Columns, int Tiles, class Element = Stored>
 struct TileSlopes {
-    Slopes<Kept, Columns> tiles[Tiles];
+    Slopes<Kept, Columns, Element> tiles[Tiles];
 
     template <class Kind, class Sums, class LayerBias>
-    KILN_DEVICE void activate(const Sums (&sums)[Tiles], const LayerBias& bias, Operand<Columns> (&results)[Tiles],
-                              int first_pair) {
+    KILN_DEVICE void activate(const Sums (&sums)[Tiles], const LayerBias& bias,
+                              Operand<Columns, Element> (&results)[Tiles], int first_pair) {
 #pragma unroll
         for (int tile = 0; tile < Tiles; ++tile) {
 #pragma unroll
             for (int i = 0; i < Sums::kPairs; ++i) {
-                const StoredPair activated = bias.template activated<Kind>(sums[tile].pairs[i], i);
+                const PairOf<Element> activated = bias.template activated<Kind>(sums[tile].pairs[i], i);
                 results[tile].pairs[first_pair + i] = activated;
                 tiles[tile].observe(first_pair + i, bias.added(sums[tile].pairs[i], i), activated);
             }
@@ -101,7 +100,7 @@ struct TileSlopes {
 
     /// From the gradient of a layer's activations to that of its sums.
     template <class AnyTape, int Width>
-    KILN_DEVICE void apply(const AnyTape& /*tape*/, Operand<Width> (&gradient)[Tiles]) const {
+    KILN_DEVICE void apply(const AnyTape& /*tape*/, Operand<Width, Element> (&gradient)[Tiles]) const {
 #pragma unroll
         for (int tile = 0; tile < Tiles; ++tile) {
 #pragma unroll

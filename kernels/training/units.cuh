@@ -26,9 +26,6 @@ private:
     u32 bits_;
 };
 
-/// The first slot of each record holds the tile's units.
-constexpr int kUnitSlot = 0;
-
 KILN_DEVICE Units& units_in(StoredPair* slot) {
     return *reinterpret_cast<Units*>(slot);
 }
@@ -65,9 +62,10 @@ KILN_DEVICE float largest_in_row(float value) {
 }
 
 /// Only fp16 lacks the range for rows to share a unit.
+template <class Element>
 KILN_DEVICE Units units_for(OfRows largest_in_lane) {
     const float tile = unit_of(largest_in_warp(fmaxf(largest_in_lane.low, largest_in_lane.high)));
-    if constexpr (!TCNN_HALF_PRECISION) return {{tile, tile}, tile};
+    if (!kSame<Element, Fp16>) return {{tile, tile}, tile};
     return {{unit_of(largest_in_row(largest_in_lane.low)), unit_of(largest_in_row(largest_in_lane.high))}, tile};
 }
 
@@ -125,9 +123,9 @@ KILN_DEVICE Tile<FloatPair, Columns> scaled(const Tile<Pair, Columns>& tile, flo
     return scaled(tile, OfRows{factor, factor});
 }
 
-template <int Columns>
-KILN_DEVICE Operand<Columns> in_units(const Tile<FloatPair, Columns>& tile, Units units) {
-    return activate_tile<activations::None>(scaled(tile, inverse_of_unit(units.of_rows())));
+template <class Element, int Columns>
+KILN_DEVICE Operand<Columns, Element> in_units(const Tile<FloatPair, Columns>& tile, Units units) {
+    return activate_tile<activations::None, Element>(scaled(tile, inverse_of_unit(units.of_rows())));
 }
 
 }  // namespace kiln::device

@@ -32,7 +32,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 template <auto read, class Source>
 Config read_config(const Source& source, int n_input_dims, int n_output_dims, Parts parts,
                    std::vector<std::string> overrides, Warn warn, std::string encoding_section,
-                   std::string network_section, bool strict) {
+                   std::string network_section, bool strict, std::vector<std::string> outputs) {
     return read(source, {.n_input_dims = n_input_dims,
                          .n_output_dims = n_output_dims,
                          .parts = parts,
@@ -40,7 +40,22 @@ Config read_config(const Source& source, int n_input_dims, int n_output_dims, Pa
                          .log = warnings_to(std::move(warn)),
                          .encoding_section = std::move(encoding_section),
                          .network_section = std::move(network_section),
-                         .strict = strict});
+                         .strict = strict,
+                         .outputs = std::move(outputs)});
+}
+
+template <auto ports>
+auto widths_by_name(const Config& config) {
+    std::vector<std::tuple<std::string, int>> widths;
+    for (const Port& port : (config.*ports)()) widths.emplace_back(port.name, port.n_dims);
+    return widths;
+}
+
+auto blocks_of(const Config& config) {
+    std::vector<std::tuple<std::string, std::int64_t, std::int64_t, int>> blocks;
+    for (const ParamBlock& block : config.blocks())
+        blocks.emplace_back(block.name, block.offset, block.rows, block.cols);
+    return blocks;
 }
 
 void bind_config(nb::module_& module) {
@@ -54,6 +69,9 @@ void bind_config(nb::module_& module) {
         .def_prop_ro("n_input_dims", &Config::n_input_dims)
         .def_prop_ro("n_output_dims", &Config::n_output_dims)
         .def_prop_ro("n_params", &Config::n_params)
+        .def("inputs", widths_by_name<&Config::inputs>)
+        .def("outputs", widths_by_name<&Config::outputs>)
+        .def("blocks", blocks_of)
         .def("json", &Config::json);
 }
 

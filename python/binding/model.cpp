@@ -12,13 +12,23 @@ using GivenFloats = nb::ndarray<const float, nb::ndim<1>, nb::c_contig, nb::devi
 /// The stream, a workspace's address and size (0 for the model's own), and `max_level`.
 using Launch = std::tuple<Address, Address, std::size_t, float>;
 
-View view(const Matrix& matrix) {
+/// One matrix, or one for each name.
+using Matrices = std::variant<Matrix, std::vector<std::tuple<std::string, Matrix>>>;
+
+View one_view(const Matrix& matrix) {
     const auto [address, type, rows, cols, row_stride, col_stride] = matrix;
     return {pointer(address), static_cast<DType>(type), rows, cols, row_stride, col_stride};
 }
 
-View view(const std::optional<Matrix>& matrix) {
-    return matrix ? view(*matrix) : View();
+Views view(const Matrices& matrices) {
+    if (const auto* matrix = std::get_if<Matrix>(&matrices)) return one_view(*matrix);
+    Views views;
+    for (const auto& [name, matrix] : std::get<1>(matrices)) views.named.push_back({name, one_view(matrix)});
+    return views;
+}
+
+Views view(const std::optional<Matrices>& matrices) {
+    return matrices ? view(*matrices) : Views();
 }
 
 /// The options of one call, beside the workspace that they point to.
@@ -36,7 +46,7 @@ public:
     Call& operator=(const Call&) = delete;
 
     /// Parameter gradients go to an address, to the model's own for 0, and are skipped for none.
-    void write_gradients(const std::optional<Matrix>& input_gradient, std::optional<Address> param_gradients) {
+    void write_gradients(const std::optional<Matrices>& input_gradient, std::optional<Address> param_gradients) {
         options.input_gradient = view(input_gradient);
         options.gradients = param_gradients ? Gradients::overwrite : Gradients::skip;
         options.param_gradients = pointer<float>(param_gradients.value_or(0));
@@ -48,35 +58,35 @@ private:
     std::optional<Workspace> workspace_;
 };
 
-void infer(const Model& model, const Launch& launch, const Matrix& input, const Matrix& output) {
+void infer(const Model& model, const Launch& launch, const Matrices& input, const Matrices& output) {
     model.infer(view(input), view(output), Call<InferOptions>(launch).options);
 }
 
-void infer_with_gradient(const Model& model, const Launch& launch, const Matrix& input, const Matrix& output,
-                         const Matrix& input_gradient, int output_column) {
+void infer_with_gradient(const Model& model, const Launch& launch, const Matrices& input, const Matrices& output,
+                         const Matrices& input_gradient, int output_column) {
     Call<InputGradientOptions> call(launch);
     call.options.output_column = output_column;
     model.infer_with_gradient(view(input), view(output), view(input_gradient), call.options);
 }
 
-void backward(Model& model, const Launch& launch, const Matrix& input, const Matrix& output_gradient,
-              const std::optional<Matrix>& input_gradient, std::optional<Address> param_gradients) {
+void backward(Model& model, const Launch& launch, const Matrices& input, const Matrices& output_gradient,
+              const std::optional<Matrices>& input_gradient, std::optional<Address> param_gradients) {
     Call<BackwardOptions> call(launch);
     call.write_gradients(input_gradient, param_gradients);
     model.backward(view(input), view(output_gradient), call.options);
 }
 
-void backward_backward(Model& model, const Launch& launch, const Matrix& input, const Matrix& output_gradient,
-                       const Matrix& direction, const std::optional<Matrix>& input_gradient,
-                       std::optional<Address> param_gradients, const std::optional<Matrix>& output_tangent) {
+void backward_backward(Model& model, const Launch& launch, const Matrices& input, const Matrices& output_gradient,
+                       const Matrices& direction, const std::optional<Matrices>& input_gradient,
+                       std::optional<Address> param_gradients, const std::optional<Matrices>& output_tangent) {
     Call<BackwardBackwardOptions> call(launch);
     call.write_gradients(input_gradient, param_gradients);
     call.options.output_tangent = view(output_tangent);
     model.backward_backward(view(input), view(output_gradient), view(direction), call.options);
 }
 
-void step(Trainer& trainer, const Launch& launch, const Matrix& input, const Matrix& target,
-          const std::optional<Matrix>& pdf) {
+void step(Trainer& trainer, const Launch& launch, const Matrices& input, const Matrices& target,
+          const std::optional<Matrices>& pdf) {
     Call<StepOptions> call(launch);
     call.options.pdf = view(pdf);
     trainer.step(view(input), view(target), call.options);
@@ -149,7 +159,12 @@ void bind_model(nb::module_& module) {
             "save", [](const Model& model, const Path& file, Address stream) { model.save(file, {pointer(stream)}); },
             Unlocked())
         .def("config", [](const Model& model) { return model.config(); })
-        .def("workspace_bytes", &Model::workspace_bytes, Unlocked())
+        .def(
+            "workspace_bytes",
+            [](const Model& model, const Passes& passes, std::int64_t max_rows) {
+                return model.workspace_bytes(passes, max_rows);
+            },
+            Unlocked())
         .def("infer", infer, Unlocked())
         .def("infer_with_gradient", infer_with_gradient, Unlocked())
         .def("backward", backward, "launch"_a, "input"_a, "output_gradient"_a, "input_gradient"_a.none(),
@@ -166,6 +181,16 @@ void bind_model(nb::module_& module) {
             "set_params",
             [](Model& model, const GivenFloats& params, Address stream) {
                 model.set_params({params.data(), params.size()}, {pointer(stream)});
+            },
+            Unlocked())
+        .def("block",
+             [](const Model& model, const std::string& name, bool averaged, Address stream) {
+                 return to_numpy([&] { return model.block(name, {.stream = pointer(stream), .averaged = averaged}); });
+             })
+        .def(
+            "set_block",
+            [](Model& model, const std::string& name, const GivenFloats& values, Address stream) {
+                model.set_block(name, {values.data(), values.size()}, {pointer(stream)});
             },
             Unlocked())
         .def(

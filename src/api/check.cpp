@@ -16,17 +16,19 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 using detail::Plan;
+using detail::Schedule;
 using detail::Spec;
 namespace reference = detail::reference;
 
 /// A quarter more than any stage takes in one round, and a multiple of no tile.
-std::int64_t rows_past_one_wave(const std::vector<Plan>& plans, const detail::Processor& processor) {
+std::int64_t rows_past_one_wave(const std::vector<Schedule>& schedules, const detail::Processor& processor) {
     constexpr int kMostResidentThreads = 2048;
     int threads = 0;
-    for (const Plan& plan : plans) {
-        for (const detail::Stage& stage : plan.stages) {
-            threads = std::max(threads, plan.kind == detail::PlanKind::encoding ? kMostResidentThreads : stage.threads);
-        }
+    for (const Schedule& schedule : schedules) {
+        const Plan& plan = schedule.main_plan();
+        for (const detail::AnyStage& stage : plan.stages)
+            threads = std::max(
+                threads, plan.kind == detail::PlanKind::encoding ? kMostResidentThreads : shape_of(stage).threads);
     }
     return std::int64_t{processor.sm_count()} * threads * 5 / 4 + 37;
 }
@@ -53,7 +55,7 @@ public:
         const Buffer input(engine_, data.input);
         const Buffer output = poisoned(spec_.n_outputs);
         model_.infer(view(input, spec_.n_inputs), view(output, spec_.n_outputs));
-        report_.update(verdict(reference::relative_error(download_floats(output), data.expected), data.tolerance));
+        report_.update(verdict(reference::output_error(spec_, download_floats(output), data.expected), data.tolerance));
     }
 
     void check_backward() {
@@ -186,9 +188,9 @@ std::string Engine::check(const Config& config, const CheckOptions& options) con
     Json report = {{"device", device_name()}, {"plan", "reference"}};
     std::int64_t rows = 4133;
     if (const detail::Processor* processor = state_->backend().processor()) {
-        const std::vector<Plan> plans = state_->plans(spec, {.passes = passes});
-        report["plan"] = name_of(plans.front().kind);
-        rows = rows_past_one_wave(plans, *processor);
+        const std::vector<Schedule> schedules = state_->schedules(spec, {.passes = passes});
+        report["plan"] = name_of(schedules.front().main_plan().kind);
+        rows = rows_past_one_wave(schedules, *processor);
     }
     rows = options.rows != 0 ? options.rows : std::min(rows, most_rows);
     report["rows"] = rows;

@@ -34,8 +34,8 @@ public:
     /// The named architecture, which touches no driver, else this engine's.
     [[nodiscard]] Architecture architecture(const TargetOptions& target) const;
 
-    [[nodiscard]] std::vector<Plan> plans(const Spec& spec, const TargetOptions& target) const {
-        return units_.plans(spec, target.passes, architecture(target));
+    [[nodiscard]] std::vector<Schedule> schedules(const Spec& spec, const TargetOptions& target) const {
+        return units_.schedules(spec, target.passes, architecture(target));
     }
 
     [[nodiscard]] std::vector<jit::Request> requests(const Spec& spec, const TargetOptions& target) const {

@@ -49,7 +49,7 @@ Kernel Engine::compile(std::string_view source, std::string_view entry, const Co
     const detail::Processor& processor = state_->processor("a CUDA kernel");
     const std::string name(entry);
     const detail::Kernels loaded =
-        processor.load({{state_->units().request(source, options, processor.architecture()), {name}}});
+        processor.load({{state_->units().request(source, options, processor.architecture()), {name}}}).front();
     return detail::Access::wrap<Kernel>(std::make_shared<detail::KernelState>(
         detail::KernelState{state_, &processor, name, loaded.at(name), !options.models.empty()}));
 }

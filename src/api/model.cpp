@@ -3,9 +3,9 @@
 #include "api/calls.hpp"
 #include "base/access.hpp"
 #include "base/fail.hpp"
-#include "config/initial_params.hpp"
-#include "config/layer_weights.hpp"
 #include "io/checkpoint.hpp"
+#include "ops/initial_params.hpp"
+#include "ops/layer_weights.hpp"
 #include "runtime/views.hpp"
 
 #include <cstring>
@@ -58,31 +58,32 @@ void Model::prepare(const PrepareOptions& options) const {
     state_->prepare(options);
 }
 
-void Model::infer(const ConstView& input, const View& output, const InferOptions& options) const {
+void Model::infer(const ConstViews& input, const Views& output, const InferOptions& options) const {
     detail::evaluate(*state_, input, output, options, true);
 }
 
-void Model::forward(const ConstView& input, const View& output, const InferOptions& options) const {
+void Model::forward(const ConstViews& input, const Views& output, const InferOptions& options) const {
     detail::evaluate(*state_, input, output, options, false);
 }
 
-void Model::backward(const ConstView& input, const ConstView& output_gradient, const BackwardOptions& options) {
+void Model::backward(const ConstViews& input, const ConstViews& output_gradient, const BackwardOptions& options) {
     detail::differentiate(*state_, {.input = input, .signal = output_gradient, .options = options});
 }
 
-void Model::infer_with_gradient(const ConstView& input, const View& output, const View& input_gradient,
+void Model::infer_with_gradient(const ConstViews& input, const Views& output, const Views& input_gradient,
                                 const InputGradientOptions& options) const {
     detail::evaluate_with_gradient(*state_, input, output, input_gradient, options);
 }
 
-void Model::backward_backward(const ConstView& input, const ConstView& output_gradient, const ConstView& direction,
+void Model::backward_backward(const ConstViews& input, const ConstViews& output_gradient, const ConstViews& direction,
                               const BackwardBackwardOptions& options) {
     detail::differentiate_twice(*state_, input, output_gradient, direction, options);
 }
 
 DeviceParams Model::device_params(const DeviceParamsOptions& options) const {
     detail::check_max_level(options.max_level);
-    device::EmbeddedArgs args = state_->executor->embedded_args(options.stream);
+    device::EmbeddedArgs args =
+        state_->executor->embedded_args(detail::output_set(state_->spec, options.outputs), options.stream);
     args.max_level = options.max_level;
     DeviceParams params;
     static_assert(sizeof args == sizeof params.opaque);
@@ -96,6 +97,24 @@ std::vector<float> Model::gradients(const StreamOptions& options) const {
 
 float* Model::gradients_data() {
     return state_->parameters.gradients(state_->backend.own_stream()).data();
+}
+
+std::vector<float> Model::block(std::string_view name, const WeightsOptions& options) const {
+    const ParamBlock place = config().block(name);
+    std::vector<float> values(static_cast<std::size_t>(place.rows * place.cols));
+    state_->backend.download(values.data(), state_->parameters.weights(options.averaged).data() + place.offset,
+                             std::span(values).size_bytes(), options.stream);
+    return values;
+}
+
+void Model::set_block(std::string_view name, std::span<const float> values, const StreamOptions& options) {
+    const ParamBlock place = config().block(name);
+    if (std::ssize(values) != place.rows * place.cols) {
+        detail::fail(ErrorKind::argument, "the block {} has {} x {} parameters, but was given {}", name, place.rows,
+                     place.cols, values.size());
+    }
+    state_->backend.upload(params_data() + place.offset, values.data(), values.size_bytes(), options.stream);
+    publish(*state_, options);
 }
 
 int Model::n_layers() const {
@@ -114,9 +133,10 @@ void Model::set_layer(int index, const LayerWeights& layer, const StreamOptions&
     publish(*state_, options);
 }
 
-std::size_t Model::workspace_bytes(const Passes& passes, std::int64_t max_rows) const {
+std::size_t Model::workspace_bytes(const Passes& passes, std::int64_t max_rows,
+                                   const std::vector<std::string>& outputs) const {
     detail::check_max_rows(max_rows);
-    return state_->executor->workspace_bytes(passes, max_rows);
+    return state_->executor->workspace_bytes(passes, max_rows, detail::output_set(state_->spec, outputs));
 }
 
 std::vector<float> Model::params(const WeightsOptions& options) const {

@@ -10,11 +10,13 @@ ModelState::ModelState(const Engine& owner, const Config& description, float* me
       config(description),
       spec(*Access::state(config)),
       backend(Access::state(engine)->backend()),
+      reads_integers(std::ranges::any_of(input_uses(spec), &InputUse::as_integer)),
       parameters(backend, spec, memory),
       executor(Access::state(engine)->make_executor(spec, parameters)) {}
 
 void ModelState::prepare(const PrepareOptions& options) {
     check_max_rows(options.max_rows);
+    output_set(spec, options.outputs);  // It fails on a wrong name.
     const Passes& passes = options.passes;
     if (passes.train || ((passes.backward || passes.second) && !options.own_gradients))
         parameters.gradients(options.stream);

@@ -28,6 +28,7 @@ public:
     const Config config;
     const Spec& spec;
     const Backend& backend;
+    const bool reads_integers;  ///< Some input is a position in fixed point.
     Parameters parameters;
     const std::unique_ptr<Executor> executor;
     std::atomic<int> trainers = 0;  ///< Their optimizers hold the address of the parameters.

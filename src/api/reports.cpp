@@ -6,8 +6,9 @@
 #include "base/fail.hpp"
 #include "base/report_text.hpp"
 #include "compat/tcnn_kernels.hpp"
-#include "plan/scratch.hpp"
 #include "reference/check_case.hpp"
+#include "schedule/workspace.hpp"
+#include "stages/unit.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -16,62 +17,118 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 using detail::Plan;
+using detail::Schedule;
 using detail::Spec;
 
 Json layout_of(const Spec& spec) {
-    Json layout = Json::array();
-    for (const detail::Layer& layer : spec.layers) {
-        layout.push_back({{"name", fmt::format("layer {}", layout.size())},
-                          {"offset", layer.param_offset},
-                          {"shape", {layer.stored_outputs, layer.inputs}}});
+    std::vector<std::string> labels;
+    for (std::size_t l = 0; l < spec.layers.size(); ++l) labels.push_back(fmt::format("layer {}", l));
+    for (std::size_t l = 0; l < spec.layers.size(); ++l) {
+        if (spec.layers[l].bias) labels.push_back(fmt::format("layer {} bias", l));
     }
-    for (std::size_t l = 0; l < spec.layers.size() && spec.layers[l].bias; ++l) {
-        layout.push_back({{"name", fmt::format("layer {} bias", l)},
-                          {"offset", spec.layers[l].bias_offset},
-                          {"shape", {1, spec.layers[l].stored_outputs}}});
-    }
-    const auto grids = detail::grids_of(spec.encoding);
+    const auto grids = detail::grids_of(spec);
     for (std::size_t g = 0; g < grids.size(); ++g) {
-        const auto& grid = std::get<detail::Grid>(grids[g]->kind);
-        for (std::size_t l = 0; l < grid.levels.size(); ++l) {
-            layout.push_back({{"name", fmt::format("grid {} level {}", g, l)},
-                              {"offset", grid.param_offset + grid.levels[l].first_entry * grid.n_features},
-                              {"shape", {grid.levels[l].size, grid.n_features}}});
-        }
+        for (std::size_t l = 0; l < std::get<detail::Grid>(grids[g]->kind).levels.size(); ++l)
+            labels.push_back(fmt::format("grid {} level {}", g, l));
+    }
+    Json layout = Json::array();
+    for (const detail::NamedBlock& block : blocks_of(spec)) {
+        layout.push_back({{"name", labels[layout.size()]},
+                          {"block", block.name},
+                          {"offset", block.offset},
+                          {"shape", {block.rows, block.cols}}});
     }
     return layout;
 }
 
+Json names_of(const Spec& spec, const detail::Slices& slices) {
+    Json names = Json::array();
+    for (const detail::Slice& slice : slices) names.push_back(spec.name_of(slice));
+    return names;
+}
+
+/// For each column of some values, its place among the model's inputs, or null if a node gives it.
+Json input_columns_of(const Spec& spec, const detail::Slices& slices) {
+    Json columns = Json::array();
+    for (const detail::Slice& slice : slices) {
+        for (int i = 0; i < slice.count; ++i)
+            columns.push_back(spec.nodes[slice.node].is_input() ? Json(spec.input_column(slice) + i) : Json());
+    }
+    return columns;
+}
+
+Json graph_of(const Spec& spec, const Json& config) {
+    std::vector<std::int64_t> counts(spec.nodes.size());
+    for (const detail::NamedBlock& block : blocks_of(spec)) counts[block.node] += block.size();
+    const std::vector<bool> is_needed = spec.needed();
+    Json graph = {{"inputs", Json::array()}, {"nodes", Json::array()}, {"outputs", names_of(spec, spec.outputs)}};
+    for (std::size_t i = 0; i < spec.nodes.size(); ++i) {
+        const detail::Node& node = spec.nodes[i];
+        Json entry = {{"name", node.name}, {"n_dims", node.width}, {"needed", bool{is_needed[i]}}};
+        if (!node.is_input()) {
+            const Json& keys = spec.has_nodes_key ? config.at("nodes").at(graph["nodes"].size()) : config.at(node.name);
+            entry.update({{"otype", keys.at("otype")},
+                          {"input", names_of(spec, node.inputs)},
+                          {"n_params", counts[i]},
+                          {"frozen", keys.value("frozen", false)}});
+            if (spec.encoding(i) != nullptr) entry["input_columns"] = input_columns_of(spec, node.inputs);
+        }
+        graph[node.is_input() ? "inputs" : "nodes"].push_back(std::move(entry));
+    }
+    return graph;
+}
+
 std::int64_t flops_per_row(const Spec& spec) {
     std::int64_t flops = 0;
-    for (const detail::Layer& layer : spec.layers) flops += std::int64_t{2} * layer.inputs * layer.outputs;
+    const std::vector<bool> is_needed = spec.needed();
+    for (std::size_t node = 0; node < spec.nodes.size(); ++node) {
+        for (const detail::Layer& layer : spec.layers_of(node))
+            flops += is_needed[node] ? std::int64_t{2} * layer.inputs * layer.outputs : 0;
+    }
     return flops;
 }
 
-Json kernels_of(const Plan& plan, std::span<const detail::jit::Binary> binaries) {
-    detail::jit::Binary all;
-    for (const auto& binary : binaries)
-        all.kernels.insert(all.kernels.end(), binary.kernels.begin(), binary.kernels.end());
+/// `binaries` has one for each unit.
+Json kernel_reports(const Schedule& schedule, std::span<const std::vector<detail::Unit>> units,
+                    std::span<const detail::jit::Binary> binaries) {
     Json kernels = Json::array();
-    for (const detail::Stage* one : plan.distinct_stages()) {
-        const detail::Stage& stage = *one;
-        const auto& resources = detail::find_kernel(all, stage.kernel);
-        kernels.push_back({{"name", stage.kernel},
-                           {"threads", stage.threads},
-                           {"shared_bytes", stage.shared_bytes + resources.static_shared_bytes},
-                           {"registers", resources.registers},
-                           {"stack_bytes", resources.stack_bytes},
-                           {"spill_bytes", resources.spill_bytes}});
+    for (std::size_t number = 0; number < schedule.plans.size(); ++number) {
+        const Plan& plan = schedule.plans[number];
+        const auto same_nodes = [&](const Plan& own) { return own.subgraph.outputs == plan.subgraph.outputs; };
+        const std::vector<detail::PlanKernel> distinct = kernels_of(plan).distinct;
+        auto kernel = distinct.begin();
+        for (const detail::Unit& unit : units[number]) {
+            for (const std::string& entry : unit.entries) {
+                const detail::Stage& shape = (kernel++)->shape;
+                const auto& resources = detail::find_kernel(binaries.front(), entry);
+                kernels.push_back({{"name", entry},
+                                   {"stage", std::ranges::find_if(schedule.plans, same_nodes) - schedule.plans.begin()},
+                                   {"threads", shape.threads},
+                                   {"shared_bytes", shape.shared_bytes + resources.static_shared_bytes},
+                                   {"registers", resources.registers},
+                                   {"stack_bytes", resources.stack_bytes},
+                                   {"spill_bytes", resources.spill_bytes}});
+            }
+            binaries = binaries.subspan(1);
+        }
     }
     return kernels;
 }
 
-Json plan_of(const Spec& spec, const Plan& plan) {
+Json plan_of(const Spec& spec, const Schedule& schedule) {
+    Json stages = Json::array();
+    for (const Plan& plan : std::span(schedule.plans).first(schedule.n_subgraphs)) {
+        Json nodes = Json::array();
+        for (const std::size_t node : plan.subgraph.nodes) nodes.push_back(spec.nodes[node].name);
+        stages.push_back({{"kind", name_of(plan.kind)}, {"nodes", nodes}});
+    }
+    const Plan& plan = schedule.main_plan();
     return {{"kind", name_of(plan.kind)},
             {"instruction", name_of(plan.instruction)},
             {"precision", name_of(spec.precision)},
             {"accumulator", plan.half_sums ? "fp16" : "fp32"},
-            {"workspace_bytes", detail::ScratchLayout(plan).preferred_bytes()}};
+            {"workspace_bytes", detail::WorkspaceLayout(schedule).bytes_for()},
+            {"stages", stages}};
 }
 
 Json gpu_report(const detail::EngineState& engine, std::optional<int>& driver_version) {
@@ -100,21 +157,25 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
                    {"layout", layout_of(spec)},
                    {"flops_per_row", flops_per_row(spec)},
                    {"tolerance", detail::reference::output_tolerance(spec)}};
+    report["graph"] = graph_of(spec, report["config"]);
     if (std::string problem = new_model_problem(spec); !problem.empty())
         report["new_model_problem"] = std::move(problem);
     if (std::string problem = detail::io::foreign_weights_problem(config); !problem.empty())
         report["foreign_weights_problem"] = std::move(problem);
     if (state_->is_cpu() && target.arch.empty()) return detail::report_text(report);
 
-    for (const Plan& plan : state_->plans(spec, target)) {
+    for (const Schedule& schedule : state_->schedules(spec, target)) {
+        const std::vector<std::vector<detail::Unit>> units = state_->units().stages(schedule);
         std::vector<detail::jit::Request> requests;
-        for (detail::Unit& unit : state_->units().stages(spec, plan)) requests.push_back(std::move(unit.request));
-        requests.push_back(state_->units().housekeeping(spec, plan.architecture).request);
+        for (const std::vector<detail::Unit>& of_plan : units) {
+            for (const detail::Unit& unit : of_plan) requests.push_back(unit.request);
+        }
+        requests.push_back(state_->units().housekeeping(spec, state_->architecture(target)).request);
         const std::vector<detail::jit::Binary> binaries = state_->build(requests, target, false);
         report["arch"] = binaries.front().arch;
-        const std::string prefix = plan.is_training() ? fmt::format("{}_", name_of(plan.operation)) : "";
-        report[prefix + "plan"] = plan_of(spec, plan);
-        report[prefix + "kernels"] = kernels_of(plan, binaries);
+        const std::string prefix = schedule.is_training() ? fmt::format("{}_", name_of(schedule.operation)) : "";
+        report[prefix + "plan"] = plan_of(spec, schedule);
+        report[prefix + "kernels"] = kernel_reports(schedule, units, binaries);
         report["compiler"] = binaries.front().compiler;
     }
     return detail::report_text(report);

@@ -1,5 +1,6 @@
 #include <kiln/trainer.hpp>
 
+#include "api/call_views.hpp"
 #include "api/calls.hpp"
 #include "base/access.hpp"
 #include "base/fail.hpp"
@@ -85,24 +86,25 @@ void Trainer::prepare(const PrepareOptions& options) const {
     state_->shared.prepare(with_training);
 }
 
-void Trainer::step(const ConstView& input, const ConstView& target, const StepOptions& options) {
+void Trainer::step(const ConstViews& input, const ConstViews& target, const StepOptions& options) {
     if (options.optimize && options.gradients == Gradients::skip) {
         detail::fail(ErrorKind::argument, "a step that skips the gradients cannot optimize; set optimize to false");
     }
     if (options.optimize) state_->prepared(options.stream);
+    const BackwardOptions backward{.stream = options.stream,
+                                   .workspace = options.workspace,
+                                   .max_level = options.max_level,
+                                   .row_max_level = options.row_max_level,
+                                   .input_gradient = options.input_gradient,
+                                   .gradients = options.gradients};
     detail::differentiate(state_->shared, {.input = input,
                                            .signal = target,
-                                           .pdf = options.pdf,
+                                           .options = backward,
+                                           .pdf = &options.pdf,
                                            .record = state_->record.data<device::StepRecord>(),
-                                           .huber_delta = detail::Access::state(state_->config)->loss.delta,
-                                           .options = {.stream = options.stream,
-                                                       .workspace = options.workspace,
-                                                       .max_level = options.max_level,
-                                                       .row_max_level = options.row_max_level,
-                                                       .input_gradient = options.input_gradient,
-                                                       .gradients = options.gradients}});
+                                           .huber_delta = detail::Access::state(state_->config)->loss.delta});
     const bool overwrote = options.gradients == Gradients::overwrite;
-    if (!options.optimize || (input.rows == 0 && overwrote)) return;
+    if (!options.optimize || (detail::rows_of(input) == 0 && overwrote)) return;
     state_->optimize(overwrote ? detail::Finiteness::recorded : detail::Finiteness::unknown, options.stream);
 }
 

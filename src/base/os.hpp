@@ -87,9 +87,23 @@ enum class Audience {
     anyone,
 };
 
-/// Writes a file that must not exist yet. Throws `filesystem_error`.
-void create_file(const std::filesystem::path& file, std::span<const std::string_view> pieces, Flush flush,
-                 Audience audience);
+/// A file that must not exist yet, open for writing. Every call throws `filesystem_error`.
+class NewFile {
+public:
+    NewFile(std::filesystem::path file, Audience audience);
+    NewFile(const NewFile&) = delete;
+    NewFile& operator=(const NewFile&) = delete;
+    ~NewFile();
+
+    void write(std::string_view bytes);
+    void close(Flush flush);
+
+private:
+    void require(bool succeeded) const;
+
+    std::filesystem::path file_;
+    std::intptr_t handle_;  ///< -1 once it is closed.
+};
 
 /// Makes a folder, unless it exists. Throws `filesystem_error`.
 void create_folder(const std::filesystem::path& folder, Audience audience);

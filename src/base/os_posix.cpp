@@ -20,6 +20,7 @@
 #include <fstream>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 namespace kiln::detail::os {
 namespace {
@@ -154,25 +155,32 @@ std::vector<fs::path> glob(const fs::path& folder, std::string_view pattern) {
     return paths;
 }
 
-void create_file(const fs::path& file, std::span<const std::string_view> pieces, Flush flush, Audience audience) {
-    const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, folder_mode(audience) & 0666);
-    int error = descriptor < 0 ? errno : 0;
-    for (std::string_view bytes : pieces) {
-        while (error == 0 && !bytes.empty()) {
-            const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-            if (written >= 0) {
-                bytes.remove_prefix(static_cast<std::size_t>(written));
-            } else if (errno != EINTR) {
-                error = errno;
-            }
-        }
+NewFile::NewFile(fs::path file, Audience audience)
+    : file_(std::move(file)),
+      handle_(open(file_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, folder_mode(audience) & 0666)) {
+    require(handle_ != -1);
+}
+
+NewFile::~NewFile() {
+    if (handle_ != -1) ::close(static_cast<int>(handle_));
+}
+
+void NewFile::write(std::string_view bytes) {
+    while (!bytes.empty()) {
+        const ssize_t written = ::write(static_cast<int>(handle_), bytes.data(), bytes.size());
+        require(written >= 0 || errno == EINTR);
+        if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
     }
-    if (error == 0 && flush == Flush::now && fsync(descriptor) != 0) error = errno;
+}
+
+void NewFile::close(Flush flush) {
+    require(flush == Flush::later || fsync(static_cast<int>(handle_)) == 0);
     // A network file system may report a full disk only on closing.
-    if (descriptor >= 0 && close(descriptor) != 0 && error == 0) error = errno;
-    if (error == 0) return;
-    if (descriptor >= 0) unlink(file.c_str());
-    throw fs::filesystem_error("cannot write", file, std::error_code(error, std::generic_category()));
+    require(::close(static_cast<int>(std::exchange(handle_, -1))) == 0);
+}
+
+void NewFile::require(bool succeeded) const {
+    if (!succeeded) throw fs::filesystem_error("cannot write", file_, std::error_code(errno, std::generic_category()));
 }
 
 void create_folder(const fs::path& folder, Audience audience) {

@@ -16,6 +16,7 @@
 #include <fstream>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 namespace kiln::detail::os {
 namespace {
@@ -126,24 +127,34 @@ std::vector<fs::path> glob(const fs::path& folder, std::string_view pattern) {
     return paths;
 }
 
-void create_file(const fs::path& file, std::span<const std::string_view> pieces, Flush flush, Audience /*audience*/) {
+NewFile::NewFile(fs::path file, Audience /*audience*/)
+    : file_(std::move(file)),
+      handle_(reinterpret_cast<std::intptr_t>(
+          CreateFileW(file_.c_str(), GENERIC_WRITE, 0, nullptr, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, nullptr))) {
+    require(handle_ != -1);
+}
+
+NewFile::~NewFile() {
+    if (handle_ != -1) CloseHandle(reinterpret_cast<HANDLE>(handle_));
+}
+
+void NewFile::write(std::string_view bytes) {
     constexpr std::size_t kLargestWrite = 1 << 30;
-    HANDLE handle = CreateFileW(file.c_str(), GENERIC_WRITE, 0, nullptr, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, nullptr);
-    const bool opened = handle != INVALID_HANDLE_VALUE;
-    std::error_code error = opened ? std::error_code() : last_error();
-    for (std::string_view bytes : pieces) {
-        while (!error && !bytes.empty()) {
-            const auto count = static_cast<DWORD>(std::min(bytes.size(), kLargestWrite));
-            DWORD written = 0;
-            if (!WriteFile(handle, bytes.data(), count, &written, nullptr)) error = last_error();
-            bytes.remove_prefix(written);
-        }
+    while (!bytes.empty()) {
+        const auto count = static_cast<DWORD>(std::min(bytes.size(), kLargestWrite));
+        DWORD written = 0;
+        require(WriteFile(reinterpret_cast<HANDLE>(handle_), bytes.data(), count, &written, nullptr));
+        bytes.remove_prefix(written);
     }
-    if (!error && flush == Flush::now && !FlushFileBuffers(handle)) error = last_error();
-    if (opened && !CloseHandle(handle) && !error) error = last_error();
-    if (!error) return;
-    if (opened) DeleteFileW(file.c_str());
-    throw fs::filesystem_error("cannot write", file, error);
+}
+
+void NewFile::close(Flush flush) {
+    require(flush == Flush::later || FlushFileBuffers(reinterpret_cast<HANDLE>(handle_)));
+    require(CloseHandle(reinterpret_cast<HANDLE>(std::exchange(handle_, -1))));
+}
+
+void NewFile::require(bool succeeded) const {
+    if (!succeeded) throw fs::filesystem_error("cannot write", file_, last_error());
 }
 
 void create_folder(const fs::path& folder, Audience /*audience*/) {

@@ -1,6 +1,6 @@
 #include "compat/same_features.hpp"
 
-#include "config/padding.hpp"
+#include "ops/padding.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -20,7 +20,7 @@ struct SameFeatures {
 
     bool operator()(const Encoding& a, const Encoding& b) const {
         const bool same_padding = a.padding == 0 || (first_padding_column(a) == first_padding_column(b) &&
-                                                     padding_value(a) == padding_value(b));
+                                                     a.traits().padding_value == b.traits().padding_value);
         return same_padding &&
                std::visit([&](const auto& x, const auto& y) { return same_kind(x, y); }, a.kind, b.kind);
     }
@@ -45,8 +45,11 @@ struct SameFeatures {
 
 }  // namespace
 
-bool same_features(const Encoding& a, const Encoding& b, Compared compared) {
-    return SameFeatures{compared}(a, b);
+bool same_features(const Spec& a, const Spec& b, Compared compared) {
+    for (std::size_t node = a.inputs().size(); node < a.nodes.size(); ++node) {
+        if (!SameFeatures{compared}(a.features_of(node).encoding, b.features_of(node).encoding)) return false;
+    }
+    return true;
 }
 
 }  // namespace kiln::detail::io

@@ -7,7 +7,7 @@ namespace kiln::detail::io {
 
 enum class Compared { in_range, everywhere };
 
-/// Whether two readings of one encoding give the same features: for inputs from 0 to 1, or for any.
-bool same_features(const Encoding& a, const Encoding& b, Compared compared);
+/// Whether two readings of one model's encodings give the same features: for inputs from 0 to 1, or for any.
+bool same_features(const Spec& a, const Spec& b, Compared compared);
 
 }  // namespace kiln::detail::io

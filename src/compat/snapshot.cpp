@@ -2,6 +2,8 @@
 #include <kiln/files.hpp>
 
 #include "base/access.hpp"
+#include "compat/gzip_file.hpp"
+#include "compat/nerf_snapshot.hpp"
 #include "compat/snapshot_optimizer.hpp"
 #include "compat/tcnn_kernels.hpp"
 #include "config/extensions.hpp"
@@ -28,7 +30,8 @@ const Spec& spec_of(const Config& config) {
 
 // instant-ngp works these out from its data, and does not store them. Our defaults would give another grid.
 void require_grid_settings(const Spec& spec, const InputFile& file) {
-    const auto* grid = std::get_if<Grid>(&spec.encoding.kind);
+    const Encoding* encoding = spec.encoding(spec.inputs().size());
+    const Grid* grid = encoding != nullptr ? std::get_if<Grid>(&encoding->kind) : nullptr;
     const auto ask_for = [&](std::string_view key, std::string_view alternative) {
         fail(ErrorKind::config,
              "{0}: instant-ngp worked out encoding.{1} and did not store it; set encoding.{1} to the value that it "
@@ -45,6 +48,17 @@ const char* picked_or(const std::string& picked, const char* usual) {
     return picked.empty() ? usual : picked.c_str();
 }
 
+/// instant-ngp stores `parent` too, though it has merged that file in. It is left out, so no other file is opened.
+Json stored_sections(const Json& root, std::initializer_list<const char*> models) {
+    std::vector<const char*> keys = {"n_input_dims", "n_output_dims", "loss", "optimizer"};
+    keys.insert(keys.end(), models);
+    Json stored = Json::object();
+    for (const char* key : keys) {
+        if (root.contains(key) && std::string_view(key) != "parent") stored[key] = root.at(key);
+    }
+    return stored;
+}
+
 Config config_around_snapshot(const Json& root, const InputFile& file, const ImportOptions& options) {
     if (!root.contains(kNgpKey)) {
         fail(ErrorKind::argument, "{} holds no config; pass the one that it was trained with", file.name());
@@ -53,11 +67,7 @@ Config config_around_snapshot(const Json& root, const InputFile& file, const Imp
     if (!config_options.log) config_options.log = options.log;
     const char* encoding = picked_or(config_options.encoding_section, "encoding");
     const char* network = picked_or(config_options.network_section, "network");
-    // instant-ngp stores `parent` too, though it has merged that file in. It is left out, so no other file is opened.
-    Json stored = Json::object();
-    for (const char* key : {"n_input_dims", "n_output_dims", encoding, network, "loss", "optimizer"}) {
-        if (root.contains(key) && std::string_view(key) != "parent") stored[key] = root.at(key);
-    }
+    const Json stored = stored_sections(root, {encoding, network});
     return Config::parse(stored.dump(-1, ' ', false, Json::error_handler_t::replace), config_options);
 }
 
@@ -86,24 +96,43 @@ Checkpoint unpack_snapshot(const SnapshotMap& map, const Config& config, bool wi
     return checkpoint;
 }
 
-Checkpoint read_snapshot(const std::filesystem::path& snapshot, const ImportOptions& options) {
-    InputFile file(snapshot);
-    const Json root = decode_snapshot(file);
-    const SnapshotMap top(file, root);
-    const SnapshotMap map = top.has(kNgpKey) ? top.map(kNgpKey) : top;
-    if (!map.has("params_binary")) map.refuse("params_binary", "a snapshot's parameters");
-    if (top.has("rgb_network") && map.has("nerf")) {
-        file.refuse("expected one encoding and one network, found a NeRF of instant-ngp's, which has two of each");
-    }
-
-    const Config given = options.config ? *options.config : config_around_snapshot(root, file, options);
-    if (top.has(kNgpKey)) require_grid_settings(spec_of(given), file);
-    // Every fault shows in this rehearsal, before any array takes memory.
-    unpack_snapshot(map.unread(), given, options.optimizer_state, {});
-    const Config config = as_trained(given, file.name(), options.log);
+/// Gives the config the conventions of the kernels that trained it.
+Config following_tcnn(const Config& given, const InputFile& file, const Log& log) {
+    Config config = as_trained(given, file.name(), log);
     if (const std::string problem = indexing_problem(config); !problem.empty())
         fail(ErrorKind::config, "{}: {}", file.name(), problem);
-    return unpack_snapshot(map, config, options.optimizer_state, options.log);
+    return config;
+}
+
+Checkpoint unpack_model(const SnapshotMap& map, const Config& given, const InputFile& file,
+                        const ImportOptions& options) {
+    // Every fault shows in this rehearsal, before any array takes memory.
+    unpack_snapshot(map.unread(), given, options.optimizer_state, {});
+    return unpack_snapshot(map, following_tcnn(given, file, options.log), options.optimizer_state, options.log);
+}
+
+Checkpoint unpack_nerf(const SnapshotMap& map, const Json& root, const InputFile& file, const ImportOptions& options) {
+    const NerfSnapshot nerf(stored_sections(root, {"encoding", "network", "dir_encoding", "rgb_network"}), map,
+                            file.name());
+    const Config wanted = nerf.wanted(options);
+    if (spec_of(wanted).has_nodes_key) return unpack_model(map, wanted, file, options);
+    const Config config = following_tcnn(wanted, file, options.log);
+    if (options.optimizer_state && map.has("optimizer"))
+        report(options.log, LogLevel::info, "the optimizer's state is left out, as it belongs to the whole NeRF");
+    return {config, nerf.params_of(wanted, unpack_snapshot(map, nerf.whole(), false, {}).params)};
+}
+
+Checkpoint read_snapshot(const std::filesystem::path& snapshot, const ImportOptions& options) {
+    const std::unique_ptr<InputFile> file = open_unpacked(snapshot);
+    const Json root = decode_snapshot(*file);
+    const SnapshotMap top(*file, root);
+    const SnapshotMap map = top.has(kNgpKey) ? top.map(kNgpKey) : top;
+    if (!map.has("params_binary")) map.refuse("params_binary", "a snapshot's parameters");
+    if (top.has("rgb_network") && map.has("nerf")) return unpack_nerf(map, root, *file, options);
+
+    const Config given = options.config ? *options.config : config_around_snapshot(root, *file, options);
+    if (top.has(kNgpKey)) require_grid_settings(spec_of(given), *file);
+    return unpack_model(map, given, *file, options);
 }
 
 Packing packing_to_write(const Spec& spec, const ExportOptions& options) {

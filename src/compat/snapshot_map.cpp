@@ -1,8 +1,8 @@
 #include "compat/snapshot_map.hpp"
 
+#include "base/half.hpp"
 #include "io/limits.hpp"
 #include "io/tree.hpp"
-#include "reference/half.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -24,9 +24,6 @@ bool begins_messagepack_map(std::string_view bytes) {
 
 Json decode_snapshot(InputFile& file) {
     const std::string start = file.text(0, std::min<std::uint64_t>(file.size(), 2));
-    if (start.starts_with("\x1F\x8B")) {
-        file.refuse("it is compressed; unpack it first, as in: gunzip < model.ingp > model.msgpack");
-    }
     const TreeFormat format = begins_messagepack_map(start) ? TreeFormat::messagepack : TreeFormat::json_text;
     return read_tree(file, {0, file.size()}, format, "not a snapshot in MessagePack or JSON");
 }
@@ -89,6 +86,10 @@ bool SnapshotMap::equals(const std::string& key, const std::string& text) const 
     return has(key) && *find(key) == text;
 }
 
+bool SnapshotMap::is_true(const std::string& key) const {
+    return has(key) && *find(key) == true;
+}
+
 template <class Value>
 std::vector<Value> SnapshotMap::unpack(const std::string& key, std::size_t length) const {
     const Json* value = find(key);
@@ -108,7 +109,7 @@ std::vector<float> SnapshotMap::floats(const std::string& key, Packing packing, 
     if (packing == Packing::fp32) return unpack<float>(key, length);
     const std::vector<std::uint16_t> halves = unpack<std::uint16_t>(key, length);
     std::vector<float> values(halves.size());
-    std::ranges::transform(halves, values.begin(), reference::from_half);
+    std::ranges::transform(halves, values.begin(), detail::from_half);
     return values;
 }
 
@@ -131,8 +132,8 @@ Json pack(std::string_view name, std::span<const float> values, Packing packing)
     if (packing == Packing::fp32) return pack(bytes_of(values));
     std::vector<std::uint16_t> halves(values.size());
     for (std::size_t i = 0; i < values.size(); ++i) {
-        halves[i] = reference::to_half(values[i]);
-        if (std::isfinite(values[i]) && std::isinf(reference::from_half(halves[i]))) {
+        halves[i] = detail::to_half(values[i]);
+        if (std::isfinite(values[i]) && std::isinf(detail::from_half(halves[i]))) {
             fail(ErrorKind::argument, "{} holds {}, which is too large for fp16", name, values[i]);
         }
     }

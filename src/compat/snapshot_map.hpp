@@ -33,6 +33,7 @@ public:
     void require_list(const std::string& key, std::size_t length) const;
     [[nodiscard]] std::uint32_t count(const std::string& key) const;
     [[nodiscard]] bool equals(const std::string& key, const std::string& text) const;
+    [[nodiscard]] bool is_true(const std::string& key) const;
     [[nodiscard]] std::vector<float> floats(const std::string& key, Packing packing, std::size_t length) const;
     [[nodiscard]] std::vector<std::uint32_t> counts(const std::string& key, std::size_t length) const;
 

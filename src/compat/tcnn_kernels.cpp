@@ -11,26 +11,38 @@
 namespace kiln::detail::io {
 namespace {
 
-constexpr const char* kPrecompiled = "encoding.tcnn_kernels=Precompiled";
-constexpr const char* kJit = "encoding.tcnn_kernels=JIT";
+constexpr const char* kPrecompiled = "tcnn_kernels=Precompiled";
+constexpr const char* kJit = "tcnn_kernels=JIT";
 
-/// The edited config, unless the edit changes no feature.
+/// The path by which an override reaches each encoding.
+std::vector<std::string> encoding_paths(const Spec& spec) {
+    std::vector<std::string> paths;
+    for (std::size_t node = 0; node < spec.nodes.size(); ++node) {
+        const Encoding* encoding = spec.encoding(node);
+        if (encoding == nullptr || std::holds_alternative<Activated>(encoding->kind)) continue;
+        paths.push_back((spec.has_nodes_key ? "nodes." : "") + spec.nodes[node].name);
+    }
+    return paths;
+}
+
+/// The config with this edit to each encoding, unless that changes no feature.
 std::optional<Config> changed_by(const Config& config, const char* edit, Compared compared = Compared::in_range) {
-    if (Access::state(config)->parts == Parts::network) return {};
-    Config edited = with_overrides(config, {edit}, {});
-    if (same_features(Access::state(config)->encoding, Access::state(edited)->encoding, compared)) return {};
+    std::vector<std::string> edits = encoding_paths(*Access::state(config));
+    if (edits.empty()) return {};
+    for (std::string& path : edits) path = fmt::format("{}.{}", path, edit);
+    Config edited = with_overrides(config, edits, {});
+    if (same_features(*Access::state(config), *Access::state(edited), compared)) return {};
     return edited;
 }
 
 bool has_fixed_point_grid(const Spec& spec) {
-    return std::ranges::any_of(grids_of(spec.encoding),
-                               [](const Encoding* grid) { return std::get<Grid>(grid->kind).fixed_point_pos; });
+    return std::ranges::any_of(input_uses(spec), &InputUse::as_integer);
 }
 
 }  // namespace
 
 Config as_trained(const Config& config, const std::string& file, const Log& log) {
-    if (Access::state(config)->states_tcnn_kernels) return config;
+    if (Access::state(config)->stated.kernels) return config;
     if (has_fixed_point_grid(*Access::state(config))) {
         fail(ErrorKind::config,
              "{}: only tiny-cuda-nn's JIT kernels heed fixed_point_pos; set encoding.tcnn_kernels to JIT or "
@@ -60,12 +72,12 @@ void name_kernels_to_use(const Config& config, const std::string& file, const Lo
         report(log, LogLevel::warning, "{}: in tiny-cuda-nn, these weights need JIT fusion turned {}", file,
                suits_jit ? "on" : "off");
     }
-    if (changed_by(config, "encoding.indexing=Standard"))
+    if (changed_by(config, "indexing=Standard"))
         report(log, LogLevel::warning, "{}: these weights need a tiny-cuda-nn from before its commit f46b652", file);
 }
 
 std::string indexing_problem(const Config& config) {
-    for (const Encoding* encoding : grids_of(Access::state(config)->encoding)) {
+    for (const Encoding* encoding : grids_of(*Access::state(config))) {
         const Grid& grid = std::get<Grid>(encoding->kind);
         if (!grid.unstated.indexing || !grid.indexings_differ) continue;
         return "tiny-cuda-nn changed how it indexes this grid's finest levels on 24 June 2025 (commit f46b652), and "
@@ -77,7 +89,7 @@ std::string indexing_problem(const Config& config) {
 
 std::string foreign_weights_problem(const Config& config) {
     std::string problem = indexing_problem(config);
-    if (!Access::state(config)->states_tcnn_kernels && (changed_by(config, kPrecompiled) || changed_by(config, kJit))) {
+    if (!Access::state(config)->stated.kernels && (changed_by(config, kPrecompiled) || changed_by(config, kJit))) {
         problem += problem.empty() ? "" : ". Also, ";
         problem +=
             "tiny-cuda-nn's kernels leave the formulas for this encoding; set encoding.tcnn_kernels to Precompiled "

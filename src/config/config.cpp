@@ -1,7 +1,9 @@
 #include <kiln/config.hpp>
 
+#include "base/fail.hpp"
 #include "config/document.hpp"
 #include "config/read_spec.hpp"
+#include "config/spelling.hpp"
 
 namespace kiln {
 namespace {
@@ -11,9 +13,24 @@ std::shared_ptr<const detail::Spec> make_spec(std::string_view text, const std::
     detail::Warnings warnings(options);
     const detail::Document document(text, file, options, warnings);
     auto spec = std::make_shared<detail::Spec>(detail::read_spec(document, options));
+    if (!document.graph_edits().empty()) {
+        const ConfigOptions edits = {.overrides = document.graph_edits(), .outputs = options.outputs};
+        *spec = detail::read_spec(detail::Document(spec->resolved_json, {}, edits, warnings), edits);
+    }
     spec->files = document.files();
     warnings.refuse_if_strict();
     return spec;
+}
+
+std::vector<Port> ports_of(const detail::Spec& spec, const detail::Slices& slices) {
+    const std::vector<bool> is_needed = spec.needed();
+    std::vector<Port> ports;
+    int column = 0;
+    for (const detail::Slice& slice : slices) {
+        ports.push_back({spec.name_of(slice), column, slice.count, is_needed[slice.node]});
+        column += slice.count;
+    }
+    return ports;
 }
 
 }  // namespace
@@ -34,6 +51,31 @@ int Config::n_input_dims() const {
 
 int Config::n_output_dims() const {
     return state_->n_outputs;
+}
+
+std::vector<Port> Config::inputs() const {
+    return ports_of(*state_, state_->inputs());
+}
+
+std::vector<Port> Config::outputs() const {
+    return ports_of(*state_, state_->outputs);
+}
+
+std::vector<ParamBlock> Config::blocks() const {
+    std::vector<ParamBlock> blocks;
+    for (const detail::NamedBlock& block : detail::blocks_of(*state_))
+        blocks.push_back({block.name, state_->nodes[block.node].name, block.offset, block.rows, block.cols});
+    return blocks;
+}
+
+ParamBlock Config::block(std::string_view name) const {
+    const std::vector<ParamBlock> all = blocks();
+    std::vector<std::string_view> names;
+    for (const ParamBlock& block : all) {
+        if (names.emplace_back(block.name) == name) return block;
+    }
+    detail::fail(ErrorKind::argument, "the model has no parameter block named {}{}", detail::in_quotes(name),
+                 detail::suggestion(name, names));
 }
 
 std::int64_t Config::n_params() const {

@@ -1,7 +1,8 @@
 #include "config/document.hpp"
 
 #include "base/fail.hpp"
-#include "config/limits.hpp"
+#include "config/spelling.hpp"
+#include "ops/limits.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -21,6 +22,20 @@ std::optional<std::size_t> as_index(std::string_view step) {
     const auto [end, error] = std::from_chars(step.data(), step.data() + step.size(), index);
     if (error != std::errc() || end != step.data() + step.size()) return std::nullopt;
     return index;
+}
+
+/// An element's index, or the `name` that it holds.
+std::size_t element_of(const Json& array, const std::string& step, const std::string& origin) {
+    if (const std::optional<std::size_t> index = as_index(step); index && *index < array.size()) return *index;
+    std::vector<std::string_view> names;
+    for (std::size_t i = 0; i < array.size(); ++i) {
+        const auto name = array[i].find("name");
+        if (name == array[i].end() || !name->is_string()) continue;
+        if (names.emplace_back(name->get_ref<const std::string&>()) == step) return i;
+    }
+    if (names.empty() || as_index(step))
+        fail(ErrorKind::config, "{}: expected an index below {}, got {}", origin, array.size(), step);
+    fail(ErrorKind::config, "{}: nothing there is named {}{}", origin, in_quotes(step), suggestion(step, names));
 }
 
 /// Splits `a.b[0].c` or `a.b.0.c`.
@@ -146,6 +161,10 @@ void Document::apply(std::string_view override_text, const ConfigOptions& option
     if (path.size() > limits::kNesting)
         fail(ErrorKind::config, "{}: nested more than {} deep", origin, limits::kNesting);
     if (path[0] == "parent") fail(ErrorKind::config, "{}: parents are merged before overrides apply", origin);
+    if ((path[0] == "nodes" || path[0] == "outputs") && root_->contains("rgb_network") && !root_->contains("nodes")) {
+        graph_edits_.emplace_back(override_text);
+        return;
+    }
     // The resolved config calls the sections that were picked by their usual names, so an edit may too.
     if (path[0] == "encoding" && !options.encoding_section.empty()) {
         path[0] = options.encoding_section;
@@ -157,12 +176,9 @@ void Document::apply(std::string_view override_text, const ConfigOptions& option
     JsonPath key;
     for (std::string& step : path) {
         if (target->is_array()) {
-            const std::optional<std::size_t> index = as_index(step);
-            if (!index || *index >= target->size()) {
-                fail(ErrorKind::config, "{}: expected an index below {}, got {}", origin, target->size(), step);
-            }
-            target = &(*target)[*index];
-            step = std::to_string(*index);
+            const std::size_t index = element_of(*target, step, origin);
+            target = &(*target)[index];
+            step = std::to_string(index);
         } else if (target->is_object() || target->is_null()) {
             target = &(*target)[step];
             key.assign(path.data(), &step + 1);

@@ -32,6 +32,9 @@ public:
     /// As `Config::files`.
     [[nodiscard]] std::vector<std::filesystem::path> files() const;
 
+    /// Edits to the nodes of a config that only stands for a graph. They apply to its resolved config.
+    [[nodiscard]] const std::vector<std::string>& graph_edits() const { return graph_edits_; }
+
     /// A message about a value, as in "base.json: encoding.nested[0].otype: REMARK (line 7)".
     [[nodiscard]] std::string about(const JsonPath& path, std::string_view remark) const;
 
@@ -56,6 +59,7 @@ private:
     std::size_t bytes_ = 0;
     std::vector<File> files_;  ///< The config, then its parent, and so on.
     std::vector<Override> overrides_;
+    std::vector<std::string> graph_edits_;
     std::unique_ptr<Json> root_;
     std::unique_ptr<EditAudit> audit_ = std::make_unique<EditAudit>();
 };

@@ -15,16 +15,20 @@ bool includes_input(const Encoding& encoding) {
 std::set<std::string> extensions_of(const Spec& spec) {
     std::set<std::string> used;
     if (!spec.input_ranges.empty()) used.insert("input_range");
-    if (includes_input(spec.encoding)) used.insert("include_input");
+    if (spec.has_nodes_key) used.insert("graphs");
+    for (const Operator& op : spec.operators) {
+        const auto* encoding = std::get_if<Encoding>(&op);
+        if (encoding != nullptr && includes_input(*encoding)) used.insert("include_input");
+    }
     for (const Layer& layer : spec.layers) {
         if (layer.bias) used.insert("biases");
         if (layer.skip_inputs > 0) used.insert("skip connections");
-        if (&layer != &spec.layers.back() && layer.outputs != spec.layers.front().outputs) {
+        if (!layer.is_last() && layer.outputs != (&layer - layer.depth)->outputs) {
             used.insert("hidden layers of different widths");
         }
-        if (layer.activation == Activation::gelu) used.insert("GELU");
-        if (layer.activation == Activation::elu) used.insert("ELU");
-        if (layer.activation_parameter != default_parameter(layer.activation)) {
+        const ActivationTraits& traits = layer.activation.traits();
+        if (!traits.is_in_tcnn) used.emplace(traits.name);
+        if (layer.activation.parameter != traits.parameter) {
             used.insert("a settable frequency, sharpness or slope");
         }
     }

@@ -2,7 +2,7 @@
 
 #include "base/byte_order_mark.hpp"
 #include "base/fail.hpp"
-#include "config/limits.hpp"
+#include "ops/limits.hpp"
 
 #include <nlohmann/json.hpp>
 

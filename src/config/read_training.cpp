@@ -1,6 +1,6 @@
 #include "config/read_training.hpp"
 
-#include "config/limits.hpp"
+#include "ops/limits.hpp"
 
 #include <fmt/core.h>
 
@@ -41,8 +41,8 @@ Loss read_loss(Section& section, int n_outputs, std::string& problem) {
     Loss loss;
     loss.kind = section.training_otype("RelativeL2", kLosses, problem).value_or(loss.kind);
     if (loss.kind == LossKind::huber) section.read("delta", loss.delta, Reals::positive);
-    if (loss.kind == LossKind::relative_l2_luminance && n_outputs < 3) {
-        section.cannot_train(fmt::format("RelativeL2Luminance needs at least 3 outputs, not {}", n_outputs), problem);
+    if (const std::string reason = loss.problem(n_outputs); !reason.empty()) {
+        section.cannot_train(reason, problem);
         return {};
     }
     return loss;
@@ -178,7 +178,7 @@ struct SettingsReader {
                                tree.problem);
         }
         for (const Layer& layer : tree.model.layers) {
-            const std::int64_t matrix_end = layer.param_offset + std::int64_t{layer.stored_outputs} * layer.inputs;
+            const std::int64_t matrix_end = layer.param_offset + layer.matrix_size();
             if (slice_end <= layer.param_offset || slice_end >= matrix_end) continue;
             entry.cannot_train(fmt::format("its parameters end at {}, inside the matrix that spans {} to {}", slice_end,
                                            layer.param_offset, matrix_end),

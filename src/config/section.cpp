@@ -1,7 +1,7 @@
 #include "config/section.hpp"
 
-#include "config/limits.hpp"
 #include "config/spelling.hpp"
+#include "ops/limits.hpp"
 
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
@@ -68,6 +68,11 @@ const Json* Section::find(std::string_view key) {
     return member == value_.end() || member->is_null() ? nullptr : &*member;
 }
 
+bool Section::holds(std::string_view key) const {
+    const auto member = value_.find(key);
+    return member != value_.end() && !member->is_null();
+}
+
 bool Section::has(std::string_view key) {
     return find(key) != nullptr;
 }
@@ -87,12 +92,6 @@ std::optional<std::int64_t> Section::integer_between(std::string_view key, std::
 
 std::optional<int> Section::optional_integer(std::string_view key, Range range) {
     return std::optional<int>(integer_between(key, range.min, range.max));
-}
-
-int Section::integer(std::string_view key, int fallback, Range range) {
-    const int number = optional_integer(key, range).value_or(fallback);
-    record(key, number);
-    return number;
 }
 
 std::optional<double> Section::optional_real(std::string_view key) {
@@ -119,10 +118,6 @@ bool Section::boolean(std::string_view key, bool fallback) {
     return result;
 }
 
-bool Section::flag(std::string_view key) {
-    return has(key) && boolean(key, false);
-}
-
 std::vector<int> Section::integers(std::string_view key, Range range, int max_count) {
     const auto fits = [&](const Json& element) { return is_integer_between(as_number(element), range.min, range.max); };
     const Json* array = find(key);
@@ -134,6 +129,25 @@ std::vector<int> Section::integers(std::string_view key, Range range, int max_co
     for (const Json& element : *array) numbers.push_back(static_cast<int>(as_number(element)));
     (*resolved_)[std::string(key)] = numbers;
     return numbers;
+}
+
+std::optional<std::string> Section::text(std::string_view key) {
+    const Json* value = find(key);
+    if (value == nullptr || !value->is_string()) return {};
+    record_value(key, value->get<std::string>());
+    return value->get<std::string>();
+}
+
+std::vector<std::string> Section::texts(std::string_view key, int max_count) {
+    if (const std::optional<std::string> one = text(key)) return {*one};
+    const Json* array = find(key);
+    if (array == nullptr || !array->is_array() || array->empty() || std::ssize(*array) > max_count ||
+        !std::all_of(array->begin(), array->end(), [](const Json& element) { return element.is_string(); })) {
+        reject(key, fmt::format("a name, or an array of 1 to {} names", max_count));
+    }
+    auto all = array->get<std::vector<std::string>>();
+    record_value(key, all);
+    return all;
 }
 
 std::vector<std::array<float, 2>> Section::intervals(std::string_view key, int count) {
@@ -228,6 +242,12 @@ std::vector<Section> Section::objects(std::string_view key, int max_count) {
     return elements;
 }
 
+std::vector<std::unique_ptr<Keys>> Section::parts(std::string_view key, int max_count) {
+    std::vector<std::unique_ptr<Keys>> elements;
+    for (Section& element : objects(key, max_count)) elements.push_back(std::make_unique<Section>(std::move(element)));
+    return elements;
+}
+
 std::vector<std::string_view> Section::object_keys() const {
     std::vector<std::string_view> keys;
     for (const auto& [key, value] : value_.get_ref<const Json::object_t&>()) {
@@ -238,6 +258,14 @@ std::vector<std::string_view> Section::object_keys() const {
 
 void Section::record(std::string_view key, int value) {
     (*resolved_)[std::string(key)] = value;
+}
+
+void Section::record_value(std::string_view key, const nlohmann::ordered_json& value) {
+    (*resolved_)[std::string(key)] = value;
+}
+
+void Section::record_element(std::string_view key, const nlohmann::ordered_json& element) {
+    (*resolved_)[std::string(key)].push_back(element);
 }
 
 void Section::close_object(std::string_view key, Section& child) {
@@ -287,16 +315,20 @@ void Section::cannot_train(std::string_view reason, std::string& problem) const 
     if (problem.empty()) problem = message;
 }
 
-void Section::reject(std::string_view key, std::string_view expected, std::string_view hint) const {
+Error Section::rejection(std::string_view key, std::string_view expected, std::string_view hint) const {
     const auto member = value_.find(key);
     std::string got = member == value_.end() ? "nothing" : excerpt(*member);
     if (member != value_.end() && has_decimal_comma(*member)) got += fmt::format("; {}", kCommaInNumber);
-    throw Error(ErrorKind::config,
-                document_.about(path_to(key), fmt::format("expected {}, got {}{}", expected, got, hint)));
+    return {ErrorKind::config,
+            document_.about(path_to(key), fmt::format("expected {}, got {}{}", expected, got, hint))};
 }
 
-void Section::refuse(std::string_view reason) const {
-    throw Error(ErrorKind::config, document_.about(path_, reason));
+Error Section::refusal(std::string_view reason) const {
+    return {ErrorKind::config, document_.about(path_, reason)};
+}
+
+void Section::refuse_key(std::string_view key, std::string_view reason) const {
+    throw Error(ErrorKind::config, document_.about(path_to(key), reason));
 }
 
 }  // namespace kiln::detail

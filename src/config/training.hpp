@@ -1,4 +1,4 @@
-// A config's loss and optimizer, validated.
+// A config's optimizer, validated.
 #pragma once
 
 #include <cstdint>
@@ -8,24 +8,6 @@
 #include <vector>
 
 namespace kiln::detail {
-
-enum class LossKind {
-    l2,
-    relative_l2,
-    relative_l2_luminance,
-    l1,
-    relative_l1,
-    mape,
-    smape,
-    cross_entropy,
-    variance,
-    huber
-};
-
-struct Loss {
-    LossKind kind = LossKind::relative_l2;
-    float delta = 1;  ///< Of Huber.
-};
 
 struct Sgd {
     float learning_rate = 1e-3F;

@@ -6,10 +6,10 @@
 #include "base/access.hpp"
 #include "config/extensions.hpp"
 #include "config/json_text.hpp"
-#include "config/limits.hpp"
 #include "config/spec.hpp"
 #include "io/limits.hpp"
 #include "io/safetensors.hpp"
+#include "ops/limits.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -22,7 +22,7 @@
 namespace kiln::detail::io {
 namespace {
 
-constexpr std::int64_t kLatestVersion = 3;
+constexpr std::int64_t kLatestVersion = 4;
 constexpr std::array<std::string_view, 3> kPartNames = {"both", "encoding", "network"};  // In the order of Parts.
 constexpr const char* kOptimizerPrefix = "optimizer.";
 
@@ -31,7 +31,8 @@ constexpr float kScaleTolerance = 1e-5F;
 
 /// The oldest version whose readers know every key that matters. Older ones would compute something else.
 std::int64_t version_for(const Spec& spec) {
-    if (!spec.input_ranges.empty() || spec.has_tcnn_quirks) return 3;
+    if (spec.has_nodes_key) return 4;
+    if (!spec.input_ranges.empty() || spec.stated.has_quirks) return 3;
     return extensions_of(spec).empty() ? 1 : 2;
 }
 
@@ -114,7 +115,8 @@ Spec stored_spec(const SafetensorsReader& reader, const LoadOptions& options) {
     const ConfigOptions config_options = {.parts = static_cast<Parts>(part - kPartNames.begin()),
                                           .alignment = count_of<int>(reader, "alignment"),
                                           .overrides = options.overrides,
-                                          .log = options.log};
+                                          .log = options.log,
+                                          .outputs = options.outputs};
     try {
         if (names_parent(json)) fail(ErrorKind::io, "its config names a parent");
         return *Access::state(Config::parse(json, config_options));
@@ -131,7 +133,7 @@ std::vector<std::string> layout_of(const Spec& spec) {
                                      layer.bias ? ", with biases" : "",
                                      layer.skip_inputs > 0 ? ", with a skip connection" : ""));
     }
-    for (const Encoding* encoding : grids_of(spec.encoding)) {
+    for (const Encoding* encoding : grids_of(spec)) {
         const Grid& grid = std::get<Grid>(encoding->kind);
         for (const GridLevel& level : grid.levels) {
             blocks.push_back(
@@ -157,17 +159,11 @@ bool same_tree(const OptimizerSpec& a, const OptimizerSpec& b) {
 }
 
 // Scales come from exp2 and log2, whose last bits depend on the maths library. The file's are the ones trained with.
-void adopt_scales(SafetensorsReader& reader, Encoding& encoding, std::size_t& next_grid) {
-    if (auto* composite = std::get_if<Composite>(&encoding.kind)) {
-        for (Encoding& part : composite->parts) adopt_scales(reader, part, next_grid);
-    }
-    auto* grid = std::get_if<Grid>(&encoding.kind);
-    if (!grid) return;
-    const std::size_t index = next_grid++;
-    const auto resolutions = reader.read<std::uint32_t>(grid_tensor(index, "resolutions"), grid->levels.size());
-    const auto scales = reader.read<float>(grid_tensor(index, "scales"), grid->levels.size());
+void adopt_scales(SafetensorsReader& reader, Grid& grid, std::size_t index) {
+    const auto resolutions = reader.read<std::uint32_t>(grid_tensor(index, "resolutions"), grid.levels.size());
+    const auto scales = reader.read<float>(grid_tensor(index, "scales"), grid.levels.size());
     for (std::size_t i = 0; i < scales.size(); ++i) {
-        GridLevel& level = grid->levels[i];
+        GridLevel& level = grid.levels[i];
         const bool close = std::abs(scales[i] - level.scale) <= kScaleTolerance * (level.scale + 1);
         if (resolutions[i] != level.resolution || !close || std::ceil(double{scales[i]}) + 1 != level.resolution) {
             reader.file().refuse(
@@ -188,7 +184,7 @@ void write_checkpoint(const std::filesystem::path& file, const Checkpoint& check
         tensors.emplace_back("inference_params", std::span(checkpoint.inference_params));
     }
     std::deque<std::pair<std::vector<std::uint32_t>, std::vector<float>>> levels;
-    for (const Encoding* grid : grids_of(spec.encoding)) {
+    for (const Encoding* grid : grids_of(spec)) {
         const std::size_t index = levels.size();
         const auto& level_values =
             levels.emplace_back(of_each_level(*grid, &GridLevel::resolution), of_each_level(*grid, &GridLevel::scale));
@@ -216,7 +212,10 @@ Checkpoint read_checkpoint(const std::filesystem::path& file, const LoadOptions&
     const Spec unedited = stored_spec(reader, {});
     require_same_layout(unedited, spec, reader.file().name());
     std::size_t next_grid = 0;
-    adopt_scales(reader, spec.encoding, next_grid);
+    for (Operator& op : spec.operators) {
+        if (auto* encoding = std::get_if<Encoding>(&op))
+            for_each_part<Grid>(*encoding, [&](Grid& grid) { adopt_scales(reader, grid, next_grid++); });
+    }
     const auto n_params = static_cast<std::uint64_t>(spec.n_params);
     const bool averaged = reader.entries().contains("inference_params");
     reader.require<float>("params", n_params);

@@ -5,31 +5,11 @@
 #include <cerrno>
 
 namespace kiln::detail::io {
-namespace {
 
 namespace fs = std::filesystem;
 
-// Opening a pipe would wait for ever, and a rename would put a file in a device's place.
-void require_file_or_absent(const fs::path& file, std::string_view action) {
-    std::error_code left_to_open;
-    const fs::file_status status = fs::status(file, left_to_open);
-    if (fs::exists(status) && !fs::is_regular_file(status)) {
-        fail(ErrorKind::io, "cannot {} {}: it is not a regular file", action, file.string());
-    }
-}
-
-// Unlike weakly_canonical, this follows a link whose target is yet to be made.
-fs::path landing_place(const fs::path& file) {
-    constexpr int kMostLinks = 40;
-    fs::path path = fs::absolute(file);
-    for (int i = 0; i < kMostLinks && fs::is_symlink(path); ++i) path = path.parent_path() / fs::read_symlink(path);
-    return fs::canonical(path.parent_path()) / path.filename();
-}
-
-}  // namespace
-
 InputFile::InputFile(const fs::path& file) : name_(file.string()) {
-    require_file_or_absent(file, "read");
+    if (!is_file_or_absent(file)) fail(ErrorKind::io, "cannot read {}: it is not a regular file", name_);
     stream_.open(file, std::ios::binary | std::ios::ate);
     if (!stream_) fail(ErrorKind::io, "cannot read {}: {}", name_, std::generic_category().message(errno));
     position_ = size_ = static_cast<std::uint64_t>(stream_.tellg());
@@ -59,17 +39,9 @@ void require_other_file(const fs::path& output, const fs::path& input) {
 }
 
 void write_file(const fs::path& file, std::span<const std::string_view> pieces) {
-    require_file_or_absent(file, "write");
-    try {
-        const fs::path target = landing_place(file);
-        // A rename asks only the folder for permission.
-        if (os::is_read_only(target)) fail(ErrorKind::io, "cannot write {}: it is read-only", file.string());
-        const fs::file_status old = fs::status(target);
-        replace_file(target, pieces, os::Flush::now, os::Audience::anyone,
-                     fs::exists(old) ? std::optional(old.permissions()) : std::nullopt);
-    } catch (const fs::filesystem_error& error) {
-        fail(ErrorKind::io, "cannot write {}: {}", file.string(), error.code().message());
-    }
+    ResultFile result(file);
+    for (const std::string_view piece : pieces) result.write(piece);
+    result.commit();
 }
 
 }  // namespace kiln::detail::io

@@ -18,11 +18,14 @@ static_assert(std::endian::native == std::endian::little, "both file formats hol
 class InputFile {
 public:
     explicit InputFile(const std::filesystem::path& file);
+    virtual ~InputFile() = default;
+    InputFile(const InputFile&) = delete;
+    InputFile& operator=(const InputFile&) = delete;
 
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] std::uint64_t size() const { return size_; }
 
-    void read(std::uint64_t offset, void* into, std::uint64_t bytes);
+    virtual void read(std::uint64_t offset, void* into, std::uint64_t bytes);
     [[nodiscard]] std::string text(std::uint64_t offset, std::uint64_t bytes);
 
     /// Fails because of what the file holds.
@@ -31,18 +34,19 @@ public:
         fail(ErrorKind::io, "{}: {}", name_, fmt::format(message, std::forward<Args>(args)...));
     }
 
-private:
-    std::string name_;
+protected:
     std::uint64_t size_ = 0;
     std::uint64_t position_ = 0;
+
+private:
+    std::string name_;
     std::ifstream stream_;
 };
 
 /// Fails if the two names, by whatever links, are of one file.
 void require_other_file(const std::filesystem::path& output, const std::filesystem::path& input);
 
-/// Whole or not at all, and on the disk before it takes its name. A link keeps pointing at the result.
-/// An earlier file keeps its permissions, and a read-only one is refused.
+/// As a `ResultFile`.
 void write_file(const std::filesystem::path& file, std::span<const std::string_view> pieces);
 
 template <class Values>

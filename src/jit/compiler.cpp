@@ -47,7 +47,9 @@ std::string save_source(const Cache& cache, const std::string& key, const Reques
     } catch (const Error&) {
         try {
             const fs::path file = fs::temp_directory_path() / ("kiln-" + random_name() + ".cu");
-            os::create_file(file, std::vector<std::string_view>{request.source}, os::Flush::later, os::Audience::owner);
+            os::NewFile kept(file, os::Audience::owner);
+            kept.write(request.source);
+            kept.close(os::Flush::later);
             return "The source is in " + file.string();
         } catch (const fs::filesystem_error& error) {
             return "The source could not be saved: " + error.code().message();

@@ -31,7 +31,9 @@ void publish_file(const fs::path& file, std::string_view bytes, os::Audience aud
     for (int attempt = 1;; ++attempt) {
         try {
             create_folders(file.parent_path(), audience);
-            replace_file(file, {&bytes, 1}, os::Flush::later, audience);
+            Draft draft(file, audience);
+            draft.write(bytes);
+            draft.commit(os::Flush::later);
             return;
         } catch (const fs::filesystem_error& error) {
             const bool raced =

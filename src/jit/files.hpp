@@ -16,7 +16,7 @@ std::optional<std::string> read_file(const std::filesystem::path& file);
 /// What a folder holds, as far as it can be listed.
 std::vector<std::filesystem::directory_entry> children(const std::filesystem::path& folder);
 
-/// As `replace_file`, and makes the folders on the way.
+/// Writes a `Draft`, and makes the folders on the way.
 void publish_file(const std::filesystem::path& file, std::string_view bytes,
                   os::Audience audience = os::Audience::readers);
 

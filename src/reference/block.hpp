@@ -2,13 +2,10 @@
 #pragma once
 
 #include "base/integers.hpp"
-#include "reference/activation.hpp"
-#include "reference/encode.hpp"
-#include "reference/rows.hpp"
+#include "ops/encode.hpp"
+#include "reference/forward_pass.hpp"
 
 #include <array>
-#include <limits>
-#include <memory>
 #include <span>
 #include <vector>
 
@@ -22,6 +19,9 @@ inline constexpr int kBlockRows = 128 / sizeof(T);
 template <class T>
 using Column = std::array<T, kBlockRows<T>>;
 
+template <class T>
+using Columns = std::vector<Column<T>>;
+
 /// The sum of `columns[i] * factors[i * stride]`.
 template <class T, class Factor>
 Column<T> combine(const Column<T>* columns, int count, const Factor* factors, std::ptrdiff_t stride) {
@@ -34,130 +34,131 @@ Column<T> combine(const Column<T>* columns, int count, const Factor* factors, st
     return std::to_array(sums);
 }
 
-/// A model, and the rows to run it on.
-struct ForwardPass {
-    const Spec& spec;
-    std::span<const float> params;
-    ConstView input;
-    float max_level = std::numeric_limits<float>::infinity();
-    const float* row_max_level = nullptr;
-    ConstView direction = {};  ///< In which the inputs move, for a pass on dual numbers.
-    /// The network's parameters in the range of fp16, if tables and activations are to have that range too.
-    std::shared_ptr<const std::vector<float>> half_range_network = nullptr;
-
-    /// For the cpu device, on which a model must not work unless it would on a GPU.
-    [[nodiscard]] ForwardPass in_model_range() const {
-        if (spec.precision != Precision::fp16) return *this;
-        std::vector<float> stored(params.begin(), params.begin() + n_network_params(spec));
-        for (float& value : stored) value = in_half_range(value);
-        ForwardPass limited = *this;
-        limited.half_range_network = std::make_shared<const std::vector<float>>(std::move(stored));
-        return limited;
-    }
-
-    [[nodiscard]] bool has_half_range() const { return half_range_network != nullptr; }
-    [[nodiscard]] const float* network() const { return has_half_range() ? half_range_network->data() : params.data(); }
-
-    [[nodiscard]] Coordinate coordinate(std::int64_t row, int col) const {
-        const Coordinate given{load(input, row, col), direction.data != nullptr ? load(direction, row, col) : 0};
-        const InputRange range = range_of(col);
-        // Arithmetic could change the bits of a fixed-point position.
-        if (range.is_unit()) return given;
-        return {(given.value - range.low) * range.scale(), given.direction * range.scale()};
-    }
-
-    [[nodiscard]] InputRange range_of(int col) const {
-        return spec.input_ranges.empty() ? InputRange{} : spec.input_ranges[col];
-    }
-
-    [[nodiscard]] float max_level_of(std::int64_t row) const {
-        return row_max_level != nullptr ? row_max_level[row] : max_level;
-    }
-};
-
-/// One thread's working memory. It keeps every layer's values, for a backward pass to read.
+/// What one step works out. It keeps every layer's values, for a backward pass to read.
 template <class T>
-class Block {
+class StepValues {
 public:
-    explicit Block(const ForwardPass& pass)
-        : pass_(pass), inputs_(pass.spec.n_inputs), features_(pass.spec.encoding.width) {
-        values_.emplace_back(features_.size());
-        for (const Layer& layer : pass.spec.layers) {
+    StepValues() = default;
+
+    explicit StepValues(const Step& step) {
+        values_.emplace_back(step.encoding.width);
+        for (const Layer& layer : step.layers) {
             joined_.emplace_back(layer.skip_inputs > 0 ? layer.inputs : 0);
             sums_.emplace_back(layer.outputs);
             values_.emplace_back(layer.outputs);
         }
     }
 
-    void evaluate(std::int64_t first_row, int rows) {
-        const Spec& spec = pass_.spec;
-        for (int row = 0; row < rows; ++row) {
-            encode(spec.encoding, sample(first_row + row), features_.data());
-            for (int col = 0; col < spec.encoding.width; ++col) values_[0][col][row] = features_[col];
+    void set_features(int place, std::span<const T> features) {
+        for (std::size_t col = 0; col < values_[0].size(); ++col) values_[0][col][place] = features[col];
+    }
+
+    void evaluate(const Layer& layer, const ForwardPass& pass) {
+        const auto i = static_cast<std::size_t>(layer.depth);
+        if (pass.has_half_range()) limit_range(values_[i]);
+        if (layer.skip_inputs > 0) {
+            std::ranges::copy(values_[i], std::ranges::copy(features(), joined_[i].begin()).out);
         }
-        for (std::size_t i = 0; i < spec.layers.size(); ++i) evaluate_layer(i);
-    }
-
-    /// It holds until the next call.
-    Sample sample(std::int64_t row) {
-        for (int col = 0; col < pass_.spec.n_inputs; ++col) inputs_[col] = pass_.coordinate(row, col);
-        return {inputs_, pass_.params, pass_.max_level_of(row), pass_.has_half_range()};
-    }
-
-    Sample sample_at_origin() {
-        std::ranges::fill(inputs_, Coordinate{});
-        return {inputs_, pass_.params};
+        const float* weights = pass.network() + layer.param_offset;
+        for (int neuron = 0; neuron < layer.outputs; ++neuron, weights += layer.inputs) {
+            Column<T>& sums = sums_[i][neuron];
+            sums = combine(input_of(layer).data(), layer.inputs, weights, 1);
+            if (layer.bias) {
+                for (T& sum : sums) sum += pass.network()[layer.bias_offset + neuron];
+            }
+            values_[i + 1][neuron] = sums;
+            layer.activation.apply<T>(values_[i + 1][neuron]);
+        }
     }
 
     /// Forgets all that a row gave, NaN included.
     void mute(int place) {
         for (auto* layers : {&joined_, &sums_, &values_}) {
-            for (std::vector<Column<T>>& columns : *layers) {
+            for (Columns<T>& columns : *layers) {
                 for (Column<T>& column : columns) column[place] = 0;
             }
         }
     }
 
-    [[nodiscard]] const std::vector<Column<T>>& features() const { return values_.front(); }
-    [[nodiscard]] const std::vector<Column<T>>& input_of(std::size_t layer) const {
-        return joined_[layer].empty() ? values_[layer] : joined_[layer];
+    [[nodiscard]] const Columns<T>& features() const { return values_.front(); }
+    [[nodiscard]] const Columns<T>& input_of(const Layer& layer) const {
+        return (layer.skip_inputs > 0 ? joined_ : values_)[layer.depth];
     }
-    [[nodiscard]] const std::vector<Column<T>>& sums_of(std::size_t layer) const { return sums_[layer]; }
-    [[nodiscard]] const std::vector<Column<T>>& output_of(std::size_t layer) const { return values_[layer + 1]; }
-    [[nodiscard]] const std::vector<Column<T>>& output() const { return values_.back(); }
+    [[nodiscard]] const Columns<T>& sums_of(const Layer& layer) const { return sums_[layer.depth]; }
+    [[nodiscard]] const Columns<T>& output_of(const Layer& layer) const { return values_[layer.depth + 1]; }
+    [[nodiscard]] const Columns<T>& output() const { return values_.back(); }
 
 private:
-    static void limit_range(std::vector<Column<T>>& columns) {
+    static void limit_range(Columns<T>& columns) {
         for (Column<T>& column : columns) {
             for (T& number : column)
                 number = changing<T>(in_half_range(static_cast<float>(value_of(number))), result_of(number));
         }
     }
 
-    void evaluate_layer(std::size_t i) {
-        const Layer& layer = pass_.spec.layers[i];
-        if (pass_.has_half_range()) limit_range(values_[i]);
-        if (layer.skip_inputs > 0) {
-            std::ranges::copy(values_[i], std::ranges::copy(features(), joined_[i].begin()).out);
-        }
-        const float* weights = pass_.network() + layer.param_offset;
-        for (int neuron = 0; neuron < layer.outputs; ++neuron, weights += layer.inputs) {
-            Column<T>& sums = sums_[i][neuron];
-            sums = combine(input_of(i).data(), layer.inputs, weights, 1);
-            if (layer.bias) {
-                for (T& sum : sums) sum += pass_.network()[layer.bias_offset + neuron];
+    std::vector<Columns<T>> joined_;  ///< The input of each layer that has a skip connection.
+    std::vector<Columns<T>> sums_;
+    std::vector<Columns<T>> values_;
+};
+
+/// One thread's working memory.
+template <class T>
+class Block {
+public:
+    explicit Block(const ForwardPass& pass) : pass_(pass), nodes_(pass.model.nodes.size()) {
+        for (const Step& step : pass.steps) nodes_[step.node] = StepValues<T>(step);
+    }
+
+    void evaluate(std::int64_t first_row, int rows) {
+        first_row_ = first_row;
+        for (const Step& step : pass_.steps) {
+            features_.resize(step.encoding.width);
+            for (int place = 0; place < rows; ++place) {
+                encode(step.encoding, sample(step, place), features_.data());
+                nodes_[step.node].set_features(place, features_);
             }
-            values_[i + 1][neuron] = sums;
-            activate<T>(layer, values_[i + 1][neuron]);
+            for (const Layer& layer : step.layers) nodes_[step.node].evaluate(layer, pass_);
         }
     }
 
-    ForwardPass pass_;
+    /// It holds until the next call.
+    Sample sample(const Step& step, int place) {
+        inputs_.clear();
+        for (const Slice& slice : step.inputs) {
+            const bool is_input = pass_.model.nodes[slice.node].is_input();
+            const int first = is_input ? pass_.model.input_column(slice) : slice.first;
+            for (int col = first; col < first + slice.count; ++col) {
+                inputs_.push_back(is_input ? pass_.coordinate(first_row_ + place, col)
+                                           : Coordinate::of(nodes_[slice.node].output()[col][place]));
+            }
+        }
+        return {inputs_, pass_.params, pass_.max_level_of(first_row_ + place), pass_.has_half_range()};
+    }
+
+    Sample sample_at_origin(const Step& step) {
+        inputs_.assign(width_of(step.inputs), {});
+        return {inputs_, pass_.params};
+    }
+
+    [[nodiscard]] StepValues<T>& of(const Step& step) { return nodes_[step.node]; }
+    [[nodiscard]] const StepValues<T>& of(const Step& step) const { return nodes_[step.node]; }
+
+    /// One row of the model's outputs. It holds until the next call.
+    std::span<const T> outputs(int place) {
+        features_.clear();
+        for (const Slice& slice : pass_.model.outputs) {
+            for (int col = slice.first; col < slice.first + slice.count; ++col)
+                features_.push_back(nodes_[slice.node].output()[col][place]);
+        }
+        return features_;
+    }
+
+private:
+    const ForwardPass& pass_;
+    std::int64_t first_row_ = 0;
     std::vector<Coordinate> inputs_;
     std::vector<T> features_;
-    std::vector<std::vector<Column<T>>> joined_;  ///< The input of each layer that has a skip connection.
-    std::vector<std::vector<Column<T>>> sums_;
-    std::vector<std::vector<Column<T>>> values_;
+    std::vector<StepValues<T>> nodes_;
 };
 
 /// Shares the rows from `begin` to `end` among threads, calling `work(thread, first_row, rows)` for each block.

@@ -81,7 +81,7 @@ std::vector<float> make_params(const Spec& spec, std::int64_t rows, Recipe recip
 double output_tolerance(const Spec& spec);
 
 /// How much coarser than fp16 a model rounds: bf16 has 8 significant bits in place of 11. 1 for fp32.
-double coarseness(const Spec& spec);
+double coarseness(const ModelGraph& spec);
 
 /// Rounded to bf16 for a model of that precision, and to fp16 for the others.
 float exact_in_model(const Spec& spec, float value);
@@ -95,6 +95,9 @@ struct PartError {
 
 /// Compares each block of two flat vectors by itself, lest the large ones hide another's error. Leaves out empty parts.
 std::vector<PartError> param_errors(const Spec& spec, std::span<const float> got, std::span<const double> want);
+
+/// The same for dense rows of the outputs: the `relative_error` of the worst one.
+double output_error(const Spec& spec, std::span<const float> got, std::span<const double> want);
 
 double l2_norm(std::span<const double> values);
 

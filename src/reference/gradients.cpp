@@ -28,8 +28,9 @@ double run_batch(const Spec& spec, std::span<const float> params, const Batch& b
     const auto start = [&](std::int64_t row, std::span<const T> outputs, std::span<T> dy) {
         return start_row(spec.loss, batch, row, outputs, dy);
     };
-    const ForwardPass pass{spec, params, batch.input, batch.max_level, batch.row_max_level};
-    return run_backward<T>(std::is_same_v<T, float> ? pass.in_model_range() : pass, start, gradients, to_inputs, emit);
+    ForwardPass pass{spec, params, batch.input, batch.max_level, batch.row_max_level};
+    if constexpr (std::is_same_v<T, float>) pass.keep_to_model_range();
+    return run_backward<T>(pass, start, gradients, to_inputs, emit);
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ void take_step(const Ema& ema, const OptimizerStep& step) {
     overlay_averages(step.optimizer.nested.front(), step.state.nested.front(), source);
     const std::span<float> average = step.per_param("weights_ema");
     const double share = step.share_of_latest(ema.decay);
-    for_each_index(average.size(), [&](std::size_t i) { average[i] = blend(average[i], source[i], share); });
+    for_each_trained(step, [&](std::size_t i) { average[i] = blend(average[i], source[i], share); });
 }
 
 void take_step(const Average& settings, const OptimizerStep& step) {
@@ -95,7 +95,7 @@ void take_step(const Average& settings, const OptimizerStep& step) {
     const auto slot = static_cast<std::size_t>(step.number % settings.n_samples);
     const std::span<float> oldest =
         step.per_param("weights_samples", settings.n_samples).subspan(slot * average.size());
-    for_each_index(average.size(), [&](std::size_t i) {
+    for_each_trained(step, [&](std::size_t i) {
         average[i] += (step.params[i] - oldest[i]) / static_cast<float>(settings.n_samples);
         oldest[i] = step.params[i];
     });
@@ -104,7 +104,7 @@ void take_step(const Average& settings, const OptimizerStep& step) {
 void take_step(const Lookahead& lookahead, const OptimizerStep& step) {
     const std::span<float> slow = step.per_param("weights_lookahead");
     if ((step.number - 1) % lookahead.n_steps == 0) {
-        for_each_index(slow.size(), [&](std::size_t i) {
+        for_each_trained(step, [&](std::size_t i) {
             if (step.number == 1) slow[i] = step.params[i];
             step.params[i] = (1 - lookahead.alpha) * slow[i] + lookahead.alpha * step.params[i];
             slow[i] = step.params[i];
@@ -116,9 +116,8 @@ void take_step(const Lookahead& lookahead, const OptimizerStep& step) {
 void take_step(const Batched& batched, OptimizerStep step) {
     const std::span<float> mean = step.per_param("averaged_gradients");
     if ((step.number - 1) % batched.batch_size_multiplier == 0) std::ranges::fill(mean, 0.0F);
-    for_each_index(mean.size(), [&](std::size_t i) {
-        mean[i] += step.gradients[i] / static_cast<float>(batched.batch_size_multiplier);
-    });
+    for_each_trained(
+        step, [&](std::size_t i) { mean[i] += step.gradients[i] / static_cast<float>(batched.batch_size_multiplier); });
     if (step.number % batched.batch_size_multiplier != 0) return;
     step.gradients = mean;
     step_nested(step);

@@ -125,7 +125,7 @@ std::vector<float> step_moments(const Shampoo& shampoo, const OptimizerStep& ste
     const double second_share = step.share_of_latest(shampoo.beta2);
     const float rate = shampoo.learning_rate * step.rate_factor;
     std::vector<float> directions(matrix_params);
-    for_each_index(step.params.size(), [&](std::size_t i) {
+    for_each_trained(step, [&](std::size_t i) {
         const float g = OptimizerStep::bounded(step.gradients[i]) + shampoo.l2_reg * step.params[i];
         m[i] = blend(m[i], g, first_share);
         v[i] = blend(v[i], g * g, second_share);
@@ -163,7 +163,7 @@ void take_step(const Shampoo& shampoo, const OptimizerStep& step) {
         blend_into(factors, c * transpose(c), step.share_of_latest(shampoo.beta3));
         blend_into(factors.subspan(right), transpose(c) * c, step.share_of_latest(shampoo.beta3));
 
-        if (step.number > 1) {
+        if (step.number > 1 && !step.is_frozen(first)) {
             blend_into(moments.subspan(first), dense(roots, rows, rows) * u * dense(roots.subspan(right), cols, cols),
                        step.share_of_latest(shampoo.beta_shampoo));
             float rate = shampoo.learning_rate * step.rate_factor;

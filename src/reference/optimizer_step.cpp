@@ -56,8 +56,8 @@ void for_ranges(std::size_t count, std::size_t grain, const std::function<void(s
 
 void take_step(const Sgd& sgd, const OptimizerStep& step) {
     const float rate = sgd.learning_rate * step.rate_factor;
-    for_each_index(step.params.size(),
-                   [&](std::size_t i) { step.params[i] -= rate * (step.gradients[i] + sgd.l2_reg * step.params[i]); });
+    for_each_trained(
+        step, [&](std::size_t i) { step.params[i] -= rate * (step.gradients[i] + sgd.l2_reg * step.params[i]); });
 }
 
 void take_step(const Adam& adam, const OptimizerStep& step) {
@@ -75,6 +75,7 @@ void take_step(const Adam& adam, const OptimizerStep& step) {
     for_ranges(step.params.size(), std::size_t{1} << 16, [&](std::size_t first, std::size_t end) {
         BiasCorrection correction(adam);
         for (std::size_t i = first; i < end; ++i) {
+            if (step.is_frozen(i)) continue;
             const bool in_matrix = i < matrix_params;
             if (in_matrix ? !adam.optimize_matrix_params : !adam.optimize_non_matrix_params) continue;
             if (!in_matrix && adam.skip_zero_grad_non_matrix_params && step.gradients[i] == 0) continue;
@@ -112,26 +113,27 @@ void take_step(const Novograd& novograd, const OptimizerStep& step) {
         }
         v[layer] = blend(v[layer], static_cast<float>(squares), second_share);
         const float divisor = deviation(v[layer], novograd.epsilon);
-        for_each_index(matrix.rows * matrix.cols, [&](std::size_t element) {
-            const std::size_t i = matrix.first + element;
+        const auto update = [&](std::size_t i) {
             m[i] = blend(m[i], OptimizerStep::bounded(step.gradients[i]) / divisor, first_share);
             step.params[i] = decay_weight(novograd, step.params[i], rate) - rate * m[i];
-        });
+        };
+        for_each_trained(step, update, matrix.first, matrix.end());
     }
 
     // Each other parameter is a layer of its own, which starts with its first gradient.
     const std::size_t first = matrices.empty() ? 0 : matrices.back().end();
     if (first == step.params.size()) return;
     const std::span<float> own_v = step.array("non_matrix_second_moments", step.params.size() - first);
-    for_each_index(own_v.size(), [&](std::size_t element) {
-        const std::size_t i = first + element;
+    const auto update = [&](std::size_t i) {
+        const std::size_t element = i - first;
         const float g = OptimizerStep::bounded(step.gradients[i]);
         if (g == 0) return;
         const bool starts = own_v[element] == 0;
         own_v[element] = blend(own_v[element], g * g, starts ? 1 : 1.0 - novograd.beta2);
         m[i] = blend(m[i], g / deviation(own_v[element], novograd.epsilon), starts ? 1 : 1.0 - novograd.beta1);
         step.params[i] = decay_weight(novograd, step.params[i], rate) - rate * m[i];
-    });
+    };
+    for_each_trained(step, update, first);
 }
 
 }  // namespace kiln::detail::reference

@@ -3,7 +3,7 @@
 
 #include <kiln/view.hpp>
 
-#include "reference/half.hpp"
+#include "base/half.hpp"
 
 #include <algorithm>
 #include <cstdint>

@@ -16,6 +16,7 @@ constexpr double kHalfRounding = 2.5e-4;
 constexpr double kKinkDistance = 5;
 constexpr double kPositiveDistance = 200;
 
+constexpr double kLargestJump = 0.05;  ///< Of a slope, as a share of it.
 constexpr double kSmallestPositive = 1e-3;
 constexpr double kLargestValue = 64;  ///< Stacked exponentials can blow up a row that they were not scaled on.
 
@@ -33,45 +34,115 @@ std::vector<double> mean_square_weights(const Spec& spec, std::span<const float>
     return means;
 }
 
-/// Follows the variance that rounding adds through the layers of one row, and compares each value with it.
-double row_safety(const Spec& spec, std::span<const double> mean_squares, const Block<float>& block, int place,
-                  Demands demands) {
-    const double rounding = kHalfRounding * coarseness(spec);
-    double safety = 1;
-    const auto require = [&](double value, double needed) {
-        if (!(value >= needed * safety)) safety = value > 0 ? value / needed : 0;
-    };
-    std::vector<double> variances;
-    for (const Column<float>& feature : block.features()) {
-        variances.push_back(square(2 * rounding * feature[place]));  // It may take several roundings.
+/// Follows the variance that rounding adds through one row, and compares each value with it.
+class RowSafety {
+public:
+    RowSafety(const ForwardPass& pass, std::span<const double> mean_squares, Block<float>& block, int place,
+              Demands demands)
+        : model_(pass.model),
+          mean_squares_(mean_squares),
+          block_(block),
+          place_(place),
+          order_(demands.order),
+          rounding_(kHalfRounding * coarseness(model_)),
+          of_nodes_(model_.nodes.size()) {
+        for (const Step& step : pass.steps) of_nodes_[step.node] = through_layers(step, through_encoding(step));
+        if (!demands.positive) return;
+        const std::vector<double> variances = variances_of(model_.outputs);
+        const std::span<const float> outputs = block.outputs(place);
+        for (std::size_t col = 0; col < outputs.size(); ++col)
+            require(outputs[col], std::max(kPositiveDistance * std::sqrt(variances[col]), kSmallestPositive));
     }
-    const double features_variance = std::accumulate(variances.begin(), variances.end(), 0.0);
 
-    for (std::size_t i = 0; i < spec.layers.size(); ++i) {
-        const Layer& layer = spec.layers[i];
-        double variance =
-            std::accumulate(variances.begin(), variances.end(), layer.skip_inputs > 0 ? features_variance : 0);
-        if (spec.accumulate == Accumulate::fp16) {  // A partial sum is rounded after every 16 terms.
-            for (const Column<float>& input : block.input_of(i))
-                variance += square(rounding * input[place]) * layer.inputs / 32;
-        }
-        variance *= mean_squares[i];
-        variances.clear();
-        for (int neuron = 0; neuron < layer.outputs; ++neuron) {
-            const float sum = block.sums_of(i)[neuron][place];
-            const float value = block.output_of(i)[neuron][place];
-            if (has_kink(layer.activation, demands.order)) require(std::abs(sum), kKinkDistance * std::sqrt(variance));
-            require(kLargestValue, std::abs(value));
-            float slope = 1;
-            multiply_by_slope<float>(layer, {&sum, 1}, {&slope, 1});
-            variances.push_back(square(slope) * variance + square(rounding * value));
-        }
+    [[nodiscard]] double value() const { return safety_; }
+
+private:
+    void require(double value, double needed) {
+        if (!(value >= needed * safety_)) safety_ = value > 0 ? value / needed : 0;
     }
-    for (int col = 0; demands.positive && col < spec.n_outputs; ++col) {
-        require(block.output()[col][place], std::max(kPositiveDistance * std::sqrt(variances[col]), kSmallestPositive));
+
+    [[nodiscard]] std::vector<double> variances_of(const Slices& slices) const {
+        std::vector<double> variances;
+        for (const Slice& slice : slices) {
+            for (int col = slice.first; col < slice.first + slice.count; ++col)
+                variances.push_back(model_.nodes[slice.node].is_input() ? 0 : of_nodes_[slice.node][col]);
+        }
+        return variances;
     }
-    return safety;
-}
+
+    /// An input that other nodes worked out is uncertain. The features' slopes must not jump within its reach.
+    std::vector<double> through_encoding(const Step& step) {
+        std::vector<double> variances;
+        for (const Column<float>& feature : block_.of(step).features())
+            variances.push_back(square(2 * rounding_ * feature[place_]));  // It may take several roundings.
+        const std::vector<double> of_inputs = variances_of(step.inputs);
+        if (const auto* identity = std::get_if<Identity>(&step.encoding.kind)) {
+            for (std::size_t i = 0; i < of_inputs.size(); ++i) variances[i] += square(identity->scale) * of_inputs[i];
+            return variances;
+        }
+        for (std::size_t i = 0; i < of_inputs.size(); ++i) {
+            if (of_inputs[i] == 0) continue;
+            const std::vector<Dual<double>> below = moved_features(step, i, std::sqrt(of_inputs[i]), -kKinkDistance);
+            const std::vector<Dual<double>> above = moved_features(step, i, std::sqrt(of_inputs[i]), kKinkDistance);
+            double jump = 0;
+            double size = 0;
+            for (std::size_t col = 0; col < variances.size(); ++col) {
+                jump += square(above[col].tangent - below[col].tangent);
+                size += square(above[col].tangent) + square(below[col].tangent);
+                variances[col] += square(above[col].tangent);
+                require(kLargestValue, std::abs(above[col].value));
+            }
+            require(kLargestJump * coarseness(model_) * std::sqrt(size), std::sqrt(jump));
+        }
+        return variances;
+    }
+
+    /// With one input so many deviations away, and their tangents for one deviation.
+    std::vector<Dual<double>> moved_features(const Step& step, std::size_t input, double deviation, double distance) {
+        Sample sample = block_.sample(step, place_);
+        std::vector<Coordinate> moved(sample.inputs.begin(), sample.inputs.end());
+        moved[input] = {moved[input].value + distance * deviation, deviation};
+        sample.inputs = moved;
+        std::vector<Dual<double>> features(step.encoding.width);
+        encode(step.encoding, sample, features.data());
+        return features;
+    }
+
+    std::vector<double> through_layers(const Step& step, std::vector<double> variances) {
+        const StepValues<float>& values = block_.of(step);
+        const double features_variance = std::accumulate(variances.begin(), variances.end(), 0.0);
+        for (const Layer& layer : step.layers) {
+            double variance =
+                std::accumulate(variances.begin(), variances.end(), layer.skip_inputs > 0 ? features_variance : 0);
+            if (model_.accumulate == Accumulate::fp16) {  // A partial sum is rounded after every 16 terms.
+                for (const Column<float>& input : values.input_of(layer))
+                    variance += square(rounding_ * input[place_]) * layer.inputs / 32;
+            }
+            variance *= mean_squares_[&layer - model_.layers.data()];
+            variances.clear();
+            const bool has_kink = layer.activation.has_kink(order_);
+            for (int neuron = 0; neuron < layer.outputs; ++neuron) {
+                const float sum = values.sums_of(layer)[neuron][place_];
+                const float value = values.output_of(layer)[neuron][place_];
+                if (has_kink) require(std::abs(sum), kKinkDistance * std::sqrt(variance));
+                require(kLargestValue, std::abs(value));
+                float slope = 1;
+                layer.activation.multiply_by_slope<float>({&sum, 1}, {&slope, 1});
+                variances.push_back(square(slope) * variance + square(rounding_ * value));
+            }
+        }
+        return variances;
+    }
+
+    const ModelGraph& model_;
+    std::span<const double> mean_squares_;
+    Block<float>& block_;
+    int place_;
+    int order_;
+    double rounding_;
+    std::vector<std::vector<double>> of_nodes_;
+    double safety_ = 1;
+};
 
 /// Fewer where one pass is already slow.
 int count_attempts(const Spec& spec, std::int64_t rows) {
@@ -91,8 +162,8 @@ SafeRows find_safe_rows(const Spec& spec, std::span<const float> params, std::in
     for (int attempt = 0; attempt < count_attempts(spec, rows) && !unsafe.empty(); ++attempt) {
         const std::vector<float> drawn = make_input(spec, std::ssize(unsafe), {seed + 1009U * attempt});
         const ForwardPass pass{spec, params, {drawn.data(), unsafe.size(), spec.n_inputs}};
-        evaluate_rows<float>(pass, [&](const Block<float>& block, int place, std::int64_t i) {
-            const double safety = row_safety(spec, mean_squares, block, place, demands);
+        evaluate_rows<float>(pass, [&](Block<float>& block, int place, std::int64_t i) {
+            const double safety = RowSafety(pass, mean_squares, block, place, demands).value();
             if (safety <= safeties[unsafe[i]]) return;
             safeties[unsafe[i]] = safety;
             std::copy_n(&drawn[i * spec.n_inputs], spec.n_inputs, &result.input[unsafe[i] * spec.n_inputs]);

@@ -19,9 +19,9 @@ void run_batch(const Spec& spec, std::span<const float> params, const SecondBatc
         }
         return 0.0;
     };
-    const ForwardPass pass{spec, params, batch.input, batch.max_level, batch.row_max_level, batch.direction};
-    run_backward<Dual<R>>(std::is_same_v<R, float> ? pass.in_model_range() : pass, start, gradients, to_inputs,
-                          emit_input);
+    ForwardPass pass{spec, params, batch.input, batch.max_level, batch.row_max_level, batch.direction};
+    if constexpr (std::is_same_v<R, float>) pass.keep_to_model_range();
+    run_backward<Dual<R>>(pass, start, gradients, to_inputs, emit_input);
 }
 
 }  // namespace

@@ -1,4 +1,3 @@
-#include "reference/activation.hpp"
 #include "reference/check_case.hpp"
 #include "reference/evaluate.hpp"
 #include "reference/safe_rows.hpp"
@@ -16,7 +15,7 @@ double gradient_tolerance(const Spec& spec, int order = 1) {
     const double coarse = coarseness(spec);
     if (spec.layers.empty()) return (spec.n_params == 0 ? 3e-3 : 1e-2) * coarse;
     int kinks = 0;
-    for (const Layer& layer : spec.layers) kinks += has_kink(layer.activation, order) ? layer.outputs : 0;
+    for (const Layer& layer : spec.layers) kinks += layer.activation.has_kink(order) ? layer.outputs : 0;
     return std::max(kinks * coarse >= 1024 ? 5e-2 * std::sqrt(coarse) : 0, 2 * output_tolerance(spec));
 }
 
@@ -52,15 +51,18 @@ float output_gain(LossKind loss) {
     return needs_positive_outputs(loss) ? 0x1p-3F : 1;
 }
 
-/// Scales the last layer, or the tables of an encoding alone.
+/// Scales the last layers that give outputs, or the tables of a model with no layers.
 void scale_outputs(const Spec& spec, float gain, std::span<float> params) {
     const auto scale = [&](std::int64_t begin, std::int64_t end) {
         for (std::int64_t i = begin; i < end; ++i) params[i] = exact_in_model(spec, params[i] * gain);
     };
     if (spec.layers.empty()) return scale(0, spec.n_params);
-    const Layer& last = spec.layers.back();
-    scale(last.param_offset, n_matrix_params(spec));
-    if (last.bias) scale(last.bias_offset, n_network_params(spec));
+    for (std::size_t node = 0; node < spec.nodes.size(); ++node) {
+        if (spec.mlp(node) == nullptr || std::ranges::count(spec.outputs, node, &Slice::node) == 0) continue;
+        const Layer& last = spec.layers_of(node).back();
+        scale(last.param_offset, last.param_offset + last.matrix_size());
+        if (last.bias) scale(last.bias_offset, last.bias_offset + last.stored_outputs);
+    }
 }
 
 /// Where every row counts, each unsafe one becomes a copy of a safe one.

@@ -3,7 +3,7 @@
 
 #include "cuda/device.hpp"
 #include "jit/compiler.hpp"
-#include "plan/architecture.hpp"
+#include "stages/architecture.hpp"
 
 #include <functional>
 #include <map>
@@ -37,7 +37,8 @@ public:
     [[nodiscard]] virtual Architecture architecture() const = 0;
     [[nodiscard]] virtual int sm_count() const = 0;
 
-    [[nodiscard]] virtual Kernels load(std::vector<Unit> units) const = 0;
+    /// Compiles them side by side, and gives the kernels of each.
+    [[nodiscard]] virtual std::vector<Kernels> load(std::vector<Unit> units) const = 0;
 
     [[nodiscard]] virtual int blocks_per_sm(cuda::Function function, int threads, int shared_bytes) const = 0;
     virtual void launch(cuda::Function function, const cuda::Launch& launch, void** arguments) const = 0;

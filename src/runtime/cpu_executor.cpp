@@ -3,8 +3,10 @@
 #include "base/fail.hpp"
 #include "reference/evaluate.hpp"
 #include "reference/gradients.hpp"
+#include "reference/rows.hpp"
 #include "reference/second_order.hpp"
 #include "runtime/unit_gradient.hpp"
+#include "runtime/views.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -13,6 +15,43 @@
 namespace kiln::detail {
 namespace {
 
+/// Gives a call whole views in place of those that it has in parts.
+class JoinedViews : public ByRole<View> {
+public:
+    explicit JoinedViews(const Call& call) : ByRole<View>(call.views), parts_(call.parts) {
+        for (const ViewPart& part : parts_) {
+            View& whole = (*this)[part.role];
+            floats_[part.role].resize(static_cast<std::size_t>(whole.rows * whole.cols));
+            whole.data = floats_[part.role].data();
+            if (!is_written(part.role)) copy(part.view, columns_of(part));
+        }
+    }
+
+    JoinedViews(const JoinedViews&) = delete;
+    JoinedViews& operator=(const JoinedViews&) = delete;
+
+    void hand_back() const {
+        for (const ViewPart& part : parts_) {
+            if (is_written(part.role)) copy(columns_of(part), part.view);
+        }
+    }
+
+private:
+    [[nodiscard]] View columns_of(const ViewPart& part) const {
+        return block_of((*this)[part.role], 0, part.view.rows, part.first, static_cast<int>(part.view.cols));
+    }
+
+    static void copy(const View& from, const View& to) {
+        for (std::int64_t row = 0; row < to.rows; ++row) {
+            for (std::int64_t col = 0; col < to.cols; ++col)
+                reference::store(to, row, col, reference::load(from, row, col));
+        }
+    }
+
+    std::span<const ViewPart> parts_;
+    ByRole<std::vector<float>> floats_;
+};
+
 class CpuExecutor final : public Executor {
 public:
     CpuExecutor(const Backend& backend, const Spec& spec, Parameters& parameters)
@@ -20,29 +59,33 @@ public:
 
     void prepare(const PrepareOptions& /*options*/) override { (void)weights(false); }
 
-    [[nodiscard]] std::size_t workspace_bytes(const Passes& /*passes*/, std::int64_t /*max_rows*/) const override {
+    [[nodiscard]] std::size_t workspace_bytes(const Passes& /*passes*/, std::int64_t /*max_rows*/,
+                                              OutputSet /*outputs*/) override {
         return 0;
     }
 
     void infer(const Call& call, bool averaged) override {
-        reference::evaluate(spec_, weights(averaged), call.input, call.output, call.common.max_level,
-                            call.common.row_max_level);
+        run(call, [&](const Spec& spec, const ByRole<View>& views) {
+            reference::evaluate(spec, weights(averaged), views[Role::input], views[Role::output], call.common.max_level,
+                                call.common.row_max_level);
+        });
     }
 
     void infer_with_gradient(Call call, int output_column) override {
         const HostBackend heap;  // Calls do not use the caller's allocator.
         const UnitGradient unit(heap, spec_.n_outputs, call.stream);
-        call.signal = unit.view(call.input.rows, output_column);
-        infer(call, true);
-        run_backward(spec_, call, true);
+        call.views[Role::signal] = unit.view(call.rows(), call.views[Role::output].cols, output_column);
+        run(call, [&](const Spec& spec, const ByRole<View>& views) {
+            reference::evaluate(spec, weights(true), views[Role::input], views[Role::output], call.common.max_level,
+                                call.common.row_max_level);
+            run_backward(spec, call, views, true);
+        });
     }
 
     void backward(const Call& call) override {
-        std::optional<Spec> edited;
-        if (call.common.with_loss && call.common.huber_delta != spec_.loss.delta)
-            edited.emplace(spec_).loss.delta = call.common.huber_delta;
         clear(call);
-        const double loss = run_backward(edited ? *edited : spec_, call, false);
+        double loss = 0;
+        run(call, [&](const Spec& spec, const ByRole<View>& views) { loss = run_backward(spec, call, views, false); });
         if (!call.common.with_loss) return;
         // As on a GPU, a loss that is not finite spoils the gradients, where a later, separate optimizer step will see
         // it.
@@ -55,13 +98,15 @@ public:
 
     void backward_backward(const Call& call) override {
         clear(call);
-        reference::backward_backward(spec_, weights(false),
-                                     {call.input, call.signal, call.direction, call.first_order, call.common.max_level,
-                                      call.common.row_max_level},
-                                     gradients_of(call), call.input_gradient, call.output);
+        run(call, [&](const Spec& spec, const ByRole<View>& views) {
+            reference::backward_backward(spec, weights(false),
+                                         {views[Role::input], views[Role::signal], views[Role::direction],
+                                          views[Role::first_order], call.common.max_level, call.common.row_max_level},
+                                         gradients_of(call), views[Role::input_gradient], views[Role::output]);
+        });
     }
 
-    [[nodiscard]] device::EmbeddedArgs embedded_args(Stream /*stream*/) override {
+    [[nodiscard]] device::EmbeddedArgs embedded_args(OutputSet /*outputs*/, Stream /*stream*/) override {
         fail(ErrorKind::argument, "a model in a CUDA kernel needs a GPU, but this engine's device is cpu");
     }
 
@@ -92,16 +137,29 @@ private:
         return {call.common.gradients, call.common.gradients != nullptr ? static_cast<std::size_t>(spec_.n_params) : 0};
     }
 
+    /// Calls `work(spec, views)` with the model as this call has it.
+    template <class Work>
+    void run(const Call& call, const Work& work) const {
+        std::optional<Spec> edited;
+        if (call.outputs != kAllOutputs || (call.common.with_loss && call.common.huber_delta != spec_.loss.delta)) {
+            edited.emplace(spec_).loss.delta = call.common.huber_delta;
+            keep_outputs(*edited, outputs_in(spec_, call.outputs));
+        }
+        const JoinedViews views(call);
+        work(edited ? *edited : spec_, views);
+        views.hand_back();
+    }
+
     /// Returns the loss, if the call has one.
-    double run_backward(const Spec& spec, const Call& call, bool averaged) {
+    double run_backward(const Spec& spec, const Call& call, const ByRole<View>& views, bool averaged) {
         return reference::backward(spec, weights(averaged),
-                                   {.input = call.input,
-                                    .signal = call.signal,
+                                   {.input = views[Role::input],
+                                    .signal = views[Role::signal],
                                     .with_loss = call.common.with_loss,
-                                    .pdf = call.pdf,
+                                    .pdf = views[Role::pdf],
                                     .max_level = call.common.max_level,
                                     .row_max_level = call.common.row_max_level},
-                                   gradients_of(call), call.input_gradient);
+                                   gradients_of(call), views[Role::input_gradient]);
     }
 
     const Backend& backend_;

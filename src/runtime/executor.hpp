@@ -19,7 +19,8 @@ public:
     virtual void prepare(const PrepareOptions& options) = 0;
 
     /// A `max_rows` of 0 stands for any number.
-    [[nodiscard]] virtual std::size_t workspace_bytes(const Passes& passes, std::int64_t max_rows) const = 0;
+    [[nodiscard]] virtual std::size_t workspace_bytes(const Passes& passes, std::int64_t max_rows,
+                                                      OutputSet outputs) = 0;
 
     /// `averaged` asks for an optimizer's averages, if there are any, rather than the weights being trained.
     virtual void infer(const Call& call, bool averaged) = 0;
@@ -27,7 +28,7 @@ public:
     virtual void backward(const Call& call) = 0;
     virtual void backward_backward(const Call& call) = 0;
 
-    [[nodiscard]] virtual device::EmbeddedArgs embedded_args(Stream stream) = 0;
+    [[nodiscard]] virtual device::EmbeddedArgs embedded_args(OutputSet outputs, Stream stream) = 0;
 
     /// Queues what must follow a change to the parameters. Until a pass is prepared, there is nothing to do.
     virtual void refresh(Stream stream, bool reset_averages) = 0;

@@ -44,17 +44,17 @@ public:
     [[nodiscard]] Architecture architecture() const override { return planned_; }
     [[nodiscard]] int sm_count() const override { return device_.properties().sm_count; }
 
-    [[nodiscard]] Kernels load(std::vector<Unit> units) const override {
+    [[nodiscard]] std::vector<Kernels> load(std::vector<Unit> units) const override {
         std::vector<jit::Request> requests;
         requests.reserve(units.size());
         for (Unit& unit : units) requests.emplace_back(std::move(unit.request)).arch = real_.target();
         const std::vector<jit::Binary> binaries =
             compiler_.build_all(requests, {.driver_version = device_.properties().driver_version});
-        Kernels kernels;
+        std::vector<Kernels> kernels(units.size());
         for (std::size_t i = 0; i < units.size(); ++i) {
             for (const std::string& entry : units[i].entries) {
                 const jit::KernelResources& resources = find_kernel(binaries[i], entry);
-                kernels[entry] = {device_.load(binaries[i].image, entry), resources.parameter_bytes};
+                kernels[i][entry] = {device_.load(binaries[i].image, entry), resources.parameter_bytes};
             }
         }
         return kernels;

@@ -1,12 +1,29 @@
 #include "runtime/gpu_executor.hpp"
 
 #include "base/fail.hpp"
-#include "codegen/embedded_source.hpp"
+#include "schedule/embedded_source.hpp"
 
 #include <algorithm>
 #include <bit>
 
 namespace kiln::detail {
+namespace {
+
+/// Loads all the units at once, and gives the kernels of each group of them.
+std::vector<Kernels> load_groups(const Processor& processor, std::vector<std::vector<Unit>> groups) {
+    std::vector<Unit> units;
+    for (std::vector<Unit>& group : groups) std::ranges::move(group, std::back_inserter(units));
+    std::vector<Kernels> loaded = processor.load(std::move(units));
+    std::vector<Kernels> kernels;
+    auto next = loaded.begin();
+    for (const std::vector<Unit>& group : groups) {
+        kernels.emplace_back();
+        for (std::size_t i = 0; i < group.size(); ++i) kernels.back().merge(*next++);
+    }
+    return kernels;
+}
+
+}  // namespace
 
 GpuExecutor::GpuExecutor(const Backend& backend, const Units& units, ScratchPool& pool, const Spec& spec,
                          Parameters& parameters)
@@ -15,42 +32,34 @@ GpuExecutor::GpuExecutor(const Backend& backend, const Units& units, ScratchPool
       units_(units),
       pool_(pool),
       spec_(spec),
-      parameters_(parameters) {
-    for (const Operation operation : {Operation::inference, Operation::training, Operation::second_order}) {
-        Pass& pass = pass_of(operation);
-        pass.plan = units.plan(operation, spec, processor_.architecture());
-        pass.workspace_bytes = ScratchLayout(pass.plan).preferred_bytes();
-    }
-}
+      parameters_(parameters),
+      inference_(pass_of(Operation::inference, kAllOutputs)) {}
 
 void GpuExecutor::prepare(const PrepareOptions& options) {
-    for (const Operation operation : operations_of(options.passes)) prepared(operation, options.stream);
-    const std::size_t bytes = workspace_bytes(options.passes, options.max_rows);
+    const OutputSet outputs = output_set(spec_, options.outputs);
+    for (const Operation operation : operations_of(options.passes)) prepared(operation, outputs, options.stream);
+    const std::size_t bytes = workspace_bytes(options.passes, options.max_rows, outputs);
     if (bytes != 0 && !options.own_workspace) pool_.reserve(backend_, scratch_, options.stream, bytes);
 }
 
-std::size_t GpuExecutor::workspace_bytes(const Passes& passes, std::int64_t max_rows) const {
+std::size_t GpuExecutor::workspace_bytes(const Passes& passes, std::int64_t max_rows, OutputSet outputs) {
     std::size_t most = 0;
-    for (const Operation operation : operations_of(passes)) {
-        const Pass& pass = passes_[static_cast<std::size_t>(operation)];
-        const std::size_t for_rows = max_rows != 0 ? ScratchLayout(pass.plan).bytes_for(max_rows) : SIZE_MAX;
-        most = std::max(most, std::min(pass.workspace_bytes, for_rows));
-    }
+    for (const Operation operation : operations_of(passes))
+        most = std::max(most,
+                        pass_of(operation, outputs).workspace.bytes_for(max_rows != 0 ? max_rows : kMostRowsPerLaunch));
     return most;
 }
 
 void GpuExecutor::infer_with_gradient(Call call, int output_column) {
-    prepared(Operation::training, call.stream);
-    call.signal = unit_gradient_->view(call.input.rows, output_column);
-    run(Operation::training, true, call);
+    prepared(Operation::training, call.outputs, call.stream);
+    call.views[Role::signal] = unit_gradient_->view(call.rows(), call.views[Role::output].cols, output_column);
+    run(Operation::training, true, std::move(call));
 }
 
-device::EmbeddedArgs GpuExecutor::embedded_args(Stream stream) {
-    if (const std::string problem = embedding_problem(spec_); !problem.empty())
-        fail(ErrorKind::argument, "this model cannot be called from a kernel: {}", problem);
-    prepared(Operation::embedded, stream);
-    const WorkingCopies::Copy copy = copy_of(Operation::embedded, true);
-    return {copy.matrices, copy.tables, embedded_layout_};
+device::EmbeddedArgs GpuExecutor::embedded_args(OutputSet outputs, Stream stream) {
+    const Pass& pass = prepared(Operation::embedded, outputs, stream);
+    const WorkingCopies::Copy copy = copy_of(pass, true);
+    return {copy.matrices, copy.tables, pass.embedded_layout};
 }
 
 void GpuExecutor::refresh(Stream stream, bool reset_averages) {
@@ -58,7 +67,7 @@ void GpuExecutor::refresh(Stream stream, bool reset_averages) {
 }
 
 void GpuExecutor::load_and_refresh(Stream stream) {
-    if (!has_copies_) prepared(Operation::inference, stream);
+    if (!has_copies_) prepared(Operation::inference, kAllOutputs, stream);
     refresh(stream, true);
 }
 
@@ -69,57 +78,70 @@ void GpuExecutor::refresh_after_step(Stream stream) {
 std::unique_ptr<Optimizer> GpuExecutor::make_optimizer(const Spec& spec, const device::StepRecord* record,
                                                        Stream stream) {
     refuse_while_capturing(backend_, stream);
-    const Kernels kernels = load(Operation::training, {units_.optimizer(spec_, processor_.architecture())}, stream);
+    const Kernels kernels =
+        load(pass_of(Operation::training, kAllOutputs), units_.optimizer(spec_, processor_.architecture()), stream);
     if (averages_weights(spec.optimizer)) start_averaging(stream);
     OptimizerTargets targets = parameters_.optimizer_targets(record, stream);
     targets.mirrors = copies_->table_mirrors();
     return make_gpu_optimizer(backend_, kernels, spec, targets, stream);
 }
 
-GpuExecutor::Pass& GpuExecutor::prepared(Operation operation, Stream stream) {
-    Pass& pass = pass_of(operation);
-    if (!pass.is_prepared.load(std::memory_order_acquire)) load(operation, {}, stream);
+GpuExecutor::Pass& GpuExecutor::pass_of(Operation operation, OutputSet outputs) {
+    const std::lock_guard lock(passes_mutex_);
+    if (const auto known = passes_.find({operation, outputs}); known != passes_.end()) return known->second;
+    Spec asked = spec_;
+    keep_outputs(asked, outputs_in(spec_, outputs));
+    const bool is_embedded = operation == Operation::embedded;
+    if (const std::string problem = is_embedded ? embedding_problem(asked) : ""; !problem.empty())
+        fail(ErrorKind::argument, "this model cannot be called from a kernel: {}", problem);
+    Pass& pass = passes_.try_emplace({operation, outputs}, units_.schedule(operation, asked, processor_.architecture()))
+                     .first->second;
+    if (is_embedded) pass.embedded_layout = embedded_layout(asked, pass.schedule);
     return pass;
 }
 
-Kernels GpuExecutor::load(Operation operation, std::vector<Unit> others, Stream stream) {
-    const std::lock_guard lock(preparing_);
-    Pass& pass = pass_of(operation);
-    if (pass.is_prepared) return processor_.load(std::move(others));
-    refuse_while_capturing(backend_, stream);
-    std::vector<Unit> needed;
-    if (operation == Operation::embedded) {
-        pass.plan = units_.plan(operation, spec_, processor_.architecture());
-        embedded_layout_ = embedded_layout(spec_, pass.plan);
-    } else {
-        needed = units_.stages(spec_, pass.plan);
-    }
-    std::ranges::move(others, std::back_inserter(needed));
-    if (!housekeeping_) needed.push_back(units_.housekeeping(spec_, processor_.architecture()));
-    Kernels kernels = processor_.load(std::move(needed));
-    install(operation, kernels, stream);
-    return kernels;
+GpuExecutor::Pass& GpuExecutor::prepared(Operation operation, OutputSet outputs, Stream stream) {
+    Pass& pass = pass_of(operation, outputs);
+    if (!pass.is_prepared.load(std::memory_order_acquire)) load(pass, {}, stream);
+    return pass;
 }
 
-void GpuExecutor::install(Operation operation, const Kernels& kernels, Stream stream) {
-    Pass& pass = pass_of(operation);
-    const Housekeeping& housekeeping = housekeeping_ ? *housekeeping_ : housekeeping_.emplace(processor_, kernels);
+Kernels GpuExecutor::load(Pass& pass, std::optional<Unit> other, Stream stream) {
+    const std::lock_guard lock(preparing_);
+    const bool installs = !pass.is_prepared;
+    if (installs) refuse_while_capturing(backend_, stream);
+    std::vector<std::vector<Unit>> groups;
+    if (installs && pass.schedule.operation != Operation::embedded) groups = units_.stages(pass.schedule);
+    std::vector<Unit>& shared = groups.emplace_back();
+    if (other) shared.push_back(std::move(*other));
+    if (!housekeeping_) shared.push_back(units_.housekeeping(spec_, processor_.architecture()));
+
+    std::vector<Kernels> kernels = load_groups(processor_, std::move(groups));
+    if (!housekeeping_) housekeeping_.emplace(processor_, kernels.back());
+    if (installs) install(pass, kernels, stream);
+    return std::move(kernels.back());
+}
+
+void GpuExecutor::install(Pass& pass, std::span<const Kernels> kernels, Stream stream) {
+    const Schedule& schedule = pass.schedule;
+    const Housekeeping& housekeeping = *housekeeping_;
     parameters_.initialize_grids([&](float* values, std::uint64_t seed) {
         housekeeping.initialize_grids(spec_, values, seed, stream);
         backend_.synchronize(stream);
     });
-    if (operation != Operation::embedded)
-        pass.program = std::make_unique<Program>(backend_, housekeeping, spec_, pass.plan, kernels, stream);
-    if (pass.plan.is_training() && !spare_record_) spare_record_ = backend_.allocate(sizeof(device::StepRecord));
-    if (operation == Operation::training) unit_gradient_.emplace(backend_, spec_.n_outputs, stream);
+    if (schedule.operation != Operation::embedded)
+        pass.loaded = std::make_unique<LoadedSchedule>(backend_, housekeeping, schedule, kernels, stream);
+    if (schedule.is_training() && !spare_record_) spare_record_ = backend_.allocate(sizeof(device::StepRecord));
+    if (schedule.operation == Operation::training && !unit_gradient_)
+        unit_gradient_.emplace(backend_, spec_.n_outputs, stream);
     {
         const std::lock_guard changing(copies_mutex_);
-        if (!has_copies_) copies_.emplace(backend_, spec_, pass_of(Operation::inference).plan, stream);
-        if (operation != Operation::inference) copies_->add(pass.plan, stream);
+        if (!has_copies_) copies_.emplace(backend_, spec_, inference_.schedule, stream);
+        if (&pass != &inference_) copies_->add(schedule, stream);
     }
     if (!has_copies_) {
         copies_->refresh_all(housekeeping, params(), false, stream);
-    } else if (operation != Operation::inference) {
+    } else if (&pass != &inference_) {
         copies_->refresh_newest(housekeeping, params(), stream);
     }
     backend_.synchronize(stream);  // The next call may come on another stream.
@@ -145,37 +167,44 @@ void GpuExecutor::start_averaging(Stream stream) {
     backend_.synchronize(stream);
 }
 
-WorkingCopies::Copy GpuExecutor::copy_of(Operation operation, bool averaged) {
+WorkingCopies::Copy GpuExecutor::copy_of(const Pass& pass, bool averaged) {
     const std::lock_guard lock(copies_mutex_);
-    return copies_->of(operation, averaged);
+    return copies_->of(pass.schedule, averaged);
 }
 
 void GpuExecutor::run(Operation operation, bool averaged, Call call) {
-    Pass& pass = prepared(operation, call.stream);
-    const Program& program = *pass.program;
-    const WorkingCopies::Copy copy = copy_of(operation, averaged);
+    const Pass& pass = prepared(operation, call.outputs, call.stream);
+    const WorkingCopies::Copy copy = copy_of(pass, averaged);
     const bool keeps_its_copy = parameters_.has_averages() || (operation == Operation::inference && averaged);
     if (!keeps_its_copy && averages_weights(spec_.optimizer) && backend_.is_capturing(call.stream))
         graph_reads_only_copy_ = true;
     call.common.weights = copy.matrices;
     call.common.tables = copy.tables;
-    if (pass.plan.is_training() && call.common.record == nullptr)
+    if (pass.schedule.is_training() && call.common.record == nullptr)
         call.common.record = static_cast<device::StepRecord*>(spare_record_.get());
     if (call.clear.count != 0 || call.common.with_loss) call.clear.record = call.common.record;
 
-    if (const Workspace* own = call.workspace)
-        return program.run(call, {static_cast<char*>(own->data()), own->bytes()});
-    const ScratchLayout& layout = program.scratch_for(call);
-    if (!layout.is_needed()) return program.run(call, {});
-    const auto bytes_for = [&](std::int64_t rows) { return std::min(pass.workspace_bytes, layout.bytes_for(rows)); };
-    const std::size_t bytes = bytes_for(call.input.rows);
+    const LoadedSchedule::Route route = pass.loaded->route_of(call);
+    const auto bytes_for = [&](std::int64_t rows) { return pass.workspace.bytes_for(rows, route.use); };
+    const auto run_in = [&](void* memory, std::size_t bytes) {
+        pass.loaded->run(call, route, pass.workspace, {static_cast<char*>(memory), bytes});
+    };
+    if (const Workspace* own = call.workspace) {
+        if (const std::size_t least = pass.workspace.least_bytes(route.use); own->bytes() < least) {
+            fail(ErrorKind::argument, "the workspace has {} bytes; this call needs at least {}, and is fastest with {}",
+                 own->bytes(), least, bytes_for(kMostRowsPerLaunch));
+        }
+        return run_in(own->data(), own->bytes());
+    }
+    const std::size_t bytes = bytes_for(call.rows());
+    if (bytes == 0) return run_in(nullptr, 0);
     // Growing by powers of two, all the blocks that a model has had are less than twice the last.
-    const auto ample_rows = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(call.input.rows)));
+    const auto ample_rows = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(call.rows())));
     const ScratchPool::Need need{bytes, bytes_for(ample_rows), backend_.is_capturing(call.stream)};
     ScratchPool::Block& block = pool_.take(backend_, scratch_, call.stream, need);
     const std::lock_guard lock(block.queueing);
     // The rest of a larger block stays unused, so that other models do not change how the rows are cut into chunks.
-    program.run(call, {static_cast<char*>(block.memory.get()), bytes});
+    run_in(block.memory.get(), bytes);
 }
 
 }  // namespace kiln::detail

@@ -1,15 +1,15 @@
-// Plans a model's passes, loads their kernels, and keeps the copies of the weights that those read.
+// Schedules a model's passes, loads their kernels, and keeps the copies of the weights that those read.
 #pragma once
 
 #include "runtime/executor.hpp"
-#include "runtime/program.hpp"
+#include "runtime/loaded_schedule.hpp"
 #include "runtime/scratch_pool.hpp"
 #include "runtime/unit_gradient.hpp"
 #include "runtime/units.hpp"
 #include "runtime/working_copies.hpp"
 
-#include <array>
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -24,13 +24,13 @@ public:
                 Parameters& parameters);
 
     void prepare(const PrepareOptions& options) override;
-    [[nodiscard]] std::size_t workspace_bytes(const Passes& passes, std::int64_t max_rows) const override;
+    [[nodiscard]] std::size_t workspace_bytes(const Passes& passes, std::int64_t max_rows, OutputSet outputs) override;
 
     void infer(const Call& call, bool averaged) override { run(Operation::inference, averaged, call); }
     void infer_with_gradient(Call call, int output_column) override;
     void backward(const Call& call) override { run(Operation::training, false, call); }
     void backward_backward(const Call& call) override { run(Operation::second_order, false, call); }
-    [[nodiscard]] device::EmbeddedArgs embedded_args(Stream stream) override;
+    [[nodiscard]] device::EmbeddedArgs embedded_args(OutputSet outputs, Stream stream) override;
 
     void refresh(Stream stream, bool reset_averages) override;
     void load_and_refresh(Stream stream) override;
@@ -41,21 +41,25 @@ public:
 
 private:
     struct Pass {
-        Plan plan;
-        std::size_t workspace_bytes = 0;
-        std::unique_ptr<Program> program = nullptr;
+        explicit Pass(Schedule planned) : schedule(std::move(planned)), workspace(schedule) {}
+
+        Schedule schedule;
+        WorkspaceLayout workspace;
+        std::uint64_t embedded_layout = 0;
+        std::unique_ptr<LoadedSchedule> loaded;
         std::atomic<bool> is_prepared = false;
     };
 
-    Pass& pass_of(Operation operation) { return passes_[static_cast<std::size_t>(operation)]; }
-    Pass& prepared(Operation operation, Stream stream);
+    /// Schedules it, the first time.
+    Pass& pass_of(Operation operation, OutputSet outputs);
+    Pass& prepared(Operation operation, OutputSet outputs, Stream stream);
 
-    /// Prepares an operation, and meanwhile loads the `others`.
-    Kernels load(Operation operation, std::vector<Unit> others, Stream stream);
-    void install(Operation operation, const Kernels& kernels, Stream stream);
+    /// Prepares a pass, and meanwhile loads one more unit, if there is one. Returns the kernels of that.
+    Kernels load(Pass& pass, std::optional<Unit> other, Stream stream);
+    void install(Pass& pass, std::span<const Kernels> kernels, Stream stream);
     void start_averaging(Stream stream);
 
-    [[nodiscard]] WorkingCopies::Copy copy_of(Operation operation, bool averaged);
+    [[nodiscard]] WorkingCopies::Copy copy_of(const Pass& pass, bool averaged);
     [[nodiscard]] float* params() const { return parameters_.storage().data(); }
 
     /// Prepares the operation if need be, gives the call its weights, and queues it.
@@ -70,8 +74,9 @@ private:
 
     std::mutex preparing_;
     std::mutex copies_mutex_;  ///< One thread may prepare a pass while others run another.
-    std::array<Pass, kOperations> passes_;
-    std::uint64_t embedded_layout_ = 0;
+    std::mutex passes_mutex_;
+    std::map<std::pair<Operation, OutputSet>, Pass> passes_;
+    Pass& inference_;  ///< Of all the outputs.
     std::optional<Housekeeping> housekeeping_;
     std::atomic<bool> has_copies_ = false;
     std::optional<WorkingCopies> copies_;

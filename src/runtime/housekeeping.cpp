@@ -1,8 +1,8 @@
 #include "runtime/housekeeping.hpp"
 
 #include "base/integers.hpp"
-#include "codegen/unit.hpp"
-#include "config/initial_params.hpp"
+#include "ops/initial_params.hpp"
+#include "stages/unit.hpp"
 
 #include <algorithm>
 
@@ -23,7 +23,7 @@ void Housekeeping::clear(device::ClearArgs args, Stream stream) const {
 }
 
 void Housekeeping::initialize_grids(const Spec& spec, float* params, std::uint64_t seed, Stream stream) const {
-    for (const Encoding* encoding : grids_of(spec.encoding)) {
+    for (const Encoding* encoding : grids_of(spec)) {
         const Grid& grid = std::get<Grid>(encoding->kind);
         device::RandomizeArgs args{.values = params + grid.param_offset,
                                    .count = grid.n_params,

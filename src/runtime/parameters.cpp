@@ -1,6 +1,6 @@
 #include "runtime/parameters.hpp"
 
-#include "config/initial_params.hpp"
+#include "ops/initial_params.hpp"
 
 namespace kiln::detail {
 

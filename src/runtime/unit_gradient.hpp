@@ -16,8 +16,8 @@ public:
         memory_.upload(values, stream);
     }
 
-    [[nodiscard]] ConstView view(std::int64_t rows, int column) const {
-        return {memory_.data() + n_outputs_ - column, DType::fp32, rows, n_outputs_, 0, 1};
+    [[nodiscard]] View view(std::int64_t rows, std::int64_t columns, int column) const {
+        return {memory_.data() + n_outputs_ - column, DType::fp32, rows, columns, 0, 1};
     }
 
 private:

@@ -3,21 +3,16 @@
 #include "base/access.hpp"
 #include "base/byte_order_mark.hpp"
 #include "base/fail.hpp"
-#include "codegen/embedded_source.hpp"
-#include "codegen/unit.hpp"
+#include "base/identifier.hpp"
 #include "runtime/optimizer/optimizer.hpp"
+#include "schedule/embedded_source.hpp"
+#include "stages/unit.hpp"
 
 #include <algorithm>
 #include <set>
 
 namespace kiln::detail {
 namespace {
-
-bool is_identifier(std::string_view name) {
-    constexpr std::string_view kLetters = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    return !name.empty() && kLetters.find(name.front()) >= 10 &&
-           name.find_first_not_of(kLetters) == std::string_view::npos;
-}
 
 /// Of `NAME`, `NAME=VALUE` or `NAME(X)=VALUE`.
 std::string macro_name(const std::string& define) {
@@ -44,37 +39,44 @@ std::vector<Operation> operations_of(const Passes& passes) {
 Units::Units(const EngineOptions& options, const PlanChoices& choices)
     : debug_(options.debug), line_info_(options.line_info), choices_(choices) {}
 
-Plan Units::plan(Operation operation, const Spec& spec, const Architecture& architecture) const {
-    return make_plan(operation, spec, architecture, choices_);
+Schedule Units::schedule(Operation operation, const Spec& spec, const Architecture& architecture) const {
+    return make_schedule(operation, spec, architecture, choices_);
 }
 
-std::vector<Plan> Units::plans(const Spec& spec, const Passes& passes, const Architecture& architecture) const {
-    std::vector<Plan> needed;
-    for (const Operation operation : operations_of(passes)) needed.push_back(plan(operation, spec, architecture));
+std::vector<Schedule> Units::schedules(const Spec& spec, const Passes& passes, const Architecture& architecture) const {
+    std::vector<Schedule> needed;
+    for (const Operation operation : operations_of(passes)) needed.push_back(schedule(operation, spec, architecture));
     return needed;
 }
 
-std::vector<Unit> Units::stages(const Spec& spec, const Plan& plan) const {
-    const std::vector<const Stage*> distinct = plan.distinct_stages();
-    const std::size_t together = choices_.one_unit ? distinct.size() : 1;
-    std::vector<Unit> units;
-    for (std::size_t first = 0; first < distinct.size(); first += together) {
-        const std::span<const Stage* const> some(&distinct[first], together);
-        Unit& unit = units.emplace_back();
-        unit.request = generated(fmt::format("{}.{}.cu", name_of(plan.operation), some.front()->kernel),
-                                 generate_source(spec, plan, some), spec, plan.architecture);
-        for (const Stage* stage : some) unit.entries.push_back(stage->kernel);
+std::vector<std::vector<Unit>> Units::stages(const Schedule& schedule) const {
+    const Precision precision = schedule.plans.front().subgraph.precision;
+    const Architecture& architecture = schedule.plans.front().architecture;
+    std::vector<std::vector<Unit>> all;
+    for (const Plan& plan : schedule.plans) {
+        const std::vector<PlanKernel> distinct = kernels_of(plan).distinct;
+        const std::size_t together = choices_.one_unit ? distinct.size() : 1;
+        std::vector<Unit>& units = all.emplace_back();
+        for (std::size_t first = 0; first < distinct.size(); first += together) {
+            const std::span<const PlanKernel> some(&distinct[first], together);
+            Unit& unit = units.emplace_back();
+            unit.request = generated(fmt::format("{}.{}.cu", name_of(plan.operation), some.front().entry),
+                                     generate_source(plan, some), precision, architecture);
+            for (const PlanKernel& kernel : some) unit.entries.push_back(kernel.entry);
+        }
     }
-    return units;
+    if (schedule.copies_columns())
+        all.push_back({{generated("copy.cu", copy_source(), precision, architecture), {kCopyKernel}}});
+    return all;
 }
 
 Unit Units::housekeeping(const Spec& spec, const Architecture& architecture) const {
-    return {generated("housekeeping.cu", housekeeping_source(), spec, architecture),
+    return {generated("housekeeping.cu", housekeeping_source(), spec.precision, architecture),
             {kPackKernel, kClearKernel, kRandomizeKernel}};
 }
 
 Unit Units::optimizer(const Spec& spec, const Architecture& architecture) const {
-    return {generated("optimizer.cu", optimizer_source(spec), spec, architecture), optimizer_entries(spec)};
+    return {generated("optimizer.cu", optimizer_source(spec), spec.precision, architecture), optimizer_entries(spec)};
 }
 
 jit::Request Units::request(std::string_view source, const CompileOptions& options,
@@ -98,7 +100,6 @@ jit::Request Units::request(std::string_view source, const CompileOptions& optio
 void Units::add_models(jit::Request& request, const CompileOptions& options, const Architecture& architecture) const {
     std::vector<EmbeddedModel> models;
     std::set<std::string_view> names;
-    std::set<Precision> precisions;
     for (const NamedModel& model : options.models) {
         const Spec& spec = *Access::state(model.config);
         if (!is_identifier(model.name))
@@ -108,17 +109,12 @@ void Units::add_models(jit::Request& request, const CompileOptions& options, con
         if (const std::string problem = embedding_problem(spec); !problem.empty()) {
             fail(ErrorKind::argument, "model \"{}\" cannot be called from a kernel: {}", model.name, problem);
         }
-        models.push_back({model.name, spec, plan(Operation::embedded, spec, architecture)});
-        precisions.insert(spec.precision);
+        models.push_back({model.name, spec, schedule(Operation::embedded, spec, architecture)});
     }
     request.headers.push_back({std::string(kModelsHeader), embedded_source(models, request.defines)});
-    request.defines = unit_defines(models.front().spec.precision, architecture);
-    for (const Precision precision : precisions) {
-        for (const DeviceHeader& header : device_headers()) {
-            request.headers.push_back(
-                {embedded_header_name(precision, header.name), embedded_header_text(precision, header.text)});
-        }
-    }
+    request.defines = unit_defines(models.front().graph.precision, architecture);
+    for (const DeviceHeader& header : device_headers())
+        request.headers.push_back({embedded_header_name(header.name), embedded_header_text(header.text)});
     request.source =
         fmt::format("#include \"{}\"\n#line 1\n{}", kModelsHeader, without_byte_order_mark(request.source));
 }
@@ -126,8 +122,13 @@ void Units::add_models(jit::Request& request, const CompileOptions& options, con
 std::vector<jit::Request> Units::requests(const Spec& spec, const Passes& passes,
                                           const Architecture& architecture) const {
     std::vector<jit::Request> all;
-    for (const Plan& needed : plans(spec, passes, architecture)) {
-        for (Unit& unit : stages(spec, needed)) all.push_back(std::move(unit.request));
+    std::set<std::string> sources;  // Passes of a graph have kernels in common.
+    for (const Schedule& needed : schedules(spec, passes, architecture)) {
+        for (std::vector<Unit>& units : stages(needed)) {
+            for (Unit& unit : units) {
+                if (sources.insert(unit.request.source).second) all.push_back(std::move(unit.request));
+            }
+        }
     }
     if (passes.train) all.push_back(optimizer(spec, architecture).request);
     if (!operations_of(passes).empty()) all.push_back(housekeeping(spec, architecture).request);
@@ -144,9 +145,9 @@ jit::Request Units::unit(std::string name, std::string source, Precision precisi
             .line_info = line_info_};
 }
 
-jit::Request Units::generated(std::string name, std::string source, const Spec& spec,
+jit::Request Units::generated(std::string name, std::string source, Precision precision,
                               const Architecture& architecture) const {
-    jit::Request request = unit(std::move(name), std::move(source), spec.precision, architecture);
+    jit::Request request = unit(std::move(name), std::move(source), precision, architecture);
     request.minimal = true;
     for (const DeviceHeader& header : device_headers()) {
         request.headers.push_back({std::string(header.name), std::string(header.text)});

@@ -1,11 +1,11 @@
-// What gets compiled: the plans for a config, and the requests that the compiler takes.
+// What gets compiled: the schedules for a config, and the requests that the compiler takes.
 #pragma once
 
 #include <kiln/engine.hpp>
 
 #include "config/spec.hpp"
-#include "plan/plan.hpp"
 #include "runtime/backend.hpp"
+#include "schedule/schedule.hpp"
 
 #include <string>
 #include <string_view>
@@ -20,13 +20,13 @@ class Units {
 public:
     Units(const EngineOptions& options, const PlanChoices& choices);
 
-    [[nodiscard]] Plan plan(Operation operation, const Spec& spec, const Architecture& architecture) const;
+    [[nodiscard]] Schedule schedule(Operation operation, const Spec& spec, const Architecture& architecture) const;
 
-    [[nodiscard]] std::vector<Plan> plans(const Spec& spec, const Passes& passes,
-                                          const Architecture& architecture) const;
+    [[nodiscard]] std::vector<Schedule> schedules(const Spec& spec, const Passes& passes,
+                                                  const Architecture& architecture) const;
 
-    /// A unit for each kernel of the plan, so that they can compile side by side.
-    [[nodiscard]] std::vector<Unit> stages(const Spec& spec, const Plan& plan) const;
+    /// For each plan, a unit for each kernel, so that they can compile side by side. Then the copy's, if it is needed.
+    [[nodiscard]] std::vector<std::vector<Unit>> stages(const Schedule& schedule) const;
     [[nodiscard]] Unit housekeeping(const Spec& spec, const Architecture& architecture) const;
     [[nodiscard]] Unit optimizer(const Spec& spec, const Architecture& architecture) const;
 
@@ -42,7 +42,7 @@ private:
     /// What all units share, the user's too.
     [[nodiscard]] jit::Request unit(std::string name, std::string source, Precision precision,
                                     const Architecture& architecture) const;
-    [[nodiscard]] jit::Request generated(std::string name, std::string source, const Spec& spec,
+    [[nodiscard]] jit::Request generated(std::string name, std::string source, Precision precision,
                                          const Architecture& architecture) const;
 
     bool debug_;

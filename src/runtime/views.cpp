@@ -36,12 +36,6 @@ void check_view(const ConstView& view, std::string_view role, int columns) {
     }
 }
 
-bool has_fixed_point_grid(const Encoding& encoding) {
-    if (const auto* grid = std::get_if<Grid>(&encoding.kind)) return grid->fixed_point_pos;
-    const auto* composite = std::get_if<Composite>(&encoding.kind);
-    return composite != nullptr && std::ranges::any_of(composite->parts, has_fixed_point_grid);
-}
-
 /// Whether rows lie apart, or columns do. Every slice of an ordinary array has one or the other.
 bool has_distinct_elements(const ConstView& view) {
     if (view.rows == 0 || view.cols == 0) return true;
@@ -53,13 +47,6 @@ bool has_distinct_elements(const ConstView& view) {
 }
 
 }  // namespace
-
-void check_input(const Spec& spec, const ConstView& input) {
-    check_view(input, "input", spec.n_inputs);
-    if (input.type != DType::fp32 && has_fixed_point_grid(spec.encoding)) {
-        fail(ErrorKind::argument, "fixed_point_pos reads 32 bits an input, so the input must be an fp32 view");
-    }
-}
 
 void check_read(const ConstView& view, std::string_view role, std::int64_t rows, int columns) {
     check_view(view, role, columns);
@@ -77,6 +64,17 @@ void check_written(const ConstView& view, std::string_view role, std::int64_t ro
 void check_flat(const float* vector, std::string_view role) {
     if (reinterpret_cast<std::uintptr_t>(vector) % 16 != 0)
         fail(ErrorKind::argument, "the memory for the {} is not aligned to 16 bytes", role);
+}
+
+View block_of(const View& view, std::int64_t first_row, std::int64_t rows, int first_column, int columns) {
+    const std::int64_t offset =
+        (first_row * view.row_stride + first_column * view.col_stride) * element_bytes(view.type);
+    return {view.data != nullptr ? static_cast<char*>(view.data) + offset : nullptr,
+            view.type,
+            rows,
+            columns,
+            view.row_stride,
+            view.col_stride};
 }
 
 device::MatrixView kernel_view(const ConstView& view, std::int64_t first_row) {

@@ -1,26 +1,29 @@
 #include "runtime/working_copies.hpp"
 
 #include "base/integers.hpp"
-#include "plan/gains.hpp"
+#include "stages/gains.hpp"
+
+#include <algorithm>
 
 namespace kiln::detail {
 
 using device::PackKind;
 
-WorkingCopies::WorkingCopies(const Backend& backend, const Spec& spec, const Plan& inference, Stream stream)
+WorkingCopies::WorkingCopies(const Backend& backend, const Spec& spec, const Schedule& inference, Stream stream)
     : backend_(&backend),
       spec_(&spec),
-      element_bytes_(inference.element_bytes),
+      element_bytes_(inference.plans.front().element_bytes),
       tables_{true, allocate(table_offsets(spec).back())},
       device_lists_(backend.allocate(sizeof lists_)) {
     add(inference, stream);
 }
 
-void WorkingCopies::add(const Plan& plan, Stream stream) {
-    const auto index = static_cast<std::size_t>(plan.operation);
+void WorkingCopies::add(const Schedule& schedule, Stream stream) {
     WorkingCopies grown = *this;
-    grown.matrices_[index] = {&plan, {!plan.is_training(), allocate(plan.matrix_elements)}};
-    become(std::move(grown), &plan, stream);
+    // An earlier try may have failed after this.
+    std::erase_if(grown.matrices_, [&](const Matrices& old) { return old.schedule == &schedule; });
+    grown.matrices_.push_back({&schedule, {!schedule.is_training(), allocate(schedule.matrix_offsets.back())}});
+    become(std::move(grown), &schedule, stream);
 }
 
 void WorkingCopies::add_averages(float* averages, Stream stream) {
@@ -30,8 +33,8 @@ void WorkingCopies::add_averages(float* averages, Stream stream) {
     become(std::move(grown), nullptr, stream);
 }
 
-WorkingCopies::Copy WorkingCopies::of(Operation operation, bool averaged) const {
-    return {matrices_[static_cast<std::size_t>(operation)].twins.get(averaged), tables_.get(averaged)};
+WorkingCopies::Copy WorkingCopies::of(const Schedule& schedule, bool averaged) const {
+    return {std::ranges::find(matrices_, &schedule, &Matrices::schedule)->twins.get(averaged), tables_.get(averaged)};
 }
 
 std::vector<TableMirror> WorkingCopies::table_mirrors() const {
@@ -65,10 +68,16 @@ std::shared_ptr<void> WorkingCopies::allocate(std::int64_t elements) const {
     return backend_->allocate(static_cast<std::size_t>(elements * element_bytes_));
 }
 
-void WorkingCopies::add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* vector, void* copy) const {
+void WorkingCopies::add_matrix_jobs(Jobs& jobs, const Schedule& schedule, const float* vector, void* copy) const {
+    for (std::size_t i = 0; i < schedule.plans.size(); ++i)
+        add_plan_jobs(jobs, schedule.plans[i], vector,
+                      static_cast<char*>(copy) + schedule.matrix_offsets[i] * element_bytes_);
+}
+
+void WorkingCopies::add_plan_jobs(Jobs& jobs, const Plan& plan, const float* vector, void* copy) const {
     const bool in_fragments = plan.operation == Operation::embedded && plan.instruction != Instruction::fma;
     for (const MatrixPlan& matrix : plan.matrices) {
-        const Layer& layer = spec_->layers[matrix.layer];
+        const Layer& layer = plan.subgraph.layers[matrix.layer];
         const MatrixShape shape = shape_of(layer, matrix.role);
         const bool is_forward = matrix.role == MatrixRole::forward;
         device::PackJob job{.kind = in_fragments ? PackKind::fragments : PackKind::matrix,
@@ -85,7 +94,7 @@ void WorkingCopies::add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* v
                             .panel_cols = matrix.panel_depth,
                             .panel_stride = matrix.panel_stride};
         if (plan.gain_offset && !is_forward) {
-            job.gain = gain_job(*spec_, matrix.layer);
+            job.gain = gain_job(plan.subgraph.layers, matrix.layer);
             job.gain.exponent =
                 reinterpret_cast<int*>(static_cast<char*>(copy) + *plan.gain_offset * element_bytes_) + matrix.layer;
         }
@@ -101,7 +110,7 @@ void WorkingCopies::add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* v
 }
 
 void WorkingCopies::add_table_jobs(Jobs& jobs, const float* vector, void* copy) const {
-    const std::vector<const Encoding*> grids = grids_of(spec_->encoding);
+    const std::vector<const Encoding*> grids = grids_of(*spec_);
     const std::vector<std::int64_t> offsets = table_offsets(*spec_);
     for (std::size_t i = 0; i < grids.size(); ++i) {
         const Grid& grid = std::get<Grid>(grids[i]->kind);
@@ -132,18 +141,21 @@ device::PackList WorkingCopies::upload(const Jobs& jobs, Stream stream) {
             static_cast<int>(pieces.size())};
 }
 
-void WorkingCopies::become(WorkingCopies grown, const Plan* added, Stream stream) {
+void WorkingCopies::become(WorkingCopies grown, const Schedule* added, Stream stream) {
     float* const averages = grown.averages_;
     Jobs jobs;
-    for (auto& [plan, twins] : grown.matrices_) {
-        if (plan == nullptr) continue;
-        const bool needs_both = plan->operation == Operation::inference || plan->operation == Operation::training;
-        if (averages != nullptr && needs_both && !twins.second) twins.second = allocate(plan->matrix_elements);
+    bool trains = false;
+    for (auto& [schedule, twins] : grown.matrices_) {
+        trains = trains || schedule->operation == Operation::training;
+        const bool needs_both =
+            schedule->operation == Operation::inference || schedule->operation == Operation::training;
+        if (averages != nullptr && needs_both && !twins.second)
+            twins.second = allocate(schedule->matrix_offsets.back());
         const auto first_job = std::ssize(jobs);
-        add_matrix_jobs(jobs, *plan, twins.first_is_averaged ? averages : nullptr, twins.first.get());
+        add_matrix_jobs(jobs, *schedule, twins.first_is_averaged ? averages : nullptr, twins.first.get());
         if (twins.second)
-            add_matrix_jobs(jobs, *plan, twins.first_is_averaged ? nullptr : averages, twins.second.get());
-        if (plan == added && plan->operation != Operation::inference)
+            add_matrix_jobs(jobs, *schedule, twins.first_is_averaged ? nullptr : averages, twins.second.get());
+        if (schedule == added && grown.matrices_.size() > 1)
             grown.lists_[newest_list] = grown.upload({jobs.begin() + first_job, jobs.end()}, stream);
     }
     if (averages != nullptr) {
@@ -151,8 +163,7 @@ void WorkingCopies::become(WorkingCopies grown, const Plan* added, Stream stream
         grown.lists_[reset_averages_list] =
             grown.upload({{.kind = PackKind::floats, .destination = averages, .count = spec_->n_params}}, stream);
     }
-    if (grown.matrices_[static_cast<std::size_t>(Operation::training)].plan != nullptr)
-        grown.lists_[after_step_list] = grown.upload(jobs, stream);
+    if (trains) grown.lists_[after_step_list] = grown.upload(jobs, stream);
     add_table_jobs(jobs, nullptr, grown.tables_.get(false));
     grown.lists_[everything_list] = grown.upload(jobs, stream);
     backend_->upload(device_lists_.get(), grown.lists_.data(), sizeof lists_, stream);

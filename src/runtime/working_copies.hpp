@@ -1,8 +1,8 @@
 #pragma once
 
-#include "plan/plan.hpp"
 #include "runtime/housekeeping.hpp"
 #include "runtime/optimizer/optimizer.hpp"
+#include "schedule/schedule.hpp"
 
 #include <array>
 #include <memory>
@@ -21,15 +21,15 @@ public:
     };
 
     /// The arguments must outlive it.
-    WorkingCopies(const Backend& backend, const Spec& spec, const Plan& inference, Stream stream);
+    WorkingCopies(const Backend& backend, const Spec& spec, const Schedule& inference, Stream stream);
 
-    /// These allocate, and wait for the stream. The new copies hold nothing until they are refreshed. Inference has its
-    /// copy from the start.
-    void add(const Plan& plan, Stream stream);
+    /// These allocate, and wait for the stream. The new copies hold nothing until they are refreshed. The first
+    /// inference has its copy from the start.
+    void add(const Schedule& schedule, Stream stream);
     void add_averages(float* averages, Stream stream);
 
     /// `averaged` asks for the weights that `infer` uses, rather than those being trained.
-    [[nodiscard]] Copy of(Operation operation, bool averaged) const;
+    [[nodiscard]] Copy of(const Schedule& schedule, bool averaged) const;
 
     /// What an optimizer step refreshes by itself.
     [[nodiscard]] std::vector<TableMirror> table_mirrors() const;
@@ -54,7 +54,7 @@ private:
     };
 
     struct Matrices {
-        const Plan* plan = nullptr;
+        const Schedule* schedule = nullptr;
         Twins twins = {};
     };
 
@@ -62,12 +62,13 @@ private:
     using Jobs = std::vector<device::PackJob>;
 
     [[nodiscard]] std::shared_ptr<void> allocate(std::int64_t elements) const;
-    void add_matrix_jobs(Jobs& jobs, const Plan& plan, const float* vector, void* copy) const;
+    void add_matrix_jobs(Jobs& jobs, const Schedule& schedule, const float* vector, void* copy) const;
+    void add_plan_jobs(Jobs& jobs, const Plan& plan, const float* vector, void* copy) const;
     void add_table_jobs(Jobs& jobs, const float* vector, void* copy) const;
     void run(List list, const Housekeeping& packer, const float* params, Stream stream) const;
 
     /// Completes a changed copy of this object and takes it over, so that running out of memory changes nothing.
-    void become(WorkingCopies grown, const Plan* added, Stream stream);
+    void become(WorkingCopies grown, const Schedule* added, Stream stream);
     device::PackList upload(const Jobs& jobs, Stream stream);
 
     const Backend* backend_;
@@ -75,7 +76,7 @@ private:
     int element_bytes_;
     float* averages_ = nullptr;
     Twins tables_;
-    std::array<Matrices, kOperations> matrices_;
+    std::vector<Matrices> matrices_;
     std::array<device::PackList, n_lists> lists_;
     std::shared_ptr<void> device_lists_;
     std::vector<std::shared_ptr<void>> job_memory_;  ///< Old jobs stay, because a launch may still be reading them.

@@ -2,6 +2,7 @@
 
 import json
 import math
+from typing import Any
 
 import pytest
 
@@ -107,6 +108,8 @@ def test_default_row_counts_and_the_floor(kiln: Kiln) -> None:
 
 def test_the_workloads_are_the_models_that_the_peer_timed(kiln: Kiln) -> None:
     peer = json.loads((ROOT / "bench" / "peer-h100.json").read_text())
-    workloads = ("--workloads", ROOT / "bench" / "workloads.json")
-    results = kiln.report("bench", *workloads, "--passes", "infer", "--rows", 1, "--device", "cpu")
+    results: dict[str, Any] = {}
+    for file in ("workloads.json", "nerf-workloads.json"):
+        workloads = ("--workloads", ROOT / "bench" / file)
+        results |= kiln.report("bench", *workloads, "--passes", "infer", "--rows", 1, "--device", "cpu")
     assert {name: results[name]["n_params"] for name in results} == {name: peer[name]["n_params"] for name in peer}

@@ -89,7 +89,8 @@ def test_a_file_of_instant_ngp(kiln: Kiln) -> None:
     assert load_file(kiln.folder / "m.safetensors")["params"].astype(np.float16).tobytes() == PEER["params_binary"]
 
     (kiln.folder / "in.ingp").write_bytes(gzip.compress((kiln.folder / file).read_bytes()))
-    assert "gunzip" in kiln.refuse("convert", "in.ingp", "m.safetensors")
+    kiln.run("convert", "in.ingp", "same.safetensors", *DIMS, "--set", "encoding.per_level_scale=1.7")
+    assert (kiln.folder / "same.safetensors").read_bytes() == (kiln.folder / "m.safetensors").read_bytes()
 
 
 def test_a_given_config_needs_the_scale_of_instant_ngp_too(kiln: Kiln) -> None:

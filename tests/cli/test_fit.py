@@ -312,3 +312,18 @@ def test_the_example_program_learns(kiln: Kiln, device: str) -> None:
     printed = subprocess.check_output([program, kiln.folder / "m.safetensors", device], env=kiln.env, text=True)
     *_, learned, _, wanted = printed.split()
     assert float(learned) == pytest.approx(float(wanted), abs=0.03)
+
+
+@pytest.mark.parametrize("value", [0.0, 1e-5, 0.3])
+def test_constant_targets_are_no_divergence(kiln: Kiln, value: float) -> None:
+    """A new model is already right about zeros, and its first steps can only take it a little way off."""
+    data = (
+        "--input",
+        kiln.save("x.npy", abs(random_array(64, 2))),
+        "--target",
+        kiln.save("y.npy", np.full((64, 3), value)),
+    )
+    fit = ("fit", kiln.write("c.json", SMALL), *data, "--device", "cpu", "--batch", 64)
+    for steps in (1, 5):
+        assert kiln.report(*fit, "--steps", steps)["mse"] < 0.2
+    assert "diverged" in kiln.refuse(*fit, "--steps", 5, "--set", "optimizer.learning_rate=10", status=1)

@@ -109,7 +109,7 @@ def test_a_failed_write_keeps_the_old_output(kiln: Kiln) -> None:
 
 def is_writing(folder: Path) -> bool:
     try:
-        return any(file.stat().st_size > 0 for file in folder.glob("*.partial"))
+        return any(file.stat().st_size > 0 for file in folder.glob("*.tmp"))
     except FileNotFoundError:  # The empty one that tests whether the folder can be written.
         return False
 

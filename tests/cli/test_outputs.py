@@ -83,5 +83,5 @@ def test_the_draft_of_a_private_file_is_private(kiln: Kiln, folder: Path, line: 
     (folder / kiln.write("private", "")).chmod(0o600)
     # The limit's signal ends the command in the middle of writing.
     kiln.start(*line.split(), "private", wrapper=("prlimit", "--fsize=100", "--core=0")).communicate()
-    drafts = [*folder.glob("*.tmp"), *folder.glob("*.partial")]
+    drafts = list(folder.glob("*.tmp"))
     assert [draft.stat().st_mode & 0o777 for draft in drafts] == [0o600]

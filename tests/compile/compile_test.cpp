@@ -1,4 +1,5 @@
 // Real cubins, with no GPU.
+#include "stages/unit.hpp"
 #include "support/failure.hpp"
 #include "support/parallel.hpp"
 #include "support/paths.hpp"
@@ -54,8 +55,7 @@ std::vector<Binary> build(const detail::EngineState& engine, const Config& confi
 /// Two training kernels need a few more than 255 registers. The plans that would fit move far more through memory.
 int known_stack_bytes(const std::string& workload, const std::string& arch, const std::string& kernel,
                       const Binary& binary) {
-    if (workload == "wide" && arch == "sm_75" && kernel == "train")
-        return binary.compiler.starts_with("12.") ? 40 : 32;
+    if (workload == "wide" && arch == "sm_75" && kernel == "train") return binary.compiler.starts_with("12.") ? 40 : 32;
     const bool has_large_segments = arch == "sm_100" || arch == "sm_103" || arch == "sm_110";
     return workload == "oneblob" && has_large_segments && kernel == "weight_gradients" ? 24 : 0;
 }
@@ -72,7 +72,8 @@ bool is_known_to_serialise(const Binary& binary) {
 
 TEST_CASE("the benchmark workloads infer and train on every architecture with no other spills") {
     const std::vector<std::string> names = compilable_architectures();
-    const auto workloads = nlohmann::json::parse(std::ifstream("bench/workloads.json"));
+    auto workloads = nlohmann::json::parse(std::ifstream("bench/workloads.json"));
+    workloads.push_back(nlohmann::json::parse(std::ifstream("bench/nerf-workloads.json")).front());
     in_parallel(workloads.size(), [&](std::size_t number) {
         const auto& workload = workloads[number];
         const Config config = Config::parse(workload.at("config").dump());
@@ -107,10 +108,10 @@ TEST_CASE("every plan compiles for every pass, in each precision") {
             edits.push_back("precision=" + precision);
             const auto engine = engine_state(every_plan[plan].choices);
             const Config config = small_config(edits);
-            const std::vector<detail::Plan> plans = engine->plans(spec_of(config), target);
-            CHECK(plans.size() == (target.passes.second ? 3 : 2));
+            const std::vector<detail::Schedule> schedules = engine->schedules(spec_of(config), target);
+            CHECK(schedules.size() == (target.passes.second ? 3 : 2));
             std::size_t units = 2;  // The optimizer's, and the one that no config shapes.
-            for (const detail::Plan& one : plans) units += one.distinct_stages().size();
+            for (const detail::Schedule& one : schedules) units += kernels_of(one.main_plan()).distinct.size();
             CHECK(build(*engine, config, target).size() == units);
         }
     });

@@ -1,1 +1,1 @@
-kiln_test(config kiln_config kiln_reference kiln_base)
+kiln_test(config kiln_config kiln_ops kiln_graph kiln_reference kiln_base)

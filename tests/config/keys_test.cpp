@@ -50,8 +50,8 @@ TEST_CASE("the caller's sizes win over the config's") {
 TEST_CASE("one part alone ignores the other") {
     const Spec network = spec_of(Config::parse(R"({"encoding": 1, "network": {"n_hidden_layers": 0}})",
                                                {.n_input_dims = 17, .n_output_dims = 3, .parts = Parts::network}));
-    CHECK(std::holds_alternative<Identity>(network.encoding.kind));
-    CHECK(network.encoding.padding == 15);
+    CHECK(std::holds_alternative<Identity>(encoding_in(network).kind));
+    CHECK(encoding_in(network).padding == 15);
     CHECK(network.n_params == 32 * 16);
 
     const std::string grid =
@@ -90,7 +90,9 @@ TEST_CASE("max_resolution derives the growth of a grid") {
     const auto grid = [](std::string_view members) { return with_encoding("Grid", members); };
     const auto resolved = [&](std::string_view members) { return Config::parse(grid(members), encoding_of(2)).json(); };
     const auto last_scale = [&](std::string_view members) {
-        return std::get<Grid>(spec_of(Config::parse(grid(members), encoding_of(2))).encoding.kind).levels.back().scale;
+        return std::get<Grid>(encoding_in(spec_of(Config::parse(grid(members), encoding_of(2)))).kind)
+            .levels.back()
+            .scale;
     };
     CHECK(last_scale(R"("max_resolution": null)") == (16 << 15) - 1);
     CHECK(last_scale(R"("max_resolution": 2048)") == doctest::Approx(2047).epsilon(1e-5));
@@ -125,7 +127,8 @@ TEST_CASE("a part of a composite starts at a multiple of its features a level") 
         {"otype": "Grid", "n_dims_to_encode": 2, "n_levels": 2, "n_features_per_level": 8}])"),
                                             {.n_input_dims = 10, .n_output_dims = 1}));
     std::vector<int> layout;
-    for (const Encoding& part : std::get<Composite>(spec.encoding.kind).parts) {
+    const Encoding encoding = encoding_in(spec);
+    for (const Encoding& part : encoding.composite()->parts) {
         layout.insert(layout.end(), {part.first_input, part.width, part.padding});
     }
     CHECK(layout == std::vector{0, 4, 1, 3, 6, 0, 5, 6, 5, 8, 16, 0});
@@ -173,7 +176,7 @@ TEST_CASE("sizes are accepted up to their limits and refused past them") {
     check_refused(blobs, "gives 16386 features", {.n_input_dims = 4, .parts = Parts::encoding, .alignment = 3});
 
     const Config finest = Config::parse(with_encoding("Grid", R"("n_levels": 28)"), encoding_of(4));
-    CHECK(std::get<Grid>(spec_of(finest).encoding.kind).levels.back().resolution == 0x8000'0001);
+    CHECK(std::get<Grid>(encoding_in(spec_of(finest)).kind).levels.back().resolution == 0x8000'0001);
     check_refused(R"({"network": {"n_neurons": 16384, "n_hidden_layers": 256}})", "68452089856 parameters");
 
     std::string parts;

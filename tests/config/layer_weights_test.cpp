@@ -1,4 +1,4 @@
-#include "config/layer_weights.hpp"
+#include "ops/layer_weights.hpp"
 
 #include "reading.hpp"
 #include "reference/check_case.hpp"

@@ -1,5 +1,5 @@
-#include "config/initial_params.hpp"
-#include "config/layer_weights.hpp"
+#include "ops/initial_params.hpp"
+#include "ops/layer_weights.hpp"
 #include "reading.hpp"
 
 #include <algorithm>
@@ -26,7 +26,7 @@ TEST_CASE("biases lie between the matrices and the grids, and start at zero") {
         layout.insert(layout.end(), {layer.inputs, layer.skip_inputs, layer.param_offset, layer.bias_offset});
     }
     CHECK(layout == std::vector<std::int64_t>{16, 0, 0, 595, 21, 16, 80, 600, 23, 16, 227, 607});
-    CHECK(std::get<Grid>(spec.encoding.kind).param_offset == 623);
+    CHECK(std::get<Grid>(encoding_in(spec).kind).param_offset == 623);
     CHECK(largest(std::span<const float>(initial_params(spec, 1)).subspan(595, 28)) == 0);
 }
 

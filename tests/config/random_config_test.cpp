@@ -50,20 +50,21 @@ void note_spec(Seen& seen, const Spec& spec) {
     note(seen, "precision", spec.precision);
     note(seen, "accumulate", spec.accumulate);
     note(seen, "deterministic", spec.deterministic);
-    note(seen, "siren", spec.siren_frequency > 0);
+    note(seen, "siren", !spec.layers.empty() && spec.mlp(spec.nodes.size() - 1)->siren_frequency > 0);
     note(seen, "layers", spec.layers.size());
     note(seen, "inputs", spec.n_inputs);
     note(seen, "params", spec.n_params);
     for (const Layer& layer : spec.layers) {
         const bool last = &layer == &spec.layers.back();
-        note(seen, last ? "output activation" : "activation", layer.activation);
+        note(seen, last ? "output activation" : "activation", layer.activation.kind.index());
         note(seen, "bias, skip, bf16, last",
              layer.bias + 2 * (layer.skip_inputs > 0) + 4 * (spec.precision == Precision::bf16) + 8 * last);
         note(seen, "own width", !last && layer.outputs != spec.layers.front().outputs);
-        if (layer.activation_parameter != default_parameter(layer.activation)) note(seen, "tuned", layer.activation);
+        if (layer.activation.parameter != layer.activation.traits().parameter)
+            note(seen, "tuned", layer.activation.kind.index());
         note(seen, last ? "outputs" : "width", layer.outputs);
     }
-    note_encoding(seen, spec.encoding, 0);
+    note_encoding(seen, encoding_in(spec), 0);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "base/access.hpp"
 #include "config/spec.hpp"
+#include "support/specs.hpp"
 
 #include <doctest/doctest.h>
 
@@ -17,10 +18,6 @@ inline const ConfigOptions three_to_four{.n_input_dims = 3, .n_output_dims = 4};
 
 inline ConfigOptions encoding_of(int n_inputs) {
     return {.n_input_dims = n_inputs, .parts = Parts::encoding};
-}
-
-inline detail::Spec spec_of(const Config& config) {
-    return *detail::Access::state(config);
 }
 
 inline std::vector<std::string> warnings_of(std::string_view json, ConfigOptions options = three_to_four) {

@@ -107,8 +107,8 @@ std::vector<Place> every_place() {
 /// Every string literal of the readers that could be a key. The parser can know no other.
 std::set<std::string> words_of_the_readers() {
     std::set<std::string> words;
-    for (const auto& file : std::filesystem::directory_iterator("src/config")) {
-        if (!file.path().filename().string().starts_with("read_")) continue;
+    for (const auto& file : std::filesystem::recursive_directory_iterator("src")) {
+        if (!file.path().filename().string().starts_with("read_") && file.path().parent_path() != "src/ops") continue;
         std::ifstream source(file.path());
         for (std::string word; std::getline(source, word, '"');) {
             if (!word.empty() &&
@@ -131,7 +131,7 @@ std::vector<std::string> names_listed_in(const std::string& error) {
 
 /// What the keys decide that a resolved config shows only if they are given.
 json unlisted_settings(const detail::Spec& spec) {
-    return {spec.n_params, spec.encoding.width, spec.deterministic, spec.layers.front().activation_parameter};
+    return {spec.n_params, encoding_in(spec).width, spec.deterministic, spec.layers.front().activation.parameter};
 }
 
 void for_each_key(const std::function<void(const Place&, const std::string&, const json&)>& check) {
@@ -153,10 +153,12 @@ TEST_CASE("the schema has the keys that the parser reads, and no others") {
 
     // An unknown key changes nothing, so one config can try many: as many as get a warning each.
     constexpr std::size_t kMostWarnings = 90;
+    const json& forms = schema().at("dependencies");  // These keys make it another kind of config.
     for (const Place& place : every_place()) {
         std::vector<std::string> others;
-        std::ranges::copy_if(words, std::back_inserter(others),
-                             [&](const auto& word) { return !place.keys.contains(word); });
+        std::ranges::copy_if(words, std::back_inserter(others), [&](const auto& word) {
+            return !place.keys.contains(word) && !(place.path.empty() && forms.contains(word));
+        });
         for (std::size_t first = 0; first < others.size(); first += kMostWarnings) {
             const auto batch = std::span(others).subspan(first, std::min(kMostWarnings, others.size() - first));
             Place crowded = place;
@@ -186,6 +188,30 @@ TEST_CASE("the schema has the names that the parser takes, and no others") {
             CHECK_MESSAGE(std::ranges::any_of(names, std::bind_front(detail::same_name, name)), name);
         }
     });
+}
+
+TEST_CASE("the schema has a graph's kinds of node, and the keys that they add") {
+    const json graph = json::parse(R"({"inputs": [{"name": "x", "n_dims": 3}], "outputs": "y",
+                                       "nodes": [{"name": "y", "otype": "Identity", "input": "x"}]})");
+    const json::json_pointer node("/nodes/0");
+    const auto check_keys = [](const Place& place) {
+        for (const auto& entry : place.keys.items())
+            CHECK_MESSAGE(place.with_nonsense(entry.key()).error.find(entry.key()) != std::string::npos, entry.key());
+    };
+    check_keys({graph, json::json_pointer(), definition("graph").at("properties")});
+    check_keys({graph, json::json_pointer("/inputs/0"), definition("input").at("properties")});
+    check_keys({graph, node, definition("node").at("properties")});
+    check_keys({graph, node, definition("encoding_node").at("properties")});
+
+    std::vector<std::string> offered;
+    for (const json& kind : definition("node").at("anyOf")) {
+        const json keys = keys_of(kind, {});
+        for (const std::string name : keys.at("otype").at("enum")) offered.push_back(name);
+    }
+    std::vector<std::string> taken = names_listed_in(Place{graph, node, {}}.with_nonsense("otype").error);
+    std::ranges::sort(offered);
+    std::ranges::sort(taken);
+    CHECK(offered == taken);
 }
 
 TEST_CASE("the schema has the parser's defaults") {

@@ -1,7 +1,7 @@
 // Shapes and initial parameters, against tiny-cuda-nn's.
 #include "support/vectors.hpp"
 
-#include "config/initial_params.hpp"
+#include "ops/initial_params.hpp"
 #include "reading.hpp"
 #include "support/digest.hpp"
 

@@ -31,7 +31,7 @@ TEST_CASE_TEMPLATE_DEFINE("a small network sums its second derivatives in the ch
     const Config config = small_config({R"(encoding={"otype": "Identity"})", "network.n_hidden_layers=2",
                                         "network.bias=true", "network.activation=Softplus"});
     std::set<std::string> drawn;
-    note_features(make_plan(detail::Operation::second_order, spec_of(config), detail::architecture_of(90)), drawn);
+    note_features(make_schedule(detail::Operation::second_order, spec_of(config), detail::architecture_of(90)), drawn);
     CHECK(drawn.contains("shared tape wgmma"));
     const std::string report = On::engine().check(config, {.rows = 300, .passes = kSecond});
     INFO(report);

@@ -4,6 +4,8 @@
 #include "support/parallel.hpp"
 #include "support/paths.hpp"
 #include "support/random_config.hpp"
+#include "support/random_graph.hpp"
+#include "support/small_nerf.hpp"
 #include "support/user_kernels.hpp"
 
 #include <cmath>
@@ -70,6 +72,20 @@ TEST_CASE_TEMPLATE_DEFINE("random configs agree with the reference inside a kern
 }
 TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
 KILN_ALSO_ON_GPU(random);
+
+TEST_CASE_TEMPLATE_DEFINE("graphs agree with the reference inside a kernel", On, graphs) {
+    std::vector<Config> configs = {small_nerf(), small_nerf({.outputs = {"density"}})};
+    for (std::uint32_t seed = 0; seed < (On::kIsGpu || full_run() ? 8 : 1); ++seed)
+        configs.push_back(Config::parse(random_graph(seed)));
+    in_parallel(configs.size(), [&](std::size_t number) {
+        const Path path = path_number(number).suited_to(configs[number]);
+        INFO(path.name(), ": ", configs[number].json());
+        check_against_reference(On::engine(path.compute_capability), configs[number], On::kIsGpu ? 3001 : 150,
+                                number != 1);
+    });
+}
+TEST_CASE_TEMPLATE_INVOKE(graphs, OnEmulator);
+KILN_ALSO_ON_GPU(graphs);
 
 TEST_CASE_TEMPLATE_DEFINE("the widest network fits in a kernel, with a skip and biases", On, widest) {
     const Config config = small_config(

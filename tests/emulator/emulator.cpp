@@ -2,11 +2,11 @@
 
 #include "base/fail.hpp"
 #include "base/os.hpp"
-#include "codegen/embedded_source.hpp"
 #include "emulator/block.hpp"
 #include "emulator/guarded_memory.hpp"
 #include "jit/files.hpp"
 #include "jit/key.hpp"
+#include "schedule/embedded_source.hpp"
 #include "support/cache_folder.hpp"
 #include "support/temp_dir.hpp"
 
@@ -34,10 +34,7 @@ detail::jit::Header with_stand_in(detail::jit::Header header) {
     if (place == std::string::npos) return header;
     const std::string name = header.name.substr(place);
     header.text = detail::jit::read_file(fs::path(kStandIns) / name).value();
-    for (const auto precision : {detail::Precision::fp16, detail::Precision::fp32, detail::Precision::bf16}) {
-        if (header.name == detail::embedded_header_name(precision, name))
-            header.text = detail::embedded_header_text(precision, header.text);
-    }
+    if (header.name == detail::embedded_header_name(name)) header.text = detail::embedded_header_text(header.text);
     return header;
 }
 
@@ -105,9 +102,10 @@ public:
     [[nodiscard]] int sm_count() const override { return 2; }
     [[nodiscard]] int blocks_per_sm(detail::cuda::Function, int, int) const override { return 1; }
 
-    [[nodiscard]] detail::Kernels load(std::vector<detail::Unit> units) const override {
-        detail::Kernels kernels;
+    [[nodiscard]] std::vector<detail::Kernels> load(std::vector<detail::Unit> units) const override {
+        std::vector<detail::Kernels> loaded;
         for (const auto& [request, entries] : units) {
+            detail::Kernels& kernels = loaded.emplace_back();
             const detail::os::Library library(build(for_host(request, entries, fault_)));
             if (!library.problem().empty()) fail(ErrorKind::device, "emulator: {}", library.problem());
             for (const std::string& name : entries) {
@@ -115,7 +113,7 @@ public:
                 kernels[name] = {entry, {entry->parameter_bytes, entry->parameter_bytes + entry->parameter_count}};
             }
         }
-        return kernels;
+        return loaded;
     }
 
     void launch(detail::cuda::Function function, const detail::cuda::Launch& launch, void** arguments) const override {

@@ -1,8 +1,8 @@
 // The instructions of kernels/ptx/, from the PTX manual's register layouts.
 //
 // Asynchronous work takes effect as late as the hardware may let it, at the wait, and spoils its target until then.
+#include "base/half.hpp"
 #include "emulator/block.hpp"
-#include "reference/half.hpp"
 
 #include <algorithm>
 #include <cstdint>
@@ -15,10 +15,10 @@ namespace {
 using Bits = std::uint16_t;
 
 float from_bits(Bits half, bool is_bfloat = false) {
-    if (is_bfloat) return detail::reference::from_bfloat(half);
+    if (is_bfloat) return detail::from_bfloat(half);
     static const std::vector<float> kTable = [] {
         std::vector<float> table(65536);
-        for (std::size_t i = 0; i < table.size(); ++i) table[i] = detail::reference::from_half(static_cast<Bits>(i));
+        for (std::size_t i = 0; i < table.size(); ++i) table[i] = detail::from_half(static_cast<Bits>(i));
         return table;
     }();
     return kTable[half];
@@ -36,7 +36,7 @@ float read_sum(Sums sums, int index) {
 }
 
 void write_sum(Sums sums, int index, float value) {
-    const Bits half = sums.is_half ? detail::reference::to_half(value) : 0;
+    const Bits half = sums.is_half ? detail::to_half(value) : 0;
     const std::size_t size = sums.is_half ? sizeof half : sizeof value;
     std::memcpy(static_cast<char*>(sums.data) + index * size, sums.is_half ? &half : static_cast<const void*>(&value),
                 size);
@@ -91,7 +91,7 @@ public:
     [[nodiscard]] float widen(Bits bits, bool is_bfloat) const override { return from_bits(bits, is_bfloat); }
 
     [[nodiscard]] Bits narrow(float value, bool is_bfloat) const override {
-        return is_bfloat ? detail::reference::to_bfloat(value) : detail::reference::to_half(value);
+        return is_bfloat ? detail::to_bfloat(value) : detail::to_half(value);
     }
 
     void ldmatrix(void* registers, int count, const void* row) override {

@@ -22,6 +22,6 @@ endforeach()
 add_executable(kiln_fuzz ${borrowed})
 kiln_compile_options(kiln_fuzz)
 # The linker keeps its first copy of a template, so the instrumented code goes first.
-target_link_libraries(kiln_fuzz PRIVATE kiln_config kiln_io kiln_compat kiln_jit kiln_base
+target_link_libraries(kiln_fuzz PRIVATE kiln_config kiln_ops kiln_graph kiln_io kiln_compat kiln_jit kiln_base
                                         kiln_fuzz_targets kiln_fuzz_driver)
 target_link_options(kiln_fuzz PRIVATE -fsanitize=fuzzer)

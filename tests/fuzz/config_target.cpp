@@ -1,11 +1,14 @@
 // A config that loads has a sound layout, and its resolved JSON loads as the same model.
 #include <kiln/files.hpp>
 
-#include "config/limits.hpp"
 #include "fuzz/models.hpp"
 #include "fuzz/trees.hpp"
 #include "jit/text.hpp"
+#include "ops/limits.hpp"
 #include "support/random_config.hpp"
+#include "support/random_graph.hpp"
+
+#include <nlohmann/json.hpp>
 
 namespace kiln::fuzz {
 namespace {
@@ -21,6 +24,7 @@ std::vector<std::string> config_seeds() {
         const test::RandomConfig random = test::random_config(seed);
         configs.push_back(Config::parse(random.json, random.options));
     }
+    for (std::uint32_t seed = 0; seed < 15; ++seed) configs.push_back(Config::parse(test::random_graph(seed)));
     scratch().write("parent.json", configs.front().json());
     std::vector<std::string> seeds = {
         "\xEF\xBB\xBF{/* a */ \"parent\": \"parent.json\", // b\r\n \"loss\": {\"otype\": \"Huber\", \"delta\": 2,},}",
@@ -28,6 +32,7 @@ std::vector<std::string> config_seeds() {
         "{\"parent\": \"parent.json\"}\fstrict",
         std::string(R"({"parent": "parent.json", "dir": {"otype": " One Blob", "n_bins": "4.0"}, "optimizer": null})") +
             "\f@dir",
+        R"({"encoding": {"otype": "Grid"}, "network": {}, "dir_encoding": {}, "rgb_network": {}, "aabb_scale": 2})",
         R"({"n_input_dims": 3, "n_output_dims": 1, "encoding": {"otype": "Grid", "max_resolution": 2048}})"};
     for (const std::string& seed : seeds) add_donor(seed);
     for (const Config& config : configs) {
@@ -55,8 +60,16 @@ void check_layout(const detail::Spec& spec) {
         next += std::int64_t{layer.stored_outputs} * layer.inputs;
     }
     for (const detail::Layer& layer : spec.layers) next += layer.bias ? layer.stored_outputs : 0;
-    for (const detail::Encoding* encoding : detail::grids_of(spec.encoding)) {
-        expect(encoding->first_input + encoding->n_inputs <= spec.n_inputs, "a grid reads inputs that there are");
+    for (std::size_t node = 0; node < spec.nodes.size(); ++node) {
+        const detail::Slices& inputs = spec.nodes[node].inputs;
+        for (const detail::Slice& slice : inputs)
+            expect(slice.node < node && slice.first + slice.count <= spec.nodes[slice.node].width,
+                   "a node reads earlier values");
+        if (spec.encoding(node) == nullptr) continue;
+        for (const detail::Encoding* grid : detail::grids_of(*spec.encoding(node)))
+            expect(grid->first_input + grid->n_inputs <= width_of(inputs), "a grid reads inputs that there are");
+    }
+    for (const detail::Encoding* encoding : detail::grids_of(spec)) {
         const auto& grid = std::get<detail::Grid>(encoding->kind);
         for (const detail::GridLevel& level : grid.levels) {
             expect(level.size > 0 && level.scale <= detail::limits::kLevelScale, "a level can be indexed");
@@ -91,7 +104,8 @@ bool run_config(std::string_view input) {
     check_layout(*detail::Access::state(*config));
 
     const Config again = Config::parse(config->json(), {.parts = options.parts, .alignment = options.alignment});
-    expect(again.json() == config->json(), "resolving again changes nothing");
+    expect(nlohmann::json::parse(again.json()) == nlohmann::json::parse(config->json()),
+           "resolving again changes nothing");
     expect(again.n_params() == config->n_params() && again.n_output_dims() == config->n_output_dims(),
            "the resolved config has the same shape");
     return true;

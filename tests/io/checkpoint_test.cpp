@@ -6,6 +6,7 @@
 #include "config/spec.hpp"
 #include "jit/files.hpp"
 #include "support/failure.hpp"
+#include "support/small_nerf.hpp"
 #include "support/temp_dir.hpp"
 
 #include <doctest/doctest.h>
@@ -57,14 +58,14 @@ void check_refused(const fs::path& file, std::initializer_list<std::string_view>
 /// As if another maths library had given this scale to level 1.
 Config with_scale(float scale, std::uint32_t resolution) {
     Spec spec = *Access::state(grid_config());
-    GridLevel& level = std::get<Grid>(spec.encoding.kind).levels.at(1);
+    GridLevel& level = std::get<Grid>(std::get<Encoding>(spec.operators.at(1)).kind).levels.at(1);
     level.scale = scale;
     level.resolution = resolution;
     return Access::wrap<Config>(std::make_shared<const Spec>(spec));
 }
 
 float scale_of(const Config& config) {
-    return std::get<Grid>(Access::state(config)->encoding.kind).levels.at(1).scale;
+    return std::get<Grid>(Access::state(config)->encoding(1)->kind).levels.at(1).scale;
 }
 
 }  // namespace
@@ -137,10 +138,19 @@ TEST_CASE("keys that an earlier release would ignore make a file of version 3") 
     }
 }
 
+TEST_CASE("a graph makes a file of version 4, which keeps every output and lets a reader pick some") {
+    const Saved saved(test::small_nerf({.outputs = {"density"}}));
+    CHECK(saved.bytes().find(R"("kiln_format":"4")") != std::string::npos);
+    CHECK(checkpoint_config(saved.file).json() == test::small_nerf().json());
+    CHECK(checkpoint_config(saved.file, {.outputs = {"color"}}).n_output_dims() == 3);
+    test::check_failure(ErrorKind::config, {},
+                        [&] { checkpoint_config(saved.file, {.overrides = {"nodes.color.n_neurons=32"}}); });
+}
+
 TEST_CASE("a mismatched file gives expected and found") {
     const Saved saved;
-    check_refused(saved.edited(R"("kiln_format":"1")", R"("kiln_format":"4")"),
-                  {"version 1 to 3, found 4", "later release"});
+    check_refused(saved.edited(R"("kiln_format":"1")", R"("kiln_format":"5")"),
+                  {"version 1 to 4, found 5", "later release"});
     check_refused(saved.edited("kiln_format", "some_format"), {"not a kiln checkpoint"});
     check_refused(saved.edited(R"("steps":"7")", R"("steps":"x")"), {"steps: expected a count"});
     check_refused(saved.edited(R"("params")", R"("others")"), {"params", "found none"});

@@ -86,7 +86,7 @@ TEST_SUITE("gpu") {
             std::vector<std::uint16_t> halves(kTail);
             memory.download(halves, {.offset = kRows * 4 + (kRows - kTail) * 2});
             std::vector<float> got(kTail);
-            std::ranges::transform(halves, got.begin(), detail::reference::from_half);
+            std::ranges::transform(halves, got.begin(), detail::from_half);
             CHECK(relative_error(got, data.expected) <= data.tolerance);
 
             // Few rows, but so far apart that one launch spans the same range.

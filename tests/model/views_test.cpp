@@ -18,7 +18,7 @@ constexpr float kAllLevels = std::numeric_limits<float>::infinity();
 struct Fixture {
     Fixture(const Engine& on, std::int64_t count) : engine(on), model(engine, small_config()), rows(count) {
         data = reference::make_check_case(spec_of(model.config()), rows, 7);
-        for (float& value : data.input) value = reference::from_half(reference::to_half(value));
+        for (float& value : data.input) value = detail::from_half(detail::to_half(value));
         data.expected = expected(kAllLevels);
         model.set_params(data.params);
     }

@@ -1,15 +1,15 @@
 // The kernels against the reference, and what only they have: mirrors, graphs and a unit to compile.
-#include "reference/half.hpp"
+#include "base/half.hpp"
 #include "support/cuda_graph.hpp"
 #include "trees.hpp"
 
 namespace kiln::test {
 namespace {
 
+using detail::from_half;
 using detail::Precision;
 using detail::Spec;
-using detail::reference::from_half;
-using detail::reference::to_half;
+using detail::to_half;
 
 constexpr double kTolerance = 1e-4;
 

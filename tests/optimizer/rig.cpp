@@ -1,10 +1,10 @@
 #include "rig.hpp"
 
-#include "codegen/unit.hpp"
+#include "base/half.hpp"
 #include "config/read_training.hpp"
 #include "reference/check_case.hpp"
-#include "reference/half.hpp"
 #include "reference/recipe.hpp"
+#include "stages/unit.hpp"
 
 #include <algorithm>
 
@@ -77,7 +77,7 @@ Rig::Rig(const Engine& engine, const detail::Spec& spec, const RigOptions& optio
     const detail::Backend& backend = detail::Access::state(engine)->backend();
     if (const detail::Processor* processor = backend.processor()) {
         const detail::Kernels kernels =
-            processor->load({{optimizer_unit(spec, processor->architecture()), optimizer_entries(spec)}});
+            processor->load({{optimizer_unit(spec, processor->architecture()), optimizer_entries(spec)}}).front();
         optimizer_ = detail::make_gpu_optimizer(backend, kernels, spec, targets, nullptr);
     } else {
         optimizer_ = detail::make_cpu_optimizer(spec, targets);
@@ -109,7 +109,7 @@ std::vector<float> Rig::mirror(std::size_t index) const {
     if (spec_.precision == Precision::fp16) {
         std::vector<std::uint16_t> halves(values.size());
         buffer.download(halves);
-        std::ranges::transform(halves, values.begin(), detail::reference::from_half);
+        std::ranges::transform(halves, values.begin(), detail::from_half);
     } else {
         buffer.download(values);
     }

@@ -1,7 +1,8 @@
 #include "base/access.hpp"
-#include "codegen/unit.hpp"
-#include "plan/launch_shapes.hpp"
-#include "plan/scratch.hpp"
+#include "config/spec.hpp"
+#include "schedule/schedule.hpp"
+#include "stages/scratch.hpp"
+#include "stages/unit.hpp"
 #include "support/failure.hpp"
 #include "support/random_config.hpp"
 
@@ -20,15 +21,23 @@ Spec network(int width, int layers, const std::vector<std::string>& overrides = 
     return *Access::state(Config::parse(json, {.n_output_dims = 3, .overrides = overrides}));
 }
 
+/// One encoding into one MLP has a single plan.
+Plan make_plan(Operation operation, const Spec& spec, const Architecture& architecture,
+               const PlanChoices& choices = {}) {
+    const Schedule schedule = make_schedule(operation, spec, architecture, choices);
+    REQUIRE(schedule.plans.size() == 1);
+    return schedule.plans.front();
+}
+
 void check_limits(const Spec& spec) {
     for (const Architecture& architecture : known_architectures()) {
         if (spec.precision == Precision::bf16 && !architecture.bfloat16) continue;
         for (const Plan& plan :
              {make_plan(Operation::inference, spec, architecture), make_plan(Operation::training, spec, architecture),
               make_plan(Operation::second_order, spec, architecture)}) {
-            for (const Stage& stage : plan.stages) {
-                CHECK(stage.shared_bytes <= architecture.shared_bytes);
-                CHECK(stage.threads <= 1024);
+            for (const AnyStage& stage : plan.stages) {
+                CHECK(shape_of(stage).shared_bytes <= architecture.shared_bytes);
+                CHECK(shape_of(stage).threads <= 1024);
             }
             for (const MatrixPlan& matrix : plan.matrices) CHECK(matrix.panel_depth >= 16);
             // With their tangents, one block of rows of the very widest networks needs more.
@@ -88,9 +97,9 @@ TEST_CASE("many unlike layers are not written out in one kernel") {
 TEST_CASE("a hashed level that does not fit in shared memory is split") {
     const Spec spec = network(64, 2, {"n_input_dims=3", R"(encoding={"otype": "HashGrid", "log2_hashmap_size": 16})"});
     const Plan plan = make_plan(Operation::training, spec, architecture_of(90));
-    for (const StageKind kind : {StageKind::local_gather, StageKind::local_scatter}) {
-        const auto stage = std::ranges::find(plan.stages, kind, &Stage::kind);
-        REQUIRE(stage != plan.stages.end());
+    for (const LevelStage* stage :
+         std::array<const LevelStage*, 2>{plan.find<GatherStage>(), plan.find<ScatterStage>()}) {
+        REQUIRE(stage != nullptr);
         CHECK(stage->levels.front().parts == 1);
         CHECK(stage->levels.back().parts == 2);
     }
@@ -109,11 +118,11 @@ TEST_CASE("segments cover every weight once") {
                 }
             };
             for (const Layer& layer : spec.layers) add(layer, layer.inputs, -1);
-            for (const Stage& stage : plan.stages) {
-                for (const SummedLayers& summed : stage.summed) {
-                    for (std::size_t i = 0; i < summed.shapes.size(); ++i)
-                        add(summed.shapes[i], spec.layers[summed.first_layer + i].inputs, 1);
-                }
+            const auto* stage = plan.find<SegmentStage>();
+            REQUIRE(stage != nullptr);
+            for (const SummedLayers& summed : stage->segments) {
+                for (std::size_t i = 0; i < summed.shapes.size(); ++i)
+                    add(summed.shapes[i], spec.layers[summed.first_layer + i].inputs, 1);
             }
             INFO(width, " with ", std::string(bias));
             CHECK(std::ranges::count(counts, 0) == spec.n_params);
@@ -125,22 +134,23 @@ TEST_CASE("every segment gets blocks, like ones equally many, and the partials h
     for (const int width : {128, 200, 256, 512}) {
         const Spec spec = network(width, 6);
         const Plan plan = make_plan(Operation::training, spec, architecture_of(90));
-        const auto stage = std::ranges::find(plan.stages, StageKind::segments, &Stage::kind);
-        REQUIRE(stage != plan.stages.end());
-        const std::int64_t segments = std::ssize(stage->summed);
+        const auto* stage = plan.find<SegmentStage>();
+        REQUIRE(stage != nullptr);
+        const std::int64_t segments = std::ssize(stage->segments);
         for (const std::int64_t most_blocks : {1, 60, 114, 132, 264}) {
-            const std::int64_t copies = most_network_copies(spec, *stage, most_blocks);
+            const std::int64_t copies =
+                stage->grid_size({kMostRowsPerLaunch, kMostRowsPerLaunch, most_blocks}).network_copies;
             for (std::int64_t rows = 256; rows <= 32768; rows += 256) {
                 INFO(width, " wide, ", rows, " rows on ", most_blocks, " blocks");
-                const GridSize size = grid_size(spec, *stage, most_blocks, rows, rows);
+                const GridSize size = stage->grid_size({rows, rows, most_blocks});
                 CHECK(size.across == size.segments.first[segments]);
                 CHECK(size.across <= std::max(most_blocks, segments));
                 if (rows == 32768) CHECK(size.across > most_blocks - segments);
                 std::map<int, int> blocks_by_cost;
-                for (std::size_t i = 0; i < stage->summed.size(); ++i) {
+                for (std::size_t i = 0; i < stage->segments.size(); ++i) {
                     const int blocks = size.segments.first[i + 1] - size.segments.first[i];
                     CHECK((blocks >= 1 && blocks <= copies));
-                    CHECK(blocks == blocks_by_cost.try_emplace(stage->summed[i].cost, blocks).first->second);
+                    CHECK(blocks == blocks_by_cost.try_emplace(stage->segments[i].cost, blocks).first->second);
                 }
             }
         }
@@ -160,7 +170,7 @@ TEST_CASE("architectures are named as users and NVRTC name them") {
 TEST_CASE("the source holds no hyperparameter and none of a config's text") {
     const auto source = [](const Spec& spec) {
         const Plan plan = make_plan(Operation::training, spec, architecture_of(90));
-        return generate_source(spec, plan, plan.distinct_stages());
+        return generate_source(plan, kernels_of(plan).distinct);
     };
     CHECK(source(network(64, 2)) == source(network(64, 2, {"optimizer.learning_rate=0.5"})));
     CHECK(source(network(64, 2)) == source(network(64, 2, {"optimizer.otype=*/ oops"})));

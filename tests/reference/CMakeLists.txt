@@ -1,1 +1,1 @@
-kiln_test(reference kiln_reference kiln_config kiln_base)
+kiln_test(reference kiln_reference kiln_config kiln_ops kiln_graph kiln_base)

@@ -2,9 +2,11 @@
 
 #include <kiln/config.hpp>
 
-#include "base/access.hpp"
 #include "reference/check_case.hpp"
 #include "reference/evaluate.hpp"
+#include "support/random_config.hpp"
+#include "support/random_graph.hpp"
+#include "support/specs.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -17,7 +19,26 @@ namespace kiln::test {
 inline constexpr float kAllLevels = std::numeric_limits<float>::infinity();
 
 inline detail::Spec parse_spec(std::string_view json, const ConfigOptions& options) {
-    return *detail::Access::state(Config::parse(json, options));
+    return spec_of(Config::parse(json, options));
+}
+
+/// So many random configs, and half as many graphs. No node is frozen, and no grid reads a node, whose value it would
+/// round: either would spoil a finite difference.
+inline std::vector<detail::Spec> differentiable_specs(std::uint32_t count) {
+    std::vector<detail::Spec> specs;
+    for (std::uint32_t seed = 0; seed < count; ++seed) {
+        const RandomConfig random = random_config(seed);
+        specs.push_back(parse_spec(random.json, random.options));
+    }
+    for (std::uint32_t seed = 0; specs.size() < count + count / 2; ++seed) {
+        const detail::Spec spec = parse_spec(random_graph(seed), {});
+        const auto rounds_a_node = [&](const detail::NamedBlock& block) {
+            const auto is_node = [&](const detail::Slice& input) { return !spec.nodes[input.node].is_input(); };
+            return spec.encoding(block.node) != nullptr && std::ranges::any_of(spec.nodes[block.node].inputs, is_node);
+        };
+        if (frozen_params(spec).empty() && std::ranges::none_of(blocks_of(spec), rounds_a_node)) specs.push_back(spec);
+    }
+    return specs;
 }
 
 /// Dense rows through the float reference.
@@ -57,22 +78,16 @@ inline FloatGradients run_backward(const detail::Spec& spec, std::span<const flo
     return got;
 }
 
-/// Sets a flag of every grid.
-inline void set_in_grids(detail::Encoding& encoding, bool detail::Grid::*flag, bool value) {
-    if (auto* grid = std::get_if<detail::Grid>(&encoding.kind)) grid->*flag = value;
-    if (auto* composite = std::get_if<detail::Composite>(&encoding.kind)) {
-        for (detail::Encoding& part : composite->parts) set_in_grids(part, flag, value);
-    }
+/// Clears a flag of every grid.
+inline void clear_in_grids(detail::Spec& spec, bool detail::Grid::*flag) {
+    change_grids(spec, [&](detail::Grid& grid) { grid.*flag = false; });
 }
 
 /// A grid rounds its position to a float, which would drown a small step. With a scale of few bits it is exact.
-inline void shorten_scales(detail::Encoding& encoding) {
-    if (auto* grid = std::get_if<detail::Grid>(&encoding.kind)) {
-        for (detail::GridLevel& level : grid->levels) level.scale = std::min(std::ceil(level.scale), 7.0F);
-    }
-    if (auto* composite = std::get_if<detail::Composite>(&encoding.kind)) {
-        for (detail::Encoding& part : composite->parts) shorten_scales(part);
-    }
+inline void shorten_scales(detail::Spec& spec) {
+    change_grids(spec, [](detail::Grid& grid) {
+        for (detail::GridLevel& level : grid.levels) level.scale = std::min(std::ceil(level.scale), 7.0F);
+    });
 }
 
 /// Stands in for 16-bit arithmetic: every parameter is off by up to half a unit in the last place.

@@ -1,5 +1,5 @@
+#include "base/half.hpp"
 #include "cases.hpp"
-#include "reference/half.hpp"
 #include "reference/recipe.hpp"
 #include "support/random_config.hpp"
 
@@ -53,7 +53,7 @@ TEST_CASE("a check case shows a lost grid level or weight row, whatever the acti
         const CheckCase data = make_check_case(spec, 32, 5);
         CHECK_FALSE(fails_without(spec, data, 0, 0));
 
-        const auto& grid = std::get<Grid>(spec.encoding.kind);
+        const auto& grid = std::get<Grid>(grids_of(spec).front()->kind);
         for (const GridLevel& level : grid.levels) {
             CHECK(fails_without(spec, data, grid.param_offset + 2 * level.first_entry, 2 * level.size));
         }

@@ -42,12 +42,12 @@ float difference(const Spec& spec, const GradientCase& data, float& value, float
 
 }  // namespace
 
-TEST_CASE("the parameter gradients of random configs agree with finite differences") {
-    for (std::uint32_t seed = 0; seed < 80; ++seed) {
-        const RandomConfig random = random_config(seed);
-        CAPTURE(random.json);
-        Spec spec = parse_spec(random.json, random.options);
-        set_in_grids(spec.encoding, &Grid::stochastic_interpolation, false);  // Its gradient is no derivative.
+TEST_CASE("the parameter gradients of random configs and graphs agree with finite differences") {
+    std::vector<Spec> specs = differentiable_specs(80);
+    for (std::uint32_t seed = 0; seed < specs.size(); ++seed) {
+        Spec& spec = specs[seed];
+        CAPTURE(spec.resolved_json);
+        clear_in_grids(spec, &Grid::stochastic_interpolation);  // Its gradient is no derivative.
         GradientCase data = make_gradient_case(spec, 3, seed);
 
         std::vector<std::int64_t> starts;
@@ -55,17 +55,20 @@ TEST_CASE("the parameter gradients of random configs agree with finite differenc
         for (const Layer& layer : spec.layers) {
             if (layer.bias) starts.push_back(layer.bias_offset);
         }
-        for (const Encoding* grid : grids_of(spec.encoding)) starts.push_back(std::get<Grid>(grid->kind).param_offset);
+        for (const Encoding* grid : grids_of(spec)) starts.push_back(std::get<Grid>(grid->kind).param_offset);
         starts.push_back(spec.n_params);
         for (std::size_t block = 0; block + 1 < starts.size(); ++block) {
             CAPTURE(block);
-            // Most of a table is untouched, so two picks in three move on to a gradient that is not zero.
-            const std::int64_t size = starts[block + 1] - starts[block];
+            // Most of a table is untouched, so two picks in three move on to a gradient that is large enough to
+            // measure.
+            const auto exact =
+                std::span(data.expected.params).subspan(starts[block], starts[block + 1] - starts[block]);
+            const double small = std::max(-std::ranges::min(exact), std::ranges::max(exact)) / 100;
             std::vector<float> differences;
             std::vector<double> gradients;
             for (int pick = 0; pick < 6; ++pick) {
-                std::int64_t i = starts[block] + Recipe{seed}.bits(9, pick) % size;
-                while (pick % 3 != 0 && i + 1 < starts[block + 1] && data.expected.params[i] == 0) ++i;
+                std::int64_t i = starts[block] + Recipe{seed}.bits(9, pick) % std::ssize(exact);
+                while (pick % 3 != 0 && i + 1 < starts[block + 1] && std::abs(data.expected.params[i]) <= small) ++i;
                 differences.push_back(difference(spec, data, data.params[i], 0x1p-17F));
                 gradients.push_back(data.expected.params[i]);
             }
@@ -74,13 +77,13 @@ TEST_CASE("the parameter gradients of random configs agree with finite differenc
     }
 }
 
-TEST_CASE("the input gradients of random configs agree with finite differences") {
-    for (std::uint32_t seed = 0; seed < 80; ++seed) {
-        const RandomConfig random = random_config(seed);
-        CAPTURE(random.json);
-        Spec spec = parse_spec(random.json, random.options);
-        set_in_grids(spec.encoding, &Grid::fixed_point_pos, false);
-        shorten_scales(spec.encoding);
+TEST_CASE("the input gradients of random configs and graphs agree with finite differences") {
+    std::vector<Spec> specs = differentiable_specs(80);
+    for (std::uint32_t seed = 0; seed < specs.size(); ++seed) {
+        Spec& spec = specs[seed];
+        CAPTURE(spec.resolved_json);
+        clear_in_grids(spec, &Grid::fixed_point_pos);
+        shorten_scales(spec);
         center_ranges(spec);
         GradientCase data = make_gradient_case(spec, 1, seed);
         // An input that nothing reads holds any bits.

@@ -1,4 +1,4 @@
-#include "reference/half.hpp"
+#include "base/half.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,6 +1,6 @@
+#include "base/half.hpp"
 #include "cases.hpp"
-#include "config/layer_weights.hpp"
-#include "reference/half.hpp"
+#include "ops/layer_weights.hpp"
 
 #include <doctest/doctest.h>
 

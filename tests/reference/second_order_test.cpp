@@ -67,14 +67,14 @@ SecondResults central_differences(const Spec& spec, const SecondCase& data, floa
 
 }  // namespace
 
-TEST_CASE("the second derivatives of random configs agree with finite differences") {
-    for (std::uint32_t seed = 0; seed < 120; ++seed) {
-        const RandomConfig random = random_config(seed);
-        CAPTURE(random.json);
-        Spec spec = parse_spec(random.json, random.options);
-        set_in_grids(spec.encoding, &Grid::stochastic_interpolation, false);
-        set_in_grids(spec.encoding, &Grid::fixed_point_pos, false);
-        shorten_scales(spec.encoding);
+TEST_CASE("the second derivatives of random configs and graphs agree with finite differences") {
+    std::vector<Spec> specs = differentiable_specs(120);
+    for (std::uint32_t seed = 0; seed < specs.size(); ++seed) {
+        Spec& spec = specs[seed];
+        CAPTURE(spec.resolved_json);
+        clear_in_grids(spec, &Grid::stochastic_interpolation);
+        clear_in_grids(spec, &Grid::fixed_point_pos);
+        shorten_scales(spec);
         center_ranges(spec);
         SecondCase data = make_second_case(spec, 1, seed);
         // With whole multiples of the step, the moved inputs and the grid positions are exact.
@@ -114,7 +114,7 @@ TEST_CASE("the first-order term is a backward pass, with every vertex given its 
     SecondCase data = make_second_case(spec, 40, 1);
     std::ranges::fill(data.direction, 0.0F);
     const SecondResults got = run_second(spec, data.params, batch_of(spec, data));
-    set_in_grids(spec.encoding, &Grid::stochastic_interpolation, false);
+    clear_in_grids(spec, &Grid::stochastic_interpolation);
     const ExactGradients want = backward_exactly(spec, data.params, dense_batch(spec, data.input, data.first_order));
     CHECK(worst_error(spec, got, {want.params, want.input, std::vector<double>(40 * 3)}) < 1e-5);
 }

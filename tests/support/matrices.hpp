@@ -3,8 +3,8 @@
 
 #include <kiln/kiln.hpp>
 
+#include "base/half.hpp"
 #include "reference/check_case.hpp"
-#include "reference/half.hpp"
 
 #include <doctest/doctest.h>
 
@@ -52,8 +52,7 @@ public:
         }
         std::vector<unsigned char> bytes(static_cast<std::size_t>(elements) * size_, kUntouched);
         for (std::size_t i = 0; i < values.size(); ++i) {
-            const std::uint16_t half =
-                (is_bfloat() ? detail::reference::to_bfloat : detail::reference::to_half)(values[i]);
+            const std::uint16_t half = (is_bfloat() ? detail::to_bfloat : detail::to_half)(values[i]);
             std::memcpy(&bytes[offset_of(i)], size_ == 2 ? static_cast<const void*>(&half) : &values[i], size_);
         }
         buffer_ = Buffer(engine, bytes);
@@ -80,8 +79,7 @@ public:
         for (std::size_t i = 0; i < values.size(); ++i) {
             std::uint16_t half = 0;
             std::memcpy(size_ == 2 ? static_cast<void*>(&half) : &values[i], &bytes[offset_of(i)], size_);
-            if (size_ == 2)
-                values[i] = (is_bfloat() ? detail::reference::from_bfloat : detail::reference::from_half)(half);
+            if (size_ == 2) values[i] = (is_bfloat() ? detail::from_bfloat : detail::from_half)(half);
             std::memset(&bytes[offset_of(i)], kUntouched, size_);
         }
         CHECK(std::ranges::all_of(bytes, [](unsigned char byte) { return byte == kUntouched; }));

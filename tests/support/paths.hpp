@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/engines.hpp"
+#include "support/specs.hpp"
 
 #include <doctest/doctest.h>
 #include <fmt/core.h>
@@ -69,9 +70,5 @@ inline Config small_config(std::vector<std::string> overrides = {}) {
 /// Edits that give it what tiny-cuda-nn lacks.
 inline const std::vector<std::string> extras = {"network.bias=true", "network.skip_connections=[2]",
                                                 "network.activation=Softplus", "deterministic=true"};
-
-inline const detail::Spec& spec_of(const Config& config) {
-    return *detail::Access::state(config);
-}
 
 }  // namespace kiln::test

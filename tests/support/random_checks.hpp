@@ -18,13 +18,22 @@ inline void note_features(const detail::Plan& plan, std::set<std::string>& drawn
     drawn.insert({kind + " " + instruction, instruction + (plan.half_sums ? " fp16 sums" : " fp32 sums"),
                   instruction + " " + plan.architecture.name(), plan.unrolled_encoding ? "unrolled" : "rolled"});
     if (plan.source == detail::RowSource::direct) drawn.insert("direct rows");
-    for (const detail::Stage& stage : plan.stages) {
-        if (!stage.levels.empty()) drawn.insert(stage.kernel);
-        if (stage.kind == detail::StageKind::tape_gradients) drawn.insert("global tape");
-        if (stage.kind == detail::StageKind::factor_gradients) drawn.insert(stage.kernel);
-        if (!stage.summed.empty())
-            drawn.insert((stage.kind == detail::StageKind::segments ? "segment " : "shared tape ") + instruction);
+    if (plan.find<detail::SquareStage>() != nullptr) drawn.insert("global tape");
+    if (plan.find<detail::SegmentStage>() != nullptr) drawn.insert("segment " + instruction);
+    const auto* chain = plan.find<detail::ChainStage>();
+    if (chain != nullptr && !chain->summed.empty()) drawn.insert("shared tape " + instruction);
+    for (const detail::AnyStage& stage : plan.stages) {
+        std::visit(
+            [&]<class Kind>(const Kind& one) {
+                if constexpr (std::is_base_of_v<detail::LevelStage, Kind> || std::is_same_v<Kind, detail::FactorStage>)
+                    drawn.insert(one.source(plan).name);
+            },
+            stage);
     }
+}
+
+inline void note_features(const detail::Schedule& schedule, std::set<std::string>& drawn) {
+    for (const detail::Plan& plan : schedule.plans) note_features(plan, drawn);
 }
 
 /// Checks the configs of seeds 0 to `count`, and if it `goes_on`, those of later seeds that add a feature.
@@ -48,8 +57,9 @@ std::set<std::string> check_random_configs(std::uint32_t count, const Passes& pa
         const Path path = path_number(seed).suited_to(config);
         const Case& added =
             cases.emplace_back(Case{seed, random, path, config, On::engine(path.compute_capability, path.choices)});
-        for (const auto& plan : detail::Access::state(added.engine)->plans(spec_of(added.config), {.passes = passes})) {
-            note_features(plan, drawn);
+        for (const auto& schedule :
+             detail::Access::state(added.engine)->schedules(spec_of(added.config), {.passes = passes})) {
+            note_features(schedule, drawn);
         }
         if (passes.train) drawn.insert(nlohmann::json::parse(config.json()).at("loss").at("otype").get<std::string>());
         if (!spec_of(config).input_ranges.empty()) drawn.insert("input_range");

@@ -3,12 +3,12 @@
 
 #include <kiln/config.hpp>
 
+#include "support/draws.hpp"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdint>
-#include <initializer_list>
-#include <random>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,11 +20,9 @@ struct RandomConfig {
     ConfigOptions options;
 };
 
-/// A seed gives the same config everywhere: the standard fixes `mt19937` but not the distributions, and it leaves the
-/// order of a call's arguments open, so no call here has two that draw.
-class ConfigGenerator {
+class ConfigGenerator : Draws {
 public:
-    explicit ConfigGenerator(std::uint32_t seed) : random_(seed) {}
+    using Draws::Draws;
 
     RandomConfig generate() {
         ConfigOptions options;
@@ -58,14 +56,7 @@ private:
         int inputs = 0;
     };
 
-    int between(int low, int high) { return low + static_cast<int>(random_() % static_cast<unsigned>(high - low + 1)); }
-    bool one_in(int n) { return between(1, n) == 1; }
     int mostly_few(int most) { return between(1, one_in(4) ? most : std::min(most, 6)); }
-
-    template <class T>
-    T pick(std::initializer_list<T> choices) {
-        return choices.begin()[between(0, static_cast<int>(choices.size()) - 1)];
-    }
 
     static std::string member(const char* key, const char* name) { return fmt::format(R"("{}": "{}")", key, name); }
 
@@ -237,7 +228,6 @@ private:
         return part;
     }
 
-    std::mt19937 random_;
     bool has_positive_outputs_ = false;
 };
 

@@ -3,7 +3,7 @@
 
 #include <kiln/config.hpp>
 
-#include "reference/half.hpp"
+#include "base/half.hpp"
 #include "reference/recipe.hpp"
 
 #include <nlohmann/json.hpp>
@@ -64,7 +64,7 @@ inline std::vector<float> snapshot_params(const std::string& file) {
     const auto& bytes = snapshot.at("params_binary").get_binary();
     std::vector<float> params;
     for (std::size_t i = 0; i < bytes.size(); i += 2) {
-        params.push_back(detail::reference::from_half(static_cast<std::uint16_t>(bytes[i] | bytes.at(i + 1) << 8)));
+        params.push_back(detail::from_half(static_cast<std::uint16_t>(bytes[i] | bytes.at(i + 1) << 8)));
     }
     return params;
 }

@@ -45,6 +45,7 @@ struct TargetArguments {
     std::string config;
     std::string arch;
     Passes passes;
+    bool dot = false;
 };
 
 struct InferArguments {

@@ -119,7 +119,8 @@ Config stored_config(const std::string& file, const ConfigOptions& options) {
     if (!options.encoding_section.empty() || !options.network_section.empty()) {
         reject("{} is a checkpoint, which holds one model; leave out --encoding and --network", file);
     }
-    Config config = checkpoint_config(file, {.overrides = options.overrides, .log = options.log});
+    Config config =
+        checkpoint_config(file, {.overrides = options.overrides, .log = options.log, .outputs = options.outputs});
     const auto require = [&](std::string_view flag, int given, int stored) {
         if (given != 0 && given != stored)
             reject("{}: expected {} {}, found {} in the file", file, flag, given, stored);
@@ -129,20 +130,17 @@ Config stored_config(const std::string& file, const ConfigOptions& options) {
     return config;
 }
 
-void drop_unheeded_fixed_point(Json& encoding, const std::string& inherited_kernels) {
-    const std::string kernels = encoding.value("tcnn_kernels", inherited_kernels);
-    if (kernels == "Precompiled" && encoding.contains("fixed_point_pos")) encoding["fixed_point_pos"] = false;
-    if (!encoding.contains("nested")) return;
-    for (Json& part : encoding["nested"]) drop_unheeded_fixed_point(part, kernels);
-}
-
-bool is_fixed_point_grid(const Json& node) {
-    return node.is_object() && node.value("fixed_point_pos", false);
-}
-
-bool holds_fixed_point_grid(const Json& node) {
-    return is_fixed_point_grid(node) ||
-           (node.is_structured() && std::any_of(node.begin(), node.end(), holds_fixed_point_grid));
+/// Data of other widths asks a NeRF of instant-ngp's for one of its models alone, as --in-dims would.
+Config suited_to_data(Config config, const std::string& file, ConfigOptions options, Dims data) {
+    const bool is_graph = Json::parse(config.json()).contains("nodes");
+    if (!is_graph || data.inputs == 0 || data.inputs == config.n_input_dims()) return config;
+    if (options.n_input_dims != 0 || !options.outputs.empty()) return config;
+    options.n_input_dims = data.inputs;
+    try {
+        return load_config(file, options, data);
+    } catch (const Error&) {
+        return config;  // The caller says how it differs from the data.
+    }
 }
 
 }  // namespace
@@ -200,7 +198,8 @@ void reject_input(const Error& error) {
 
 Config load_config(const std::string& file, ConfigOptions options, Dims fallback) {
     try {
-        return is_checkpoint(file) ? stored_config(file, options) : Config::load(file, options);
+        return is_checkpoint(file) ? stored_config(file, options)
+                                   : suited_to_data(Config::load(file, options), file, options, fallback);
     } catch (const Error& error) {
         if (lacks_dims(error, "n_input_dims") && fallback.inputs > 0) {
             options.n_input_dims = std::exchange(fallback.inputs, 0);
@@ -220,18 +219,6 @@ std::vector<NamedConfig> load_configs(const Flags& flags, const std::vector<std:
             configs.push_back({file + variant.suffix, load_config(file, variant.options)});
     }
     return configs;
-}
-
-Json encoding_in_effect(const Config& config) {
-    Json encoding = Json::parse(config.json()).value("encoding", Json::object());
-    drop_unheeded_fixed_point(encoding, "None");
-    return encoding;
-}
-
-InputFormat input_format(const Config& config) {
-    const Json encoding = encoding_in_effect(config);
-    if (is_fixed_point_grid(encoding)) return InputFormat::fixed_point;
-    return holds_fixed_point_grid(encoding) ? InputFormat::mixed : InputFormat::floats;
 }
 
 std::string half_range_advice(const Config& config) {

@@ -49,18 +49,6 @@ Config load_config(const std::string& file, ConfigOptions options, Dims fallback
 /// Every variant of every file.
 std::vector<NamedConfig> load_configs(const Flags& flags, const std::vector<std::string>& files);
 
-/// The resolved encoding, with `fixed_point_pos` turned off where `tcnn_kernels` makes a grid ignore it.
-Json encoding_in_effect(const Config& config);
-
-/// How a model reads the 32 bits of each input.
-enum class InputFormat {
-    floats,
-    fixed_point,  ///< The encoding is a grid with `fixed_point_pos`.
-    mixed,        ///< Such a grid is part of a composite.
-};
-
-InputFormat input_format(const Config& config);
-
 /// For the end of a message about values that are not finite. Empty unless the model computes in fp16.
 std::string half_range_advice(const Config& config);
 

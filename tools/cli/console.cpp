@@ -63,7 +63,7 @@ std::string figure(const Json& object, const std::string& key, std::string_view 
     return present ? fmt::format(fmt::runtime(format), object[key].get<double>()) : "-";
 }
 
-std::string format_table(const Table& table) {
+std::string format_table(const Table& table, std::size_t left_columns) {
     std::vector<std::size_t> widths(table.front().size());
     for (const auto& row : table) {
         for (std::size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row.at(i).size());
@@ -71,7 +71,10 @@ std::string format_table(const Table& table) {
     std::string text;
     for (const auto& row : table) {
         text += fmt::format("{:<{}}", row.front(), widths.front());
-        for (std::size_t i = 1; i < widths.size(); ++i) text += fmt::format("  {:>{}}", row[i], widths[i]);
+        for (std::size_t i = 1; i < widths.size(); ++i)
+            text += i < left_columns ? fmt::format("  {:<{}}", row[i], widths[i])
+                                     : fmt::format("  {:>{}}", row[i], widths[i]);
+        text.erase(text.find_last_not_of(' ') + 1);
         text += '\n';
     }
     return text;

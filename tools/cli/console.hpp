@@ -43,8 +43,8 @@ std::string figure(const Json& object, const std::string& key, std::string_view 
 /// Rows of cells, headings first.
 using Table = std::vector<std::vector<std::string>>;
 
-/// Aligns the first column to the left and the others to the right.
-std::string format_table(const Table& table);
+/// Aligns the first columns to the left and the others to the right.
+std::string format_table(const Table& table, std::size_t left_columns = 1);
 
 ExitStatus exit_status(const Error& error);
 

@@ -1,6 +1,7 @@
 #include "datasets.hpp"
 
 #include "console.hpp"
+#include "encodings.hpp"
 #include "rows.hpp"
 
 #include <fmt/ranges.h>

@@ -1,15 +1,14 @@
 // Reading the user's files, and writing results whole or not at all.
 #pragma once
 
+#include "base/files.hpp"
 #include "interrupts.hpp"
 
 #include <kiln/config.hpp>
 
-#include <cstdio>
 #include <filesystem>
 #include <fstream>
 #include <map>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -38,27 +37,20 @@ private:
     std::map<std::string, std::string> names_;  ///< By what identifies a file.
 };
 
-/// A file that takes its name at `commit`. Until then, whatever has that name is left alone.
-///
-/// While one exists, an interrupt makes the next call throw, so that the partial file is removed.
+/// A `ResultFile` whose next call throws after an interrupt, so that its draft is removed.
 class OutputFile {
 public:
-    explicit OutputFile(const std::string& file);
-    OutputFile(const OutputFile&) = delete;
-    OutputFile& operator=(const OutputFile&) = delete;
-    ~OutputFile();
+    explicit OutputFile(const std::string& file) : name_(file), result_(file) {}
 
     void write(std::span<const std::byte> bytes);
     void commit();
 
 private:
-    void require(bool succeeded) const;
+    void stop_if_interrupted() const;
 
     Interrupts interrupts_;
     std::string name_;
-    std::filesystem::path target_;
-    std::filesystem::path partial_;
-    std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_ = {nullptr, nullptr};
+    detail::ResultFile result_;
 };
 
 }  // namespace kiln::cli

@@ -104,7 +104,8 @@ std::vector<Run> plan_runs(const Flags& flags, const FitArguments& arguments, Da
 Trainer make_trainer(const Job& job, const Run& run) {
     const Engine& engine = job.device.engine;
     if (is_checkpoint(job.arguments.config)) {
-        return Trainer::load(engine, job.arguments.config, {.overrides = run.overrides, .log = log_line});
+        return Trainer::load(engine, job.arguments.config,
+                             {.overrides = run.overrides, .log = log_line, .outputs = job.flags.config.outputs});
     }
     return Trainer(Model(engine, run.config, {.seed = job.flags.seed, .seeding = Seeding::trainer}));
 }

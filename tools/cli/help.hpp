@@ -6,7 +6,7 @@
 namespace kiln::cli {
 
 inline constexpr const char* kOverviewNotes = R"(`kiln COMMAND --help` gives its flags and examples.
-A config is a JSON file in tiny-cuda-nn's format, such as:
+A config is a JSON file that holds a graph of nodes, or is in tiny-cuda-nn's format, such as:
   {"n_input_dims": 2, "n_output_dims": 3,
    "encoding": {"otype": "HashGrid", "max_resolution": 1024},
    "network": {"n_neurons": 64, "n_hidden_layers": 2},
@@ -18,16 +18,17 @@ inline constexpr std::pair<const char*, const char*> kHelpNotes[] = {
 Examples:
   kiln warm configs/ --arch sm_80,sm_90 --passes infer,train
   kiln warm --kernel march.cu --entry march --model sdf=config.json --arch sm_90)"},
-    {"inspect", R"(With neither a GPU nor --arch, it shows only the config and the layout.
+    {"inspect", R"(With neither a GPU nor --arch, it shows only the config, the graph and the layout.
 Examples:
   kiln inspect config.json --arch sm_90
-  kiln inspect nerf.json --encoding dir_encoding --network rgb_network --in-dims 3 --out-dims 3)"},
+  kiln inspect nerf.json --dot | dot -Tsvg > nerf.svg)"},
     {"source", R"(Example:
   kiln source config.json --arch sm_90 --passes train)"},
     {"infer", R"(Reads float16, float32 or float64, and writes float32 of shape (rows, outputs). Without --params,
 the parameters are the checkpoint's, or else the initial ones of --seed.
-Example:
-  kiln infer fit.safetensors --input x.npy --output y.npy)"},
+Examples:
+  kiln infer fit.safetensors --input x.npy --output y.npy
+  kiln infer nerf.safetensors --outputs density --input positions.npy --output y.npy)"},
     {"fit", R"(Give --image, or --input and --target. A picture is a function from (x, y) in the unit square to RGB.
 The loss and the optimizer come from the config.
 Examples:
@@ -35,7 +36,8 @@ Examples:
   kiln fit config.json --input x.npy --target y.npy --set network.n_neurons=32,64)"},
     {"convert", R"(Examples:
   kiln convert fit.safetensors snapshot.msgpack
-  kiln convert snapshot.msgpack model.safetensors --config config.json)"},
+  kiln convert snapshot.msgpack model.safetensors --config config.json
+  kiln convert scene.ingp nerf.safetensors)"},
     {"check", R"(Runs on seeded parameters and inputs, and exits with 1 if an error is above its tolerance.
 Example:
   kiln check config.json --set precision=fp16,fp32)"},

@@ -14,11 +14,36 @@
 namespace kiln::cli {
 namespace {
 
-// A vector is a column if the model has one input, and else one row.
-std::int64_t count_rows(const NpyReader& input, int n_inputs) {
-    if (input.cols() == n_inputs) return input.rows();
-    if (input.is_vector() && (input.rows() == 0 || input.rows() == n_inputs)) return input.rows() / n_inputs;
-    reject("{0}, but the model has {1} inputs; expected (rows, {1})", input.describe(), n_inputs);
+/// The model's input column for each of the file's: all of them, or only those that its outputs need.
+std::vector<int> columns_in(const NpyReader& input, const Config& config) {
+    std::vector<int> all;
+    std::vector<int> needed;
+    for (const Port& port : config.inputs()) {
+        for (int i = 0; i < port.n_dims; ++i) {
+            all.push_back(port.first_column + i);
+            if (port.is_needed) needed.push_back(all.back());
+        }
+    }
+    // A vector is a column if the model takes one, and else one row.
+    for (const std::vector<int>& columns : {all, needed}) {
+        const std::int64_t count = std::ssize(columns);
+        if (input.cols() == count || (input.is_vector() && (input.rows() == 0 || input.rows() == count)))
+            return columns;
+    }
+    const std::string fewer =
+        needed == all ? "" : fmt::format(", or (rows, {}) with those that its outputs need", needed.size());
+    reject("{0}, but the model has {1} inputs; expected (rows, {1}){2}", input.describe(), all.size(), fewer);
+}
+
+/// Fills rows of the model's width. Columns that the file lacks are zeros.
+void read_rows(NpyReader& input, std::span<const int> columns, std::int64_t first_row, std::size_t width,
+               std::span<float> rows) {
+    if (columns.size() == width) return input.read(first_row, rows);
+    std::vector<float> given(rows.size() / width * columns.size());
+    input.read(first_row, given);
+    std::ranges::fill(rows, 0.0F);
+    for (std::size_t i = 0; i < given.size(); ++i)
+        rows[i / columns.size() * width + columns[i % columns.size()]] = given[i];
 }
 
 std::vector<float> read_params(const std::string& file, std::int64_t n_params) {
@@ -34,7 +59,9 @@ std::vector<float> read_params(const std::string& file, std::int64_t n_params) {
 
 Model make_model(const Engine& engine, const Flags& flags, const InferArguments& arguments, const Config& config) {
     if (is_checkpoint(arguments.config)) {
-        return Model::load(engine, arguments.config, {.overrides = only_variant(flags).overrides, .log = log_line});
+        return Model::load(
+            engine, arguments.config,
+            {.overrides = only_variant(flags).overrides, .log = log_line, .outputs = flags.config.outputs});
     }
     if (arguments.params.empty() && config.n_params() > 0) {
         log_line(LogLevel::info, fmt::format("no --params, using the initial parameters of seed {}", flags.seed));
@@ -71,7 +98,8 @@ ExitStatus infer(const Flags& flags, const InferArguments& arguments) {
     for (const std::string& file : {arguments.config, arguments.input, arguments.params}) files.reads(file);
     files.reads(config);
     files.writes("--output", arguments.output);
-    const std::int64_t rows = count_rows(input, config.n_input_dims());
+    const std::vector<int> columns = columns_in(input, config);
+    const std::int64_t rows = input.rows() * input.cols() / std::ssize(columns);
     check_input_type(input, config);
     const bool has_params = !arguments.params.empty();
     const std::vector<float> params =
@@ -88,7 +116,7 @@ ExitStatus infer(const Flags& flags, const InferArguments& arguments) {
     const bool is_half = !half_range_advice(config).empty();
     Chunk chunk;
     const auto fill = [&](std::int64_t first_row, std::span<float> x) {
-        input.read(first_row, x);
+        read_rows(input, columns, first_row, config.n_input_dims(), x);
         chunk = {first_row, x};
     };
     const auto take = [&](std::span<const float> y) {

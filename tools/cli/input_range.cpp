@@ -1,7 +1,7 @@
 #include "input_range.hpp"
 
-#include "configs.hpp"
 #include "console.hpp"
+#include "encodings.hpp"
 
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
@@ -26,29 +26,27 @@ struct Needs {
     }
 };
 
-/// `encoding` is resolved, and reads the inputs of `needs`.
-void gather_needs(const Json& encoding, std::span<Needs> needs) {
+/// Adds what an encoding asks of its own input number `i`.
+void add_needs(const Json& encoding, std::size_t i, Needs& needs) {
     const std::string otype = encoding.value("otype", "Identity");
-    for (const Json& part : encoding.value("nested", Json::array())) {
-        gather_needs(part, needs.subspan(part.at("dims_to_encode_begin").get<std::size_t>(),
-                                         part.at("n_dims_to_encode").get<std::size_t>()));
-    }
     const bool is_nrc = otype == "NRC" || otype == "OneBlobFrequency";
-    for (std::size_t i = 0; i < needs.size(); ++i) {
-        if (otype.ends_with("Grid")) {
-            (encoding.at("fixed_point_pos").get<bool>() ? needs[i].raw_bits : needs[i].unit_range) = true;
-        } else if (otype == "OneBlob" || (is_nrc && i >= 3 && i < 8)) {
-            needs[i].unit_range = true;
-            needs[i].margin = std::max(needs[i].margin, std::min(1 / encoding.at("n_bins").get<double>(), 0.25));
-        } else if (otype == "Frequency" || otype == "TriangleWave" || (is_nrc && i < 3)) {
-            needs[i].one_period |= !encoding.value("include_input", false);
-        }
+    if (otype.ends_with("Grid")) {
+        (encoding.at("fixed_point_pos").get<bool>() ? needs.raw_bits : needs.unit_range) = true;
+    } else if (otype == "OneBlob" || (is_nrc && i >= 3 && i < 8)) {
+        needs.unit_range = true;
+        needs.margin = std::max(needs.margin, std::min(1 / encoding.at("n_bins").get<double>(), 0.25));
+    } else if (otype == "Frequency" || otype == "TriangleWave" || (is_nrc && i < 3)) {
+        needs.one_period |= !encoding.value("include_input", false);
     }
 }
 
 std::vector<Needs> needs_of(const Config& config) {
     std::vector<Needs> needs(static_cast<std::size_t>(config.n_input_dims()));
-    gather_needs(encoding_in_effect(config), needs);
+    for_each_encoding(config, [&](const Json& encoding, InputColumns columns) {
+        for (std::size_t i = 0; i < columns.size(); ++i) {
+            if (const std::optional<std::size_t> column = columns[i]) add_needs(encoding, i, needs[*column]);
+        }
+    });
     return needs;
 }
 

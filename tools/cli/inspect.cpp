@@ -2,6 +2,7 @@
 #include "commands.hpp"
 #include "configs.hpp"
 #include "console.hpp"
+#include "drawing.hpp"
 #include "engines.hpp"
 
 #include <nlohmann/json.hpp>
@@ -12,10 +13,11 @@ namespace {
 void print_layout(const Json& report) {
     print_out("{} inputs, {} outputs, {} parameters, {} FLOP a row\n", cell(report, "n_input_dims"),
               cell(report, "n_output_dims"), cell(report, "n_params"), cell(report, "flops_per_row"));
+    print_out("\n{}", graph_as_text(report));
     Table table = {{"parameters", "offset", "shape"}};
     for (const Json& block : report.at("layout")) {
         const Json& shape = block.at("shape");
-        table.push_back({cell(block, "name"), cell(block, "offset"), shape.at(0).dump() + " x " + shape.at(1).dump()});
+        table.push_back({cell(block, "block"), cell(block, "offset"), shape.at(0).dump() + " x " + shape.at(1).dump()});
     }
     if (table.size() > 1) print_out("\n{}", format_table(table));
 }
@@ -31,7 +33,9 @@ void print_kernels(const Json& report, const std::string& prefix, std::string_vi
               cell(plan, "accumulator"), cell(plan, "workspace_bytes"), cell(report, "compiler"));
     Table table = {{"kernel", "threads", "registers", "shared bytes", "stack bytes", "spill bytes"}};
     for (const Json& kernel : report.at(prefix + "kernels")) {
-        table.push_back({cell(kernel, "name"), cell(kernel, "threads"), cell(kernel, "registers"),
+        const std::string stage =
+            plan.at("stages").size() > 1 ? fmt::format("stage {}: ", kernel.at("stage").get<int>() + 1) : "";
+        table.push_back({stage + cell(kernel, "name"), cell(kernel, "threads"), cell(kernel, "registers"),
                          cell(kernel, "shared_bytes"), cell(kernel, "stack_bytes"), cell(kernel, "spill_bytes")});
     }
     print_out("{}", format_table(table));
@@ -54,7 +58,9 @@ ExitStatus inspect(const Flags& flags, const TargetArguments& arguments) {
     for (const auto& [name, config] : configs) {
         Json report = {{"name", name}};
         report.update(Json::parse(engine.inspect(config, {.arch = arguments.arch, .passes = arguments.passes})));
-        if (!flags.json) {
+        if (arguments.dot) {
+            print_out("{}", graph_as_dot(report));
+        } else if (!flags.json) {
             if (!reports.empty()) print_out("\n");
             print_report(report);
         }

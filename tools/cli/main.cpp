@@ -67,6 +67,9 @@ void add_config_flags(CLI::App& command, Flags& flags) {
         ->check(CLI::IsMember({"encoding", "network"}));
     command.add_option("--alignment", flags.config.alignment, "Pad an encoding alone to a multiple of this")
         ->check(positive);
+    add_list(command, "--outputs", flags.config.outputs, "Keep only these outputs of a graph, and what they need")
+        ->type_name("LIST")
+        ->delimiter(',');
     add_list(command, "--set", flags.sets, "Edit the config, as in network.n_neurons=64; a comma list sweeps")
         ->type_name("KEY=VALUE");
     command.add_flag("--strict", flags.config.strict, "Refuse a config or a conversion that would get a warning");
@@ -103,7 +106,7 @@ class Commands {
 public:
     explicit Commands(CLI::App& app) : app_(app) {
         add_warm();
-        add_target_command("inspect", "Show the resolved config, parameter layout, plan and kernels", inspect);
+        add_inspect();
         add_target_command("source", "Print the generated CUDA source", source);
         add_infer();
         add_fit();
@@ -175,11 +178,19 @@ private:
         add_action("clear", "Delete everything that kiln put there", cache_clear);
     }
 
-    void add_target_command(const std::string& name, const std::string& help, Run<TargetArguments> run) {
+    void add_inspect() {
+        auto [command, arguments] = add_target_command(
+            "inspect", "Show the resolved config, graph, parameter layout, plan and kernels", inspect);
+        command.add_flag("--dot", arguments.dot, "Print only the graph, for Graphviz")->excludes("--json");
+    }
+
+    std::pair<CLI::App&, TargetArguments&> add_target_command(const std::string& name, const std::string& help,
+                                                              Run<TargetArguments> run) {
         auto [command, arguments] = add(name, help, run);
         command.add_option("config", arguments.config, "A config file or a checkpoint")->required();
         command.add_option("--arch", arguments.arch, "Such as sm_90 (default: this GPU)");
         add_passes_flag(command, arguments.passes, every_pass, "Whose kernels to show (default: infer)");
+        return {command, arguments};
     }
 
     void add_infer() {
@@ -213,7 +224,8 @@ private:
     }
 
     void add_convert() {
-        auto [command, arguments] = add("convert", "Turn a tiny-cuda-nn snapshot into a checkpoint, or back", convert);
+        auto [command, arguments] =
+            add("convert", "Turn a snapshot of tiny-cuda-nn or instant-ngp into a checkpoint, or back", convert);
         add_file(command, "in", arguments.input, "A snapshot or a checkpoint")->required();
         add_file(command, "out", arguments.output, "The other; a snapshot named .json is text")->required();
         add_file(command, "--config", arguments.config, "The config that the snapshot was trained with");

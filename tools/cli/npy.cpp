@@ -1,5 +1,6 @@
 #include "npy.hpp"
 
+#include "base/half.hpp"
 #include "console.hpp"
 #include "files.hpp"
 
@@ -51,19 +52,9 @@ Value load(const char* bytes) {
     return value;
 }
 
-float from_float16(std::uint16_t bits) {
-    const int exponent = (bits >> 10) & 31;
-    const int fraction = bits & 1023;
-    float magnitude = std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 1024 + fraction), exponent - 25);
-    if (exponent == 31) {
-        magnitude = fraction == 0 ? std::numeric_limits<float>::infinity() : std::numeric_limits<float>::quiet_NaN();
-    }
-    return (bits >> 15) != 0 ? -magnitude : magnitude;
-}
-
 void convert(NpyType type, const char* element, float* value) {
     switch (type) {
-        case NpyType::float16: *value = from_float16(load<std::uint16_t>(element)); break;
+        case NpyType::float16: *value = detail::from_half(load<std::uint16_t>(element)); break;
         case NpyType::float64: *value = static_cast<float>(load<double>(element)); break;
         case NpyType::float32:
         case NpyType::uint32: std::memcpy(value, element, sizeof(float)); break;

@@ -1,7 +1,7 @@
 #include "rows.hpp"
 
-#include "configs.hpp"
 #include "console.hpp"
+#include "encodings.hpp"
 
 #include <algorithm>
 

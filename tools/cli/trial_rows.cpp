@@ -9,6 +9,7 @@ namespace kiln::cli {
 namespace {
 
 constexpr std::int64_t kFewestTrialRows = 4096;
+constexpr double kRounding = 1e-12;  ///< Of a variance, as a share of the squared mean.
 constexpr unsigned long long kUnreachedStep = ~0ULL;
 
 }  // namespace
@@ -45,7 +46,9 @@ double TrialRows::variance() const {
     for (std::size_t i = 0; i < count; ++i) means[i % means.size()] += host_target_[i] / static_cast<double>(rows_);
     double squares = 0;
     for (std::size_t i = 0; i < count; ++i) squares += std::pow(host_target_[i] - means[i % means.size()], 2);
-    return squares / static_cast<double>(count);
+    const double variance = squares / static_cast<double>(count);
+    const double size = std::pow(std::max(-std::ranges::min(means), std::ranges::max(means)), 2);
+    return variance > kRounding * size ? variance : std::max(size, 1.0);
 }
 
 }  // namespace kiln::cli

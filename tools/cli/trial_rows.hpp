@@ -17,7 +17,7 @@ public:
 
     [[nodiscard]] double mean_squared_error(const Model& model) const;
 
-    /// The mean squared error of the best constant.
+    /// The mean squared error of the best constant. Targets that never vary give their square instead, and at least 1.
     [[nodiscard]] double variance() const;
 
 private:

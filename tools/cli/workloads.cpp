@@ -1,6 +1,7 @@
 #include "workloads.hpp"
 
 #include "configs.hpp"
+#include "encodings.hpp"
 #include "files.hpp"
 
 #include <nlohmann/json.hpp>
@@ -25,7 +26,9 @@ float uniform(std::mt19937& random) {
     return static_cast<float>(random() >> 8) * 0x1p-24F;
 }
 
-void fill_ray(std::span<float> values, std::size_t dims, std::mt19937& random) {
+/// A row of six holds a point in space, and then the ray's direction, moved to 0..1.
+void fill_ray(std::span<float> values, std::size_t columns, std::mt19937& random) {
+    const std::size_t dims = columns == 6 ? 3 : columns;
     std::vector<float> origin(dims);
     std::vector<float> direction(dims);
     float length = 0;
@@ -34,10 +37,11 @@ void fill_ray(std::span<float> values, std::size_t dims, std::mt19937& random) {
         direction[axis] = uniform(random) - 0.5F + 0x1p-25F;  // Never zero.
         length = std::hypot(length, direction[axis]);
     }
-    for (std::size_t point = 0; point * dims < values.size(); ++point) {
+    for (std::size_t point = 0; point * columns < values.size(); ++point) {
         const float distance = static_cast<float>(point) * kRayStep;
         for (std::size_t axis = 0; axis < dims; ++axis) {
-            values[point * dims + axis] = origin[axis] + direction[axis] / length * distance;
+            values[point * columns + axis] = origin[axis] + direction[axis] / length * distance;
+            if (dims < columns) values[point * columns + dims + axis] = 0.5F + 0.5F * direction[axis] / length;
         }
     }
 }
@@ -133,11 +137,12 @@ std::vector<float> make_targets(const Config& config, const std::vector<float>& 
 
 std::vector<float> make_params(const Json& inspection, std::mt19937& random) {
     std::vector<float> params(inspection.at("n_params").get<std::size_t>());
-    const float frequency = inspection.value(Json::json_pointer("/config/network/frequency"), 1.0F);
     for (const Json& block : inspection.at("layout")) {
         const Json& shape = block.at("shape");
         const auto cols = shape.back().get<std::size_t>();
         const std::size_t count = shape.size() > 1 ? shape.front().get<std::size_t>() * cols : cols;
+        const std::string name = cell(block, "block");
+        const float frequency = keys_of_node(inspection, name.substr(0, name.find('.'))).value("frequency", 1.0F);
         // Gives each row a length near 1. A matrix then keeps its input's size, and a grid entry is of order one.
         const bool is_grid = cell(block, "name").starts_with("grid");
         const float bound = std::sqrt(3.0F / static_cast<float>(cols)) / (is_grid ? 1 : frequency);

@@ -1,7 +1,7 @@
 """Small neural networks on NVIDIA GPUs, compiled at run time. The PyTorch modules are in `kiln.torch`."""
 
 from . import _core
-from ._config import Config
+from ._config import Config, ParamBlock
 from ._core import architectures
 from ._engine import WarmResult, warm
 from ._errors import Error, KilnWarning
@@ -10,4 +10,15 @@ from ._trainer import Trainer, TrainerStatus
 
 __version__ = _core.version()
 
-__all__ = ["Config", "Error", "KilnWarning", "Model", "Trainer", "TrainerStatus", "WarmResult", "architectures", "warm"]
+__all__ = [
+    "Config",
+    "Error",
+    "KilnWarning",
+    "Model",
+    "ParamBlock",
+    "Trainer",
+    "TrainerStatus",
+    "WarmResult",
+    "architectures",
+    "warm",
+]

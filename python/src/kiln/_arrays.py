@@ -1,7 +1,7 @@
 """Other libraries' arrays as views in a device's memory."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,11 @@ Array: TypeAlias = Any
 
 View: TypeAlias = tuple[int, int, int, int, int, int]
 """Address, element type, rows, columns, and two strides counted in elements."""
+
+Arrays: TypeAlias = Array | Mapping[str, Array]
+"""One array with a graph's inputs or outputs side by side, or an array for each name."""
+
+Views: TypeAlias = View | list[tuple[str, View]]
 
 FP32, FP16, BF16 = range(3)
 
@@ -57,6 +62,26 @@ def _like(example: Array, array: Array) -> Array:
     return library.from_dlpack(array) if hasattr(library, "from_dlpack") else array
 
 
+def _each(arrays: Arrays, make_view: Callable[[Array], View]) -> Views:
+    if not isinstance(arrays, Mapping):
+        return make_view(arrays)
+    if not arrays:
+        raise ValueError("expected an array for at least one name, got an empty mapping")
+    return [(name, make_view(array)) for name, array in arrays.items()]
+
+
+def first_of(arrays: Arrays) -> Array:
+    return next(iter(arrays.values())) if isinstance(arrays, Mapping) else arrays
+
+
+def rows_of(views: Views) -> int:
+    return views[0][1][2] if isinstance(views, list) else views[2]
+
+
+def widths_of(views: Views) -> int | dict[str, int]:
+    return {name: view[3] for name, view in views} if isinstance(views, list) else views[3]
+
+
 class Exchange:
     """The arrays of one call. Those on the model's device are used in place; host arrays are copied to a GPU."""
 
@@ -68,7 +93,31 @@ class Exchange:
         self._must_wait = False
         self._results: list[Callable[[], Array]] = []
 
-    def read(self, array: Array) -> View:
+    def read(self, arrays: Arrays) -> Views:
+        return _each(arrays, self._read)
+
+    def write(self, arrays: Arrays) -> Views:
+        """Makes the caller's arrays the next result."""
+        return self._as_one_result(_each(arrays, self._write))
+
+    def create(self, example: Arrays, rows: int, widths: int | Mapping[str, int]) -> Views:
+        """Makes new float32 arrays, of `example`'s library and in its memory, the next result."""
+        return self._as_one_result(_each(widths, lambda cols: self._create(first_of(example), rows, cols)))
+
+    def finish(self) -> list[Arrays]:
+        """The results. It waits for the stream only if the call needed memory of kiln's own."""
+        if self._must_wait:
+            self._device.engine.synchronize(self._stream)
+        results, self._results = self._results, []
+        return [result() for result in results]
+
+    def _as_one_result(self, views: Views) -> Views:
+        if isinstance(views, list):
+            parts = {name: self._results.pop(i - len(views)) for i, (name, _) in enumerate(views)}
+            self._results.append(lambda: {name: part() for name, part in parts.items()})
+        return views
+
+    def _read(self, array: Array) -> View:
         if _is_lazy(array):
             array = self._stand_in(array)
         if self._is_on_gpu(array):
@@ -80,8 +129,7 @@ class Exchange:
         buffer.upload(dense.ctypes.data, dense.nbytes, self._stream)
         return view
 
-    def write(self, array: Array) -> View:
-        """Makes the caller's array the next result."""
+    def _write(self, array: Array) -> View:
         if _is_lazy(array):
             return self._write_lazy(array)
         if self._is_on_gpu(array):
@@ -91,8 +139,7 @@ class Exchange:
             raise TypeError("out must be a writable array")
         return self._write_host(array, lambda: array)
 
-    def create(self, example: Array, rows: int, cols: int) -> View:
-        """Makes a new float32 array, of `example`'s library and in its memory, the next result."""
+    def _create(self, example: Array, rows: int, cols: int) -> View:
         gpu = self._device.gpu
         if gpu is None or not self._is_on_gpu(example):
             array = np.empty((rows, cols), np.float32)
@@ -100,13 +147,6 @@ class Exchange:
         buffer = self._allocate(4 * rows * cols)
         self._results.append(lambda: _like(example, buffer.export_floats(rows, cols, gpu)))
         return buffer.address, FP32, rows, cols, cols, 1
-
-    def finish(self) -> list[Array]:
-        """The results. It waits for the stream only if the call needed memory of kiln's own."""
-        if self._must_wait:
-            self._device.engine.synchronize(self._stream)
-        results, self._results = self._results, []
-        return [result() for result in results]
 
     def _stand_in(self, lazy: Array) -> Array:
         """A copy with the values in memory, which lasts only as long as the call."""
@@ -116,7 +156,7 @@ class Exchange:
     def _write_lazy(self, lazy: Array) -> View:
         if lazy._is_zerotensor():
             raise TypeError("out must be a writable array")
-        view = self.write(self._stand_in(lazy))
+        view = self._write(self._stand_in(lazy))
         written = self._results.pop()
         self._results.append(lambda: lazy.copy_(written()))
         return view

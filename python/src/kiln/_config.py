@@ -6,7 +6,7 @@ import math
 import operator
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from . import _core
 from ._errors import warn
@@ -45,12 +45,23 @@ def _dims(name: str, value: int | None) -> int:
     return operator.index(value)
 
 
+def as_names(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+class ParamBlock(NamedTuple):
+    """A matrix, a layer's biases or a level of a grid: a row-major run of the flat parameter vector."""
+
+    offset: int
+    shape: tuple[int, int]
+
+
 class Config:
-    """A validated network description in tiny-cuda-nn's format, from a dict or from the path of a JSON file.
+    """A validated graph, or a description in tiny-cuda-nn's format, from a dict or from the path of a JSON file.
 
     The numbers of inputs and outputs default to its top-level keys. `only` takes one part alone, and `overrides`
     edits it, as in `{"network.n_neurons": 64}`. The two sections name top-level keys to read in place of "encoding"
-    and "network". With `strict`, what would be a warning is an error.
+    and "network". With `strict`, what would be a warning is an error. `outputs` keeps only those of a graph's.
     """
 
     def __init__(
@@ -64,12 +75,13 @@ class Config:
         encoding_section: str | None = None,
         network_section: str | None = None,
         strict: bool = False,
+        outputs: str | Sequence[str] | None = None,
     ) -> None:
         if only not in (None, "encoding", "network"):
             raise ValueError(f'only must be "encoding", "network" or None, got {only!r}')
         dims = _dims("n_input_dims", n_input_dims), _dims("n_output_dims", n_output_dims)
         sections = encoding_section or "", network_section or ""
-        options = *dims, _core.Parts[only or "both"], edits(overrides), warn, *sections, bool(strict)
+        options = *dims, _core.Parts[only or "both"], edits(overrides), warn, *sections, bool(strict), as_names(outputs)
         if isinstance(source, Mapping):
             self._native = _core.Config.parse(json.dumps(_plain(source)), *options)
         else:
@@ -93,6 +105,21 @@ class Config:
     def n_params(self) -> int:
         """The length of the flat parameter vector."""
         return self._native.n_params
+
+    @property
+    def inputs(self) -> dict[str, int]:
+        """The width of each input by its name, in the order of their columns."""
+        return dict(self._native.inputs())
+
+    @property
+    def outputs(self) -> dict[str, int]:
+        """The same for the outputs."""
+        return dict(self._native.outputs())
+
+    @property
+    def blocks(self) -> dict[str, ParamBlock]:
+        """The parts of the flat parameter vector, in order, by names such as "color.weights0"."""
+        return {name: ParamBlock(offset, (rows, cols)) for name, offset, rows, cols in self._native.blocks()}
 
     def to_dict(self) -> dict[str, Any]:
         """The keys that kiln understood, with every default filled in."""

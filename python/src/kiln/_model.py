@@ -2,22 +2,26 @@
 
 import math
 import operator
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import Array, Exchange, host_array
-from ._config import Config, ConfigLike, File, Overrides, as_config, edits
+from ._arrays import Array, Arrays, Exchange, host_array, rows_of, widths_of
+from ._config import Config, ConfigLike, File, Overrides, as_config, as_names, edits
 from ._engine import Device
-from ._errors import warn
+from ._errors import Error, warn
 
 
 class Model:
-    """An encoding, a network or both, with parameters, on `device`: "cuda" (GPU 0), "cuda:N" or "cpu".
+    """A graph of encodings and networks, with parameters, on `device`: "cuda" (GPU 0), "cuda:N" or "cpu".
 
     Arrays have one sample a row. `stream` is the integer value of a CUDA stream, and 0 is the default stream.
     Of a grid's L levels, those from `max_level * L + 0.001` on give zeros.
+
+    A graph's inputs or outputs may be a dict with an array for each name. Results then come as dicts too. A call that
+    names only some outputs needs and computes only what those depend on.
     """
 
     def __init__(
@@ -50,33 +54,59 @@ class Model:
     def device(self) -> str:
         return self._device.name
 
-    def infer(self, x: Array, *, out: Array | None = None, stream: int = 0, max_level: float = math.inf) -> Array:
-        """Evaluates each row into `out`, which must not overlap `x`, or else into a new float32 array like `x`."""
+    def infer(
+        self,
+        x: Arrays,
+        *,
+        outputs: str | Sequence[str] | None = None,
+        out: Arrays | None = None,
+        stream: int = 0,
+        max_level: float = math.inf,
+    ) -> Array:
+        """Evaluates each row into `out`, which must not overlap `x`, or else into new float32 arrays like `x`."""
+        if outputs is not None and out is not None:
+            raise ValueError("give outputs or out, not both; out may be a dict that names the outputs")
         arrays = Exchange(self._device, stream, max_level)
         rows = arrays.read(x)
-        y = arrays.create(x, rows[2], self.config.n_output_dims) if out is None else arrays.write(out)
+        y = arrays.create(x, rows_of(rows), self._output_widths(x, outputs)) if out is None else arrays.write(out)
         self._native.infer(arrays.launch, rows, y)
         return arrays.finish()[0]
 
     __call__ = infer
 
     def infer_with_gradient(
-        self, x: Array, *, output_column: int = 0, stream: int = 0, max_level: float = math.inf
+        self,
+        x: Arrays,
+        *,
+        outputs: str | Sequence[str] | None = None,
+        output_column: int = 0,
+        stream: int = 0,
+        max_level: float = math.inf,
     ) -> tuple[Array, Array]:
         """The outputs and, for each row, the gradient of one of them by the inputs: a distance field's normals."""
         arrays = Exchange(self._device, stream, max_level)
         rows = arrays.read(x)
-        y, dx = arrays.create(x, rows[2], self.config.n_output_dims), arrays.create(x, *rows[2:4])
+        y = arrays.create(x, rows_of(rows), self._output_widths(x, outputs))
+        dx = arrays.create(x, rows_of(rows), widths_of(rows))
         self._native.infer_with_gradient(arrays.launch, rows, y, dx, output_column)
-        outputs, gradients = arrays.finish()
-        return outputs, gradients
+        values, gradients = arrays.finish()
+        return values, gradients
 
-    def backward(self, x: Array, dy: Array, *, stream: int = 0, max_level: float = math.inf) -> Array:
+    def backward(self, x: Arrays, dy: Arrays, *, stream: int = 0, max_level: float = math.inf) -> Array:
         """Returns the gradient of sum(dy * output) by `x`, and leaves the one by the parameters in `gradients`."""
         arrays = Exchange(self._device, stream, max_level)
         rows = arrays.read(x)
-        self._native.backward(arrays.launch, rows, arrays.read(dy), arrays.create(x, *rows[2:4]), 0)
+        self._native.backward(arrays.launch, rows, arrays.read(dy), arrays.create(x, rows_of(rows), widths_of(rows)), 0)
         return arrays.finish()[0]
+
+    def _output_widths(self, x: Arrays, outputs: str | Sequence[str] | None) -> int | dict[str, int]:
+        if outputs is None:
+            return self.config.outputs if isinstance(x, Mapping) else self.config.n_output_dims
+        widths = self.config.outputs
+        for name in as_names(outputs):
+            if name not in widths:
+                raise Error(f"the model has no output named {name!r}; it has {', '.join(widths)}", "argument")
+        return {name: widths[name] for name in as_names(outputs)}
 
     def gradients(self, *, stream: int = 0) -> NDArray[np.float32]:
         """A copy of the latest parameter gradients, laid out like the parameters."""
@@ -92,6 +122,18 @@ class Model:
         if flat.ndim != 1:
             raise ValueError(f"expected a flat vector of parameters, got shape {flat.shape}")
         self._native.set_params(flat, stream)
+
+    def block(self, name: str, *, averaged: bool = False, stream: int = 0) -> NDArray[np.float32]:
+        """A copy of one of `config.blocks`, in its shape."""
+        return self._native.block(name, averaged, stream).reshape(self.config.blocks[name].shape)
+
+    def set_block(self, name: str, values: Array, *, stream: int = 0) -> None:
+        """Replaces one of `config.blocks` with values in host memory, in its shape or flat."""
+        given = np.asarray(host_array(values), np.float32, order="C")
+        block = self.config.blocks.get(name)
+        if block and given.ndim != 1 and given.shape != block.shape:
+            raise ValueError(f"{name} has the shape {block.shape}, got {given.shape}")
+        self._native.set_block(name, given.reshape(-1), stream)
 
     def save(self, file: File, *, stream: int = 0) -> None:
         """Writes a checkpoint of the weights that `infer` uses, whole or not at all."""

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from . import _core
-from ._arrays import Array, Exchange
+from ._arrays import Arrays, Exchange
 from ._config import File, Overrides, edits
 from ._engine import Device
 from ._errors import warn
@@ -39,7 +39,7 @@ class Trainer:
         return trainer
 
     def step(
-        self, x: Array, target: Array, *, pdf: Array | None = None, stream: int = 0, max_level: float = math.inf
+        self, x: Arrays, target: Arrays, *, pdf: Arrays | None = None, stream: int = 0, max_level: float = math.inf
     ) -> None:
         """Queues forward, loss, backward and an optimizer step. `pdf` divides each element's loss."""
         arrays = Exchange(self.model._device, stream, max_level)

@@ -9,7 +9,8 @@
 namespace kiln::detail {
 namespace {
 
-/// The walks through the tree below visit optimizers in the order of `Schedule::nodes`, and `next` counts them.
+/// The walks through the tree below visit optimizers in the order of `OptimizerSchedule::nodes`, and `next` counts
+/// them.
 class GpuOptimizer final : public Optimizer {
 public:
     GpuOptimizer(const Backend& backend, const Kernels& kernels, const Spec& spec, const OptimizerTargets& targets,
@@ -19,7 +20,7 @@ public:
           targets_(targets),
           kernels_(*backend.processor(), kernels, spec.optimizer),
           memory_(backend, stream),
-          schedule_(make_schedule(spec_, targets, memory_)) {
+          schedule_(make_optimizer_schedule(spec_, targets, memory_)) {
         restart_averages(stream);
         backend.synchronize(stream);
     }
@@ -151,7 +152,7 @@ private:
     OptimizerTargets targets_;
     OptimizerKernels kernels_;
     OptimizerMemory memory_;
-    Schedule schedule_;
+    OptimizerSchedule schedule_;
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "runtime/optimizer/runs.hpp"
 
 #include "base/integers.hpp"
-#include "runtime/optimizer/state_layout.hpp"
 
 #include <algorithm>
 
@@ -14,18 +13,22 @@ bool takes_wide_accesses(const float* vector) {
 
 }  // namespace
 
-std::vector<opt::Run> runs_of(const Spec& spec, const OptimizerTargets& targets, std::int64_t first_param,
-                              std::int64_t n_params) {
-    const std::int64_t matrix_end =
-        spec.layers.empty() ? 0 : spec.layers.back().param_offset + matrix_size(spec.layers.back());
+std::vector<opt::Run> runs_of(const Spec& spec, const OptimizerTargets& targets, ParamRange slice,
+                              std::span<const ParamRange> left_out) {
+    const std::int64_t matrix_end = n_matrix_params(spec);
     const bool is_aligned = takes_wide_accesses(targets.params) && takes_wide_accesses(targets.gradients) &&
                             takes_wide_accesses(targets.inference_params);
     std::vector<opt::Run> runs;
-    for (std::int64_t first = first_param; first < first_param + n_params;) {
+    for (std::int64_t first = slice.first; first < slice.end;) {
+        const auto gap = std::ranges::find_if(left_out, [&](const ParamRange& range) { return first < range.end; });
+        if (gap != left_out.end() && gap->first <= first) {
+            first = gap->end;
+            continue;
+        }
         opt::Run run{.first_item = runs.empty() ? 0 : runs.back().end_item,
                      .first_param = first,
                      .is_matrix = first < matrix_end};
-        std::int64_t end = first_param + n_params;
+        std::int64_t end = gap != left_out.end() ? std::min(gap->first, slice.end) : slice.end;
         const auto stop_at = [&](std::int64_t boundary) {
             if (boundary > first) end = std::min(end, boundary);
         };

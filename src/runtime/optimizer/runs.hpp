@@ -8,7 +8,7 @@
 namespace kiln::detail {
 
 /// Runs end where the matrices do and at each end of a mirror. They are wide wherever alignment allows.
-std::vector<opt::Run> runs_of(const Spec& spec, const OptimizerTargets& targets, std::int64_t first_param,
-                              std::int64_t n_params);
+std::vector<opt::Run> runs_of(const Spec& spec, const OptimizerTargets& targets, ParamRange slice,
+                              std::span<const ParamRange> left_out);
 
 }  // namespace kiln::detail

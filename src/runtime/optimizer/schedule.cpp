@@ -12,14 +12,14 @@ namespace {
 /// Up to this size one block takes a whole root in one launch. Above it, each stage is a launch of many blocks.
 constexpr int kLargestOneBlockRoot = 128;
 
-struct Slice {
+struct ParamSlice {
     std::int64_t first = 0;
     std::int64_t count = 0;
 };
 
 /// Parameters whose inference weights have one source.
 struct Segment {
-    Slice slice;
+    ParamSlice slice;
     opt::Source source;
 };
 
@@ -37,7 +37,7 @@ struct Site : Place {
     const OptimizerSpec& optimizer;
     int node;
 
-    [[nodiscard]] Slice slice() const { return {optimizer.first_param, optimizer.n_params}; }
+    [[nodiscard]] ParamSlice slice() const { return {optimizer.first_param, optimizer.n_params}; }
 };
 
 class Builder {
@@ -45,7 +45,7 @@ public:
     Builder(const Spec& spec, const OptimizerTargets& targets, OptimizerMemory& memory)
         : spec_(spec), targets_(targets), memory_(memory), params_{targets.params} {}
 
-    Schedule build() && {
+    OptimizerSchedule build() && {
         const Site root{{.gradients = {const_cast<float*>(targets_.gradients)}}, spec_.optimizer, 0};
         const Segments segments = add_node(spec_.optimizer, root);
         for (std::size_t i = 0; averages_weights(spec_.optimizer) && i < segments.size(); ++i) {
@@ -205,7 +205,8 @@ private:
         opt::Matrix next{.group = -1};
         for (const Layer& layer : layers_of(spec_, site.optimizer)) {
             if (layer.stored_outputs != next.rows || layer.inputs != next.cols) ++next.group;
-            next = {layer.param_offset, next.first_factor, layer.stored_outputs, layer.inputs, next.group};
+            next = {layer.param_offset, next.first_factor, layer.stored_outputs,
+                    layer.inputs,       next.group,        layer.is_frozen};
             matrices.push_back(next);
             next.first_factor += factor_size(layer);
         }
@@ -220,10 +221,12 @@ private:
                 std::make_shared<Args>(args)};
     }
 
-    /// A pass that takes each parameter of a slice by itself.
+    /// A pass that takes each parameter of a slice by itself. Only those that copy take the frozen ones.
     template <class Args>
-    Pass over(Slice slice, PassKind kind, const Site& site, const Args& args) {
-        const std::vector<opt::Run> runs = runs_of(spec_, targets_, slice.first, slice.count);
+    Pass over(ParamSlice slice, PassKind kind, const Site& site, const Args& args) {
+        const bool is_copy = kind == PassKind::publish || kind == PassKind::restart;
+        const std::vector<opt::Run> runs = runs_of(spec_, targets_, {slice.first, slice.first + slice.count},
+                                                   is_copy ? std::vector<ParamRange>() : frozen_params(spec_));
         const std::int64_t items = runs.empty() ? 0 : runs.back().end_item;
         Pass pass = shaped(kind, {divide_up(items, opt::kThreads)}, site, args);
         pass.step.runs = memory_.copy_of(runs);
@@ -246,12 +249,12 @@ private:
     OptimizerMemory& memory_;
     opt::Array params_;
     std::vector<int> self_publishing_;  ///< EMAs whose own pass fills their part of `inference_params`.
-    Schedule schedule_;
+    OptimizerSchedule schedule_;
 };
 
 }  // namespace
 
-Schedule make_schedule(const Spec& spec, const OptimizerTargets& targets, OptimizerMemory& memory) {
+OptimizerSchedule make_optimizer_schedule(const Spec& spec, const OptimizerTargets& targets, OptimizerMemory& memory) {
     return Builder(spec, targets, memory).build();
 }
 

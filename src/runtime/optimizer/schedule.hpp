@@ -26,7 +26,7 @@ struct PlacedNode {
     DeviceArray high_counts = {};
 };
 
-struct Schedule {
+struct OptimizerSchedule {
     std::vector<PlacedNode> nodes;  ///< Each is followed by those inside it.
     opt::Node* device_nodes = nullptr;
     opt::Control* control = nullptr;
@@ -37,6 +37,6 @@ struct Schedule {
 };
 
 /// The result points into `spec`.
-Schedule make_schedule(const Spec& spec, const OptimizerTargets& targets, OptimizerMemory& memory);
+OptimizerSchedule make_optimizer_schedule(const Spec& spec, const OptimizerTargets& targets, OptimizerMemory& memory);
 
 }  // namespace kiln::detail

@@ -24,7 +24,7 @@ struct ArraysOf {
     Arrays operator()(const Novograd&) const {
         Arrays arrays = {{"first_moments", n}, {"per_layer_second_moments", std::ssize(layers)}};
         std::int64_t others = n;
-        for (const Layer& layer : layers) others -= matrix_size(layer);
+        for (const Layer& layer : layers) others -= layer.matrix_size();
         if (others > 0) arrays.push_back({kNonMatrixMoments, others});
         return arrays;
     }
@@ -33,7 +33,7 @@ struct ArraysOf {
         std::int64_t weights = 0;
         std::int64_t factors = 0;
         for (const Layer& layer : layers) {
-            weights += matrix_size(layer);
+            weights += layer.matrix_size();
             factors += factor_size(layer);
         }
         return {{"first_moments", n},
@@ -99,10 +99,6 @@ std::vector<Layer> layers_of(const Spec& spec, const OptimizerSpec& optimizer) {
                layer.param_offset >= optimizer.first_param + optimizer.n_params;
     });
     return layers;
-}
-
-std::int64_t matrix_size(const Layer& layer) {
-    return std::int64_t{layer.stored_outputs} * layer.inputs;
 }
 
 std::int64_t factor_size(const Layer& layer) {

@@ -29,8 +29,6 @@ struct StateArray {
 /// The layers whose matrices lie in an optimizer's slice.
 std::vector<Layer> layers_of(const Spec& spec, const OptimizerSpec& optimizer);
 
-std::int64_t matrix_size(const Layer& layer);
-
 /// The values in Shampoo's two factors for a matrix.
 std::int64_t factor_size(const Layer& layer);
 

@@ -4,9 +4,9 @@
 
 namespace kiln::device::ptx {
 
-template <int Depth, class Sum>
-void mma(Sum* sums, const HalfPair* a, const HalfPair* b) {
-    emulator::current->mma({sums, kSame<Sum, HalfPair>, KILN_BFLOAT16}, Depth, a, b);
+template <int Depth, class Sum, class Element>
+void mma(Sum* sums, const Packed<Element>* a, const Packed<Element>* b) {
+    emulator::current->mma({sums, kSame<Sum, Packed<Element>>, kSame<Element, Bf16>}, Depth, a, b);
 }
 
 }  // namespace kiln::device::ptx

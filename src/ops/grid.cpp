@@ -1,0 +1,78 @@
+#include "ops/grid.hpp"
+
+#include <fmt/ranges.h>
+
+namespace kiln::detail {
+namespace {
+
+/// What keeps a level from telling positions apart. Only tiles do that.
+std::string blindness_of(const GridLevel& level, int n_inputs) {
+    if (level.indexing == LevelIndexing::first_entry) return "has 2^32 vertices or more, so it reads a single entry";
+    for (int axis = 1; level.indexing == LevelIndexing::strided && axis < n_inputs; ++axis) {
+        if (level.strides.at(axis - 1) % level.size == 0)
+            return fmt::format("repeats at every vertex along axis {}, so it ignores that input", axis);
+    }
+    return {};
+}
+
+constexpr std::string_view kTableSource = R"(static __constant__ const GridLevel kLevels{number}[] = {{
+{levels}}};
+
+struct Table{number} {{
+    using Element = Stored;
+    using Ranges = ModelRanges;
+    static constexpr GridShape kShape = {{
+        .first_input = {first_input}, .dims = {dims}, .levels = {count}, .features = {features},
+        .interpolation = Interpolation::{interpolation}, .hash = GridHash::{hash},
+        .fixed_point = {fixed_point}, .stochastic = {stochastic}, .first_param = {first_param},
+        .first_copy = {first_copy}, .first_gathered = {first_gathered}}};
+    static KILN_DEVICE GridLevel level(int index) {{ return kLevels{number}[index]; }}
+}};
+
+)";
+
+}  // namespace
+
+PartTraits Grid::traits(int n_inputs) const {
+    const int cell_values = n_features << n_inputs;
+    return {.padding_value = 0,
+            .is_written_by_columns = true,
+            .code_points = cell_values,
+            .lookups = (static_cast<int>(levels.size()) << n_inputs) * (hash == GridHash::rng ? 8 : 1),
+            .working_registers = 56 + cell_values / 2,  // Every vertex of a cell is in flight at once.
+            .steepness = std::max(levels.front().scale, levels.back().scale)};
+}
+
+std::string Grid::new_model_problem(int n_inputs) const {
+    for (std::size_t level = 0; unstated.indexing && !is_frozen && level < levels.size(); ++level) {
+        const std::string blindness = blindness_of(levels[level], n_inputs);
+        if (blindness.empty()) continue;
+        return fmt::format(
+            "level {} of a Tiled grid {}; lower n_levels, change per_level_scale, or use a HashGrid "
+            R"(("indexing": "Standard" trains it as it is))",
+            level, blindness);
+    }
+    return {};
+}
+
+DeviceType Grid::device_type(const DevicePlace& place) const {
+    constexpr std::string_view kInterpolationNames[] = {"nearest", "linear", "smoothstep"};
+    constexpr std::string_view kHashNames[] = {"coherent_prime", "prime", "reversed_prime", "base_convert", "rng"};
+    constexpr std::string_view kIndexingNames[] = {"strided", "hashed", "first_entry"};
+    std::string rows;
+    for (const GridLevel& level : levels) {
+        rows += fmt::format("    {{{}, {{{}U}}, {}U, {}, LevelIndexing::{}}},\n", float_literal(level.scale),
+                            fmt::join(level.strides, "U, "), level.size, level.first_entry,
+                            kIndexingNames[static_cast<int>(level.indexing)]);
+    }
+    return {"encodings/grid.cuh", fmt::format("Grid<Table{}>", place.table),
+            fmt::format(kTableSource, fmt::arg("number", place.table), fmt::arg("levels", rows),
+                        fmt::arg("first_input", place.first_input), fmt::arg("dims", place.n_inputs),
+                        fmt::arg("count", levels.size()), fmt::arg("features", n_features),
+                        fmt::arg("interpolation", kInterpolationNames[static_cast<int>(interpolation)]),
+                        fmt::arg("hash", kHashNames[static_cast<int>(hash)]), fmt::arg("fixed_point", fixed_point_pos),
+                        fmt::arg("stochastic", stochastic_interpolation), fmt::arg("first_param", param_offset),
+                        fmt::arg("first_copy", place.first_copy), fmt::arg("first_gathered", place.first_gathered))};
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,151 @@
+#include "ops/model_graph.hpp"
+
+#include "ops/padding.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace kiln::detail {
+
+std::size_t ModelGraph::add(Node node, Operator op) {
+    if (node.is_input()) n_inputs += node.width;
+    nodes.push_back(std::move(node));
+    operators.push_back(std::move(op));
+    return nodes.size() - 1;
+}
+
+void ModelGraph::lay_out_params() {
+    const auto take = [&](std::int64_t count) { return std::exchange(n_params, n_params + count); };
+    n_params = 0;
+    for (Layer& layer : layers) layer.param_offset = take(layer.matrix_size());
+    for (Layer& layer : layers) {
+        if (layer.bias) layer.bias_offset = take(layer.stored_outputs);
+    }
+    for (Operator& op : operators) {
+        if (auto* tree = std::get_if<Encoding>(&op))
+            for_each_part<Grid>(*tree, [&](Grid& grid) { grid.param_offset = take(grid.n_params); });
+    }
+}
+
+std::span<const Layer> ModelGraph::layers_of(std::size_t node) const {
+    const Mlp* network = mlp(node);
+    return network != nullptr ? std::span(layers).subspan(network->first_layer, network->n_layers)
+                              : std::span<const Layer>();
+}
+
+bool ModelGraph::is_one_encoding(std::span<const Slice> slices) const {
+    return slices.size() == 1 && is_whole(slices[0]) && encoding(slices[0].node) != nullptr;
+}
+
+Features ModelGraph::mlp_features(const Slices& slices) const {
+    Features features = is_one_encoding(slices) ? features_of(slices[0].node)
+                                                : Features{Encoding::of(Identity{}, 0, width_of(slices)), slices};
+    align(features.encoding, kNetworkAlignment);
+    return features;
+}
+
+Features ModelGraph::features_of(std::size_t node) const {
+    const Encoding* own = encoding(node);
+    return own != nullptr ? Features{*own, nodes[node].inputs} : mlp_features(nodes[node].inputs);
+}
+
+InputRange ModelGraph::range_of(std::size_t node, int column) const {
+    if (input_ranges.empty() || !nodes[node].is_input()) return {};
+    return input_ranges[input_column({node, column})];
+}
+
+std::vector<const Encoding*> grids_of(const ModelGraph& model) {
+    std::vector<const Encoding*> grids;
+    for (const Operator& op : model.operators) {
+        if (const auto* tree = std::get_if<Encoding>(&op))
+            std::ranges::copy(grids_of(*tree), std::back_inserter(grids));
+    }
+    return grids;
+}
+
+std::vector<InputUse> input_uses(const ModelGraph& model) {
+    std::vector<InputUse> uses(model.n_inputs);
+    const auto mark = [&](const Slices& slices, bool as_integer) {
+        for (const Slice& slice : slices) {
+            if (!model.nodes[slice.node].is_input()) continue;
+            for (InputUse& use : std::span(uses).subspan(model.input_column(slice), slice.count))
+                (as_integer ? use.as_integer : use.as_float) = true;
+        }
+    };
+    for (std::size_t node = 0; node < model.nodes.size(); ++node) {
+        const Slices& inputs = model.nodes[node].inputs;
+        if (model.mlp(node) != nullptr) mark(inputs, false);
+        if (model.encoding(node) == nullptr) continue;
+        for_each_leaf(*model.encoding(node), [&](const Encoding& leaf) {
+            const auto* grid = std::get_if<Grid>(&leaf.kind);
+            mark(columns_of(inputs, leaf.first_input, leaf.n_inputs), grid != nullptr && grid->fixed_point_pos);
+        });
+    }
+    return uses;
+}
+
+std::vector<NamedBlock> blocks_of(const ModelGraph& model) {
+    std::vector<NamedBlock> blocks;
+    for (std::size_t node = 0; node < model.nodes.size(); ++node) {
+        const std::string& name = model.nodes[node].name;
+        for (const Layer& layer : model.layers_of(node)) {
+            blocks.push_back({fmt::format("{}.weights{}", name, layer.depth), node, layer.param_offset,
+                              layer.stored_outputs, layer.inputs});
+            if (!layer.bias) continue;
+            blocks.push_back(
+                {fmt::format("{}.bias{}", name, layer.depth), node, layer.bias_offset, 1, layer.stored_outputs});
+        }
+        if (model.encoding(node) == nullptr) continue;
+        int number = 0;
+        for_each_part<Grid>(*model.encoding(node), [&](const Grid& grid) {
+            for (const GridLevel& level : grid.levels) {
+                blocks.push_back({fmt::format("{}.level{}", name, number++), node,
+                                  grid.param_offset + level.first_entry * grid.n_features, level.size,
+                                  grid.n_features});
+            }
+        });
+    }
+    std::ranges::sort(blocks, {}, &NamedBlock::offset);
+    return blocks;
+}
+
+std::vector<ParamRange> frozen_params(const ModelGraph& model) {
+    std::vector<ParamRange> ranges;
+    const auto add = [&](bool is_frozen, std::int64_t first, std::int64_t count) {
+        if (!is_frozen) return;
+        if (ranges.empty() || ranges.back().end != first) ranges.push_back({first, first});
+        ranges.back().end += count;
+    };
+    for (const Layer& layer : model.layers) add(layer.is_frozen, layer.param_offset, layer.matrix_size());
+    for (const Layer& layer : model.layers) add(layer.is_frozen && layer.bias, layer.bias_offset, layer.stored_outputs);
+    for (const Encoding* leaf : grids_of(model)) {
+        const Grid& grid = std::get<Grid>(leaf->kind);
+        add(grid.is_frozen, grid.param_offset, grid.n_params);
+    }
+    return ranges;
+}
+
+std::string new_model_problem(const ModelGraph& model) {
+    for (const Encoding* leaf : grids_of(model)) {
+        std::string problem = std::get<Grid>(leaf->kind).new_model_problem(leaf->n_inputs);
+        if (!problem.empty()) return problem;
+    }
+    return {};
+}
+
+std::int64_t n_matrix_params(const ModelGraph& model) {
+    return model.layers.empty() ? 0 : model.layers.back().param_offset + model.layers.back().matrix_size();
+}
+
+std::int64_t n_network_params(const ModelGraph& model) {
+    std::int64_t count = n_matrix_params(model);
+    for (const Layer& layer : model.layers) count += layer.bias ? layer.stored_outputs : 0;
+    return count;
+}
+
+std::string_view name_of(Precision precision) {
+    constexpr std::string_view kNames[] = {"fp16", "fp32", "bf16"};
+    return kNames[static_cast<int>(precision)];
+}
+
+}  // namespace kiln::detail

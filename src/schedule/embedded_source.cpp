@@ -1,0 +1,162 @@
+#include "schedule/embedded_source.hpp"
+
+#include "base/digest.hpp"
+#include "stages/encoding_source.hpp"
+#include "stages/network_source.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <utility>
+
+namespace kiln::detail {
+namespace {
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+    std::string result;
+    for (std::size_t place = text.find(from); place != std::string_view::npos; place = text.find(from)) {
+        result.append(text.substr(0, place)).append(to);
+        text.remove_prefix(place + from.size());
+    }
+    return result.append(text);
+}
+
+/// Does what `-D` would.
+std::string redefined(std::span<const std::string> defines) {
+    std::string source;
+    for (const std::string_view define : defines) {
+        const std::size_t equals = define.find('=');
+        source +=
+            fmt::format("#undef {}\n#define {} {}\n", define.substr(0, define.find_first_of("=(")),
+                        define.substr(0, equals), equals == std::string_view::npos ? "1" : define.substr(equals + 1));
+    }
+    return source;
+}
+
+std::string network_members(const Plan& plan) {
+    if (plan.subgraph.layers.empty()) return {};
+    const NetworkWriter network(plan);
+    return fmt::format(
+        "    static constexpr int kLayers = {};\n    static constexpr i64 kGainOffset = {};\n"
+        "    static constexpr int kSlopeSlots = {};\n    using Mma = {};\n    using Weights = {};\n"
+        "    using OutputActivation = {};\n    using Network = {};\n    using RoundTrip = {};\n",
+        plan.subgraph.layers.size(), plan.gain_offset.value_or(0), plan.tile_slots, network.mma(),
+        network.with_biases("GlobalWeights<Stored>", 0, plan.matrices.size()), network.output_activation(),
+        network.mlp(0), network.chain());
+}
+
+constexpr std::string_view kPartSource = R"(namespace part{number} {{
+
+{encoding}
+struct Part {{
+    using Element = Stored;
+    using Encoding = part{number}::Encoding;
+    using Inputs = RowPieces<{inputs}>;
+    static constexpr Piece kOutputs = {{0, {first_output}, {outputs}}};
+    static constexpr i64 kWeightOffset = {weight_offset};
+    static constexpr bool kUnrolled = {unrolled};
+    static constexpr int kTiles = {tiles};
+{network}}};
+
+}}
+
+)";
+
+/// Declares `Parts`. A lane holds one row of values: the inputs, and then what each part gives.
+EncodingSource parts_source(const ModelGraph& graph, const Schedule& schedule) {
+    EncodingSource source{{"embedded/gradient.cuh"}, {}};
+    std::vector<int> columns(graph.nodes.size());
+    for (const Slice& input : graph.inputs()) columns[input.node] = graph.input_column(input);
+    int next_column = graph.n_inputs;
+    std::string names;
+    for (std::size_t number = 0; number < schedule.plans.size(); ++number) {
+        const Plan& plan = schedule.plans[number];
+        const EncodingSource encoding = encoding_source(plan);
+        source.includes.insert(encoding.includes.begin(), encoding.includes.end());
+        source.includes.insert(NetworkWriter(plan).mma_header());
+        std::vector<std::string> inputs;
+        for (const Slice& slice : plan.subgraph.inputs)
+            inputs.push_back(fmt::format("Piece{{0, {}, {}}}", columns[slice.node] + slice.first, slice.count));
+        source.text += fmt::format(kPartSource, fmt::arg("number", number), fmt::arg("encoding", encoding.text),
+                                   fmt::arg("inputs", fmt::format("{}", fmt::join(inputs, ", "))),
+                                   fmt::arg("first_output", next_column), fmt::arg("outputs", plan.subgraph.n_outputs),
+                                   fmt::arg("weight_offset", schedule.matrix_offsets[number]),
+                                   fmt::arg("unrolled", plan.unrolled_encoding), fmt::arg("tiles", plan.embedded_tiles),
+                                   fmt::arg("network", network_members(plan)));
+        for (const Slice& output : plan.subgraph.outputs)
+            columns[output.node] = std::exchange(next_column, next_column + output.count);
+        names += fmt::format("{}part{}::Part", number == 0 ? "" : ", ", number);
+    }
+    source.text += fmt::format("using Parts = EmbeddedParts<{}>;\n", names);
+    return source;
+}
+
+/// The second function is a template only so that it costs nothing unless it is called.
+constexpr std::string_view kModelSource = R"(
+namespace kiln::device::model{number} {{
+
+using Stored = {element};
+
+{parts}
+struct Model {{
+    static constexpr u64 kLayout = {layout:#x}ULL;
+    static constexpr int kColumns = {columns};
+    using Parts = model{number}::Parts;
+}};
+
+}}
+
+__device__ __forceinline__ kiln::vec<{outputs}> {name}(kiln::Params params, kiln::vec<{inputs}> input, bool active = true) {{
+    kiln::vec<{outputs}> output;
+    kiln::device::evaluate<kiln::device::model{number}::Model>(params, input.values, output.values, active);
+    return output;
+}}
+
+template <class Model = kiln::device::model{number}::Model>
+__device__ __forceinline__ kiln::vec<{outputs}> {name}_with_gradient(kiln::Params params, kiln::vec<{inputs}> input,
+        kiln::vec<{outputs}> output_gradient, kiln::vec<{inputs}>& input_gradient, bool active = true) {{
+    kiln::vec<{outputs}> output;
+    kiln::device::evaluate_with_gradient<Model>(params, input.values, output.values, output_gradient.values,
+        input_gradient.values, active);
+    return output;
+}}
+)";
+
+std::string model_source(const EmbeddedModel& model, std::size_t number) {
+    constexpr std::string_view kElements[] = {"Fp16", "float", "Bf16"};
+    const auto& [name, graph, schedule] = model;
+    const auto [includes, parts] = parts_source(graph, schedule);
+    std::string source;
+    for (const std::string& header : includes) source += fmt::format("#include \"{}\"\n", embedded_header_name(header));
+    int columns = graph.n_inputs;
+    for (const Plan& plan : schedule.plans) columns += plan.subgraph.n_outputs;
+    return source + fmt::format(kModelSource, fmt::arg("element", kElements[static_cast<int>(graph.precision)]),
+                                fmt::arg("number", number), fmt::arg("parts", parts),
+                                fmt::arg("layout", embedded_layout(graph, schedule)), fmt::arg("columns", columns),
+                                fmt::arg("name", name), fmt::arg("inputs", graph.n_inputs),
+                                fmt::arg("outputs", graph.n_outputs));
+}
+
+}  // namespace
+
+std::string embedded_source(std::span<const EmbeddedModel> models, std::span<const std::string> defines) {
+    std::string source =
+        fmt::format("#define KILN_IN_USER_KERNEL\n#include \"{}\"\n", embedded_header_name("embedded/types.cuh"));
+    for (std::size_t number = 0; number < models.size(); ++number) source += model_source(models[number], number);
+    return source + redefined(defines);
+}
+
+std::uint64_t embedded_layout(const ModelGraph& graph, const Schedule& schedule) {
+    const std::string text = fmt::format("{}{}", name_of(graph.precision), parts_source(graph, schedule).text);
+    return std::stoull(digest(text).substr(0, 16), nullptr, 16);
+}
+
+std::string embedded_header_name(std::string_view name) {
+    return fmt::format("kiln/device/{}", name);
+}
+
+std::string embedded_header_text(std::string_view text) {
+    return replaced(text, "#include \"", "#include \"" + embedded_header_name(""));
+}
+
+}  // namespace kiln::detail

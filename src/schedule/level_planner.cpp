@@ -1,0 +1,177 @@
+#include "schedule/level_planner.hpp"
+
+#include "stages/sizes.hpp"
+
+#include <algorithm>
+
+namespace kiln::detail {
+namespace {
+
+constexpr std::int64_t kLargeBatch = 1 << 16;
+
+/// Whether a part's columns reach the network as they are, and not as a term of a sum or a product.
+bool stands_alone(const Encoding& whole, const Encoding& part) {
+    if (&whole == &part) return true;
+    const auto* composite = std::get_if<Composite>(&whole.kind);
+    return composite != nullptr && composite->reduction == Reduction::concatenation &&
+           std::ranges::any_of(composite->parts, [&](const Encoding& inner) { return stands_alone(inner, part); });
+}
+
+template <class Kind>
+void add_unless_idle(Plan& plan, Kind stage) {
+    stage.large_batch_jobs = stage.levels.size();
+    if (!stage.levels.empty()) plan.stages.push_back(std::move(stage));
+}
+
+/// `local` has the levels that fit in shared memory. A batch too small to repay the copies leaves them to `global`.
+template <class Kind>
+void add_pair(Plan& plan, Kind local, Kind global, std::int64_t large_batch) {
+    local.large_batch = global.large_batch = large_batch;
+    global.large_batch_jobs = global.levels.size();
+    const auto opens_level = [&](const device::LevelJob& job) {
+        return large_batch != 0 && job.feature + job.part == 0;
+    };
+    std::ranges::copy_if(local.levels, std::back_inserter(global.levels), opens_level);
+    global.small_batch_jobs = global.levels.size();
+    add_unless_idle(plan, std::move(local));
+    if (!global.levels.empty()) plan.stages.push_back(std::move(global));
+}
+
+/// How a level is shared out so as to fit in shared memory.
+struct Split {
+    int parts = 0;  ///< 0 if it stays in global memory.
+    int bytes = 0;
+};
+
+// Each part repeats the work on a row. Dense levels are not split, as neighbouring rows often share their entries.
+
+Split split_lookups(const Grid& grid, const GridLevel& level, int element_bytes, int room) {
+    constexpr int kSlack = 32;  // For copying in whole pieces.
+    const std::int64_t feature_bytes = std::int64_t{level.size} * element_bytes;
+    if (feature_bytes * grid.n_features + kSlack <= room)
+        return {1, static_cast<int>(feature_bytes * grid.n_features + kSlack)};
+    if (feature_bytes > room || grid.n_features > 4 || grid.n_features == 1 || level.indexing != LevelIndexing::hashed)
+        return {};
+    return {grid.n_features, static_cast<int>(feature_bytes)};
+}
+
+Split split_sums(const Grid& grid, const GridLevel& level, int sum_bytes, int room) {
+    constexpr int kMostJobs = 6;
+    const std::int64_t parts = divide_up<std::int64_t>(level.size, (room - device::kBoundBytes) / sum_bytes);
+    if (parts > 1 && (parts * grid.n_features > kMostJobs || level.indexing != LevelIndexing::hashed)) return {};
+    return {static_cast<int>(parts),
+            static_cast<int>(device::kBoundBytes + divide_up<std::int64_t>(level.size, parts) * sum_bytes)};
+}
+
+void add_parts(LevelStage& stage, device::LevelJob job, Split split) {
+    stage.shared_bytes = std::max(stage.shared_bytes, split.bytes);
+    job.parts = split.parts;
+    for (job.part = 0; job.part < job.parts; ++job.part) stage.levels.push_back(job);
+}
+
+/// Whether inference is quicker for looking a grid up ahead.
+bool gathering_pays(const Plan& plan, const Encoding& encoding) {
+    // Tables between these stay in the second-level cache, and smaller ones in the first.
+    constexpr std::int64_t kLeastBytes = std::int64_t{256} << 10;
+    constexpr std::int64_t kCachedBytes = std::int64_t{30} << 20;
+    constexpr int kMostValuesInFlight = 32;  // More crowd the network out of the registers.
+    const Grid& grid = std::get<Grid>(encoding.kind);
+    const std::int64_t bytes = grid.n_params * plan.element_bytes;
+    const bool all_fit = std::ranges::all_of(grid.levels, [&](const GridLevel& level) {
+        return (level.indexing != LevelIndexing::hashed && level.size < grid.levels.back().size) ||
+               split_lookups(grid, level, plan.element_bytes, plan.architecture.shared_bytes).parts != 0;
+    });
+    const bool is_heavy = encoding.n_inputs > 3 || grid.n_features << encoding.n_inputs > kMostValuesInFlight;
+    return bytes > kCachedBytes ||
+           (grid.interpolation != Interpolation::nearest && bytes >= kLeastBytes && (all_fit || is_heavy));
+}
+
+bool multiplies_a_grid(const Encoding& encoding) {
+    const auto* composite = std::get_if<Composite>(&encoding.kind);
+    if (composite == nullptr) return false;
+    if (composite->reduction == Reduction::product) return !grids_of(encoding).empty();
+    return std::ranges::any_of(composite->parts, multiplies_a_grid);
+}
+
+void add_factor_stage(Plan& plan) {
+    int columns = plan.subgraph.encoding.width;
+    for_each_part<Grid>(plan.subgraph.encoding, [&](const Grid& grid) { columns += grid.width(); });
+    plan.float_columns = std::max(plan.float_columns, columns);
+    plan.has_factor_columns = true;
+    plan.stages.emplace_back(FactorStage());
+}
+
+}  // namespace
+
+void add_gather_stages(Plan& plan, const PlanChoices& choices) {
+    const Subgraph& subgraph = plan.subgraph;
+    const std::vector<const Encoding*> grids = grids_of(subgraph.encoding);
+    plan.first_gathered.assign(grids.size(), -1);
+    const auto pays = [&](const Encoding* grid) {
+        return stands_alone(subgraph.encoding, *grid) && gathering_pays(plan, *grid);
+    };
+    // A chain has too few warps, and too few registers, to wait for lookups.
+    const bool gathers =
+        plan.operation == Operation::training ||
+        (plan.operation == Operation::inference && (choices.always_gather || std::ranges::any_of(grids, pays)));
+    if (subgraph.layers.empty() || !gathers) return;
+    GatherStage local(true);
+    GatherStage global(false);
+    const int room = choices.level_bytes.value_or(plan.architecture.shared_bytes);
+    for (std::size_t number = 0; number < grids.size(); ++number) {
+        if (!stands_alone(subgraph.encoding, *grids[number])) continue;
+        const Grid& grid = std::get<Grid>(grids[number]->kind);
+        plan.first_gathered[number] = plan.gathered_columns;
+        plan.gathered_columns += grid.width();
+        device::LevelJob job{static_cast<int>(number)};
+        for (const GridLevel& level : grid.levels) {
+            const Split split = split_lookups(grid, level, plan.element_bytes, room);
+            if (split.parts == 0) global.levels.push_back(job);
+            add_parts(local, job, split);
+            ++job.level;
+        }
+    }
+    add_pair(plan, std::move(local), std::move(global), choices.level_bytes ? 0 : kLargeBatch);
+}
+
+void add_scatter_stages(Plan& plan, const PlanChoices& choices) {
+    const Subgraph& subgraph = plan.subgraph;
+    if (!subgraph.trains_tables()) return;
+    if (multiplies_a_grid(subgraph.encoding)) add_factor_stage(plan);
+    const int room = choices.level_bytes.value_or(plan.architecture.shared_bytes);
+    const int sum_bytes = 2 * plan.element_bytes;
+    BoundStage bound;
+    ScatterStage local(true);
+    ScatterStage global(false);
+    SettleLevelsStage settle;
+    device::LevelJob job;
+    for (const Encoding* encoding : grids_of(subgraph.encoding)) {
+        const Grid& grid = std::get<Grid>(encoding->kind);
+        job.level = 0;
+        for (const GridLevel& level : grid.levels) {
+            if (grid.is_frozen) break;
+            bound.levels.push_back(job);
+            const Split split = choices.global_scatter ? Split{} : split_sums(grid, level, sum_bytes, room);
+            if (split.parts == 0) global.levels.push_back(job);
+            for (device::LevelJob one = job; one.feature < grid.n_features; ++one.feature) add_parts(local, one, split);
+            job.first_word += std::int64_t{level.size} * grid.n_features;
+            ++job.level;
+            ++job.number;
+        }
+        ++job.grid;
+    }
+    // Several small blocks can share a multiprocessor, and have less to clear and to add up.
+    if (local.shared_bytes <= 24 * 1024) local.threads /= 4;
+    if (subgraph.deterministic) {
+        plan.fixed_point_levels = job.number;
+        plan.fixed_point_words = job.first_word;
+        settle.n_params = job.first_word;
+        settle.levels = bound.levels;
+        add_unless_idle(plan, std::move(bound));
+    }
+    const bool saves_a_launch = !global.levels.empty() && !choices.level_bytes;
+    add_pair(plan, std::move(local), std::move(global), saves_a_launch ? kLargeBatch : 0);
+    add_unless_idle(plan, std::move(settle));
+}
+
+}  // namespace kiln::detail

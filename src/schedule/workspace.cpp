@@ -1,0 +1,39 @@
+#include "schedule/workspace.hpp"
+
+#include <algorithm>
+
+namespace kiln::detail {
+
+WorkspaceLayout::WorkspaceLayout(const Schedule& schedule)
+    : most_columns_(schedule.area_columns + schedule.most_staged_columns) {
+    for (const Plan& plan : schedule.plans)
+        plans_.push_back({ScratchLayout(plan), ScratchLayout(plan, false), ScratchLayout(plan).preferred_bytes()});
+    if (most_columns_ == 0) return;
+    constexpr std::int64_t kMostAreaFloats = std::int64_t{1} << 25;
+    const std::int64_t wanted_rows = std::int64_t{1} << (schedule.is_training() ? 18 : 20);
+    most_rows_ = std::clamp(kMostAreaFloats / most_columns_ / kRowMultiple * kRowMultiple, kRowMultiple, wanted_rows);
+}
+
+std::size_t WorkspaceLayout::bytes_for(std::int64_t rows, const Use& use) const {
+    rows = std::clamp<std::int64_t>(rows, 1, most_rows_);
+    if (use.columns != 0) rows = round_up(rows, kRowMultiple);
+    std::size_t most = 0;
+    for (const OfPlan& plan : plans_)
+        most = std::max(most,
+                        std::min(plan.preferred_bytes, (use.feature_gradient ? plan.full : plan.lean).bytes_for(rows)));
+    return area_bytes(rows, use) + most;
+}
+
+std::int64_t WorkspaceLayout::chunk_rows(std::size_t bytes, std::int64_t rows, const Use& use) const {
+    if (use.columns == 0) return rows;  // Each plan cuts its own.
+    std::int64_t chunk = round_up(std::min(rows, most_rows_), kRowMultiple);
+    while (chunk > kRowMultiple && bytes_for(chunk, use) > bytes) chunk = round_up(chunk / 2, kRowMultiple);
+    return chunk;
+}
+
+std::size_t WorkspaceLayout::area_bytes(std::int64_t chunk_rows, const Use& use) {
+    const auto floats = static_cast<std::size_t>(chunk_rows * use.columns);
+    return floats == 0 ? 0 : floats * sizeof(float) + ScratchLayout::kAlignment;
+}
+
+}  // namespace kiln::detail

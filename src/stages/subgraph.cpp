@@ -1,0 +1,59 @@
+#include "stages/subgraph.hpp"
+
+#include "base/integers.hpp"
+
+#include <algorithm>
+
+namespace kiln::detail {
+
+std::vector<std::span<const Layer>> Subgraph::mlps() const {
+    std::vector<std::span<const Layer>> all;
+    for (const Layer& layer : layers) {
+        if (layer.is_first()) all.emplace_back(&layer, layer.mlp_layers);
+    }
+    return all;
+}
+
+bool Subgraph::trains_layers() const {
+    return !std::ranges::all_of(layers, &Layer::is_frozen);
+}
+
+bool Subgraph::trains_tables() const {
+    bool trains = false;
+    for_each_part<Grid>(encoding, [&](const Grid& grid) { trains = trains || !grid.is_frozen; });
+    return trains;
+}
+
+std::vector<std::int64_t> table_offsets(const ModelGraph& model) {
+    constexpr int kCacheLineElements = 64;
+    std::vector<std::int64_t> offsets = {0};
+    for (const Encoding* grid : grids_of(model)) {
+        offsets.push_back(round_up(offsets.back() + std::get<Grid>(grid->kind).n_params, kCacheLineElements));
+    }
+    return offsets;
+}
+
+std::vector<LayerRun> layer_runs(std::span<const Layer> layers, std::size_t longest) {
+    const auto alike = [](const Layer& a, const Layer& b) {
+        return a.inputs == b.inputs && a.outputs == b.outputs && a.skip_inputs + b.skip_inputs == 0;
+    };
+    std::vector<LayerRun> runs;
+    for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+        const bool is_inner = layers[layer].depth > 1 && !layers[layer].is_last();
+        if (is_inner && runs.back().count < longest && alike(layers[layer - 1], layers[layer])) {
+            ++runs.back().count;
+        } else {
+            runs.push_back({layer});
+        }
+    }
+    return runs;
+}
+
+int unrolled_columns(std::span<const Layer> layers) {
+    constexpr int kLeastCost = 48;  // However narrow a layer is.
+    int columns = 0;
+    for (const LayerRun& run : layer_runs(layers)) columns += std::max(layers[run.first].outputs, kLeastCost);
+    return columns;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,31 @@
+// What a model's encodings ask of its inputs.
+#pragma once
+
+#include "console.hpp"
+
+#include <functional>
+#include <optional>
+#include <span>
+
+namespace kiln::cli {
+
+/// The resolved keys of one node, from a report of `Engine::inspect`.
+const Json& keys_of_node(const Json& inspection, const std::string& name);
+
+/// For each column that an encoding reads, that of the model's inputs, or none if a node gives it.
+using InputColumns = std::span<const std::optional<std::size_t>>;
+
+/// Calls `visit(keys, columns)` for each encoding that an output needs, and for each part of a composite.
+/// `fixed_point_pos` is turned off where `tcnn_kernels` makes a grid ignore it.
+void for_each_encoding(const Config& config, const std::function<void(const Json&, InputColumns)>& visit);
+
+/// How a model reads the 32 bits of each input.
+enum class InputFormat {
+    floats,
+    fixed_point,  ///< Its only encoding is a grid with `fixed_point_pos`.
+    mixed,        ///< Such a grid is one of several parts.
+};
+
+InputFormat input_format(const Config& config);
+
+}  // namespace kiln::cli
