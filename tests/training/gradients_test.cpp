@@ -153,7 +153,7 @@ TEST_CASE("a fault in a loss fails the check") {
         return nlohmann::json::parse(report).at("passed") == true;
     };
     CHECK(passes({}));
-    CHECK_FALSE(passes({{"training/losses.cuh", "-target * reciprocal(prediction)", "-reciprocal(prediction)"}}));
+    CHECK_FALSE(passes({{"training/losses.cuh", "-target * reciprocal", "-reciprocal"}}));
 }
 
 TEST_CASE("a loss that is a tenth too large fails the check, even in bf16") {
