@@ -60,7 +60,7 @@ void evaluate_with_gradient(ModelState& model, const ConstViews& input, const Vi
              views.n_outputs());
     }
     if (call.rows() == 0) return;
-    model.executor->infer_with_gradient(std::move(call), options.output_column);
+    model.executor->infer_with_gradient(call, options.output_column);
 }
 
 void differentiate(ModelState& model, const GradientCall& request) {

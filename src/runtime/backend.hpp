@@ -86,9 +86,15 @@ private:
     std::shared_ptr<const Allocator> allocator_;  ///< Memory may outlive the backend.
 };
 
-/// `compiler` must outlive it. With `pose_as`, it runs the plans and the code of that other architecture.
+/// For tests: another GPU, whose plans and code this one runs.
+struct Pose {
+    Architecture architecture;
+    std::optional<int> sm_count = {};
+};
+
+/// `compiler` must outlive it.
 std::unique_ptr<Backend> open_gpu(std::optional<int> ordinal, const jit::Compiler& compiler,
-                                  std::optional<Architecture> pose_as = {}, const Allocator& allocator = {});
+                                  const std::optional<Pose>& pose = {}, const Allocator& allocator = {});
 
 /// For a call that must load or allocate.
 void refuse_while_capturing(const Backend& backend, Stream stream);

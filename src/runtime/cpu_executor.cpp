@@ -64,14 +64,14 @@ public:
         return 0;
     }
 
-    void infer(const Call& call, bool averaged) override {
+    void infer(Call& call, bool averaged) override {
         run(call, [&](const Spec& spec, const ByRole<View>& views) {
             reference::evaluate(spec, weights(averaged), views[Role::input], views[Role::output], call.common.max_level,
                                 call.common.row_max_level);
         });
     }
 
-    void infer_with_gradient(Call call, int output_column) override {
+    void infer_with_gradient(Call& call, int output_column) override {
         const HostBackend heap;  // Calls do not use the caller's allocator.
         const UnitGradient unit(heap, spec_.n_outputs, call.stream);
         call.views[Role::signal] = unit.view(call.rows(), call.views[Role::output].cols, output_column);
@@ -82,7 +82,7 @@ public:
         });
     }
 
-    void backward(const Call& call) override {
+    void backward(Call& call) override {
         clear(call);
         double loss = 0;
         run(call, [&](const Spec& spec, const ByRole<View>& views) { loss = run_backward(spec, call, views, false); });
@@ -96,7 +96,7 @@ public:
         *call.common.record = {loss, is_finite ? 0U : 1U};
     }
 
-    void backward_backward(const Call& call) override {
+    void backward_backward(Call& call) override {
         clear(call);
         run(call, [&](const Spec& spec, const ByRole<View>& views) {
             reference::backward_backward(spec, weights(false),

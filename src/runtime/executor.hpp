@@ -22,11 +22,12 @@ public:
     [[nodiscard]] virtual std::size_t workspace_bytes(const Passes& passes, std::int64_t max_rows,
                                                       OutputSet outputs) = 0;
 
+    /// These four may fill in more of the call, which is too large to copy each time.
     /// `averaged` asks for an optimizer's averages, if there are any, rather than the weights being trained.
-    virtual void infer(const Call& call, bool averaged) = 0;
-    virtual void infer_with_gradient(Call call, int output_column) = 0;
-    virtual void backward(const Call& call) = 0;
-    virtual void backward_backward(const Call& call) = 0;
+    virtual void infer(Call& call, bool averaged) = 0;
+    virtual void infer_with_gradient(Call& call, int output_column) = 0;
+    virtual void backward(Call& call) = 0;
+    virtual void backward_backward(Call& call) = 0;
 
     [[nodiscard]] virtual device::EmbeddedArgs embedded_args(OutputSet outputs, Stream stream) = 0;
 

@@ -6,12 +6,13 @@ namespace {
 
 class GpuBackend final : public Backend, public Processor {
 public:
-    GpuBackend(std::optional<int> ordinal, const jit::Compiler& compiler, std::optional<Architecture> pose_as,
+    GpuBackend(std::optional<int> ordinal, const jit::Compiler& compiler, const std::optional<Pose>& pose,
                const Allocator& allocator)
         : device_(ordinal, allocator),
           compiler_(compiler),
           real_(architecture_of(device_.properties().compute_capability)),
-          planned_(pose_as.value_or(real_)) {
+          planned_(pose ? pose->architecture : real_),
+          sm_count_(pose && pose->sm_count ? *pose->sm_count : device_.properties().sm_count) {
         if (planned_.shared_bytes > device_.properties().max_shared_bytes) {
             fail(ErrorKind::unavailable,
                  "{} gives a block {} bytes of shared memory, where kiln's plans for {} need {}",
@@ -42,7 +43,7 @@ public:
     }
 
     [[nodiscard]] Architecture architecture() const override { return planned_; }
-    [[nodiscard]] int sm_count() const override { return device_.properties().sm_count; }
+    [[nodiscard]] int sm_count() const override { return sm_count_; }
 
     [[nodiscard]] std::vector<Kernels> load(std::vector<Unit> units) const override {
         std::vector<jit::Request> requests;
@@ -75,13 +76,14 @@ private:
     const jit::Compiler& compiler_;
     Architecture real_;
     Architecture planned_;
+    int sm_count_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> open_gpu(std::optional<int> ordinal, const jit::Compiler& compiler,
-                                  std::optional<Architecture> pose_as, const Allocator& allocator) {
-    return std::make_unique<GpuBackend>(ordinal, compiler, pose_as, allocator);
+                                  const std::optional<Pose>& pose, const Allocator& allocator) {
+    return std::make_unique<GpuBackend>(ordinal, compiler, pose, allocator);
 }
 
 void refuse_while_capturing(const Backend& backend, Stream stream) {

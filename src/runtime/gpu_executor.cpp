@@ -50,10 +50,10 @@ std::size_t GpuExecutor::workspace_bytes(const Passes& passes, std::int64_t max_
     return most;
 }
 
-void GpuExecutor::infer_with_gradient(Call call, int output_column) {
+void GpuExecutor::infer_with_gradient(Call& call, int output_column) {
     prepared(Operation::training, call.outputs, call.stream);
     call.views[Role::signal] = unit_gradient_->view(call.rows(), call.views[Role::output].cols, output_column);
-    run(Operation::training, true, std::move(call));
+    run(Operation::training, true, call);
 }
 
 device::EmbeddedArgs GpuExecutor::embedded_args(OutputSet outputs, Stream stream) {
@@ -172,7 +172,7 @@ WorkingCopies::Copy GpuExecutor::copy_of(const Pass& pass, bool averaged) {
     return copies_->of(pass.schedule, averaged);
 }
 
-void GpuExecutor::run(Operation operation, bool averaged, Call call) {
+void GpuExecutor::run(Operation operation, bool averaged, Call& call) {
     const Pass& pass = prepared(operation, call.outputs, call.stream);
     const WorkingCopies::Copy copy = copy_of(pass, averaged);
     const bool keeps_its_copy = parameters_.has_averages() || (operation == Operation::inference && averaged);

@@ -26,10 +26,10 @@ public:
     void prepare(const PrepareOptions& options) override;
     [[nodiscard]] std::size_t workspace_bytes(const Passes& passes, std::int64_t max_rows, OutputSet outputs) override;
 
-    void infer(const Call& call, bool averaged) override { run(Operation::inference, averaged, call); }
-    void infer_with_gradient(Call call, int output_column) override;
-    void backward(const Call& call) override { run(Operation::training, false, call); }
-    void backward_backward(const Call& call) override { run(Operation::second_order, false, call); }
+    void infer(Call& call, bool averaged) override { run(Operation::inference, averaged, call); }
+    void infer_with_gradient(Call& call, int output_column) override;
+    void backward(Call& call) override { run(Operation::training, false, call); }
+    void backward_backward(Call& call) override { run(Operation::second_order, false, call); }
     [[nodiscard]] device::EmbeddedArgs embedded_args(OutputSet outputs, Stream stream) override;
 
     void refresh(Stream stream, bool reset_averages) override;
@@ -63,7 +63,7 @@ private:
     [[nodiscard]] float* params() const { return parameters_.storage().data(); }
 
     /// Prepares the operation if need be, gives the call its weights, and queues it.
-    void run(Operation operation, bool averaged, Call call);
+    void run(Operation operation, bool averaged, Call& call);
 
     const Backend& backend_;
     const Processor& processor_;

@@ -91,7 +91,7 @@ private:
         launch_moves();
         ByRole<View> views;
         std::ranges::transform(step.views.all, views.all.begin(), [&](const ColumnRun& run) { return view_of(run); });
-        device::TrainArgs args = call_.common;
+        device::SegmentArgs args{call_.common, {}};
         const Schedule& schedule = owner_.schedule_;
         args.weights = static_cast<const char*>(args.weights) +
                        schedule.matrix_offsets[step.plan] * schedule.plans[step.plan].element_bytes;

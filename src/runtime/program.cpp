@@ -52,38 +52,41 @@ std::int64_t Program::most_network_copies() const {
     return most;
 }
 
-void Program::run(const ByRole<View>& views, const device::TrainArgs& common, std::span<char> workspace,
+void Program::run(const ByRole<View>& views, device::SegmentArgs& args, std::span<char> workspace,
                   Stream stream) const {
     const std::int64_t rows = views[Role::input].rows;
     const bool feature_gradient =
-        views[Role::input_gradient].data != nullptr || (trains_tables_ && common.gradients != nullptr);
+        views[Role::input_gradient].data != nullptr || (trains_tables_ && args.gradients != nullptr);
     const ScratchLayout& scratch = feature_gradient ? scratch_ : lean_scratch_;
 
     std::int64_t chunk = kMostRowsPerLaunch;
-    device::TrainArgs args = common;
     if (scratch.is_needed()) {
         chunk = scratch.chunk_rows(workspace.size(), std::min(rows, chunk), wave_);
         place_scratch(args, scratch, ScratchLayout::aligned(workspace.data()), chunk);
     }
     if (plan_.gain_offset) {
-        const char* gains = static_cast<const char*>(common.weights) + *plan_.gain_offset * plan_.element_bytes;
+        const char* gains = static_cast<const char*>(args.weights) + *plan_.gain_offset * plan_.element_bytes;
         args.gains = {reinterpret_cast<const int*>(gains), static_cast<int>(plan_.subgraph.layers.size())};
     }
+    const std::int64_t first_row = args.first_row;
+    const float* const row_max_level = args.row_max_level;
     for (std::int64_t first = 0; first < rows; first += chunk) {
-        args.first_row = common.first_row + first;
+        args.first_row = first_row + first;
         args.rows = static_cast<int>(std::min<std::int64_t>(chunk, rows - first));
         args.covered_rows = plan_.is_training()
                                 ? round_up(args.rows, static_cast<int>(scratch.granule())) * plan_.tile_stride()
                                 : args.rows;
-        if (common.row_max_level != nullptr) args.row_max_level = common.row_max_level + first;
+        if (row_max_level != nullptr) args.row_max_level = row_max_level + first;
         args.input = kernel_view(views[Role::input], first);
         (plan_.is_training() ? args.predictions : args.output) = kernel_view(views[Role::output], first);
-        args.signal = kernel_view(views[Role::signal], first);
-        args.pdf = kernel_view(views[Role::pdf], first);
-        args.input_gradient = kernel_view(views[Role::input_gradient], first);
-        args.direction = kernel_view(views[Role::direction], first);
-        args.first_order = kernel_view(views[Role::first_order], first);
-        run_chunk({args, {}}, feature_gradient, stream);
+        if (plan_.is_training()) {
+            args.signal = kernel_view(views[Role::signal], first);
+            args.pdf = kernel_view(views[Role::pdf], first);
+            args.input_gradient = kernel_view(views[Role::input_gradient], first);
+            args.direction = kernel_view(views[Role::direction], first);
+            args.first_order = kernel_view(views[Role::first_order], first);
+        }
+        run_chunk(args, feature_gradient, stream);
     }
 }
 
@@ -102,8 +105,9 @@ void Program::place_scratch(device::TrainArgs& args, const ScratchLayout& scratc
         args.tangent_units = args.input_sums + plan_.subgraph.n_inputs * stride;
 }
 
-void Program::run_chunk(device::SegmentArgs args, bool feature_gradient, Stream stream) const {
+void Program::run_chunk(device::SegmentArgs& args, bool feature_gradient, Stream stream) const {
     const void* const weights = args.weights;
+    const int earlier_copies = args.partials.network_copies;
     for (std::size_t i = 0; i < stages_.size(); ++i) {
         const Stage& stage = shape_of(plan_.stages[i]);
         if (!serves(stage.purpose, args, feature_gradient)) continue;
@@ -122,6 +126,8 @@ void Program::run_chunk(device::SegmentArgs args, bool feature_gradient, Stream 
                            .awaits_previous_launch = plan_.architecture.overlapped_launches},
                           &arguments);
     }
+    args.weights = weights;
+    args.partials.network_copies = earlier_copies;
 }
 
 }  // namespace kiln::detail

@@ -18,9 +18,9 @@ public:
     /// For a deterministic model: the most copies of the networks' gradient that a call adds to.
     [[nodiscard]] std::int64_t most_network_copies() const;
 
-    /// `workspace` has at least the `least_bytes` of the scratch that the call needs.
-    void run(const ByRole<View>& views, const device::TrainArgs& common, std::span<char> workspace,
-             Stream stream) const;
+    /// `workspace` has at least the `least_bytes` of the scratch that the call needs. `args` comes with what is the
+    /// same for every chunk, and is used up.
+    void run(const ByRole<View>& views, device::SegmentArgs& args, std::span<char> workspace, Stream stream) const;
 
 private:
     struct LoadedStage {
@@ -29,7 +29,7 @@ private:
     };
 
     void place_scratch(device::TrainArgs& args, const ScratchLayout& scratch, char* start, std::int64_t chunk) const;
-    void run_chunk(device::SegmentArgs args, bool feature_gradient, Stream stream) const;
+    void run_chunk(device::SegmentArgs& args, bool feature_gradient, Stream stream) const;
 
     const Processor& processor_;
     const Plan& plan_;

@@ -42,7 +42,8 @@ inline Engine emulated_engine(int compute_capability, detail::PlanChoices choice
 }
 
 /// The GPU, running the code of another architecture if it has what that needs. Skips the run if there is none.
-inline Engine gpu_engine(int compute_capability = 90, const detail::PlanChoices& choices = {}) {
+inline Engine gpu_engine(int compute_capability = 90, const detail::PlanChoices& choices = {},
+                         std::optional<int> sm_count = {}) {
     static const detail::Architecture kReal = [] {
         try {
             return detail::Access::state(Engine(test_options()))->architecture({});
@@ -57,7 +58,7 @@ inline Engine gpu_engine(int compute_capability = 90, const detail::PlanChoices&
                           wanted.shared_bytes <= kReal.shared_bytes && (!wanted.wgmma || kReal.wgmma);
     return engine_on(
         [=](const detail::jit::Compiler& compiler) {
-            return detail::open_gpu({}, compiler, can_pose ? wanted : kReal);
+            return detail::open_gpu({}, compiler, detail::Pose{can_pose ? wanted : kReal, sm_count});
         },
         choices);
 }

@@ -36,6 +36,18 @@ inline void note_features(const detail::Schedule& schedule, std::set<std::string
     for (const detail::Plan& plan : schedule.plans) note_features(plan, drawn);
 }
 
+/// The reference takes minutes over the rows that fill a large GPU with a wide network. That one uses only a part of
+/// the GPU, so that fewer rows go past one wave of blocks.
+template <class On>
+Engine engine_for(const Config& config, const Path& path) {
+    constexpr std::int64_t kWeightsTimesSms = 1'000'000;
+    constexpr std::int64_t kManyWeights = 20'000;
+    const std::int64_t weights = n_network_params(spec_of(config));
+    if (!On::kIsGpu || weights < kManyWeights) return On::engine(path.compute_capability, path.choices);
+    return gpu_engine(path.compute_capability, path.choices,
+                      static_cast<int>(std::max<std::int64_t>(kWeightsTimesSms / weights, 3)));
+}
+
 /// Checks the configs of seeds 0 to `count`, and if it `goes_on`, those of later seeds that add a feature.
 /// Returns the features drawn.
 template <class On>
@@ -55,8 +67,7 @@ std::set<std::string> check_random_configs(std::uint32_t count, const Passes& pa
         const RandomConfig random = random_config(seed);
         const Config config = Config::parse(random.json, random.options);
         const Path path = path_number(seed).suited_to(config);
-        const Case& added =
-            cases.emplace_back(Case{seed, random, path, config, On::engine(path.compute_capability, path.choices)});
+        const Case& added = cases.emplace_back(Case{seed, random, path, config, engine_for<On>(config, path)});
         for (const auto& schedule :
              detail::Access::state(added.engine)->schedules(spec_of(added.config), {.passes = passes})) {
             note_features(schedule, drawn);
