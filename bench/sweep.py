@@ -95,7 +95,7 @@ def neighbour_cliffs(results: Config, time: str, floor: str, factor: float) -> l
                 found.append(f"{name} takes {behind:.2f}x as long as the larger {timed[place + 1]}")
             if place > 0:
                 smaller = results[timed[place - 1]]
-                # The floor leaves out grid lookups, which at most double from one shape to the next.
+                # The floor leaves out lookups in shared memory, which at most double from one shape to the next.
                 growth = max(own.get(floor, 1) / smaller.get(floor, 1), 2 if axis.startswith("grid") else 1)
                 behind = own[time] / smaller[time] / growth
                 if behind > factor:

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -55,6 +56,7 @@ struct EngineOptions {
     std::vector<std::filesystem::path> cache_read_dirs = {};
     std::uint64_t cache_max_bytes = 0;  ///< Of `cache_dir`. 0: `KILN_CACHE_MAX_BYTES`, else 2 GiB.
     Allocator allocator = {};           ///< Empty: the driver's.
+    bool untuned = false;               ///< Ignore what `Engine::tune` has kept. `KILN_UNTUNED=1` sets it too.
 };
 
 struct TargetOptions {
@@ -65,6 +67,23 @@ struct TargetOptions {
 struct WarmResult {
     int compiled = 0;  ///< Units that NVRTC built.
     int cached = 0;    ///< Units that the cache already had.
+};
+
+struct TuneProgress {
+    std::string_view pass;  ///< `inference`, `training` or `second_order`.
+    int candidates = 0;     ///< Tried so far for that pass.
+    double seconds = 0;     ///< Since the call began.
+};
+
+struct TuneOptions {
+    Passes passes = {};
+    double seconds = 60;  ///< For all the passes together. Candidates that have begun to compile by then are finished.
+    /// Up to four sizes of batch. Empty: 2^14 rows, and 2^20 for inference or 2^18 for the other passes.
+    std::vector<std::int64_t> rows = {};
+    /// Dense rows of real input in host memory, in their real order. Empty: random ones. They repeat to fill a batch.
+    std::span<const float> sample = {};
+    /// Called after each candidate. If it throws, tuning stops, and only passes that were finished are kept.
+    std::function<void(const TuneProgress&)> progress = {};
 };
 
 struct CheckOptions {
@@ -95,6 +114,10 @@ public:
     /// The same for what `compile` would build, and for the inference of each model.
     WarmResult warm(std::string_view source, std::string_view entry, const CompileOptions& options = {},
                     const TargetOptions& target = {}) const;
+
+    /// Times other plans for a config on this GPU, and keeps the fastest in the cache. Models that are made later, in
+    /// any process, use them. JSON: the winners, and each candidate's times.
+    std::string tune(const Config& config, const TuneOptions& options = {}) const;
 
     /// The CUDA source generated for a config: each unit that the passes need, one after another.
     [[nodiscard]] std::string source(const Config& config, const TargetOptions& target = {}) const;

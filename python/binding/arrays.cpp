@@ -1,7 +1,5 @@
 #include "binding.hpp"
 
-#include <nanobind/ndarray.h>
-
 namespace kiln::python {
 namespace {
 

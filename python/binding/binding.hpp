@@ -4,6 +4,7 @@
 #include <kiln/kiln.hpp>
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
@@ -21,6 +22,8 @@ using Address = std::uintptr_t;
 
 /// Address, `DType`, rows, columns and two strides. Python makes a tuple far faster than an object of a bound class.
 using Matrix = std::tuple<Address, int, std::int64_t, std::int64_t, std::int64_t, std::int64_t>;
+
+using GivenFloats = nb::ndarray<const float, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 /// For every call that may wait: kiln calls back into Python while it holds locks of its own.
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;

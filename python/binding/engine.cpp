@@ -4,6 +4,7 @@ namespace kiln::python {
 namespace {
 
 using Path = std::filesystem::path;
+using TuneStep = std::function<void(std::string pass, int candidates, double seconds)>;
 
 const char* name_of(ErrorKind kind) {
     switch (kind) {
@@ -107,6 +108,19 @@ void bind_engine(nb::module_& module) {
             [](const Engine& engine, const Config& config, std::string arch, const Passes& passes) {
                 const WarmResult result = engine.warm(config, {.arch = std::move(arch), .passes = passes});
                 return std::tuple(result.compiled, result.cached);
+            },
+            Unlocked())
+        .def(
+            "tune",
+            [](const Engine& engine, const Config& config, const Passes& passes, double seconds,
+               std::vector<std::int64_t> rows, const GivenFloats& sample, const TuneStep& step) {
+                return engine.tune(config, {.passes = passes,
+                                            .seconds = seconds,
+                                            .rows = std::move(rows),
+                                            .sample = {sample.data(), sample.size()},
+                                            .progress = [&](const TuneProgress& now) {
+                                                step(std::string(now.pass), now.candidates, now.seconds);
+                                            }});
             },
             Unlocked())
         .def(

@@ -1,13 +1,10 @@
 #include "binding.hpp"
 
-#include <nanobind/ndarray.h>
-
 namespace kiln::python {
 namespace {
 
 using Path = std::filesystem::path;
 using Floats = nb::ndarray<nb::numpy, float, nb::ndim<1>>;
-using GivenFloats = nb::ndarray<const float, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 /// The stream, a workspace's address and size (0 for the model's own), and `max_level`.
 using Launch = std::tuple<Address, Address, std::size_t, float>;

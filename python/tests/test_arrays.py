@@ -171,6 +171,8 @@ def test_errors(device, tmp_path):
         (lambda: model.set_params(X[0]), kiln.Error, "was given 3"),
         (lambda: kiln.Model(CONFIG, device="gpu"), kiln.Error, "unknown device"),
         (lambda: kiln.warm(CONFIG, passes=["forward"]), ValueError, "forward"),
+        (lambda: kiln.tune(CONFIG, device="cpu", rows=64), kiln.Error, "tuning needs a GPU"),
+        (lambda: kiln.tune(CONFIG, device="cpu", sample=np.zeros((4, 99))), ValueError, r"shape \(4, 99\)"),
     ]:
         with pytest.raises(kind, match=message):
             call()

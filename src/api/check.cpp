@@ -187,12 +187,11 @@ std::string Engine::check(const Config& config, const CheckOptions& options) con
 
     Json report = {{"device", device_name()}, {"plan", "reference"}};
     std::int64_t rows = 4133;
-    if (const detail::Processor* processor = state_->backend().processor()) {
-        const std::vector<Schedule> schedules = state_->schedules(spec, {.passes = passes});
-        report["plan"] = name_of(schedules.front().main_plan().kind);
-        rows = rows_past_one_wave(schedules, *processor);
-    }
+    const detail::Processor* processor = state_->backend().processor();
+    if (processor != nullptr) rows = rows_past_one_wave(state_->schedules(spec, {.passes = passes}), *processor);
     rows = options.rows != 0 ? options.rows : std::min(rows, most_rows);
+    if (processor != nullptr)
+        report["plan"] = name_of(state_->schedules(spec, {.passes = passes}, rows).front().main_plan().kind);
     report["rows"] = rows;
     report["passed"] = true;
 

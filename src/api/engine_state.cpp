@@ -1,8 +1,8 @@
 #include "api/engine_state.hpp"
 
 #include "base/fail.hpp"
+#include "jit/settings.hpp"
 #include "runtime/cpu_executor.hpp"
-#include "runtime/gpu_executor.hpp"
 
 #include <charconv>
 
@@ -35,7 +35,9 @@ EngineState::EngineState(const EngineOptions& options, Opener open, const PlanCh
                  .cache_only = options.cache_only,
                  .cache_read_dirs = options.cache_read_dirs,
                  .cache_max_bytes = options.cache_max_bytes}),
+      log_(options.log),
       is_cpu_(options.device == "cpu"),
+      is_untuned_(options.untuned || jit::is_switched_on("KILN_UNTUNED")),
       open_(open ? std::move(open) : opener_for(options.device, options.allocator)),
       units_(options, choices) {}
 
@@ -56,9 +58,44 @@ Architecture EngineState::architecture(const TargetOptions& target) const {
                                : parse_architecture(target.arch);
 }
 
-std::unique_ptr<Executor> EngineState::make_executor(const Spec& spec, Parameters& parameters) const {
+std::vector<BatchSchedule> EngineState::schedules(Operation operation, const Spec& spec,
+                                                  const TargetOptions& target) const {
+    const Architecture planned = architecture(target);
+    if (target.arch.empty() && !is_untuned_) return tunings().schedules(operation, spec);
+    return {{{}, units_.schedule(operation, spec, planned)}};
+}
+
+std::vector<Schedule> EngineState::schedules(const Spec& spec, const TargetOptions& target, std::int64_t rows) const {
+    std::vector<Schedule> needed;
+    for (const Operation operation : operations_of(target.passes)) {
+        const std::vector<BatchSchedule> by_batch = schedules(operation, spec, target);
+        needed.push_back(serving(by_batch, rows).schedule);
+    }
+    return needed;
+}
+
+std::vector<jit::Request> EngineState::requests(const Spec& spec, const TargetOptions& target) const {
+    const Architecture planned = architecture(target);
+    std::vector<Schedule> needed;
+    for (const Operation operation : operations_of(target.passes)) {
+        // Other GPUs of this architecture may use the folder too.
+        needed.push_back(units_.schedule(operation, spec, planned));
+        if (!target.arch.empty()) continue;
+        for (BatchSchedule& tuned : schedules(operation, spec, target)) {
+            if (!tuned.candidate.empty()) needed.push_back(std::move(tuned.schedule));
+        }
+    }
+    std::vector<jit::Request> all = units_.requests(needed);
+    if (target.passes.train) all.push_back(units_.optimizer(spec, planned).request);
+    if (!needed.empty()) all.push_back(units_.housekeeping(spec, planned).request);
+    return all;
+}
+
+std::unique_ptr<Executor> EngineState::make_executor(const Spec& spec, Parameters& parameters,
+                                                     Scheduler scheduler) const {
     if (backend().processor() == nullptr) return make_cpu_executor(backend(), spec, parameters);
-    return std::make_unique<GpuExecutor>(backend(), units_, scratch_, spec, parameters);
+    if (!scheduler) scheduler = [this](Operation pass, const Spec& asked) { return schedules(pass, asked, {}); };
+    return std::make_unique<GpuExecutor>(backend(), units_, std::move(scheduler), scratch_, spec, parameters);
 }
 
 std::vector<jit::Binary> EngineState::build(std::span<const jit::Request> requests, const TargetOptions& target,

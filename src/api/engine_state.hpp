@@ -4,9 +4,9 @@
 
 #include "jit/compiler.hpp"
 #include "runtime/backend.hpp"
-#include "runtime/executor.hpp"
+#include "runtime/gpu_executor.hpp"
 #include "runtime/scratch_pool.hpp"
-#include "runtime/units.hpp"
+#include "runtime/tunings.hpp"
 
 #include <functional>
 #include <memory>
@@ -30,20 +30,27 @@ public:
     [[nodiscard]] const jit::Compiler& compiler() const { return compiler_; }
     [[nodiscard]] const Units& units() const { return units_; }
     [[nodiscard]] bool is_cpu() const { return is_cpu_; }
+    [[nodiscard]] const Log& log() const { return log_; }
+    [[nodiscard]] Tunings tunings() const { return {compiler_, units_, backend()}; }
 
     /// The named architecture, which touches no driver, else this engine's.
     [[nodiscard]] Architecture architecture(const TargetOptions& target) const;
 
-    [[nodiscard]] std::vector<Schedule> schedules(const Spec& spec, const TargetOptions& target) const {
-        return units_.schedules(spec, target.passes, architecture(target));
-    }
+    /// What runs a pass there, for each size of batch. Only this engine's own GPU has more than the planner's choice.
+    [[nodiscard]] std::vector<BatchSchedule> schedules(Operation operation, const Spec& spec,
+                                                       const TargetOptions& target) const;
 
-    [[nodiscard]] std::vector<jit::Request> requests(const Spec& spec, const TargetOptions& target) const {
-        return units_.requests(spec, target.passes, architecture(target));
-    }
+    /// One for each of the target's passes: that for so many rows.
+    [[nodiscard]] std::vector<Schedule> schedules(const Spec& spec, const TargetOptions& target,
+                                                  std::int64_t rows = kMostRowsPerLaunch) const;
 
-    /// For this engine's device. The engine and the arguments must outlive it.
-    [[nodiscard]] std::unique_ptr<Executor> make_executor(const Spec& spec, Parameters& parameters) const;
+    /// Every unit that the target's passes need, tuned or not.
+    [[nodiscard]] std::vector<jit::Request> requests(const Spec& spec, const TargetOptions& target) const;
+
+    /// For this engine's device, and with its schedules unless there is a `scheduler`. The engine, the spec and the
+    /// parameters must outlive it.
+    [[nodiscard]] std::unique_ptr<Executor> make_executor(const Spec& spec, Parameters& parameters,
+                                                          Scheduler scheduler) const;
 
     /// Compiles through the cache without loading.
     [[nodiscard]] std::vector<jit::Binary> build(std::span<const jit::Request> requests, const TargetOptions& target,
@@ -51,7 +58,9 @@ public:
 
 private:
     jit::Compiler compiler_;
+    Log log_;
     bool is_cpu_;
+    bool is_untuned_;
     Opener open_;
     Units units_;
     mutable ScratchPool scratch_;

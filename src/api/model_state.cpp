@@ -5,14 +5,14 @@
 
 namespace kiln::detail {
 
-ModelState::ModelState(const Engine& owner, const Config& description, float* memory)
+ModelState::ModelState(const Engine& owner, const Config& description, float* memory, Scheduler scheduler)
     : engine(owner),
       config(description),
       spec(*Access::state(config)),
       backend(Access::state(engine)->backend()),
       reads_integers(std::ranges::any_of(input_uses(spec), &InputUse::as_integer)),
       parameters(backend, spec, memory),
-      executor(Access::state(engine)->make_executor(spec, parameters)) {}
+      executor(Access::state(engine)->make_executor(spec, parameters, std::move(scheduler))) {}
 
 void ModelState::prepare(const PrepareOptions& options) {
     check_max_rows(options.max_rows);

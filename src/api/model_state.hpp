@@ -16,7 +16,7 @@ namespace kiln::detail {
 class ModelState {
 public:
     /// Without `memory`, it allocates the parameters. Either way it leaves their values alone.
-    ModelState(const Engine& owner, const Config& description, float* memory = nullptr);
+    ModelState(const Engine& owner, const Config& description, float* memory = nullptr, Scheduler scheduler = {});
 
     void prepare(const PrepareOptions& options);
 

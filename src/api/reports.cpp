@@ -20,27 +20,6 @@ using detail::Plan;
 using detail::Schedule;
 using detail::Spec;
 
-Json layout_of(const Spec& spec) {
-    std::vector<std::string> labels;
-    for (std::size_t l = 0; l < spec.layers.size(); ++l) labels.push_back(fmt::format("layer {}", l));
-    for (std::size_t l = 0; l < spec.layers.size(); ++l) {
-        if (spec.layers[l].bias) labels.push_back(fmt::format("layer {} bias", l));
-    }
-    const auto grids = detail::grids_of(spec);
-    for (std::size_t g = 0; g < grids.size(); ++g) {
-        for (std::size_t l = 0; l < std::get<detail::Grid>(grids[g]->kind).levels.size(); ++l)
-            labels.push_back(fmt::format("grid {} level {}", g, l));
-    }
-    Json layout = Json::array();
-    for (const detail::NamedBlock& block : blocks_of(spec)) {
-        layout.push_back({{"name", labels[layout.size()]},
-                          {"block", block.name},
-                          {"offset", block.offset},
-                          {"shape", {block.rows, block.cols}}});
-    }
-    return layout;
-}
-
 Json names_of(const Spec& spec, const detail::Slices& slices) {
     Json names = Json::array();
     for (const detail::Slice& slice : slices) names.push_back(spec.name_of(slice));
@@ -55,6 +34,31 @@ Json input_columns_of(const Spec& spec, const detail::Slices& slices) {
             columns.push_back(spec.nodes[slice.node].is_input() ? Json(spec.input_column(slice) + i) : Json());
     }
     return columns;
+}
+
+Json layout_of(const Spec& spec) {
+    Json layout = Json::array();
+    for (std::size_t l = 0; l < spec.layers.size(); ++l) layout.push_back({{"name", fmt::format("layer {}", l)}});
+    for (std::size_t l = 0; l < spec.layers.size(); ++l) {
+        if (spec.layers[l].bias) layout.push_back({{"name", fmt::format("layer {} bias", l)}});
+    }
+    const std::vector<detail::NamedBlock> blocks = blocks_of(spec);
+    const auto grids = detail::grids_of(spec);
+    for (std::size_t g = 0; g < grids.size(); ++g) {
+        const auto& grid = std::get<detail::Grid>(grids[g]->kind);
+        const Json of_node = input_columns_of(spec, spec.nodes[blocks[layout.size()].node].inputs);
+        const auto first = of_node.begin() + grids[g]->first_input;
+        for (std::size_t l = 0; l < grid.levels.size(); ++l) {
+            layout.push_back({{"name", fmt::format("grid {} level {}", g, l)},
+                              {"scale", grid.levels[l].scale},
+                              {"input_columns", Json(first, first + grids[g]->n_inputs)},
+                              {"interpolates", grid.interpolation != detail::Interpolation::nearest}});
+        }
+    }
+    for (std::size_t i = 0; i < blocks.size(); ++i)
+        layout[i].update(
+            {{"block", blocks[i].name}, {"offset", blocks[i].offset}, {"shape", {blocks[i].rows, blocks[i].cols}}});
+    return layout;
 }
 
 Json graph_of(const Spec& spec, const Json& config) {
@@ -115,7 +119,16 @@ Json kernel_reports(const Schedule& schedule, std::span<const std::vector<detail
     return kernels;
 }
 
-Json plan_of(const Spec& spec, const Schedule& schedule) {
+/// That for the largest batches.
+Json plan_of(const Spec& spec, std::span<const detail::BatchSchedule> by_batch) {
+    const Schedule& schedule = by_batch.back().schedule;
+    Json tuning = Json::array();
+    std::size_t workspace_bytes = 0;
+    for (const detail::BatchSchedule& range : by_batch) {
+        if (by_batch.size() > 1 || !range.candidate.empty())
+            tuning.push_back({{"from_rows", range.from_rows}, {"choices", range.candidate}});
+        workspace_bytes = std::max(workspace_bytes, detail::WorkspaceLayout(range.schedule).bytes_for());
+    }
     Json stages = Json::array();
     for (const Plan& plan : std::span(schedule.plans).first(schedule.n_subgraphs)) {
         Json nodes = Json::array();
@@ -127,8 +140,9 @@ Json plan_of(const Spec& spec, const Schedule& schedule) {
             {"instruction", name_of(plan.instruction)},
             {"precision", name_of(spec.precision)},
             {"accumulator", plan.half_sums ? "fp16" : "fp32"},
-            {"workspace_bytes", detail::WorkspaceLayout(schedule).bytes_for()},
-            {"stages", stages}};
+            {"workspace_bytes", workspace_bytes},
+            {"stages", stages},
+            {"tuning", tuning}};
 }
 
 Json gpu_report(const detail::EngineState& engine, std::optional<int>& driver_version) {
@@ -164,7 +178,9 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
         report["foreign_weights_problem"] = std::move(problem);
     if (state_->is_cpu() && target.arch.empty()) return detail::report_text(report);
 
-    for (const Schedule& schedule : state_->schedules(spec, target)) {
+    for (const detail::Operation operation : detail::operations_of(target.passes)) {
+        const std::vector<detail::BatchSchedule> by_batch = state_->schedules(operation, spec, target);
+        const Schedule& schedule = by_batch.back().schedule;
         const std::vector<std::vector<detail::Unit>> units = state_->units().stages(schedule);
         std::vector<detail::jit::Request> requests;
         for (const std::vector<detail::Unit>& of_plan : units) {
@@ -174,7 +190,7 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
         const std::vector<detail::jit::Binary> binaries = state_->build(requests, target, false);
         report["arch"] = binaries.front().arch;
         const std::string prefix = schedule.is_training() ? fmt::format("{}_", name_of(schedule.operation)) : "";
-        report[prefix + "plan"] = plan_of(spec, schedule);
+        report[prefix + "plan"] = plan_of(spec, by_batch);
         report[prefix + "kernels"] = kernel_reports(schedule, units, binaries);
         report["compiler"] = binaries.front().compiler;
     }

@@ -57,6 +57,13 @@ std::string save_source(const Cache& cache, const std::string& key, const Reques
     }
 }
 
+Recipe recipe_of(const Note& note) {
+    Recipe recipe;
+    recipe.arch = note.arch;
+    recipe.source = digest(note.subject);
+    return recipe;
+}
+
 /// One request on its way to a binary.
 struct Job {
     const Request& request;
@@ -294,6 +301,44 @@ std::vector<Binary> Compiler::build_all(std::span<const Request> requests, const
         binaries.push_back(std::move(job.entry->binary));
     }
     return binaries;
+}
+
+bool Compiler::can_build(std::span<const Request> requests, const BuildOptions& options) const {
+    state_->vet_layers();
+    const auto is_cached = [&](const Request& request) {
+        return state_->find(recipe_of(request, state_->roots).key(), options).has_value();
+    };
+    return std::ranges::all_of(requests, is_cached) ||
+           (!state_->settings.cache_only && !identities(state_->candidates()).empty());
+}
+
+std::string Compiler::recall(const Note& note) const {
+    state_->vet_layers();
+    for (const Cache& layer : state_->layers) {
+        std::vector<Entry> entries = layer.find(recipe_of(note).key());
+        if (entries.empty()) continue;
+        if (&layer == &state_->writable()) SizeCap::touch(entries.front().file);
+        report(state_->settings.log, LogLevel::info, "cache hit: {}", note.name);
+        return std::move(entries.front().binary.image);
+    }
+    return {};
+}
+
+void Compiler::keep(const Note& note, std::string text) const {
+    check_writable();
+    Entry entry;
+    entry.name = note.name;
+    entry.recipe = recipe_of(note);
+    entry.nvrtc = digest("none");
+    entry.binary.arch = note.arch;
+    entry.binary.image = std::move(text);
+    state_->store(entry, {.must_store = true});
+}
+
+void Compiler::check_writable() const {
+    if (state_->settings.cache_only) fail(ErrorKind::argument, "cache-only mode forbids writing to the cache");
+    state_->vet_layers();
+    state_->writable().check_writable();
 }
 
 CompilerStatus Compiler::status(std::optional<int> driver_version) const {

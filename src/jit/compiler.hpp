@@ -52,6 +52,13 @@ struct Binary {
     bool cached = false;  ///< No compile was needed.
 };
 
+/// A place in the cache for a short text. It is checked, trusted, listed and evicted as a binary is.
+struct Note {
+    std::string name;  ///< What logs and listings call it.
+    std::string arch;
+    std::string subject;  ///< With `arch`, this finds it.
+};
+
 struct BuildOptions {
     /// The driver that must load the result, as `cuDriverGetVersion` gives it. None when only warming.
     std::optional<int> driver_version = {};
@@ -87,6 +94,16 @@ public:
     /// The same for several, whose misses compile side by side. Only the caller's thread logs.
     [[nodiscard]] std::vector<Binary> build_all(std::span<const Request> requests,
                                                 const BuildOptions& options = {}) const;
+
+    /// False if one of them is not in the cache, and nothing could compile it.
+    [[nodiscard]] bool can_build(std::span<const Request> requests, const BuildOptions& options) const;
+
+    /// Empty if nothing was kept.
+    [[nodiscard]] std::string recall(const Note& note) const;
+
+    /// These two throw if the cache cannot be written, or may not be.
+    void keep(const Note& note, std::string text) const;
+    void check_writable() const;
 
     [[nodiscard]] CompilerStatus status(std::optional<int> driver_version) const;
 

@@ -20,12 +20,6 @@ std::vector<fs::path> default_read_dirs() {
     return {folders.begin(), folders.end()};
 }
 
-bool default_cache_only() {
-    const std::string value = os::environment("KILN_CACHE_ONLY");
-    if (value.empty() || value == "0" || value == "1") return value == "1";
-    fail(ErrorKind::argument, "KILN_CACHE_ONLY is '{}'; expected 1 or 0", value);
-}
-
 std::uint64_t default_max_bytes() {
     const std::string value = os::environment("KILN_CACHE_MAX_BYTES");
     if (value.empty()) return std::uint64_t{2} << 30;
@@ -43,6 +37,12 @@ void anchor(fs::path& path) {
 
 }  // namespace
 
+bool is_switched_on(const char* variable) {
+    const std::string value = os::environment(variable);
+    if (value.empty() || value == "0" || value == "1") return value == "1";
+    fail(ErrorKind::argument, "{} is '{}'; expected 1 or 0", variable, value);
+}
+
 fs::path personal_cache_dir() {
     fs::path caches = os::user_cache_folder();
     anchor(caches);
@@ -54,7 +54,7 @@ CompilerOptions settle(CompilerOptions options) {
     if (options.cache_dir.empty()) options.cache_dir = default_cache_dir();
     if (options.cache_read_dirs.empty()) options.cache_read_dirs = default_read_dirs();
     if (options.cache_max_bytes == 0) options.cache_max_bytes = default_max_bytes();
-    options.cache_only = options.cache_only || default_cache_only();
+    options.cache_only = options.cache_only || is_switched_on("KILN_CACHE_ONLY");
     anchor(options.nvrtc);
     anchor(options.cache_dir);
     for (fs::path& folder : options.cache_read_dirs) anchor(folder);

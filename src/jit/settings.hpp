@@ -4,6 +4,9 @@
 
 namespace kiln::detail::jit {
 
+/// Whether a variable of the environment is 1. Throws unless it is that, 0 or unset.
+bool is_switched_on(const char* variable);
+
 /// The cache of a user who names none. Empty if the environment does not tell where that is.
 std::filesystem::path personal_cache_dir();
 

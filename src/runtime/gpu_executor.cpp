@@ -25,15 +25,16 @@ std::vector<Kernels> load_groups(const Processor& processor, std::vector<std::ve
 
 }  // namespace
 
-GpuExecutor::GpuExecutor(const Backend& backend, const Units& units, ScratchPool& pool, const Spec& spec,
-                         Parameters& parameters)
+GpuExecutor::GpuExecutor(const Backend& backend, const Units& units, Scheduler scheduler, ScratchPool& pool,
+                         const Spec& spec, Parameters& parameters)
     : backend_(backend),
       processor_(*backend.processor()),
       units_(units),
+      scheduler_(std::move(scheduler)),
       pool_(pool),
       spec_(spec),
       parameters_(parameters),
-      inference_(pass_of(Operation::inference, kAllOutputs)) {}
+      inference_(pass_of(Operation::inference, kAllOutputs).variants.front().schedule) {}
 
 void GpuExecutor::prepare(const PrepareOptions& options) {
     const OutputSet outputs = output_set(spec_, options.outputs);
@@ -44,9 +45,10 @@ void GpuExecutor::prepare(const PrepareOptions& options) {
 
 std::size_t GpuExecutor::workspace_bytes(const Passes& passes, std::int64_t max_rows, OutputSet outputs) {
     std::size_t most = 0;
-    for (const Operation operation : operations_of(passes))
-        most = std::max(most,
-                        pass_of(operation, outputs).workspace.bytes_for(max_rows != 0 ? max_rows : kMostRowsPerLaunch));
+    for (const Operation operation : operations_of(passes)) {
+        for (const Variant& variant : pass_of(operation, outputs).variants)
+            most = std::max(most, variant.workspace.bytes_for(max_rows != 0 ? max_rows : kMostRowsPerLaunch));
+    }
     return most;
 }
 
@@ -58,7 +60,7 @@ void GpuExecutor::infer_with_gradient(Call& call, int output_column) {
 
 device::EmbeddedArgs GpuExecutor::embedded_args(OutputSet outputs, Stream stream) {
     const Pass& pass = prepared(Operation::embedded, outputs, stream);
-    const WorkingCopies::Copy copy = copy_of(pass, true);
+    const WorkingCopies::Copy copy = copy_of(pass.variants.front(), true);
     return {copy.matrices, copy.tables, pass.embedded_layout};
 }
 
@@ -94,9 +96,11 @@ GpuExecutor::Pass& GpuExecutor::pass_of(Operation operation, OutputSet outputs) 
     const bool is_embedded = operation == Operation::embedded;
     if (const std::string problem = is_embedded ? embedding_problem(asked) : ""; !problem.empty())
         fail(ErrorKind::argument, "this model cannot be called from a kernel: {}", problem);
-    Pass& pass = passes_.try_emplace({operation, outputs}, units_.schedule(operation, asked, processor_.architecture()))
-                     .first->second;
-    if (is_embedded) pass.embedded_layout = embedded_layout(asked, pass.schedule);
+    std::vector<Variant> variants;
+    for (BatchSchedule& planned : scheduler_(operation, asked)) variants.emplace_back(std::move(planned));
+    Pass& pass = passes_[{operation, outputs}];
+    pass.variants = std::move(variants);
+    if (is_embedded) pass.embedded_layout = embedded_layout(asked, pass.variants.front().schedule);
     return pass;
 }
 
@@ -108,45 +112,51 @@ GpuExecutor::Pass& GpuExecutor::prepared(Operation operation, OutputSet outputs,
 
 Kernels GpuExecutor::load(Pass& pass, std::optional<Unit> other, Stream stream) {
     const std::lock_guard lock(preparing_);
-    const bool installs = !pass.is_prepared;
-    if (installs) refuse_while_capturing(backend_, stream);
+    const std::span<Variant> missing = pass.is_prepared ? std::span<Variant>() : pass.variants;
+    if (!missing.empty()) refuse_while_capturing(backend_, stream);
     std::vector<std::vector<Unit>> groups;
-    if (installs && pass.schedule.operation != Operation::embedded) groups = units_.stages(pass.schedule);
+    std::vector<std::size_t> first_groups;
+    for (const Variant& variant : missing) {
+        first_groups.push_back(groups.size());
+        if (variant.schedule.operation != Operation::embedded)
+            std::ranges::move(units_.stages(variant.schedule), std::back_inserter(groups));
+    }
     std::vector<Unit>& shared = groups.emplace_back();
     if (other) shared.push_back(std::move(*other));
     if (!housekeeping_) shared.push_back(units_.housekeeping(spec_, processor_.architecture()));
 
     std::vector<Kernels> kernels = load_groups(processor_, std::move(groups));
     if (!housekeeping_) housekeeping_.emplace(processor_, kernels.back());
-    if (installs) install(pass, kernels, stream);
+    for (std::size_t i = 0; i < missing.size(); ++i)
+        install(missing[i], std::span(kernels).subspan(first_groups[i]), stream);
+    pass.is_prepared.store(true, std::memory_order_release);
     return std::move(kernels.back());
 }
 
-void GpuExecutor::install(Pass& pass, std::span<const Kernels> kernels, Stream stream) {
-    const Schedule& schedule = pass.schedule;
+void GpuExecutor::install(Variant& variant, std::span<const Kernels> kernels, Stream stream) {
+    const Schedule& schedule = variant.schedule;
     const Housekeeping& housekeeping = *housekeeping_;
     parameters_.initialize_grids([&](float* values, std::uint64_t seed) {
         housekeeping.initialize_grids(spec_, values, seed, stream);
         backend_.synchronize(stream);
     });
     if (schedule.operation != Operation::embedded)
-        pass.loaded = std::make_unique<LoadedSchedule>(backend_, housekeeping, schedule, kernels, stream);
+        variant.loaded = std::make_unique<LoadedSchedule>(backend_, housekeeping, schedule, kernels, stream);
     if (schedule.is_training() && !spare_record_) spare_record_ = backend_.allocate(sizeof(device::StepRecord));
     if (schedule.operation == Operation::training && !unit_gradient_)
         unit_gradient_.emplace(backend_, spec_.n_outputs, stream);
     {
         const std::lock_guard changing(copies_mutex_);
-        if (!has_copies_) copies_.emplace(backend_, spec_, inference_.schedule, stream);
-        if (&pass != &inference_) copies_->add(schedule, stream);
+        if (!has_copies_) copies_.emplace(backend_, spec_, inference_, stream);
+        if (&schedule != &inference_) copies_->add(schedule, stream);
     }
     if (!has_copies_) {
         copies_->refresh_all(housekeeping, params(), false, stream);
-    } else if (&pass != &inference_) {
+    } else if (&schedule != &inference_) {
         copies_->refresh_newest(housekeeping, params(), stream);
     }
     backend_.synchronize(stream);  // The next call may come on another stream.
     has_copies_ = true;
-    pass.is_prepared.store(true, std::memory_order_release);
 }
 
 void GpuExecutor::start_averaging(Stream stream) {
@@ -167,30 +177,30 @@ void GpuExecutor::start_averaging(Stream stream) {
     backend_.synchronize(stream);
 }
 
-WorkingCopies::Copy GpuExecutor::copy_of(const Pass& pass, bool averaged) {
+WorkingCopies::Copy GpuExecutor::copy_of(const Variant& variant, bool averaged) {
     const std::lock_guard lock(copies_mutex_);
-    return copies_->of(pass.schedule, averaged);
+    return copies_->of(variant.schedule, averaged);
 }
 
 void GpuExecutor::run(Operation operation, bool averaged, Call& call) {
-    const Pass& pass = prepared(operation, call.outputs, call.stream);
-    const WorkingCopies::Copy copy = copy_of(pass, averaged);
+    const Variant& variant = serving(prepared(operation, call.outputs, call.stream).variants, call.rows());
+    const WorkingCopies::Copy copy = copy_of(variant, averaged);
     const bool keeps_its_copy = parameters_.has_averages() || (operation == Operation::inference && averaged);
     if (!keeps_its_copy && averages_weights(spec_.optimizer) && backend_.is_capturing(call.stream))
         graph_reads_only_copy_ = true;
     call.common.weights = copy.matrices;
     call.common.tables = copy.tables;
-    if (pass.schedule.is_training() && call.common.record == nullptr)
+    if (variant.schedule.is_training() && call.common.record == nullptr)
         call.common.record = static_cast<device::StepRecord*>(spare_record_.get());
     if (call.clear.count != 0 || call.common.with_loss) call.clear.record = call.common.record;
 
-    const LoadedSchedule::Route route = pass.loaded->route_of(call);
-    const auto bytes_for = [&](std::int64_t rows) { return pass.workspace.bytes_for(rows, route.use); };
+    const LoadedSchedule::Route route = variant.loaded->route_of(call);
+    const auto bytes_for = [&](std::int64_t rows) { return variant.workspace.bytes_for(rows, route.use); };
     const auto run_in = [&](void* memory, std::size_t bytes) {
-        pass.loaded->run(call, route, pass.workspace, {static_cast<char*>(memory), bytes});
+        variant.loaded->run(call, route, variant.workspace, {static_cast<char*>(memory), bytes});
     };
     if (const Workspace* own = call.workspace) {
-        if (const std::size_t least = pass.workspace.least_bytes(route.use); own->bytes() < least) {
+        if (const std::size_t least = variant.workspace.least_bytes(route.use); own->bytes() < least) {
             fail(ErrorKind::argument, "the workspace has {} bytes; this call needs at least {}, and is fastest with {}",
                  own->bytes(), least, bytes_for(kMostRowsPerLaunch));
         }

@@ -4,11 +4,12 @@
 #include "runtime/executor.hpp"
 #include "runtime/loaded_schedule.hpp"
 #include "runtime/scratch_pool.hpp"
+#include "runtime/tunings.hpp"
 #include "runtime/unit_gradient.hpp"
-#include "runtime/units.hpp"
 #include "runtime/working_copies.hpp"
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -17,10 +18,13 @@
 
 namespace kiln::detail {
 
+/// Gives a pass its schedules.
+using Scheduler = std::function<std::vector<BatchSchedule>(Operation, const Spec&)>;
+
 class GpuExecutor final : public Executor {
 public:
-    /// The backend must have a processor. All the arguments must outlive it.
-    GpuExecutor(const Backend& backend, const Units& units, ScratchPool& pool, const Spec& spec,
+    /// The backend must have a processor. All the references must outlive it.
+    GpuExecutor(const Backend& backend, const Units& units, Scheduler scheduler, ScratchPool& pool, const Spec& spec,
                 Parameters& parameters);
 
     void prepare(const PrepareOptions& options) override;
@@ -40,13 +44,16 @@ public:
                                                             Stream stream) override;
 
 private:
-    struct Pass {
-        explicit Pass(Schedule planned) : schedule(std::move(planned)), workspace(schedule) {}
+    struct Variant : BatchSchedule {
+        explicit Variant(BatchSchedule planned) : BatchSchedule(std::move(planned)), workspace(schedule) {}
 
-        Schedule schedule;
         WorkspaceLayout workspace;
-        std::uint64_t embedded_layout = 0;
         std::unique_ptr<LoadedSchedule> loaded;
+    };
+
+    struct Pass {
+        std::vector<Variant> variants;  ///< By the size of the batch. They never move.
+        std::uint64_t embedded_layout = 0;
         std::atomic<bool> is_prepared = false;
     };
 
@@ -56,10 +63,10 @@ private:
 
     /// Prepares a pass, and meanwhile loads one more unit, if there is one. Returns the kernels of that.
     Kernels load(Pass& pass, std::optional<Unit> other, Stream stream);
-    void install(Pass& pass, std::span<const Kernels> kernels, Stream stream);
+    void install(Variant& variant, std::span<const Kernels> kernels, Stream stream);
     void start_averaging(Stream stream);
 
-    [[nodiscard]] WorkingCopies::Copy copy_of(const Pass& pass, bool averaged);
+    [[nodiscard]] WorkingCopies::Copy copy_of(const Variant& variant, bool averaged);
     [[nodiscard]] float* params() const { return parameters_.storage().data(); }
 
     /// Prepares the operation if need be, gives the call its weights, and queues it.
@@ -68,6 +75,7 @@ private:
     const Backend& backend_;
     const Processor& processor_;
     const Units& units_;
+    Scheduler scheduler_;
     ScratchPool& pool_;
     const Spec& spec_;
     Parameters& parameters_;
@@ -76,7 +84,7 @@ private:
     std::mutex copies_mutex_;  ///< One thread may prepare a pass while others run another.
     std::mutex passes_mutex_;
     std::map<std::pair<Operation, OutputSet>, Pass> passes_;
-    Pass& inference_;  ///< Of all the outputs.
+    const Schedule& inference_;  ///< The first for all the outputs.
     std::optional<Housekeeping> housekeeping_;
     std::atomic<bool> has_copies_ = false;
     std::optional<WorkingCopies> copies_;

@@ -39,14 +39,9 @@ std::vector<Operation> operations_of(const Passes& passes) {
 Units::Units(const EngineOptions& options, const PlanChoices& choices)
     : debug_(options.debug), line_info_(options.line_info), choices_(choices) {}
 
-Schedule Units::schedule(Operation operation, const Spec& spec, const Architecture& architecture) const {
-    return make_schedule(operation, spec, architecture, choices_);
-}
-
-std::vector<Schedule> Units::schedules(const Spec& spec, const Passes& passes, const Architecture& architecture) const {
-    std::vector<Schedule> needed;
-    for (const Operation operation : operations_of(passes)) needed.push_back(schedule(operation, spec, architecture));
-    return needed;
+Schedule Units::schedule(Operation operation, const Spec& spec, const Architecture& architecture,
+                         const Candidate& candidate) const {
+    return make_schedule(operation, spec, architecture, choices_of(candidate, choices_).value());
 }
 
 std::vector<std::vector<Unit>> Units::stages(const Schedule& schedule) const {
@@ -119,19 +114,16 @@ void Units::add_models(jit::Request& request, const CompileOptions& options, con
         fmt::format("#include \"{}\"\n#line 1\n{}", kModelsHeader, without_byte_order_mark(request.source));
 }
 
-std::vector<jit::Request> Units::requests(const Spec& spec, const Passes& passes,
-                                          const Architecture& architecture) const {
+std::vector<jit::Request> Units::requests(std::span<const Schedule> schedules) const {
     std::vector<jit::Request> all;
     std::set<std::string> sources;  // Passes of a graph have kernels in common.
-    for (const Schedule& needed : schedules(spec, passes, architecture)) {
+    for (const Schedule& needed : schedules) {
         for (std::vector<Unit>& units : stages(needed)) {
             for (Unit& unit : units) {
                 if (sources.insert(unit.request.source).second) all.push_back(std::move(unit.request));
             }
         }
     }
-    if (passes.train) all.push_back(optimizer(spec, architecture).request);
-    if (!operations_of(passes).empty()) all.push_back(housekeeping(spec, architecture).request);
     return all;
 }
 

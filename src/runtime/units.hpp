@@ -5,7 +5,7 @@
 
 #include "config/spec.hpp"
 #include "runtime/backend.hpp"
-#include "schedule/schedule.hpp"
+#include "schedule/candidates.hpp"
 
 #include <string>
 #include <string_view>
@@ -20,10 +20,11 @@ class Units {
 public:
     Units(const EngineOptions& options, const PlanChoices& choices);
 
-    [[nodiscard]] Schedule schedule(Operation operation, const Spec& spec, const Architecture& architecture) const;
+    [[nodiscard]] bool is_debug() const { return debug_; }
+    [[nodiscard]] const PlanChoices& choices() const { return choices_; }
 
-    [[nodiscard]] std::vector<Schedule> schedules(const Spec& spec, const Passes& passes,
-                                                  const Architecture& architecture) const;
+    [[nodiscard]] Schedule schedule(Operation operation, const Spec& spec, const Architecture& architecture,
+                                    const Candidate& candidate = {}) const;
 
     /// For each plan, a unit for each kernel, so that they can compile side by side. Then the copy's, if it is needed.
     [[nodiscard]] std::vector<std::vector<Unit>> stages(const Schedule& schedule) const;
@@ -33,9 +34,8 @@ public:
     [[nodiscard]] jit::Request request(std::string_view source, const CompileOptions& options,
                                        const Architecture& architecture) const;
 
-    /// Every unit that the passes need.
-    [[nodiscard]] std::vector<jit::Request> requests(const Spec& spec, const Passes& passes,
-                                                     const Architecture& architecture) const;
+    /// The units of their stages, each once.
+    [[nodiscard]] std::vector<jit::Request> requests(std::span<const Schedule> schedules) const;
 
 private:
     void add_models(jit::Request& request, const CompileOptions& options, const Architecture& architecture) const;

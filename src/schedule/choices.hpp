@@ -7,18 +7,23 @@
 
 namespace kiln::detail {
 
-/// Overrules the planner, so that tests reach every path with small models. What cannot fit is ignored.
+/// Overrules the planner: for the tuner, and so that tests reach every path with small models. What cannot fit is
+/// ignored.
 struct PlanChoices {
     PlanKind at_least = PlanKind::encoding;
     bool encode_apart = false;
     bool global_tape = false;
     std::size_t longest_segment = SIZE_MAX;  ///< With a global tape. With 0, squares are summed straight from that.
-    bool always_gather = false;              ///< Whatever the tables are like.
-    bool global_scatter = false;
+    std::optional<bool> gather = {};         ///< Whether grids are looked up in launches of their own.
+    /// For levels that fit in shared memory. Unless these say, the size of the batch decides.
+    std::optional<bool> gather_in_shared = {};
+    std::optional<bool> scatter_in_shared = {};
     std::optional<int> level_bytes = {};  ///< The shared memory for a grid level. With it, small batches use that too.
     bool one_unit = false;                ///< For all the stages, where units cannot compile side by side.
     std::optional<int> tiles = {};
-    bool mlps_apart = false;  ///< No two nodes but an encoding and its MLP share a plan.
+    std::optional<int> warpgroups = {};  ///< Of a fused stage, on each multiprocessor.
+    bool mma_sync = false;               ///< Even where there is `wgmma`.
+    bool mlps_apart = false;             ///< No two nodes but an encoding and its MLP share a plan.
 };
 
 }  // namespace kiln::detail

@@ -6,6 +6,7 @@
 namespace kiln::detail {
 namespace {
 
+constexpr int kChainWarpgroups = 4;
 constexpr int kSegmentWarpgroups = 2;
 
 /// In proportion to a segment's time, as measured: its MMAs, its two ends, and the waits of a round.
@@ -38,12 +39,14 @@ int GradientPlanner::chain_registers(std::span<const MatrixPlan> matrices, int t
 }
 
 /// Best first. Smaller teams wait for each other less, and more rows in flight hide more waits.
-std::vector<BlockShape> GradientPlanner::block_shapes(int most_warpgroups) const {
+std::vector<BlockShape> GradientPlanner::block_shapes(int most_warpgroups, std::optional<int> exactly) const {
+    std::vector<std::pair<int, int>> blocks = {{4, 2}, {3, 2}, {4, 1}, {2, 2}, {3, 1}, {2, 1}};
+    if (exactly) blocks = {{*exactly, 2}, {*exactly, 1}};
     std::vector<BlockShape> shapes;
     for (int team = 1; team <= most_warpgroups; ++team) {
-        for (const auto& [warpgroups, tiles] : {std::pair(4, 2), {3, 2}, {4, 1}, {2, 2}, {3, 1}, {2, 1}}) {
+        for (const auto& [warpgroups, tiles] : blocks) {
             const bool is_wanted = std::max(choices_.tiles.value_or(tiles), plan_.tile_stride()) == tiles;
-            if (is_wanted && warpgroups <= most_warpgroups && warpgroups % team == 0)
+            if (is_wanted && warpgroups <= exactly.value_or(most_warpgroups) && warpgroups % team == 0)
                 shapes.push_back({warpgroups * kWarpgroup, team * kWarpgroup, tiles});
         }
     }
@@ -66,7 +69,9 @@ std::vector<Summing> GradientPlanner::sum_in_chain(const std::vector<MatrixPlan>
     constexpr int kSharedTapeRegisters = 20;  // Its addresses and its units.
     constexpr int kFurtherTapeRegisters = 6;
     if (choices_.global_tape || choices_.at_least == PlanKind::streamed) return {};
-    for (const BlockShape& block : block_shapes(4)) {
+    std::vector<BlockShape> blocks = block_shapes(kChainWarpgroups, choices_.warpgroups);
+    if (choices_.warpgroups) std::ranges::copy(block_shapes(kChainWarpgroups), std::back_inserter(blocks));
+    for (const BlockShape& block : blocks) {
         std::vector<Summing> mlps;
         for (const std::span<const Layer> layers : subgraph_.mlps()) {
             mlps.push_back(lay_out_shared_tape(plan_, layers, block));

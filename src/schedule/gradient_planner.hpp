@@ -26,7 +26,7 @@ protected:
     void add_gradient_stage(std::vector<Summing> segments);
 
 private:
-    [[nodiscard]] std::vector<BlockShape> block_shapes(int most_warpgroups) const;
+    [[nodiscard]] std::vector<BlockShape> block_shapes(int most_warpgroups, std::optional<int> exactly = {}) const;
     [[nodiscard]] bool fits(std::span<const Summing> together, int other_registers, std::int64_t other_bytes) const;
     [[nodiscard]] std::optional<Summing> segment(std::size_t first, std::span<const Layer> shapes) const;
     [[nodiscard]] std::vector<Summing> pieces(std::size_t layer, int down, int across) const;

@@ -111,9 +111,9 @@ void add_gather_stages(Plan& plan, const PlanChoices& choices) {
         return stands_alone(subgraph.encoding, *grid) && gathering_pays(plan, *grid);
     };
     // A chain has too few warps, and too few registers, to wait for lookups.
-    const bool gathers =
-        plan.operation == Operation::training ||
-        (plan.operation == Operation::inference && (choices.always_gather || std::ranges::any_of(grids, pays)));
+    const bool is_chain = plan.operation == Operation::training;
+    const bool gathers = (is_chain || plan.operation == Operation::inference) &&
+                         choices.gather.value_or(is_chain || std::ranges::any_of(grids, pays));
     if (subgraph.layers.empty() || !gathers) return;
     GatherStage local(true);
     GatherStage global(false);
@@ -125,13 +125,15 @@ void add_gather_stages(Plan& plan, const PlanChoices& choices) {
         plan.gathered_columns += grid.width();
         device::LevelJob job{static_cast<int>(number)};
         for (const GridLevel& level : grid.levels) {
-            const Split split = split_lookups(grid, level, plan.element_bytes, room);
+            const Split split =
+                choices.gather_in_shared == false ? Split{} : split_lookups(grid, level, plan.element_bytes, room);
             if (split.parts == 0) global.levels.push_back(job);
             add_parts(local, job, split);
             ++job.level;
         }
     }
-    add_pair(plan, std::move(local), std::move(global), choices.level_bytes ? 0 : kLargeBatch);
+    const bool goes_by_batch = !choices.level_bytes && !choices.gather_in_shared.has_value() && !local.levels.empty();
+    add_pair(plan, std::move(local), std::move(global), goes_by_batch ? kLargeBatch : 0);
 }
 
 void add_scatter_stages(Plan& plan, const PlanChoices& choices) {
@@ -151,7 +153,7 @@ void add_scatter_stages(Plan& plan, const PlanChoices& choices) {
         for (const GridLevel& level : grid.levels) {
             if (grid.is_frozen) break;
             bound.levels.push_back(job);
-            const Split split = choices.global_scatter ? Split{} : split_sums(grid, level, sum_bytes, room);
+            const Split split = choices.scatter_in_shared == false ? Split{} : split_sums(grid, level, sum_bytes, room);
             if (split.parts == 0) global.levels.push_back(job);
             for (device::LevelJob one = job; one.feature < grid.n_features; ++one.feature) add_parts(local, one, split);
             job.first_word += std::int64_t{level.size} * grid.n_features;
@@ -169,7 +171,8 @@ void add_scatter_stages(Plan& plan, const PlanChoices& choices) {
         settle.levels = bound.levels;
         add_unless_idle(plan, std::move(bound));
     }
-    const bool saves_a_launch = !global.levels.empty() && !choices.level_bytes;
+    const bool saves_a_launch = !global.levels.empty() && !local.levels.empty() && !choices.level_bytes &&
+                                !choices.scatter_in_shared.has_value();
     add_pair(plan, std::move(local), std::move(global), saves_a_launch ? kLargeBatch : 0);
     add_unless_idle(plan, std::move(settle));
 }

@@ -18,7 +18,7 @@ Planner::Planner(const Task& task)
     add_gather_stages(plan_, choices_);
     plan_.unrolled_encoding = is_unrollable(subgraph_.encoding, plan_.gathered_columns != 0);
     if (subgraph_.layers.empty()) return;
-    const bool by_warpgroup = task.architecture.wgmma && task.operation != Operation::embedded;
+    const bool by_warpgroup = task.architecture.wgmma && task.operation != Operation::embedded && !choices_.mma_sync;
     plan_.instruction = !half_ ? Instruction::fma : by_warpgroup ? Instruction::wgmma : Instruction::mma_sync;
     const bool faster_in_half = task.architecture.half_rate_fp32_sums && !plan_.is_training();
     plan_.half_sums =
@@ -176,6 +176,17 @@ void Planner::choose_block(NetworkStage& stage, std::span<const MatrixPlan> matr
     // As many as the register file holds: they hide each other's waits.
     const int warpgroups = std::clamp(512 / round_up(registers_for(stage.tiles) + margin, 8), 2, 6);
     stage.threads = kWarpgroup * warpgroups;
+    if (!choices_.warpgroups) return;
+
+    constexpr int kMostThreads = 1024;
+    const int blocks = divide_up(*choices_.warpgroups * kWarpgroup, kMostThreads);
+    const int threads = *choices_.warpgroups * kWarpgroup / blocks;
+    // The estimate allows for the worst moment. With fewer registers, ptxas often just starts fewer loads at once.
+    const bool has_registers = 2 * registers_for(stage.tiles) <= 3 * (512 / *choices_.warpgroups);
+    if (has_registers && 2 * row_stage_bytes(threads, plan_.source) <= plan_.architecture.shared_bytes) {
+        stage.threads = threads;
+        stage.blocks = blocks;
+    }
 }
 
 std::int64_t Planner::bytes_of(std::span<const MatrixPlan> matrices) const {

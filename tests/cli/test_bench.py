@@ -102,8 +102,39 @@ def test_default_row_counts_and_the_floor(kiln: Kiln) -> None:
     moving_the_rows_us = 2**20 * (16 + 3) * 4 / 3e6
     known_card = result["device"] == "NVIDIA H100 80GB HBM3"
     assert result.get("floor_20_us") == (pytest.approx(moving_the_rows_us) if known_card else None)
-    step_us = (2**18 * (16 + 3) + MLP_PARAMS) * 4 / 3e6
+    step_us = (2**18 * (16 + 3) * 4 + MLP_PARAMS * 34) / 3e6
     assert result.get("train_floor_18_us") == (pytest.approx(step_us) if known_card else None)
+
+
+def test_the_floor_counts_table_sectors_and_the_optimizer(kiln: Kiln) -> None:
+    level = {"otype": "HashGrid", "n_levels": 1, "base_resolution": 256, "log2_hashmap_size": 19}
+    config = {**MLP, "n_input_dims": 3, "encoding": level, "optimizer": {"otype": "Adam"}}
+    small = {**config, "encoding": {**level, "log2_hashmap_size": 14}}
+    workloads = [
+        {"name": "uniform", "config": config},
+        {"name": "rays", "points": "rays", "config": config},
+        {"name": "small", "config": small},
+        {"name": "sgd", "config": {**small, "optimizer": {"otype": "SGD"}}},
+    ]
+    rows = 256
+    results = kiln.report("bench", "--workloads", kiln.write("w.json", workloads), "--rows", rows, "--device", "cpu")
+    infer = {name: result["floor_8_work"] for name, result in results.items()}
+    step = {name: result["train_floor_8_work"] for name, result in results.items()}
+    row_bytes = rows * (3 + 3) * 4
+
+    # A cell has four edges along x. One in eight crosses a sector of fp16 pairs, and one in four a sector of fp32 ones.
+    assert infer["uniform"]["table_loads"] == pytest.approx(rows * 4 * (1 + 1 / 8), rel=0.02)
+    assert step["uniform"]["table_atomics"] == pytest.approx(rows * 4 * (1 + 1 / 4), rel=0.02)
+    assert (infer["uniform"]["table_atomics"], infer["uniform"]["bytes"]) == (0, row_bytes)
+    assert infer["uniform"]["flops"] == rows * 2 * (16 * 32 + 32 * 3)
+    # A ray crosses about twenty cells of this level in its 32 points.
+    assert 0.1 < infer["rays"]["table_loads"] / infer["uniform"]["table_loads"] < 0.4
+    assert step["small"]["table_loads"] == step["small"]["table_atomics"] == 0
+
+    # So few rows seldom meet, so each sector that they touch has its own eight parameters to update.
+    updated = MLP_PARAMS + 8 * step["uniform"]["table_atomics"]
+    assert step["uniform"]["bytes"] - row_bytes == pytest.approx(34 * updated, rel=0.02)
+    assert (step["sgd"]["bytes"] - row_bytes) / 18 == pytest.approx((step["small"]["bytes"] - row_bytes) / 34)
 
 
 def test_the_workloads_are_the_models_that_the_peer_timed(kiln: Kiln) -> None:

@@ -48,7 +48,7 @@ TEST_CASE_TEMPLATE_DEFINE("rows in one cell, and a row that is not finite, reach
     constexpr std::int64_t kRows = 333;
     for (int way = 0; way < 4; ++way) {
         CAPTURE(way);
-        const Engine engine = On::engine(90, {.global_scatter = way % 2 == 1});
+        const Engine engine = On::engine(90, {.scatter_in_shared = way % 2 == 0});
         Model model(
             engine,
             Config::parse(
@@ -94,14 +94,14 @@ TEST_CASE_TEMPLATE_DEFINE("looking features up ahead changes no bit, whatever th
         const Engine engine = On::engine(90, choices);
         Model model(engine, config);
         model.set_params(data.params);
-        CHECK((model.workspace_bytes() > 0) == choices.always_gather);
+        CHECK((model.workspace_bytes() > 0) == choices.gather.has_value());
         Workspace workspace(engine, workspace_bytes);
         return infer_rows(engine, model, data.input, {.workspace = &workspace});
     };
     const std::vector<float> direct = infer({}, 0);
     CHECK(relative_error(direct, data.expected) <= data.tolerance);
-    CHECK((infer({.always_gather = true}, 20000) == direct));
-    CHECK((infer({.always_gather = true, .level_bytes = 600}, 1 << 20) == direct));
+    CHECK((infer({.gather = true}, 20000) == direct));
+    CHECK((infer({.gather = true, .level_bytes = 600}, 1 << 20) == direct));
 }
 TEST_CASE_TEMPLATE_INVOKE(gathering, OnEmulator);
 KILN_ALSO_ON_GPU(gathering);

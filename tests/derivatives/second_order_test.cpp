@@ -42,7 +42,7 @@ KILN_ALSO_ON_GPU(summed);
 
 TEST_CASE_TEMPLATE_DEFINE("second derivatives survive chunks, bf16 views and any size of direction", On, sizes) {
     constexpr std::int64_t kRows = 700;
-    const Engine engine = On::engine(90, {.global_scatter = true});
+    const Engine engine = On::engine(90, {.scatter_in_shared = false});
     Model model(engine, small_config(extras));
     const detail::Spec& spec = spec_of(model.config());
     const auto data = reference::make_gradient_case(spec, kRows, 4);
@@ -80,7 +80,7 @@ KILN_ALSO_ON_GPU(sizes);
 
 TEST_CASE_TEMPLATE_DEFINE("an infinite direction spoils its own row and no other", On, infinite) {
     constexpr std::int64_t kRows = 16;
-    const Engine engine = On::engine(90, {.global_scatter = true});
+    const Engine engine = On::engine(90, {.scatter_in_shared = false});
     Model model(engine, small_config(extras));
     const auto data = reference::make_gradient_case(spec_of(model.config()), kRows, 4);
     model.set_params(data.params);

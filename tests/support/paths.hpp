@@ -46,10 +46,10 @@ inline Path path_number(std::size_t number) {
         {},
         {.at_least = detail::PlanKind::streamed, .longest_segment = 0},
         {.at_least = detail::PlanKind::layered},
-        {.encode_apart = true, .always_gather = true, .level_bytes = 1200},
-        {.global_tape = true, .longest_segment = 2, .global_scatter = true, .tiles = 1},
+        {.encode_apart = true, .gather = true, .level_bytes = 1200},
+        {.global_tape = true, .longest_segment = 2, .scatter_in_shared = false, .tiles = 1},
         {.at_least = detail::PlanKind::streamed, .encode_apart = true},
-        {.always_gather = true, .global_scatter = true}};
+        {.gather = true, .scatter_in_shared = false}};
     return {kArchitectures[number % std::size(kArchitectures)], choices[number % std::size(choices)]};
 }
 

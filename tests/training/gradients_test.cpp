@@ -93,7 +93,7 @@ TEST_CASE_TEMPLATE_DEFINE("shapes that random configs seldom reach have the refe
     const Shape shapes[] = {
         {{90}, {identity, "n_input_dims=33", "network.n_neurons=64", "network.n_hidden_layers=2"}},
         {{86}, {identity, "n_input_dims=70"}},
-        {{90, {.always_gather = true, .level_bytes = 600}}, {}},
+        {{90, {.gather = true, .level_bytes = 600}}, {}},
         {{90}, {identity, "network.n_neurons=300", "network.n_hidden_layers=2", "network.bias=true"}},
         {{90}, {identity, "network.n_neurons=128", "network.bias=true", "deterministic=true"}},
         {{90, {.global_tape = true, .longest_segment = 3}}, {identity, "network.n_hidden_layers=40"}}};

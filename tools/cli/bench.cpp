@@ -3,45 +3,39 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "engines.hpp"
+#include "floor.hpp"
 #include "measure.hpp"
 #include "measure_start.hpp"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 #include <optional>
 
 namespace kiln::cli {
 namespace {
 
-/// Measured rates, which lie below the data sheet's.
-struct Card {
-    std::string_view name;
-    double fp16_flops;
-    double bytes_a_second;
-};
-
-constexpr std::array<Card, 1> kCards = {{{"NVIDIA H100 80GB HBM3", 800e12, 3.0e12}}};
-
 constexpr double kMib = 1 << 20;
 
-// The matrix products at the card's full rate, or moving the data if that takes longer.
-void add_floor(Json& result, const Pass& pass, const Config& config, std::int64_t rows) {
-    const auto card = std::ranges::find(kCards, cell(result, "device"), &Card::name);
-    if (card == kCards.end()) return;
-    const Json inspection = Json::parse(Engine({.device = "cpu"}).inspect(config));
-    auto flops_per_row = inspection.at("flops_per_row").get<double>();
-    double bytes = 4.0 * static_cast<double>(rows) * (config.n_input_dims() + config.n_output_dims());
-    if (&pass == &training) {
-        // Three products a matrix, of which the first matrix may need only two. The optimizer reads every gradient.
-        const Json& first = inspection.at("layout").at(0).at("shape");
-        flops_per_row =
-            3 * flops_per_row - std::min(flops_per_row, 2 * first.at(0).get<double>() * first.at(1).get<double>());
-        bytes += 4.0 * static_cast<double>(config.n_params());
-    }
-    result[key(pass.floor, rows, "_us")] =
-        1e6 * std::max(static_cast<double>(rows) * flops_per_row / card->fp16_flops, bytes / card->bytes_a_second);
+void add_floor(Json& result, const Pass& pass, const Workload& workload, std::int64_t rows) {
+    const Work work = least_work(workload, rows, &pass == &training);
+    result[key(pass.floor, rows, "_work")] = {{"flops", work.flops},
+                                              {"bytes", work.bytes},
+                                              {"table_loads", work.table_loads},
+                                              {"table_atomics", work.table_atomics}};
+    if (const std::optional<double> seconds = floor_seconds(work, cell(result, "device")))
+        result[key(pass.floor, rows, "_us")] = 1e6 * *seconds;
+}
+
+/// Says so, since such times do not compare with those of the default plans.
+bool is_tuned(const Device& device, const Workload& workload, const Passes& passes) {
+    const Json inspection = Json::parse(device.engine.inspect(workload.config, {.passes = passes}));
+    const auto has_tuning = [&](const char* plan) {
+        return inspection.contains(plan) && !inspection[plan].at("tuning").empty();
+    };
+    if (!has_tuning("plan") && !has_tuning("training_plan")) return false;
+    log_line(LogLevel::info, fmt::format("{} runs tuned plans; --untuned times the default ones", workload.name));
+    return true;
 }
 
 Json read_baseline(const std::string& file) {
@@ -106,7 +100,7 @@ void add_inference(Json& result, const Workload& workload, const Measurement& me
         }
         record(result, inference, rows, microseconds, problem, figures);
         result[key("error", rows)] = error;
-        add_floor(result, inference, workload.config, rows);
+        add_floor(result, inference, workload, rows);
     }
 }
 
@@ -128,7 +122,7 @@ void add_training(Json& result, const Workload& workload, std::int64_t rows, con
     result[key("last_loss", rows)] = timing.last_loss;
     result[key("skipped_steps", rows)] = timing.skipped_steps;
     result[training.scratch] = static_cast<double>(timing.scratch_bytes) / kMib;
-    add_floor(result, training, workload.config, rows);
+    add_floor(result, training, workload, rows);
 }
 
 void add_start_up(Json& result, const Passes& passes, const StartUps& times, const Json& figures) {
@@ -171,8 +165,9 @@ ExitStatus bench(const Flags& flags, const BenchArguments& arguments) {
         Json result = {{"device", device_name}, {"n_params", workload.config.n_params()}, {"passed", true}};
         const Json figures = comparable_figures(baseline, workload.name, result);
         const bool trains = arguments.passes.train && workload.config.n_params() > 0;
+        const Passes passes = {.infer = arguments.passes.infer, .train = trains};
+        result["tuned"] = is_tuned(device, workload, passes);
         if (arguments.rows.empty()) {
-            const Passes passes = {.infer = arguments.passes.infer, .train = trains};
             const std::int64_t rows = row_counts(true, arguments, device.is_cpu, 0).back();
             add_start_up(result, passes,
                          measure_start_up(device.engine, options_like(flags, device), workload, passes, rows), figures);

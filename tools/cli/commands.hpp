@@ -23,6 +23,7 @@ struct Flags {
     std::uint32_t seed = 1337;
     bool debug = false;
     bool line_info = false;
+    bool untuned = false;
     bool json = false;
 };
 
@@ -39,6 +40,10 @@ struct WarmArguments {
     std::vector<std::string> nvrtc_options;
     std::vector<std::string> models;   ///< `NAME=CONFIG`.
     std::vector<std::string> headers;  ///< `NAME=FILE`.
+    bool tune = false;
+    double budget = TuneOptions().seconds;  ///< These three are for tuning.
+    std::vector<std::int64_t> rows;
+    std::string sample;
 };
 
 struct TargetArguments {

@@ -9,15 +9,16 @@
 namespace kiln::cli {
 namespace {
 
-Engine make_engine(const Flags& flags, const std::string& device) {
-    return Engine({.device = device,
+Engine make_engine(const Flags& flags, const std::string& device, const Log& log = log_line) {
+    return Engine({.device = device == "auto" ? "cuda" : device,
                    .cache_dir = flags.cache_dir,
                    .debug = flags.debug,
-                   .log = log_line,
+                   .log = log,
                    .line_info = flags.line_info,
                    .cache_only = flags.cache_only,
                    .cache_read_dirs = {flags.cache_read_dirs.begin(), flags.cache_read_dirs.end()},
-                   .cache_max_bytes = flags.cache_max_bytes});
+                   .cache_max_bytes = flags.cache_max_bytes,
+                   .untuned = flags.untuned});
 }
 
 // Throws if the device is not there.
@@ -38,7 +39,13 @@ bool auto_found_no_gpu(const Flags& flags, const Error& error) {
 }  // namespace
 
 Engine unopened_engine(const Flags& flags) {
-    return make_engine(flags, flags.device == "auto" ? "cuda" : flags.device);
+    return make_engine(flags, flags.device);
+}
+
+Engine quiet_engine(const Flags& flags) {
+    return make_engine(flags, flags.device, [](LogLevel level, std::string_view message) {
+        if (level != LogLevel::info) log_line(level, message);
+    });
 }
 
 Device open_device(const Flags& flags) {

@@ -16,6 +16,9 @@ Device open_device(const Flags& flags);
 /// For work that needs no device, such as compiling for a named architecture. Leaves CUDA untouched.
 Engine unopened_engine(const Flags& flags);
 
+/// The same, for work that compiles too much to announce each unit.
+Engine quiet_engine(const Flags& flags);
+
 /// For a command that has nothing to do without a target: `--arch` if `arch_named`, else the GPU.
 Engine engine_with_target(const Flags& flags, bool arch_named);
 

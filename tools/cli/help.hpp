@@ -17,6 +17,7 @@ inline constexpr std::pair<const char*, const char*> kHelpNotes[] = {
     {"warm", R"(With --arch it needs no GPU. A config that fails does not stop the others.
 Examples:
   kiln warm configs/ --arch sm_80,sm_90 --passes infer,train
+  kiln warm config.json --tune --passes infer,train --sample points.npy
   kiln warm --kernel march.cu --entry march --model sdf=config.json --arch sm_90)"},
     {"inspect", R"(With neither a GPU nor --arch, it shows only the config, the graph and the layout.
 Examples:

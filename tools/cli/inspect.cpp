@@ -4,6 +4,7 @@
 #include "console.hpp"
 #include "drawing.hpp"
 #include "engines.hpp"
+#include "tune.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -39,6 +40,9 @@ void print_kernels(const Json& report, const std::string& prefix, std::string_vi
                          cell(kernel, "shared_bytes"), cell(kernel, "stack_bytes"), cell(kernel, "spill_bytes")});
     }
     print_out("{}", format_table(table));
+    for (const Json& range : plan.at("tuning")) {
+        print_out("tuned, from {} rows: {}\n", cell(range, "from_rows"), format_choices(range.at("choices")));
+    }
 }
 
 void print_report(const Json& report) {

@@ -96,6 +96,7 @@ void add_engine_flags(CLI::App& command, Flags& flags) {
     command.add_flag("--debug", flags.debug, "Compile kernels for a debugger");
     command.add_flag("--line-info", flags.line_info, "Compile kernels for a profiler");
     command.add_flag("--cache-only", flags.cache_only, "Never compile: a kernel that is not cached is an error");
+    command.add_flag("--untuned", flags.untuned, "Ignore the plans that warm --tune has kept");
     add_list(command, "--cache-read-dir", flags.cache_read_dirs, "Another cache to search, which is never written")
         ->check(CLI::ExistingDirectory);
     add_cache_flags(command, flags);
@@ -146,6 +147,19 @@ private:
         add_passes_flag(command, arguments.passes, every_pass, "What to compile (default: infer)");
         command.add_option("-j,--jobs", arguments.jobs, "Configs at a time (default: one a core)")
             ->check(CLI::Range(1, 4096));
+        CLI::Option* tune =
+            command.add_flag("--tune", arguments.tune, "Time other plans on this GPU, and keep the fastest")
+                ->excludes("--arch", "--debug", "--cache-only");
+        command.add_option("--budget", arguments.budget, "Seconds to tune each config for")
+            ->capture_default_str()
+            ->check(CLI::PositiveNumber)
+            ->needs(tune);
+        add_list(command, "--rows", arguments.rows,
+                 "Rows a call to tune for (default: 2^14, and 2^20 or 2^18 to train)")
+            ->delimiter(',')
+            ->check(CLI::Range(std::int64_t{1}, kMaxRows))
+            ->needs(tune);
+        add_file(command, "--sample", arguments.sample, "A .npy file of real input rows to tune on")->needs(tune);
         CLI::Option* kernel = command.add_option("--kernel", arguments.kernel, "A CUDA source file of your own");
         kernel->needs(command.add_option("--entry", arguments.entry, "Its extern \"C\" kernel")->needs(kernel));
         add_list(command, "-D", arguments.defines, "Define NAME or NAME=VALUE for it")->needs(kernel);

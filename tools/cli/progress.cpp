@@ -5,17 +5,28 @@
 
 #include <cmath>
 #include <cstdio>
-#include <string>
+#include <utility>
 
 namespace kiln::cli {
 
 using namespace std::chrono_literals;
 
-Progress::Progress(std::int64_t total_steps) : total_steps_(total_steps), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+StatusLine::StatusLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+void StatusLine::show(const std::string& text) {
+    std::fputs((on_terminal_ ? "\r" + text + "\x1B[K" : text + "\n").c_str(), stderr);
+    is_open_ = on_terminal_;
+}
+
+void StatusLine::end() {
+    if (std::exchange(is_open_, false)) std::fputs("\n", stderr);
+}
+
+Progress::Progress(std::int64_t total_steps) : total_steps_(total_steps) {}
 
 bool Progress::due() const {
     // A log gets its first line early, to show that training has begun.
-    return Clock::now() - shown_ >= (on_terminal_ || shown_ == start_ ? 250ms : 5000ms);
+    return Clock::now() - shown_ >= (line_.on_terminal() || shown_ == start_ ? 250ms : 5000ms);
 }
 
 double Progress::seconds() const {
@@ -35,11 +46,11 @@ void Progress::show(std::int64_t steps, double loss, std::int64_t skipped_steps)
     std::string line = fmt::format("[{:<{}}] {}/{}, {:.{}f} steps/s, loss {:.3g}, {}:{:02} left", bar, kBarWidth, steps,
                                    total_steps_, rate, rate < 10 ? 2 : 0, loss, left / 60, left % 60);
     if (skipped_steps > 0) line += fmt::format(", {} skipped", skipped_steps);
-    std::fputs((on_terminal_ ? "\r" + line + "\x1B[K" : line + "\n").c_str(), stderr);
+    line_.show(line);
 }
 
-double Progress::finish() const {
-    if (on_terminal_) std::fputs("\n", stderr);
+double Progress::finish() {
+    line_.end();
     return seconds();
 }
 

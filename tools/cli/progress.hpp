@@ -1,11 +1,33 @@
-// How far training has come, on standard error: a bar on a terminal, and elsewhere a line now and then.
+// How far a command has come, on standard error: a line that a terminal redraws, and elsewhere one after another.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 
 namespace kiln::cli {
 
+class StatusLine {
+public:
+    StatusLine();
+    StatusLine(const StatusLine&) = delete;
+    StatusLine& operator=(const StatusLine&) = delete;
+    ~StatusLine() { end(); }
+
+    [[nodiscard]] bool on_terminal() const { return on_terminal_; }
+
+    /// `text` must hold nothing from a file, as it goes to the terminal as it is.
+    void show(const std::string& text);
+
+    /// Lets other output begin on a line of its own.
+    void end();
+
+private:
+    bool on_terminal_;
+    bool is_open_ = false;
+};
+
+/// That of training, which a log gets only now and then.
 class Progress {
 public:
     explicit Progress(std::int64_t total_steps);
@@ -19,7 +41,7 @@ public:
     [[nodiscard]] double steps_a_second(std::int64_t steps) const;
 
     /// Ends the bar's line. Returns the seconds from the start to the last `show`.
-    double finish() const;
+    double finish();
 
 private:
     using Clock = std::chrono::steady_clock;
@@ -27,7 +49,7 @@ private:
     [[nodiscard]] double seconds() const;
 
     std::int64_t total_steps_;
-    bool on_terminal_;
+    StatusLine line_;
     Clock::time_point start_ = Clock::now();
     Clock::time_point shown_ = start_;
 };

@@ -5,6 +5,7 @@
 #include "datasets.hpp"
 #include "engines.hpp"
 #include "files.hpp"
+#include "tune.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -42,9 +43,13 @@ public:
         status_ = std::max(status_, exit_status(error));
     }
 
+    void add_tuning(Json tuning) { tunings_.push_back(std::move(tuning)); }
+
     [[nodiscard]] ExitStatus report(bool as_json) const {
         if (as_json) {
-            print_json({{"compiled", total_.compiled}, {"cached", total_.cached}, {"failed", failed_}});
+            Json result = {{"compiled", total_.compiled}, {"cached", total_.cached}, {"failed", failed_}};
+            if (!tunings_.empty()) result["tuned"] = tunings_;
+            print_json(result);
         } else {
             print_out("{} compiled, {} already cached, {} failed\n", total_.compiled, total_.cached, failed_);
         }
@@ -55,6 +60,7 @@ private:
     std::mutex mutex_;
     WarmResult total_;
     int failed_ = 0;
+    std::vector<Json> tunings_;
     ExitStatus status_ = ExitStatus::done;
 };
 
@@ -88,14 +94,11 @@ std::vector<std::string> config_files(const std::string& path) {
     return files;
 }
 
-std::vector<Job> config_jobs(const Flags& flags, const std::vector<std::string>& paths, Tally& tally) {
-    std::vector<Job> jobs;
+std::vector<NamedConfig> load_each(const Flags& flags, const std::vector<std::string>& paths, Tally& tally) {
+    std::vector<NamedConfig> configs;
     const auto add = [&](const std::string& file, const Variant& variant) {
         try {
-            const Config config = load_config(file, variant.options);
-            jobs.push_back({file + variant.suffix, [config](const Engine& engine, const TargetOptions& target) {
-                                return engine.warm(config, target);
-                            }});
+            configs.push_back({file + variant.suffix, load_config(file, variant.options)});
         } catch (const Error& error) {
             tally.add_failure(file + variant.suffix, error);
         }
@@ -105,7 +108,7 @@ std::vector<Job> config_jobs(const Flags& flags, const std::vector<std::string>&
             for (const Variant& variant : variants_of(flags, file)) add(file, variant);
         }
     }
-    return jobs;
+    return configs;
 }
 
 std::pair<std::string, std::string> name_and_file(std::string_view flag, const std::string& text) {
@@ -144,6 +147,11 @@ Job kernel_job(const Flags& flags, const WarmArguments& arguments) {
             }};
 }
 
+/// With no compiler, or no cache to write to, every other job would fail alike.
+bool ends_the_run(const Error& error) {
+    return error.kind() == ErrorKind::unavailable || error.kind() == ErrorKind::io;
+}
+
 void run_jobs(const Engine& engine, const std::vector<Job>& jobs, const std::vector<TargetOptions>& targets,
               unsigned max_threads, Tally& tally) {
     const std::size_t count = jobs.size() * targets.size();
@@ -155,8 +163,7 @@ void run_jobs(const Engine& engine, const std::vector<Job>& jobs, const std::vec
             try {
                 tally.add(job.warm(engine, target));
             } catch (const Error& error) {
-                // With no compiler, or no cache to write to, every other job would fail alike.
-                if (error.kind() == ErrorKind::unavailable || error.kind() == ErrorKind::io) {
+                if (ends_the_run(error)) {
                     next = count;
                     throw;
                 }
@@ -169,13 +176,37 @@ void run_jobs(const Engine& engine, const std::vector<Job>& jobs, const std::vec
     for (std::future<void>& worker : workers) worker.get();
 }
 
+/// One at a time, as each needs the GPU to itself.
+void tune_each(const Flags& flags, const WarmArguments& arguments, std::span<const NamedConfig> configs, Tally& tally) {
+    for (const NamedConfig& named : configs) {
+        try {
+            Json tuning = tune(flags, arguments, named);
+            if (!flags.json) print_out("{}", format_tuning(tuning));
+            tally.add_tuning(std::move(tuning));
+        } catch (const Error& error) {
+            if (ends_the_run(error)) throw;
+            tally.add_failure(named.name, error);
+        }
+    }
+}
+
 }  // namespace
 
 ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
     if (arguments.paths.empty() && arguments.kernel.empty()) reject("warm needs a config, a folder or --kernel");
+    if (arguments.tune && arguments.paths.empty())
+        reject("--tune needs a config or a folder; a kernel of your own has no plan");
+    if (arguments.tune && open_device(flags).is_cpu) reject("--tune needs the GPU that the plans are for");
     const Engine engine = engine_with_target(flags, !arguments.archs.empty());
     Tally tally;
-    std::vector<Job> jobs = config_jobs(flags, config_paths(arguments), tally);
+    const std::vector<NamedConfig> configs = load_each(flags, config_paths(arguments), tally);
+    if (arguments.tune) tune_each(flags, arguments, configs, tally);
+    std::vector<Job> jobs;
+    for (const NamedConfig& named : configs) {
+        jobs.push_back({named.name, [&named](const Engine& warmed, const TargetOptions& target) {
+                            return warmed.warm(named.config, target);
+                        }});
+    }
     if (arguments.passes.train && !jobs.empty()) jobs.push_back({"the samplers of fit", warm_samplers});
     if (!arguments.kernel.empty()) jobs.push_back(kernel_job(flags, arguments));
     const unsigned threads = arguments.jobs > 0 ? arguments.jobs : std::max(1U, std::thread::hardware_concurrency());

@@ -7,6 +7,7 @@ from ._engine import WarmResult, warm
 from ._errors import Error, KilnWarning
 from ._model import Model
 from ._trainer import Trainer, TrainerStatus
+from ._tune import tune
 
 __version__ = _core.version()
 
@@ -20,5 +21,6 @@ __all__ = [
     "TrainerStatus",
     "WarmResult",
     "architectures",
+    "tune",
     "warm",
 ]

@@ -71,6 +71,16 @@ class Engine:
         self, device: str, cache_dir: _Path | None, nvrtc: _Path | None, warn: _Warn, allocator: Allocator | None
     ) -> None: ...
     def warm(self, config: Config, arch: str, passes: Passes, /) -> tuple[int, int]: ...
+    def tune(
+        self,
+        config: Config,
+        passes: Passes,
+        seconds: float,
+        rows: Sequence[int],
+        sample: NDArray[np.float32],
+        progress: Callable[[str, int, float], object],
+        /,
+    ) -> str: ...
     def inspect(self, config: Config, /) -> str: ...
     def synchronize(self, stream: int, /) -> None: ...
 

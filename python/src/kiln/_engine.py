@@ -53,14 +53,18 @@ def warm(
     `arch` is one or several of `architectures()`, or "all"; it then needs no GPU. Without it, `device` is the target.
     `passes` is one or several of "infer", "train", "backward" and "second", or "all".
     """
-    names = _listed(passes, _PASSES)
-    if not names or not set(names) <= set(_PASSES):
-        raise ValueError(f"passes must be some of {', '.join(_PASSES)}, or all; got {names}")
-    wanted = _core.Passes(**dict.fromkeys(names, True))
+    wanted = passes_named(passes)
     engine, native = Device(device, cache_dir).engine, as_config(config)._native
     targets = [""] if arch is None else _listed(arch, _core.architectures())
     counts = [WarmResult(*engine.warm(native, target, wanted)) for target in targets]
     return WarmResult(sum(count.compiled for count in counts), sum(count.cached for count in counts))
+
+
+def passes_named(passes: str | Iterable[str]) -> _core.Passes:
+    names = _listed(passes, _PASSES)
+    if not names or not set(names) <= set(_PASSES):
+        raise ValueError(f"passes must be some of {', '.join(_PASSES)}, or all; got {names}")
+    return _core.Passes(**dict.fromkeys(names, True))
 
 
 def _listed(names: str | Iterable[str], everything: Iterable[str]) -> list[str]:
