@@ -52,7 +52,7 @@ KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Setting
     const AdamRule rule(settings, state);
     const bool has_long_counts = state.step > 0xFFFF || step.nodes[step.node].has_long_counts;
 
-    for_each_item(step, [&](const Item& item) {
+    for_each_item(step, state.outputs, [&](const Item& item) {
         if (!(item.is_matrix ? settings.optimize_matrix_params : settings.optimize_non_matrix_params)) return;
         const bool skips_zeros = !item.is_matrix && settings.skip_zero_grad_non_matrix_params;
         const auto gradients = item.load(step.gradients);

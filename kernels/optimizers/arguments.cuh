@@ -41,6 +41,11 @@ struct Settings {
 
 constexpr int kNone = -1;
 
+/// A bit for each output of the model. A parameter rests in a step that trains none of the outputs that depend on it.
+using Outputs = unsigned long long;
+
+constexpr Outputs kEveryOutput = ~Outputs{0};
+
 /// One optimizer of the tree. Parents come before their children. Only the end of a step changes it.
 struct Node {
     long long steps = 0;
@@ -48,6 +53,8 @@ struct Node {
     int scheduler = kNone;         ///< The nearest ExponentialDecay or Batched above it.
     bool is_decay = false;         ///< Tells those two apart.
     bool has_long_counts = false;  ///< Adam was restored with counts above `steps`.
+    bool is_batched = false;
+    Outputs batch_outputs = kEveryOutput;  ///< Those that the steps of the batch under way have trained.
     Settings settings = {};
 };
 
@@ -71,6 +78,7 @@ struct Run {
     long long first_param = 0;
     void* mirror = nullptr;
     long long mirror_origin = 0;
+    Outputs outputs = kEveryOutput;  ///< Those that depend on it.
     bool is_wide = false;
     bool is_matrix = false;
 };
@@ -82,6 +90,7 @@ struct StepArgs {
     int n_nodes = 0;
     int node = 0;  ///< Whose pass it is.
     const unsigned* non_finite = nullptr;
+    Outputs outputs = kEveryOutput;  ///< Those that the gradients come from.
     bool closes_step = false;
     const Run* runs = nullptr;
     long long n_items = 0;
@@ -130,8 +139,8 @@ struct Matrix {
     long long first_factor = 0;  ///< Where Shampoo's left factor starts. The right one follows it.
     int rows = 0;
     int cols = 0;
-    int group = 0;  ///< Consecutive matrices of one shape share it.
-    bool is_frozen = false;
+    int group = 0;                   ///< Consecutive matrices of one shape share it.
+    Outputs outputs = kEveryOutput;  ///< As in `Run`. None, if it is frozen.
 };
 
 struct NovogradArgs {

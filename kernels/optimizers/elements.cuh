@@ -65,12 +65,14 @@ struct Item {
     }
 };
 
-/// `work` is inlined once for each width, so that no access has a branch.
+/// Takes those that some of the outputs depend on. `work` is inlined once for each width, so that no access has a
+/// branch.
 template <class Work>
-KILN_DEVICE void for_each_item(const StepArgs& step, Work work) {
+KILN_DEVICE void for_each_item(const StepArgs& step, Outputs outputs, Work work) {
     const Run* run = step.runs;
     for (i64 item = i64{blockIdx.x} * kThreads + threadIdx.x; item < step.n_items; item += i64{gridDim.x} * kThreads) {
         while (item >= run->end_item) ++run;
+        if ((run->outputs & outputs) == 0) continue;
         const i64 within = item - run->first_item;
         const Array mirror{run->mirror, run->mirror_origin};
         if (run->is_wide) {
@@ -82,7 +84,7 @@ KILN_DEVICE void for_each_item(const StepArgs& step, Work work) {
 }
 
 KILN_DEVICE void run_pass(const StepArgs& step, const ScanArgs& args) {
-    for_each_item(step, [&](const Item& item) {
+    for_each_item(step, kEveryOutput, [&](const Item& item) {
         constexpr u32 kExponent = 0x7F800000U;
         const auto bits = item.load<u32>(step.gradients);
 #pragma unroll

@@ -11,7 +11,7 @@ namespace kiln::device::optimizers {
 KILN_DEVICE void apply(const StepArgs& step, const NovogradElementsArgs& args, const Settings& settings,
                        StepState state) {
     const float rate = settings.learning_rate * state.rate_factor;
-    for_each_item(step, [&](const Item& item) {
+    for_each_item(step, state.outputs, [&](const Item& item) {
         const auto gradients = item.load(step.gradients);
         if (is_all_zeros(gradients)) return;
         auto weights = item.load(step.params);
@@ -36,7 +36,7 @@ KILN_DEVICE void apply(const StepArgs& step, const NovogradElementsArgs& args, c
 
 KILN_DEVICE void apply(const StepArgs& step, const NovogradArgs& args, const Settings& settings, StepState state) {
     const Matrix matrix = args.matrices[blockIdx.y];
-    if (matrix.is_frozen) return;
+    if (state.rests(matrix)) return;
     const int count = matrix.rows * matrix.cols;
     const float* gradients = address_of<float>(step.gradients, matrix.first_param);
     float* weights = address_of<float>(step.params, matrix.first_param);

@@ -6,7 +6,7 @@ namespace kiln::device::optimizers {
 
 KILN_DEVICE void apply(const StepArgs& step, const SgdArgs& /*args*/, const Settings& settings, StepState state) {
     const float rate = settings.learning_rate * state.rate_factor;
-    for_each_item(step, [&](const Item& item) {
+    for_each_item(step, state.outputs, [&](const Item& item) {
         const auto gradients = item.load(step.gradients);
         auto weights = item.load(step.params);
 #pragma unroll

@@ -26,7 +26,7 @@ KILN_DEVICE void apply(const StepArgs& step, const ShampooMomentsArgs& args, con
     const Mix mix_first(settings.beta1, state.step);
     const Mix mix_second(settings.beta2, state.step);
     const float rate = settings.learning_rate * state.rate_factor;
-    for_each_item(step, [&](const Item& item) {
+    for_each_item(step, state.outputs, [&](const Item& item) {
         auto gradients = item.load(step.gradients);
         auto weights = item.load(step.params);
         auto first = item.load(args.first_moments);
@@ -55,6 +55,7 @@ KILN_DEVICE void apply(const StepArgs& /*step*/, const ShampooFactorsArgs& args,
                        StepState state) {
     const Factor factor = factor_of(args, blockIdx.y);
     const Matrix& matrix = factor.matrix;
+    if (state.rests(matrix)) return;
     const Operand statistics{address_of<float>(args.statistics, matrix.first_param), matrix.cols};
     const Operand left = factor.is_left ? statistics : statistics.transposed();
     const Mix mix(settings.beta3, state.step);
@@ -75,6 +76,7 @@ KILN_DEVICE void apply(const StepArgs& /*step*/, const ShampooPreconditionArgs& 
     if (state.step == 1) return;
     const Factor right = factor_of(args, 2 * blockIdx.y + 1);
     const Matrix& matrix = right.matrix;
+    if (state.rests(matrix)) return;
     const Mix mix(settings.beta_shampoo, state.step);
     float* moments = address_of<float>(args.shampoo_moments, matrix.first_param);
     multiply({address_of<float>(args.half_preconditioned, matrix.first_param), matrix.cols},
@@ -84,7 +86,7 @@ KILN_DEVICE void apply(const StepArgs& /*step*/, const ShampooPreconditionArgs& 
 
 KILN_DEVICE void apply(const StepArgs& step, const ShampooUpdateArgs& args, const Settings& settings, StepState state) {
     const Matrix matrix = args.matrices[blockIdx.y];
-    if (state.step == 1 || matrix.is_frozen) return;
+    if (state.step == 1 || state.rests(matrix)) return;
     const int count = matrix.rows * matrix.cols;
     const float* directions = address_of<float>(args.directions, matrix.first_param);
     const float* moments = address_of<float>(args.shampoo_moments, matrix.first_param);

@@ -11,6 +11,9 @@ struct StepState {
     bool is_due;
     float rate_factor;
     i64 step;  ///< Counted from 1.
+    Outputs outputs;
+
+    [[nodiscard]] KILN_DEVICE bool rests(const Matrix& matrix) const { return (matrix.outputs & outputs) == 0; }
 };
 
 /// The factor with which an ExponentialDecay takes its next step.
@@ -22,14 +25,21 @@ KILN_DEVICE float next_rate_factor(const Node& decay) {
     return decays ? factor * settings.blend : factor;
 }
 
-KILN_DEVICE StepState state_of(const Node* nodes, int node) {
-    StepState state{true, 1.0F, nodes[node].steps + 1};
+KILN_DEVICE Outputs earlier_in_batch(const Node& batched) {
+    return batched.steps % batched.settings.period != 0 ? batched.batch_outputs : 0;
+}
+
+KILN_DEVICE StepState state_of(const StepArgs& step, int node) {
+    const Node* nodes = step.nodes;
+    StepState state{true, 1.0F, nodes[node].steps + 1, step.outputs};
     for (int above = nodes[node].scheduler; above != kNone; above = nodes[above].scheduler) {
         const Node& scheduler = nodes[above];
         if (scheduler.is_decay) {
             state.rate_factor *= next_rate_factor(scheduler);
         } else if ((scheduler.steps + 1) % scheduler.settings.period != 0) {
             state.is_due = false;
+        } else {
+            state.outputs |= earlier_in_batch(scheduler);
         }
     }
     return state;
@@ -49,8 +59,10 @@ KILN_DEVICE void close_step(const StepArgs& step, bool is_finite) {
     if (!is_finite) return;
     // Children first: whether they are due depends on their parents' counters.
     for (int i = step.n_nodes - 1; i >= 0; --i) {
-        if (!state_of(step.nodes, i).is_due) continue;
+        const StepState state = state_of(step, i);
+        if (!state.is_due) continue;
         Node& node = step.nodes[i];
+        if (node.is_batched) node.batch_outputs = earlier_in_batch(node) | state.outputs;
         if (node.is_decay) node.rate_factor = next_rate_factor(node);
         ++node.steps;
     }
@@ -61,7 +73,7 @@ template <class Args>
 KILN_DEVICE void run_pass(const StepArgs& step, const Args& args) {
     const bool is_finite = *step.non_finite == 0;
     const Settings settings = step.nodes[step.node].settings;
-    const StepState state = state_of(step.nodes, step.node);
+    const StepState state = state_of(step, step.node);
     if (is_finite && state.is_due) apply(step, args, settings, state);
     if (step.closes_step) close_step(step, is_finite);
 }

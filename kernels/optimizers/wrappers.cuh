@@ -9,18 +9,18 @@ namespace kiln::device::optimizers {
 /// For a pass that follows those of the source's wrapper.
 KILN_DEVICE Array weights_of(const StepArgs& step, const Source& source) {
     if (source.node == kNone) return source.weights;
-    const StepState state = state_of(step.nodes, source.node);
+    const StepState state = state_of(step, source.node);
     return state.is_due || state.step > 1 ? source.weights : step.params;
 }
 
 KILN_DEVICE void apply(const StepArgs& step, const PublishArgs& args, const Settings& /*settings*/,
                        StepState /*state*/) {
     const Array source = weights_of(step, args.source);
-    for_each_item(step, [&](const Item& item) { item.store(args.inference, item.load(source)); });
+    for_each_item(step, kEveryOutput, [&](const Item& item) { item.store(args.inference, item.load(source)); });
 }
 
 KILN_DEVICE void run_pass(const StepArgs& step, const RestartArgs& args) {
-    for_each_item(step, [&](const Item& item) {
+    for_each_item(step, kEveryOutput, [&](const Item& item) {
         const auto weights = item.load(step.params);
         for (i64 slot = 0; slot < args.n_slots; ++slot)
             item.store({args.slots.data, args.slots.origin - slot * args.slot_stride}, weights);
@@ -30,7 +30,7 @@ KILN_DEVICE void run_pass(const StepArgs& step, const RestartArgs& args) {
 KILN_DEVICE void apply(const StepArgs& step, const EmaArgs& args, const Settings& settings, StepState state) {
     const Array source = weights_of(step, args.source);
     const Mix mix(settings.blend, state.step);
-    for_each_item(step, [&](const Item& item) {
+    for_each_item(step, state.outputs, [&](const Item& item) {
         const auto weights = item.load(source);
         auto average = item.load(args.average);
 #pragma unroll
@@ -44,7 +44,7 @@ KILN_DEVICE void apply(const StepArgs& step, const AverageArgs& args, const Sett
     Array slot = args.samples;
     slot.origin -= state.step % settings.period * args.slot_stride;
     const auto n_samples = static_cast<float>(settings.period);
-    for_each_item(step, [&](const Item& item) {
+    for_each_item(step, state.outputs, [&](const Item& item) {
         const auto weights = item.load(step.params);
         const auto oldest = item.load(slot);
         auto average = item.load(args.average);
@@ -58,7 +58,7 @@ KILN_DEVICE void apply(const StepArgs& step, const AverageArgs& args, const Sett
 KILN_DEVICE void apply(const StepArgs& step, const LookaheadArgs& args, const Settings& settings, StepState state) {
     if ((state.step - 1) % settings.period != 0) return;
     const Array slow_weights = state.step == 1 ? step.params : args.slow_weights;
-    for_each_item(step, [&](const Item& item) {
+    for_each_item(step, state.outputs, [&](const Item& item) {
         auto weights = item.load(step.params);
         const auto slow = item.load(slow_weights);
 #pragma unroll
@@ -73,7 +73,7 @@ KILN_DEVICE void apply(const StepArgs& step, const LookaheadArgs& args, const Se
 KILN_DEVICE void apply(const StepArgs& step, const BatchedArgs& args, const Settings& settings, StepState state) {
     const bool begins_batch = (state.step - 1) % settings.period == 0;
     const auto batches = static_cast<float>(settings.period);
-    for_each_item(step, [&](const Item& item) {
+    for_each_item(step, kEveryOutput, [&](const Item& item) {
         const auto gradients = item.load(step.gradients);
         auto mean = begins_batch ? decltype(gradients){} : item.load(args.mean);
 #pragma unroll

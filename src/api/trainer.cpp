@@ -43,8 +43,11 @@ struct TrainerState {
         return *optimizer;
     }
 
-    void optimize(Finiteness finiteness, Stream stream) {
-        prepared(stream).step(finiteness, stream);
+    /// With `is_fresh`, the gradients are those of the step that has just been queued, and nothing else.
+    void optimize(bool is_fresh, Stream stream) {
+        OutputSet outputs = shared.gradient_outputs | (is_fresh ? 0 : shared.unseen_outputs.load());
+        if (outputs == 0) outputs = kAllOutputs;  // A step may be captured before any gradients are there.
+        prepared(stream).step(is_fresh ? Finiteness::recorded : Finiteness::unknown, outputs, stream);
         shared.executor->refresh_after_step(stream);
     }
 
@@ -105,11 +108,11 @@ void Trainer::step(const ConstViews& input, const ConstViews& target, const Step
                                            .huber_delta = detail::Access::state(state_->config)->loss.delta});
     const bool overwrote = options.gradients == Gradients::overwrite;
     if (!options.optimize || (detail::rows_of(input) == 0 && overwrote)) return;
-    state_->optimize(overwrote ? detail::Finiteness::recorded : detail::Finiteness::unknown, options.stream);
+    state_->optimize(overwrote, options.stream);
 }
 
 void Trainer::optimize(const StreamOptions& options) {
-    state_->optimize(detail::Finiteness::unknown, options.stream);
+    state_->optimize(false, options.stream);
 }
 
 TrainerStatus Trainer::status(const StreamOptions& options) const {

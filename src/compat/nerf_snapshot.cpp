@@ -1,6 +1,7 @@
 #include "compat/nerf_snapshot.hpp"
 
 #include "base/access.hpp"
+#include "config/read_nerf.hpp"
 #include "config/reload.hpp"
 #include "config/spec.hpp"
 
@@ -44,19 +45,33 @@ NerfSnapshot::NerfSnapshot(const Json& sections, const SnapshotMap& state, const
     : file_(file),
       stored_(with_scale(sections, state)),
       is_hdr_(state.is_true("nerf/dataset/is_hdr")),
-      whole_(Config::parse(stored_)) {}
+      whole_(Config::parse(stored_)) {
+    constexpr const char* kExtraInputs = "nerf/dataset/n_extra_learnable_dims";
+    if (state.has(kExtraInputs) && state.count(kExtraInputs) != 0)
+        state.refuse(kExtraInputs,
+                     "0, as kiln cannot convert a NeRF whose colour reads a learned code for each picture");
+}
 
-Config NerfSnapshot::wanted(const ImportOptions& options) const {
-    ConfigOptions reading = options.stored_config;
-    if (!reading.log) reading.log = options.log;
+std::string NerfSnapshot::one_model(const ConfigOptions& reading) const {
     // A model alone has no aabb_scale, so it is told what the graph made of that.
     Json stored = Json::parse(stored_);
+    stored.erase("aabb_scale");
     const Json features = Json::parse(whole_.json()).at("nodes").at(0);
     for (const char* key : {"base_resolution", "per_level_scale"}) {
         if (features.contains(key)) stored["encoding"][key] = features[key];
     }
-    if (features.contains("per_level_scale")) stored.erase("aabb_scale");
-    Config config = options.config ? *options.config : Config::parse(stored.dump(), reading);
+    for (const std::string section : {"dir_encoding", "rgb_network"}) {
+        if (section != reading.encoding_section && section != reading.network_section) stored.erase(section);
+    }
+    return stored.dump();
+}
+
+Config NerfSnapshot::wanted(const ImportOptions& options) const {
+    ConfigOptions reading = options.stored_config;
+    if (!reading.log) reading.log = options.log;
+    Config config = options.config
+                        ? *options.config
+                        : Config::parse(asks_for_whole_nerf(reading) ? stored_ : one_model(reading), reading);
     require_same_grid(config);
     const Spec& spec = *Access::state(config);
     if (!spec.has_nodes_key) {
@@ -80,9 +95,9 @@ void NerfSnapshot::require_same_grid(const Config& model) const {
     };
     if (std::ranges::equal(own->levels, stored->levels, is_close)) return;
     fail(ErrorKind::config,
-         "{}: the grid of the config has other resolutions than the one that was trained, which follows the scene's "
-         "aabb_scale; "
-         "the file holds its own config, so pass none",
+         "{}: the grid that was asked for has other resolutions than the one that was trained, which follows the "
+         "scene's "
+         "aabb_scale; the file holds its own config, which needs no other and no edit to its grid",
          file_);
 }
 

@@ -25,6 +25,8 @@ public:
     [[nodiscard]] std::vector<float> params_of(const Config& model, std::span<const float> params) const;
 
 private:
+    /// The file's config, as one encoding and one network take it.
+    [[nodiscard]] std::string one_model(const ConfigOptions& reading) const;
     [[nodiscard]] std::vector<ParamBlock> source_blocks(const Config& model) const;
     void require_same_grid(const Config& model) const;
 

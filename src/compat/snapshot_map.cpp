@@ -25,7 +25,10 @@ bool begins_messagepack_map(std::string_view bytes) {
 Json decode_snapshot(InputFile& file) {
     const std::string start = file.text(0, std::min<std::uint64_t>(file.size(), 2));
     const TreeFormat format = begins_messagepack_map(start) ? TreeFormat::messagepack : TreeFormat::json_text;
-    return read_tree(file, {0, file.size()}, format, "not a snapshot in MessagePack or JSON");
+    // instant-ngp stores about a hundred values in these for each picture.
+    constexpr std::string_view kCameras[] = {"paths",          "metadata",       "xforms",
+                                             "cam_pos_offset", "cam_rot_offset", "extra_dims_opt"};
+    return read_tree(file, {0, file.size()}, format, "not a snapshot in MessagePack or JSON", kCameras);
 }
 
 SnapshotMap::SnapshotMap(InputFile& file, const Json& value) : file_(file), value_(&value) {}

@@ -1,9 +1,12 @@
 #include "config/document.hpp"
 
 #include "base/fail.hpp"
+#include "config/nerf_edits.hpp"
+#include "config/read_sections.hpp"
 #include "config/spelling.hpp"
 #include "ops/limits.hpp"
 
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -161,8 +164,9 @@ void Document::apply(std::string_view override_text, const ConfigOptions& option
     if (path.size() > limits::kNesting)
         fail(ErrorKind::config, "{}: nested more than {} deep", origin, limits::kNesting);
     if (path[0] == "parent") fail(ErrorKind::config, "{}: parents are merged before overrides apply", origin);
-    if ((path[0] == "nodes" || path[0] == "outputs") && root_->contains("rgb_network") && !root_->contains("nodes")) {
-        graph_edits_.emplace_back(override_text);
+    if (root_->contains("rgb_network") && !root_->contains("nodes") && !picks_sections(options) &&
+        aim_nerf_edit(*root_, path)) {
+        graph_edits_.push_back(fmt::format("{}{}", fmt::join(path, "."), override_text.substr(equals)));
         return;
     }
     // The resolved config calls the sections that were picked by their usual names, so an edit may too.
@@ -201,11 +205,17 @@ Document::Source Document::source_of(const JsonPath& path) const {
         }
     }
     if (path.empty()) return {files_.front().origin};
+    // An array replaces that of a parent whole, so what lies in it comes from the first file that has it.
+    JsonPath array;
+    for (const Json* value = root_.get(); array.size() < path.size() && value->contains(path[array.size()]);)
+        value = &value->at(array.emplace_back(path[array.size()]));
+    const bool is_in_array = array.size() < path.size() && as_index(path[array.size()]);
     for (const File& file : files_) {
         if (const std::optional<int> line = file.outline.line_of(path)) {
             // Text that is no file is mostly a program's own, and nobody has seen its lines.
             return {file.origin, file.path.empty() ? std::nullopt : line};
         }
+        if (is_in_array && file.outline.line_of(array)) break;
     }
     return source_of({path.begin(), path.end() - 1});
 }

@@ -4,6 +4,7 @@
 #include "config/spelling.hpp"
 
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <tuple>
@@ -19,6 +20,16 @@ bool is_within(const JsonPath& path, const JsonPath& outer) {
 
 std::string dotted(const JsonPath& path) {
     return fmt::format("{}", fmt::join(path, ".")).substr(0, kLongestPath);
+}
+
+/// With a node's name in place of its index, as people write it.
+std::string dotted_by_name(JsonPath path, const Json& root) {
+    if (path.size() > 1 && (path[0] == "nodes" || path[0] == "inputs")) {
+        const Json::json_pointer name = Json::json_pointer() / path[0] / path[1] / "name";
+        if (root.contains(path[0]) && root[path[0]].is_array() && root.contains(name) && root[name].is_string())
+            path[1] = root[name].get<std::string>();
+    }
+    return dotted(path);
 }
 
 }  // namespace
@@ -42,10 +53,11 @@ void EditAudit::note_unused(const JsonPath& key, std::string_view reason) {
     if (std::ranges::find(edits_, key, &Edit::key) != edits_.end()) ignored_.emplace(key, reason);
 }
 
-void EditAudit::refuse_unread() const {
+void EditAudit::refuse_unread(const Json& root) const {
     for (const Edit& edit : edits_) {
         const auto refuse = [&](std::string_view name, const JsonPath& key) {
-            fail(ErrorKind::config, "{}: nothing reads {}; {}", edit.origin, name.substr(0, kLongestPath), advice(key));
+            fail(ErrorKind::config, "{}: nothing reads {}; {}", edit.origin, name.substr(0, kLongestPath),
+                 advice(key, root));
         };
         if (!read_.contains(edit.key) || ignored_.contains(edit.key)) refuse(edit.typed, edit.key);
         const auto inside = ignored_.upper_bound(edit.path);
@@ -54,7 +66,7 @@ void EditAudit::refuse_unread() const {
     }
 }
 
-std::string EditAudit::advice(const JsonPath& key) const {
+std::string EditAudit::advice(const JsonPath& key, const Json& root) const {
     if (const auto ignored = ignored_.find(key); ignored != ignored_.end() && !ignored->second.empty()) {
         return "it is " + ignored->second;
     }
@@ -67,7 +79,8 @@ std::string EditAudit::advice(const JsonPath& key) const {
     std::vector<std::tuple<bool, std::size_t, std::string>> likely;
     for (const JsonPath& read : read_) {
         if (!is_likely_typo(key.back(), read.back())) continue;
-        likely.emplace_back(key.back() != read.back(), edit_distance(dotted(key), dotted(read)), dotted(read));
+        const std::string name = dotted_by_name(read, root);
+        likely.emplace_back(key.back() != read.back(), edit_distance(dotted_by_name(key, root), name), name);
     }
     if (likely.empty()) return "it is not a key of this config";
     return fmt::format("did you mean {}?", std::get<std::string>(std::ranges::min(likely)));

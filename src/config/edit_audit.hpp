@@ -31,10 +31,10 @@ public:
     void note_unused(const JsonPath& key, std::string_view reason);
 
     /// Comes last, as any key that was read may be the one that was meant.
-    void refuse_unread() const;
+    void refuse_unread(const Json& root) const;
 
 private:
-    [[nodiscard]] std::string advice(const JsonPath& key) const;
+    [[nodiscard]] std::string advice(const JsonPath& key, const Json& root) const;
 
     std::vector<Edit> edits_;
     std::set<JsonPath> read_;

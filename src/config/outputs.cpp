@@ -1,7 +1,7 @@
 #include "config/outputs.hpp"
 
 #include "base/fail.hpp"
-#include "config/json_text.hpp"
+#include "config/references.hpp"
 
 #include <fmt/ranges.h>
 
@@ -11,8 +11,13 @@ namespace kiln::detail {
 
 std::size_t position_of(std::string_view name, const Graph& graph, std::span<const Slice> among,
                         std::string_view role) {
-    for (std::size_t i = 0; i < among.size(); ++i) {
-        if (graph.name_of(among[i]) == name) return i;
+    // Every spelling of a slice finds it.
+    const std::optional<Reference> wanted = parse_reference(std::string(name));
+    for (std::size_t i = 0; wanted && i < among.size(); ++i) {
+        const auto& [node, first, count] = among[i];
+        if (graph.nodes[node].name == wanted->name && first == wanted->first.value_or(0) &&
+            first + count == wanted->end.value_or(graph.nodes[node].width))
+            return i;
     }
     std::vector<std::string> names;
     for (const Slice& slice : among) names.push_back(graph.name_of(slice));

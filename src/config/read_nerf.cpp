@@ -21,6 +21,9 @@ public:
         constexpr int kFinestResolution = 2048;
         constexpr int kLargestAabbScale = 1 << 16;
         const int aabb_scale = top_.optional_integer("aabb_scale", {1, kLargestAabbScale}).value_or(1);
+        if (Section grid = top_.object("encoding");
+            grid.holds("max_resolution") || grid.optional_real("per_level_scale") > 0)
+            top_.leave_unused("aabb_scale", "of no use to a grid that states its per_level_scale or max_resolution");
         for (const char* key : {"envmap", "distortion_map"}) top_.allow(key);
         const Slice position = add_input("position");
         const Slice direction = add_input("direction");
@@ -109,12 +112,16 @@ private:
 
 }  // namespace
 
+bool asks_for_whole_nerf(const ConfigOptions& options) {
+    return !picks_sections(options) && (options.n_input_dims == 0 || options.n_input_dims == 2 * kSpaceDims) &&
+           (options.n_output_dims == 0 || options.n_output_dims == kColorChannels + 1 || !options.outputs.empty());
+}
+
 bool is_nerf(Section& top, const ConfigOptions& options) {
     if (picks_sections(options) || !top.holds("rgb_network")) return false;
-    const int inputs = stated_dims(top, "n_input_dims", options.n_input_dims);
-    const int outputs = stated_dims(top, "n_output_dims", options.n_output_dims);
-    return (inputs == 0 || inputs == 2 * kSpaceDims) &&
-           (outputs == 0 || outputs == kColorChannels + 1 || !options.outputs.empty());
+    return asks_for_whole_nerf({.n_input_dims = stated_dims(top, "n_input_dims", options.n_input_dims),
+                                .n_output_dims = stated_dims(top, "n_output_dims", options.n_output_dims),
+                                .outputs = options.outputs});
 }
 
 void read_nerf(Section& top, Spec& spec) {

@@ -30,7 +30,8 @@ void read_arithmetic(Section& top, Spec& spec) {
 }
 
 void read_nodes(Section& top, const ConfigOptions& options, Spec& spec) {
-    if (top.holds("nodes")) {
+    const bool has_sections = picks_sections(options) || top.holds("encoding") || top.holds("network");
+    if (top.holds("nodes") || (top.holds("inputs") && top.holds("outputs") && !has_sections)) {
         if (picks_sections(options))
             top.refuse("is a graph, which has no sections to pick; ask for some of its outputs");
         read_graph(top, spec);
@@ -70,7 +71,8 @@ void pick_outputs(const std::vector<std::string>& names, Spec& spec) {
 /// A graph knows its own widths.
 void check_dims(Section& top, std::string_view key, int from_caller, int columns) {
     if (const int stated = stated_dims(top, key, from_caller); stated != 0 && stated != columns)
-        top.refuse(fmt::format("{} is {}, but the graph has {}", key, stated, columns));
+        top.refuse(fmt::format("{} is {}{}, but the graph has {}", key, from_caller != 0 ? "asked to be " : "", stated,
+                               columns));
 }
 
 }  // namespace

@@ -22,6 +22,8 @@ bool parse_bound(std::string_view text, std::optional<int>& bound) {
     return error == std::errc() && end == text.data() + text.size() && *bound >= 0 && *bound <= limits::kGraphWidth;
 }
 
+}  // namespace
+
 std::optional<Reference> parse_reference(const std::string& text) {
     const std::size_t open = text.find('[');
     Reference reference{text, text.substr(0, open)};
@@ -38,8 +40,6 @@ std::optional<Reference> parse_reference(const std::string& text) {
     reference.end = *reference.first + 1;
     return reference;
 }
-
-}  // namespace
 
 std::string read_name(Section& section) {
     const std::optional<std::string> name = section.text("name");

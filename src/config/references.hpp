@@ -18,6 +18,9 @@ struct Reference {
     std::optional<int> end = {};
 };
 
+/// Nothing if the text has none of the three forms.
+std::optional<Reference> parse_reference(const std::string& text);
+
 /// The `name` of an input or a node.
 std::string read_name(Section& section);
 

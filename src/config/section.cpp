@@ -230,7 +230,9 @@ Section Section::object(std::string_view key) {
 
 std::vector<Section> Section::objects(std::string_view key, int max_count) {
     const Json* array = find(key);
-    if (array == nullptr || !array->is_array() || array->empty() || std::ssize(*array) > max_count) {
+    if (array != nullptr && array->is_array() && std::ssize(*array) > max_count)
+        refuse_key(key, fmt::format("expected an array of 1 to {} objects, got {} of them", max_count, array->size()));
+    if (array == nullptr || !array->is_array() || array->empty()) {
         reject(key, fmt::format("an array of 1 to {} objects", max_count));
     }
     std::vector<Section> elements;
@@ -278,7 +280,7 @@ void Section::close_element(std::string_view key, Section& child) {
 
 std::string Section::close() {
     const nlohmann::ordered_json resolved = finish();
-    document_.audit().refuse_unread();
+    document_.audit().refuse_unread(document_.root());
     return resolved.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 

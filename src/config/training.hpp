@@ -99,6 +99,8 @@ struct OptimizerState {
     std::map<std::string, std::vector<float>> arrays = {};
     std::map<std::string, std::vector<std::uint32_t>> counts = {};
     std::vector<OptimizerState> nested = {};
+    /// Of `Batched`: a bit for each output that the batch under way has trained. Files do not hold it.
+    std::uint64_t batch_outputs = ~std::uint64_t{0};
 };
 
 }  // namespace kiln::detail

@@ -149,8 +149,13 @@ void require_same_layout(const Spec& stored, const Spec& edited, const std::stri
     const std::vector<std::string> after = layout_of(edited);
     const auto [found, expected] = std::ranges::mismatch(before, after);
     if (found == before.end()) return;
-    fail(ErrorKind::config, "{}: the overrides change the parameter layout: expected {}, found {} in the file", file,
-         *expected, *found);
+    std::vector<NamedBlock> blocks = blocks_of(stored);
+    std::erase_if(blocks, [&](const NamedBlock& block) {
+        return block.offset >= n_matrix_params(stored) && block.offset < n_network_params(stored);
+    });
+    const auto number = static_cast<std::size_t>(found - before.begin());
+    fail(ErrorKind::config, "{}: the overrides change the parameter layout{}: expected {}, found {} in the file", file,
+         number < blocks.size() ? " at " + blocks[number].name : "", *expected, *found);
 }
 
 bool same_tree(const OptimizerSpec& a, const OptimizerSpec& b) {

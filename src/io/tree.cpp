@@ -18,8 +18,8 @@ constexpr std::uint8_t kListedSubtype = 1;
 /// The library's own builder has no limits, and would spend 16 bytes on each byte that is listed.
 class TreeBuilder : public Json::json_sax_t {
 public:
-    TreeBuilder(const InputFile& file, TreeFeed& feed, std::string_view fault)
-        : file_(file), feed_(feed), fault_(fault) {}
+    TreeBuilder(const InputFile& file, TreeFeed& feed, std::string_view fault, std::span<const std::string_view> unkept)
+        : file_(file), feed_(feed), fault_(fault), unkept_(unkept) {}
 
     bool null() override { return add(nullptr); }
     bool boolean(bool value) override { return add(value); }
@@ -42,7 +42,10 @@ public:
 
     bool start_array(std::size_t /*length*/) override {
         const bool lists_bytes = key_ == "bytes" && open_.back().is_packed_map;
-        return open(lists_bytes ? Json::binary({}, kListedSubtype) : Json::array());
+        const bool is_unkept = unkept_depth_ == 0 && std::ranges::count(unkept_, key_) != 0;
+        open(lists_bytes ? Json::binary({}, kListedSubtype) : Json::array());
+        if (is_unkept) unkept_depth_ = open_.size();
+        return true;
     }
 
     bool key(string_t& name) override {
@@ -74,6 +77,7 @@ private:
     [[nodiscard]] std::string listed_name() const { return excerpt(packed_key_); }
 
     Json& place(Json value) {
+        if (unkept_depth_ != 0) return discarded_;
         if (++values_ > limits::kTreeValues) {
             file_.refuse("apart from its arrays it holds more than {} values, which is the limit", limits::kTreeValues);
         }
@@ -99,6 +103,7 @@ private:
     }
 
     bool close() {
+        if (open_.size() == unkept_depth_) unkept_depth_ = 0;
         open_.pop_back();
         return true;
     }
@@ -106,6 +111,9 @@ private:
     const InputFile& file_;
     TreeFeed& feed_;
     std::string_view fault_;
+    std::span<const std::string_view> unkept_;
+    std::size_t unkept_depth_ = 0;  ///< That of such a list, while it is open.
+    Json discarded_;
     std::vector<Open> open_;
     std::string key_;
     std::string packed_key_;
@@ -124,10 +132,11 @@ Extent extent_in(const Json::binary_t& binary) {
 
 }  // namespace
 
-Json read_tree(InputFile& file, Extent extent, TreeFormat format, std::string_view fault) {
+Json read_tree(InputFile& file, Extent extent, TreeFormat format, std::string_view fault,
+               std::span<const std::string_view> unkept) {
     TreeFeed feed(file, extent, format);
     std::istream stream(&feed);
-    TreeBuilder builder(file, feed, fault);
+    TreeBuilder builder(file, feed, fault, unkept);
     Json::sax_parse<std::istream&, Json::json_sax_t>(
         stream, &builder,
         format == TreeFormat::messagepack ? Json::input_format_t::msgpack : Json::input_format_t::json);

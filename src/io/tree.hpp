@@ -6,12 +6,15 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 
 namespace kiln::detail::io {
 
-/// If it is malformed, the message begins with `fault`.
-Json read_tree(InputFile& file, Extent extent, TreeFormat format, std::string_view fault);
+/// If it is malformed, the message begins with `fault`. Lists under the `unkept` keys come back empty, and what they
+/// hold does not count as values.
+Json read_tree(InputFile& file, Extent extent, TreeFormat format, std::string_view fault,
+               std::span<const std::string_view> unkept = {});
 
 /// The length of a packed array: a `bin` value, or `{"bytes": [...]}` under a key that ends in `_binary`.
 /// Nothing for any other value.

@@ -109,20 +109,33 @@ std::vector<NamedBlock> blocks_of(const ModelGraph& model) {
     return blocks;
 }
 
-std::vector<ParamRange> frozen_params(const ModelGraph& model) {
-    std::vector<ParamRange> ranges;
-    const auto add = [&](bool is_frozen, std::int64_t first, std::int64_t count) {
-        if (!is_frozen) return;
-        if (ranges.empty() || ranges.back().end != first) ranges.push_back({first, first});
-        ranges.back().end += count;
-    };
-    for (const Layer& layer : model.layers) add(layer.is_frozen, layer.param_offset, layer.matrix_size());
-    for (const Layer& layer : model.layers) add(layer.is_frozen && layer.bias, layer.bias_offset, layer.stored_outputs);
-    for (const Encoding* leaf : grids_of(model)) {
-        const Grid& grid = std::get<Grid>(leaf->kind);
-        add(grid.is_frozen, grid.param_offset, grid.n_params);
+bool ModelGraph::is_frozen(std::size_t node) const {
+    if (mlp(node) != nullptr) return layers_of(node).front().is_frozen;
+    bool frozen = false;
+    if (encoding(node) != nullptr)
+        for_each_part<Grid>(*encoding(node), [&](const Grid& grid) { frozen = grid.is_frozen; });
+    return frozen;
+}
+
+std::vector<TrainedRange> trained_ranges(const ModelGraph& model) {
+    std::vector<OutputSet> of_nodes(model.nodes.size());
+    for (std::size_t output = 0; output < model.outputs.size(); ++output) {
+        const std::vector<bool> is_needed = model.needed_by({&model.outputs[output], 1});
+        for (std::size_t node = 0; node < of_nodes.size(); ++node)
+            of_nodes[node] |= is_needed[node] ? OutputSet{1} << output : 0;
+    }
+    std::vector<TrainedRange> ranges;
+    for (const NamedBlock& block : blocks_of(model)) {
+        const OutputSet outputs = model.is_frozen(block.node) ? 0 : of_nodes[block.node];
+        if (ranges.empty() || ranges.back().outputs != outputs)
+            ranges.push_back({{block.offset, block.offset}, outputs});
+        ranges.back().end += block.size();
     }
     return ranges;
+}
+
+const TrainedRange& range_holding(std::span<const TrainedRange> ranges, std::int64_t param) {
+    return *std::ranges::upper_bound(ranges, param, {}, &TrainedRange::end);
 }
 
 std::string new_model_problem(const ModelGraph& model) {

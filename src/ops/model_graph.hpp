@@ -39,6 +39,17 @@ struct ParamRange {
     std::int64_t end = 0;
 };
 
+/// A bit for each of a model's outputs, in their order.
+using OutputSet = std::uint64_t;
+
+/// The one set that stands for them all.
+constexpr OutputSet kAllOutputs = ~OutputSet{0};
+
+/// Parameters, and the outputs whose gradients train them. Frozen ones have none.
+struct TrainedRange : ParamRange {
+    OutputSet outputs = 0;
+};
+
 struct ModelGraph : Graph {
     std::vector<Operator> operators;       ///< One for each node.
     std::vector<Layer> layers;             ///< Of every MLP, in node order.
@@ -61,6 +72,9 @@ struct ModelGraph : Graph {
 
     /// None, unless it is an MLP.
     [[nodiscard]] std::span<const Layer> layers_of(std::size_t node) const;
+
+    /// Whether it has parameters, and training leaves them alone.
+    [[nodiscard]] bool is_frozen(std::size_t node) const;
 
     /// Whether an MLP that reads this pads it as the encoding itself would, rather than with ones.
     [[nodiscard]] bool is_one_encoding(std::span<const Slice> slices) const;
@@ -89,8 +103,11 @@ std::vector<InputUse> input_uses(const ModelGraph& model);
 /// The whole flat vector, in order: each matrix, each layer's biases, and each level of each grid.
 std::vector<NamedBlock> blocks_of(const ModelGraph& model);
 
-/// The parameters that training leaves alone, in order.
-std::vector<ParamRange> frozen_params(const ModelGraph& model);
+/// The whole flat vector, in order. Neighbours differ in their outputs.
+std::vector<TrainedRange> trained_ranges(const ModelGraph& model);
+
+/// The range that holds a parameter.
+const TrainedRange& range_holding(std::span<const TrainedRange> ranges, std::int64_t param);
 
 /// Why training should not start from this model's initial values. Empty if it may.
 std::string new_model_problem(const ModelGraph& model);

@@ -59,7 +59,8 @@ void step_nested(const OptimizerStep& step) {
         const OptimizerSpec& nested = step.optimizer.nested[i];
         OptimizerState& state = step.state.nested[i];
         run({step.spec, nested, state, part_of(step.params, step.optimizer, i),
-             part_of(step.gradients, step.optimizer, i), step.rate_factor, steps_taken(nested, state) + 1});
+             part_of(step.gradients, step.optimizer, i), step.rate_factor, steps_taken(nested, state) + 1,
+             step.outputs});
     }
 }
 
@@ -115,7 +116,11 @@ void take_step(const Lookahead& lookahead, const OptimizerStep& step) {
 
 void take_step(const Batched& batched, OptimizerStep step) {
     const std::span<float> mean = step.per_param("averaged_gradients");
-    if ((step.number - 1) % batched.batch_size_multiplier == 0) std::ranges::fill(mean, 0.0F);
+    if ((step.number - 1) % batched.batch_size_multiplier == 0) {
+        std::ranges::fill(mean, 0.0F);
+        step.state.batch_outputs = 0;
+    }
+    step.outputs = step.state.batch_outputs |= step.outputs;
     for_each_trained(
         step, [&](std::size_t i) { mean[i] += step.gradients[i] / static_cast<float>(batched.batch_size_multiplier); });
     if (step.number % batched.batch_size_multiplier != 0) return;
@@ -131,8 +136,9 @@ void run(const OptimizerStep& step) {
 
 }  // namespace
 
-void optimize(const Spec& spec, OptimizerState& state, std::span<float> params, std::span<const float> gradients) {
-    run({spec, spec.optimizer, state, params, gradients, 1, steps_taken(spec.optimizer, state) + 1});
+void optimize(const Spec& spec, OptimizerState& state, std::span<float> params, std::span<const float> gradients,
+              OutputSet outputs) {
+    run({spec, spec.optimizer, state, params, gradients, 1, steps_taken(spec.optimizer, state) + 1, outputs});
 }
 
 void inference_weights(const Spec& spec, const OptimizerState& state, std::span<const float> params,

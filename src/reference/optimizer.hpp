@@ -9,8 +9,9 @@ namespace kiln::detail::reference {
 
 /// Takes one step of `spec.optimizer`. Both spans are the whole flat vector, and the gradients are finite.
 ///
-/// `state` is shaped like the optimizer. Entries that it lacks start at 0.
-void optimize(const Spec& spec, OptimizerState& state, std::span<float> params, std::span<const float> gradients);
+/// `state` is shaped like the optimizer. Entries that it lacks start at 0. Only what `outputs` depend on changes.
+void optimize(const Spec& spec, OptimizerState& state, std::span<float> params, std::span<const float> gradients,
+              OutputSet outputs = kAllOutputs);
 
 /// Writes the whole flat vector as inference should see it.
 void inference_weights(const Spec& spec, const OptimizerState& state, std::span<const float> params,

@@ -160,10 +160,12 @@ void take_step(const Shampoo& shampoo, const OptimizerStep& step) {
         for (std::size_t i = 0; !shampoo.cg_on_momentum && i < rows * cols; ++i) {
             c.values[i] = OptimizerStep::bounded(step.gradients[first + i]);
         }
-        blend_into(factors, c * transpose(c), step.share_of_latest(shampoo.beta3));
-        blend_into(factors.subspan(right), transpose(c) * c, step.share_of_latest(shampoo.beta3));
+        if (!step.rests(first)) {
+            blend_into(factors, c * transpose(c), step.share_of_latest(shampoo.beta3));
+            blend_into(factors.subspan(right), transpose(c) * c, step.share_of_latest(shampoo.beta3));
+        }
 
-        if (step.number > 1 && !step.is_frozen(first)) {
+        if (step.number > 1 && !step.rests(first)) {
             blend_into(moments.subspan(first), dense(roots, rows, rows) * u * dense(roots.subspan(right), cols, cols),
                        step.share_of_latest(shampoo.beta_shampoo));
             float rate = shampoo.learning_rate * step.rate_factor;

@@ -75,7 +75,7 @@ void take_step(const Adam& adam, const OptimizerStep& step) {
     for_ranges(step.params.size(), std::size_t{1} << 16, [&](std::size_t first, std::size_t end) {
         BiasCorrection correction(adam);
         for (std::size_t i = first; i < end; ++i) {
-            if (step.is_frozen(i)) continue;
+            if (step.rests(i)) continue;
             const bool in_matrix = i < matrix_params;
             if (in_matrix ? !adam.optimize_matrix_params : !adam.optimize_non_matrix_params) continue;
             if (!in_matrix && adam.skip_zero_grad_non_matrix_params && step.gradients[i] == 0) continue;
@@ -106,6 +106,7 @@ void take_step(const Novograd& novograd, const OptimizerStep& step) {
 
     for (std::size_t layer = 0; layer < matrices.size(); ++layer) {
         const SliceMatrix& matrix = matrices[layer];
+        if (step.rests(matrix.first)) continue;
         double squares = 0;
         for (std::size_t i = matrix.first; i < matrix.end(); ++i) {
             const double g = OptimizerStep::bounded(step.gradients[i]);

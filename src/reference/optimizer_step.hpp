@@ -18,13 +18,12 @@ struct OptimizerStep {
     std::span<const float> gradients;
     float rate_factor;
     std::int64_t number;  ///< Counted from 1.
-    std::vector<ParamRange> frozen = frozen_params(spec);
+    OutputSet outputs;    ///< Those that the gradients come from.
+    std::vector<TrainedRange> ranges = trained_ranges(spec);
 
-    /// Of an index into the slice.
-    [[nodiscard]] bool is_frozen(std::size_t index) const {
-        const std::int64_t param = optimizer.first_param + static_cast<std::int64_t>(index);
-        return std::ranges::any_of(frozen,
-                                   [&](const ParamRange& range) { return range.first <= param && param < range.end; });
+    /// Whether the step leaves a parameter of the slice, and its state, alone.
+    [[nodiscard]] bool rests(std::size_t index) const {
+        return (range_holding(ranges, optimizer.first_param + static_cast<std::int64_t>(index)).outputs & outputs) == 0;
     }
 
     /// An array of the state, with this many values for each parameter.
@@ -61,12 +60,12 @@ std::vector<SliceMatrix> matrices_of(const OptimizerStep& step);
 /// Shares 0 to `count` among threads, in ranges of `grain`.
 void for_ranges(std::size_t count, std::size_t grain, const std::function<void(std::size_t, std::size_t)>& work);
 
-/// Calls `work(i)` for the slice's parameters from `first` up to `end`, except the frozen ones.
+/// Calls `work(i)` for the slice's parameters from `first` up to `end`, except those that rest.
 template <class Work>
 void for_each_trained(const OptimizerStep& step, Work work, std::size_t first = 0, std::size_t end = SIZE_MAX) {
     for_ranges(std::min(end, step.params.size()) - first, std::size_t{1} << 16, [&](std::size_t from, std::size_t to) {
         for (std::size_t i = first + from; i < first + to; ++i) {
-            if (!step.is_frozen(i)) work(i);
+            if (!step.rests(i)) work(i);
         }
     });
 }

@@ -26,8 +26,8 @@ PARAMS = (random_array(N_WEIGHTS + 4 * (64 + 3 * 1024)) / 2).astype(np.float16)
 CPU = ("--device", "cpu")
 
 
-def snapshot(kiln: Kiln, name: str = "scene.ingp", *, is_hdr: bool = False) -> str:
-    nerf = {"aabb_scale": 4, "dataset": {"is_hdr": is_hdr}}
+def snapshot(kiln: Kiln, name: str = "scene.ingp", **dataset: object) -> str:
+    nerf = {"aabb_scale": 4, "dataset": dataset}
     state = {"params_type": "__half", "params_binary": PARAMS.tobytes(), "density_grid_binary": bytes(99), "nerf": nerf}
     packed = msgpack.packb({**NGP, "parent": "base.json", "distortion_map": {}, "snapshot": state})
     (kiln.folder / name).write_bytes(gzip.compress(packed) if name.endswith(".ingp") else packed)
@@ -67,7 +67,7 @@ def test_a_nerf_snapshot_converts_with_no_flags(kiln: Kiln, device: str, name: s
 
 def test_one_model_alone_from_a_nerf_snapshot(kiln: Kiln) -> None:
     convert = ("convert", snapshot(kiln), "m.safetensors")
-    kiln.run(*convert, "--in-dims", 3, "--out-dims", 1)
+    assert "warning" not in kiln.run(*convert, "--in-dims", 3, "--out-dims", 1).stderr
     x = abs(random_array(50, 6))
     assert relative_error(outputs_of(kiln, kiln.folder / "m.safetensors", x[:, :3]), raw_outputs(kiln, x)[1]) < 3e-3
     color = (*convert, "--only", "network", "--network", "rgb_network", "--out-dims", 3)
@@ -80,6 +80,21 @@ def test_a_given_config_must_have_the_grid_of_the_scene(kiln: Kiln) -> None:
     convert = ("convert", snapshot(kiln), "m.safetensors", "--config", kiln.write("c.json", NGP))
     assert "aabb_scale" in kiln.refuse(*convert)
     kiln.run(*convert, "--set", "aabb_scale=4")
+
+
+def test_what_convert_cannot_honour_is_refused(kiln: Kiln) -> None:
+    convert = ("convert", snapshot(kiln), "m.safetensors")
+    assert "other resolutions" in kiln.refuse(*convert, "--set", "aabb_scale=1")
+    assert "leave out --outputs" in kiln.refuse(*convert, "--outputs", "density")
+    assert "kiln convert" in kiln.refuse("inspect", "scene.ingp")
+    assert "learned code" in kiln.refuse("convert", snapshot(kiln, n_extra_learnable_dims=16), "m.safetensors")
+
+
+def test_a_scene_may_have_thousands_of_pictures(kiln: Kiln) -> None:
+    cameras = [{"start": [[0] * 4] * 3, "end": [[0] * 4] * 3}] * 8000
+    kiln.run("convert", snapshot(kiln, xforms=cameras, is_hdr=True), "m.safetensors")
+    nodes = kiln.report("inspect", "m.safetensors", *CPU)["config"]["nodes"]
+    assert nodes[3]["output_activation"] == "Exponential"
 
 
 def test_damaged_gzip_is_named(kiln: Kiln) -> None:
@@ -121,6 +136,28 @@ def test_fit_trains_a_graph_and_takes_its_input_range(kiln: Kiln, device: str) -
     assert [low < -4 for low, _ in ranges] == [True] * 3 + [False] * 3
     assert relative_error(outputs_of(kiln, kiln.folder / "m.safetensors", x), y) < 0.1
     assert "lacks graphs" in kiln.refuse("convert", "m.safetensors", "out.msgpack")
+
+
+def test_fitting_some_outputs_keeps_the_rest_of_the_graph(kiln: Kiln, device: str) -> None:
+    kiln.run("convert", snapshot(kiln), "m.safetensors")
+    x = abs(random_array(100, 6))
+    fit = ("fit", "m.safetensors", "--outputs", "density", "--target", kiln.save("b.npy", x[:, :1]), "--device", device)
+    for given in (x, x[:, :3]):
+        kiln.run(*fit, "--input", kiln.save("a.npy", given), "--batch", 64, "--steps", 20, "--save", "n.safetensors")
+        params = load_file(kiln.folder / "n.safetensors")["params"]
+        assert_array_equal(params[512:N_WEIGHTS], PARAMS[512:N_WEIGHTS])
+        assert (params[:256] != PARAMS[:256]).any()
+    frozen = ("--set", "nodes.features.frozen=true", "--set", "nodes.geometry.frozen=true")
+    assert "nothing to train" in kiln.refuse(*fit, "--input", "a.npy", *frozen)
+    assert "at color.weights0" in kiln.refuse(*fit, "--input", "a.npy", "--set", "nodes.color.n_neurons=16")
+
+
+def test_the_input_range_covers_outputs_that_are_trained_later(kiln: Kiln) -> None:
+    config = kiln.write("c.json", {**NGP, "dir_encoding": {"otype": "OneBlob"}})
+    x = random_array(100, 6) * 5
+    data = ("--input", kiln.save("a.npy", x), "--target", kiln.save("b.npy", abs(x[:, :1])), *CPU)
+    kiln.run("fit", config, *data, "--outputs", "density", "--batch", 64, "--steps", 2, "--save", "m.safetensors")
+    assert all(low < -4 for low, _ in kiln.report("inspect", "m.safetensors", *CPU)["config"]["input_range"])
 
 
 def test_data_with_three_columns_asks_a_nerf_for_one_model(kiln: Kiln) -> None:

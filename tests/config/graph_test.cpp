@@ -65,13 +65,14 @@ TEST_CASE("a fault in a graph is named with its path and line") {
     check(R"(["color", "density"])", R"(["color", "density", "position"])", {"position is an input"});
     check(R"("name": "view")", R"("name": "features")", {"nodes[2].name", "already the name"});
     check(R"("name": "view")", R"("name": "a*/b")", {"letters, digits and _"});
+    check(R"("nodes")", R"("node")", {"nodes: expected an array"});
     check(R"("n_output_dims": 3,)", "", {"nodes[3].n_output_dims"});
     check(R"("input": "direction")", R"("input": "direction[0:2]")", {"nodes[2]", "3"});
 }
 
 TEST_CASE("graphs have limits on their nodes and widths") {
     CHECK(Config::parse(chain_of(256, 256)).n_output_dims() == 256);
-    check_refused(chain_of(257, 1), "256", {});
+    check_refused(chain_of(257, 1), "1 to 256 objects, got 257", {});
     check_refused(chain_of(256, 257), "the limit is 65536", {});
     check_refused(chain_of(1, 16385), "16384", {});
 }
@@ -79,7 +80,8 @@ TEST_CASE("graphs have limits on their nodes and widths") {
 TEST_CASE("overrides find a node by its name") {
     CHECK(small_nerf({.overrides = {"nodes.color.n_neurons=128"}}).block("color.weights1").rows == 128);
     check_fails([] { small_nerf({.overrides = {"nodes.colour.n_neurons=128"}}); }, "color");
-    check_fails([] { small_nerf({.overrides = {"nodes.color.n_nuerons=128"}}); }, "n_neurons");
+    check_fails([] { small_nerf({.overrides = {"nodes.color.n_nuerons=128"}}); }, "nodes.color.n_neurons?");
+    check_fails([] { small_nerf({.overrides = {"color.n_neurons=128"}}); }, "nodes.color.n_neurons?");
 }
 
 TEST_CASE("a config keeps the outputs that are asked for, and all its parameters") {
@@ -89,6 +91,9 @@ TEST_CASE("a config keeps the outputs that are asked for, and all its parameters
     CHECK(density.inputs()[0].is_needed);
     CHECK_FALSE(density.inputs()[1].is_needed);
     CHECK(small_nerf({.outputs = {"density", "color"}}).outputs()[1].first_column == 1);
+    for (const char* spelling : {"density[0]", "color[0:3]", "color[:]"})
+        CHECK(small_nerf({.outputs = {spelling}}).outputs().size() == 1);
+    check_fails([] { small_nerf({.outputs = {"color[0]"}}); }, "color, density", ErrorKind::argument);
     check_fails([] { small_nerf({.outputs = {"geometry"}}); }, "color, density", ErrorKind::argument);
 }
 
@@ -101,8 +106,36 @@ TEST_CASE("instant-ngp's NeRF is a graph whose grid follows the size of the scen
     CHECK(resolved.at("outputs") == nlohmann::json{"color", "density"});
     CHECK(resolved.at("nodes").at(3).at("input") == nlohmann::json{"geometry", "view"});
     CHECK(nlohmann::json::parse(Config::parse(nerf.json(), {.strict = true}).json()) == resolved);
-    for (const char* edit : {"nodes.color.n_neurons=32", "rgb_network.n_neurons=32"})
-        CHECK(Config::parse(kNgp, {.overrides = {edit}}).block("color.weights1").rows == 32);
+}
+
+TEST_CASE("an edit to a NeRF gives the same model under a section's name and under a node's") {
+    const auto edited = [](const std::string& edit) {
+        return Config::parse(kNgp, {.overrides = {edit}, .strict = true});
+    };
+    const std::array<std::string, 3> edits[] = {
+        {"encoding", "features", "n_levels=16"},        {"encoding", "0", "otype=TiledGrid"},
+        {"encoding", "features", "max_resolution=512"}, {"encoding", "features", "frozen=true"},
+        {"network", "geometry", "n_output_dims=20"},    {"dir_encoding", "view", "nested.0.degree=3"},
+        {"rgb_network", "color", "n_neurons=32"},       {"rgb_network", "color", "output_activation=None"}};
+    for (const auto& edit : edits) {
+        const std::string by_section = edited(edit[0] + "." + edit[2]).json();
+        CHECK_MESSAGE(by_section == edited("nodes." + edit[1] + "." + edit[2]).json(), edit[2]);
+        CHECK_MESSAGE(by_section != Config::parse(kNgp).json(), edit[2]);
+    }
+    const auto grid = nlohmann::json::parse(edited("nodes.features.n_levels=16").json()).at("nodes").at(0);
+    CHECK(grid.at("per_level_scale").get<double>() == doctest::Approx(std::pow(2048.0 / 16, 1.0 / 15)));
+    check_fails(
+        [] {
+            Config::parse(kNgp, {.overrides = {"encoding.per_level_scale=2", "aabb_scale=4"}});
+        },
+        "nothing reads aabb_scale");
+}
+
+TEST_CASE("a fault in a child's nodes is blamed on the child") {
+    const TempDir folder;
+    folder.write("nerf.json", kSmallNerf);
+    const auto child = folder.write("child.json", R"({"parent": "nerf.json", "nodes": [{"name": "color"}]})");
+    check_fails([&] { Config::load(child); }, "child.json: nodes[0].input");
 }
 
 TEST_CASE("three inputs, or a section by name, give one of a NeRF's models alone") {

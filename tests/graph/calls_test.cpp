@@ -7,6 +7,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <set>
+
 namespace kiln::test {
 namespace {
 
@@ -169,6 +171,75 @@ TEST_CASE_TEMPLATE_DEFINE("training changes every node but a frozen one, and a c
 }
 TEST_CASE_TEMPLATE_INVOKE(frozen, OnCpu, OnEmulator);
 KILN_ALSO_ON_GPU(frozen);
+
+/// The nodes whose weights, as trained or as averaged, `work` changes.
+std::set<std::string> nodes_changed_by(const Model& model, const std::function<void()>& work) {
+    const std::array before = {model.params(), model.params({.averaged = true})};
+    work();
+    const std::array after = {model.params(), model.params({.averaged = true})};
+    std::set<std::string> changed;
+    for (const ParamBlock& block : model.config().blocks()) {
+        for (const std::size_t kind : {0, 1}) {
+            const auto first = before[kind].begin() + block.offset;
+            if (!std::equal(first, first + block.rows * block.cols, after[kind].begin() + block.offset))
+                changed.insert(block.node);
+        }
+    }
+    return changed;
+}
+
+const std::set<std::string> of_density = {"features", "geometry"};
+const std::set<std::string> every_node = {"features", "geometry", "color"};
+
+TEST_CASE_TEMPLATE_DEFINE("training some outputs leaves alone what they do not need", On, resting) {
+    for (const std::string optimizer :
+         {R"({"otype": "Ema", "nested": {"otype": "Adam", "relative_decay": 0.1}})",
+          R"({"otype": "Lookahead", "n_steps": 1, "nested": {"otype": "Novograd"}})",
+          R"({"otype": "Average", "n_samples": 2, "nested": {"otype": "SGD", "l2_reg": 0.1}})",
+          R"({"otype": "Shampoo"})"}) {
+        CAPTURE(optimizer);
+        Rig rig(On::engine(), small_nerf({.overrides = {"optimizer=" + optimizer}}));
+        Trainer trainer(rig.model);
+        const ConstViews density = {{"density", rig.of_density.rows(0, 16)}};
+        const View x = rig.x.rows(0, 16);
+        for (int step = 0; step < 2; ++step) trainer.step(x, rig.dy.rows(0, 16));  // It gathers momentum.
+        CHECK(nodes_changed_by(rig.model, [&] { trainer.step(x, density); }) == of_density);
+        rig.model.backward(x, density);
+        CHECK(nodes_changed_by(rig.model, [&] { trainer.optimize(); }) == of_density);
+
+        const TempDir folder;
+        trainer.save(folder.path() / "nerf.safetensors");
+        Trainer kept = Trainer::load(rig.engine, folder.path() / "nerf.safetensors", {.outputs = {"density"}});
+        CHECK(nodes_changed_by(kept.model(), [&] { kept.step(x, density); }) == of_density);
+
+        rig.model.backward(x, rig.dy.rows(0, 16));
+        CHECK(nodes_changed_by(rig.model, [&] { trainer.step(x, density, {.gradients = Gradients::accumulate}); }) ==
+              every_node);
+        rig.model.backward(x, density);
+        std::ignore = rig.model.gradients_data();  // Its caller may add to any of them.
+        CHECK(nodes_changed_by(rig.model, [&] { trainer.optimize(); }) == every_node);
+    }
+}
+TEST_CASE_TEMPLATE_INVOKE(resting, OnCpu, OnEmulator);
+KILN_ALSO_ON_GPU(resting);
+
+TEST_CASE_TEMPLATE_DEFINE("a batch of steps trains what any of them needed", On, batched) {
+    const Rig rig(On::engine(), small_nerf({.overrides = {R"(optimizer={"otype": "Batched", "batch_size_multiplier": 2,
+                                                                   "nested": {"otype": "Adam"}})"}}));
+    Trainer trainer(rig.model);
+    const ConstViews density = {{"density", rig.of_density.rows(0, 16)}};
+    const auto batch = [&](const ConstViews& first) {
+        return nodes_changed_by(rig.model, [&] {
+            trainer.step(rig.x.rows(0, 16), first);
+            trainer.step(rig.x.rows(0, 16), density);
+        });
+    };
+    CHECK(batch(density) == of_density);
+    CHECK(batch(rig.dy.rows(0, 16)) == every_node);
+    CHECK(batch(density) == of_density);
+}
+TEST_CASE_TEMPLATE_INVOKE(batched, OnCpu, OnEmulator);
+KILN_ALSO_ON_GPU(batched);
 
 TEST_CASE_TEMPLATE_DEFINE("TruncExp is exp, with its slope taken at an argument within 15 of zero", On, truncated) {
     const Engine engine = On::engine();

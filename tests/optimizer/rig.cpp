@@ -99,7 +99,8 @@ void Rig::set_gradients(const std::vector<float>& values, bool recorded_non_fini
 void Rig::train(int first, int last) {
     for (int step = first; step <= last; ++step) {
         set_gradients(seeded_values(spec_, step));
-        optimizer_->step(step % 3 == 0 ? detail::Finiteness::unknown : detail::Finiteness::recorded, nullptr);
+        optimizer_->step(step % 3 == 0 ? detail::Finiteness::unknown : detail::Finiteness::recorded,
+                         detail::kAllOutputs, nullptr);
     }
 }
 

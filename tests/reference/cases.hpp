@@ -36,7 +36,9 @@ inline std::vector<detail::Spec> differentiable_specs(std::uint32_t count) {
             const auto is_node = [&](const detail::Slice& input) { return !spec.nodes[input.node].is_input(); };
             return spec.encoding(block.node) != nullptr && std::ranges::any_of(spec.nodes[block.node].inputs, is_node);
         };
-        if (frozen_params(spec).empty() && std::ranges::none_of(blocks_of(spec), rounds_a_node)) specs.push_back(spec);
+        const auto is_frozen = [&](const detail::NamedBlock& block) { return spec.is_frozen(block.node); };
+        if (std::ranges::none_of(blocks_of(spec), is_frozen) && std::ranges::none_of(blocks_of(spec), rounds_a_node))
+            specs.push_back(spec);
     }
     return specs;
 }

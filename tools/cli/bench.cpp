@@ -1,6 +1,7 @@
 // kiln bench: times, beside the hardware's floor and a baseline's figures.
 #include "bench_tables.hpp"
 #include "commands.hpp"
+#include "configs.hpp"
 #include "console.hpp"
 #include "engines.hpp"
 #include "floor.hpp"
@@ -164,7 +165,7 @@ ExitStatus bench(const Flags& flags, const BenchArguments& arguments) {
                  fmt::format("timing {} ({} of {})", workload.name, results.size() + 1, workloads.size()));
         Json result = {{"device", device_name}, {"n_params", workload.config.n_params()}, {"passed", true}};
         const Json figures = comparable_figures(baseline, workload.name, result);
-        const bool trains = arguments.passes.train && workload.config.n_params() > 0;
+        const bool trains = arguments.passes.train && has_params_to_train(workload.config);
         const Passes passes = {.infer = arguments.passes.infer, .train = trains};
         result["tuned"] = is_tuned(device, workload, passes);
         if (arguments.rows.empty()) {

@@ -1,5 +1,7 @@
 #include "configs.hpp"
 
+#include "files.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -197,6 +199,8 @@ void reject_input(const Error& error) {
 }
 
 Config load_config(const std::string& file, ConfigOptions options, Dims fallback) {
+    if ((has_extension(file, ".ingp") || has_extension(file, ".msgpack")) && !is_checkpoint(file))
+        reject("{} is a snapshot; make a checkpoint of it first, with `kiln convert`", file);
     try {
         return is_checkpoint(file) ? stored_config(file, options)
                                    : suited_to_data(Config::load(file, options), file, options, fallback);
@@ -219,6 +223,13 @@ std::vector<NamedConfig> load_configs(const Flags& flags, const std::vector<std:
             configs.push_back({file + variant.suffix, load_config(file, variant.options)});
     }
     return configs;
+}
+
+bool has_params_to_train(const Config& config) {
+    const Json nodes = Json::parse(Engine({.device = "cpu"}).inspect(config)).at("graph").at("nodes");
+    return std::any_of(nodes.begin(), nodes.end(), [](const Json& node) {
+        return node.at("n_params") != 0 && node.at("needed") == true && node.at("frozen") == false;
+    });
 }
 
 std::string half_range_advice(const Config& config) {

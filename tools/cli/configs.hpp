@@ -49,6 +49,9 @@ Config load_config(const std::string& file, ConfigOptions options, Dims fallback
 /// Every variant of every file.
 std::vector<NamedConfig> load_configs(const Flags& flags, const std::vector<std::string>& files);
 
+/// Whether an output depends on parameters that are not frozen.
+bool has_params_to_train(const Config& config);
+
 /// For the end of a message about values that are not finite. Empty unless the model computes in fp16.
 std::string half_range_advice(const Config& config);
 

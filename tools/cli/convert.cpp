@@ -38,6 +38,9 @@ void to_checkpoint(const Flags& flags, const ConvertArguments& arguments) {
 }  // namespace
 
 ExitStatus convert(const Flags& flags, const ConvertArguments& arguments) {
+    if (!flags.config.outputs.empty())
+        reject(
+            "a converted file holds the whole model, so leave out --outputs; the commands that read it take that flag");
     FileRoles files;
     files.reads(arguments.input);
     files.reads(arguments.config);

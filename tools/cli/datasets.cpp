@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <set>
 
 namespace kiln::cli {
@@ -45,7 +46,7 @@ public:
 
     [[nodiscard]] Dims default_dims() const override { return {2, image_.has_alpha() ? 4 : 3}; }
 
-    void check(const Config& config) const override {
+    void check(const Config& config) override {
         const int outputs = config.n_output_dims();
         const std::set<int> suitable = {image_.colours(), image_.channels, 3, default_dims().outputs};
         if (config.n_input_dims() != 2 || !suitable.contains(outputs)) {
@@ -90,52 +91,73 @@ private:
     const Image& image_;
 };
 
-void for_chunks(NpyReader& file, const std::function<void(std::int64_t first_row, const std::vector<float>&)>& take) {
-    const std::int64_t chunk = chunk_rows(file.cols());
+/// A file's rows, as wide as a model takes them.
+struct WideRows {
+    NpyReader file;
+    std::vector<int> columns = {};  ///< As from `columns_in`.
+    std::int64_t width = 0;
+
+    void read(std::int64_t first_row, std::span<float> rows) {
+        read_rows(file, columns, first_row, static_cast<std::size_t>(width), rows);
+    }
+};
+
+void for_chunks(WideRows& rows, const std::function<void(std::int64_t first_row, const std::vector<float>&)>& take) {
+    const std::int64_t chunk = chunk_rows(rows.width);
     std::vector<float> values;
-    for (std::int64_t first = 0; first < file.rows(); first += chunk) {
-        values.resize(static_cast<std::size_t>(std::min(chunk, file.rows() - first) * file.cols()));
-        file.read(first, values);
+    for (std::int64_t first = 0; first < rows.file.rows(); first += chunk) {
+        values.resize(static_cast<std::size_t>(std::min(chunk, rows.file.rows() - first) * rows.width));
+        rows.read(first, values);
         take(first, values);
     }
 }
 
 // One bad value would cost every step that draws it, which with large batches is every step.
-void upload_rows(NpyReader& file, bool must_be_finite, Buffer& into, std::int64_t first_value) {
-    for_chunks(file, [&](std::int64_t first, const std::vector<float>& values) {
+void upload_rows(WideRows& rows, bool must_be_finite, Buffer& into, std::int64_t first_value) {
+    for_chunks(rows, [&](std::int64_t first, const std::vector<float>& values) {
         const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
         if (must_be_finite && bad != values.end()) {
-            reject("{}: row {} holds {} as a float32; expected finite values", file.name(),
-                   first + (bad - values.begin()) / file.cols(), *bad);
+            reject("{}: row {} holds {} as a float32; expected finite values", rows.file.name(),
+                   first + (bad - values.begin()) / rows.width, *bad);
         }
-        into.upload(values, {.offset = static_cast<std::size_t>(first_value + first * file.cols()) * sizeof(float)});
+        into.upload(values, {.offset = static_cast<std::size_t>(first_value + first * rows.width) * sizeof(float)});
     });
 }
 
 class PairDataset : public Dataset {
 public:
     PairDataset(const std::string& input_file, const std::string& target_file)
-        : input_(input_file), target_(target_file) {
-        if (input_.rows() != target_.rows() || input_.rows() == 0) {
-            reject("{} and {}; expected the same number of rows, and at least one", input_.describe(),
-                   target_.describe());
+        : input_{NpyReader(input_file)}, target_{NpyReader(target_file)} {
+        if (input_.file.rows() != target_.file.rows() || input_.file.rows() == 0) {
+            reject("{} and {}; expected the same number of rows, and at least one", input_.file.describe(),
+                   target_.file.describe());
         }
-        require_floats(target_);
+        require_floats(target_.file);
     }
 
-    [[nodiscard]] Dims default_dims() const override { return {count_columns(input_), count_columns(target_)}; }
+    [[nodiscard]] Dims default_dims() const override {
+        return {count_columns(input_.file), count_columns(target_.file)};
+    }
 
-    void check(const Config& config) const override {
-        if (input_.cols() != config.n_input_dims() || target_.cols() != config.n_output_dims()) {
-            reject("{} and {}, but the model has {} inputs and {} outputs", input_.describe(), target_.describe(),
-                   config.n_input_dims(), config.n_output_dims());
+    void check(const Config& config) override {
+        std::int64_t needed = 0;
+        for (const Port& port : config.inputs()) needed += port.is_needed ? port.n_dims : 0;
+        const std::int64_t given = input_.file.cols();
+        if ((given != config.n_input_dims() && given != needed) || target_.file.cols() != config.n_output_dims()) {
+            reject("{} and {}, but the model has {} inputs and {} outputs", input_.file.describe(),
+                   target_.file.describe(), config.n_input_dims(), config.n_output_dims());
         }
-        check_input_type(input_, config);
+        input_.columns = columns_in(input_.file, config);
+        input_.width = config.n_input_dims();
+        target_.width = config.n_output_dims();
+        target_.columns.resize(static_cast<std::size_t>(target_.width));
+        std::iota(target_.columns.begin(), target_.columns.end(), 0);
+        check_input_type(input_.file, config);
     }
 
     [[nodiscard]] std::vector<Extent> extents() override {
         constexpr float kInfinity = std::numeric_limits<float>::infinity();
-        std::vector<Extent> columns(static_cast<std::size_t>(input_.cols()), {kInfinity, -kInfinity});
+        std::vector<Extent> columns(static_cast<std::size_t>(input_.width), {kInfinity, -kInfinity});
         for_chunks(input_, [&](std::int64_t /*first_row*/, const std::vector<float>& values) {
             for (std::size_t i = 0; i < values.size(); ++i) {
                 Extent& column = columns[i % columns.size()];
@@ -147,8 +169,9 @@ public:
     }
 
     [[nodiscard]] Sampler sampler(const Device& device, const Config& config) override {
-        const std::int64_t input_values = rows() * input_.cols();
-        const auto bytes = static_cast<std::size_t>(input_values + rows() * target_.cols()) * sizeof(float);
+        check(config);
+        const std::int64_t input_values = rows() * input_.width;
+        const auto bytes = static_cast<std::size_t>(input_values + rows() * target_.width) * sizeof(float);
         const auto values = std::make_shared<Buffer>(device.engine, bytes);
         upload_rows(input_, input_format(config) == InputFormat::floats, *values, 0);
         upload_rows(target_, true, *values, input_values);
@@ -158,7 +181,7 @@ public:
         return make_sampler(device, "draw_from_pairs", source, values);
     }
 
-    [[nodiscard]] std::int64_t rows() const override { return input_.rows(); }
+    [[nodiscard]] std::int64_t rows() const override { return input_.file.rows(); }
 
     void read(std::int64_t first_row, std::span<float> input, std::span<float> target) override {
         input_.read(first_row, input);
@@ -166,8 +189,8 @@ public:
     }
 
 private:
-    NpyReader input_;
-    NpyReader target_;
+    WideRows input_;
+    WideRows target_;
 };
 
 }  // namespace

@@ -26,8 +26,8 @@ public:
     /// For a config that does not state its own.
     [[nodiscard]] virtual Dims default_dims() const = 0;
 
-    /// Rejects a model that this data does not fit.
-    virtual void check(const Config& config) const = 0;
+    /// Rejects a model that this data does not fit. The calls below then give rows as that model takes them.
+    virtual void check(const Config& config) = 0;
 
     /// One for each input. They leave out values that are not finite.
     [[nodiscard]] virtual std::vector<Extent> extents() = 0;

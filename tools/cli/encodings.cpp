@@ -29,10 +29,10 @@ const Json& keys_of_node(const Json& inspection, const std::string& name) {
     return *std::find_if(nodes.begin(), nodes.end(), [&](const Json& node) { return node.at("name") == name; });
 }
 
-void for_each_encoding(const Config& config, const std::function<void(const Json&, InputColumns)>& visit) {
+void for_each_encoding(const Config& config, Nodes nodes, const std::function<void(const Json&, InputColumns)>& visit) {
     const Json inspection = Json::parse(Engine({.device = "cpu"}).inspect(config));
     for (const Json& node : inspection.at("graph").at("nodes")) {
-        if (!node.contains("input_columns") || node.at("needed") == false) continue;
+        if (!node.contains("input_columns") || (nodes == Nodes::needed && node.at("needed") == false)) continue;
         std::vector<std::optional<std::size_t>> columns;
         for (const Json& column : node.at("input_columns"))
             columns.push_back(column.is_null() ? std::nullopt : std::optional(column.get<std::size_t>()));
@@ -43,7 +43,7 @@ void for_each_encoding(const Config& config, const std::function<void(const Json
 InputFormat input_format(const Config& config) {
     int parts = 0;
     int columns_as_bits = 0;
-    for_each_encoding(config, [&](const Json& keys, InputColumns columns) {
+    for_each_encoding(config, Nodes::needed, [&](const Json& keys, InputColumns columns) {
         ++parts;
         if (keys.value("fixed_point_pos", false)) columns_as_bits += static_cast<int>(columns.size());
     });

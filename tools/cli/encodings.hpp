@@ -15,9 +15,12 @@ const Json& keys_of_node(const Json& inspection, const std::string& name);
 /// For each column that an encoding reads, that of the model's inputs, or none if a node gives it.
 using InputColumns = std::span<const std::optional<std::size_t>>;
 
-/// Calls `visit(keys, columns)` for each encoding that an output needs, and for each part of a composite.
+/// Those that the outputs which the config keeps depend on, or all.
+enum class Nodes { needed, all };
+
+/// Calls `visit(keys, columns)` for each encoding among those nodes, and for each part of a composite.
 /// `fixed_point_pos` is turned off where `tcnn_kernels` makes a grid ignore it.
-void for_each_encoding(const Config& config, const std::function<void(const Json&, InputColumns)>& visit);
+void for_each_encoding(const Config& config, Nodes nodes, const std::function<void(const Json&, InputColumns)>& visit);
 
 /// How a model reads the 32 bits of each input.
 enum class InputFormat {

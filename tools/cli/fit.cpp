@@ -91,6 +91,9 @@ std::vector<Run> plan_runs(const Flags& flags, const FitArguments& arguments, Da
     for (const Variant& variant : all) {
         Config config = load_config(arguments.config, variant.options, data.default_dims());
         data.check(config);
+        if (arguments.steps > 0 && config.n_params() > 0 && !has_params_to_train(config))
+            reject("{}{} has nothing to train, as every node with parameters that its outputs need is frozen",
+                   arguments.config, variant.suffix);
         if (extents.empty()) extents = data.extents();
         config = with_input_range(config, variant.options, arguments, data.default_dims(), extents);
         runs.push_back({arguments.config + variant.suffix, config, variant.options.overrides,

@@ -40,9 +40,9 @@ void add_needs(const Json& encoding, std::size_t i, Needs& needs) {
     }
 }
 
-std::vector<Needs> needs_of(const Config& config) {
+std::vector<Needs> needs_of(const Config& config, Nodes nodes) {
     std::vector<Needs> needs(static_cast<std::size_t>(config.n_input_dims()));
-    for_each_encoding(config, [&](const Json& encoding, InputColumns columns) {
+    for_each_encoding(config, nodes, [&](const Json& encoding, InputColumns columns) {
         for (std::size_t i = 0; i < columns.size(); ++i) {
             if (const std::optional<std::size_t> column = columns[i]) add_needs(encoding, i, needs[*column]);
         }
@@ -62,8 +62,11 @@ Extent range_around(const Extent& data, double margin) {
 
 std::optional<std::string> needed_input_range(const Config& config, std::span<const Extent> columns) {
     const Json resolved = Json::parse(config.json());
-    if (resolved.contains("input_range") || input_range_problem(config, columns).empty()) return std::nullopt;
-    const std::vector<Needs> needs = needs_of(config);
+    if (resolved.contains("input_range")) return std::nullopt;
+    // The checkpoint holds the whole graph, whose other outputs may be trained later.
+    const std::vector<Needs> needs = needs_of(config, Nodes::all);
+    const auto is_met = [](const Needs& need, const Extent& data) { return need.met_by(data, {}); };
+    if (std::ranges::equal(needs, columns, is_met)) return std::nullopt;
     std::vector<std::string> ranges;
     for (std::size_t i = 0; i < columns.size(); ++i) {
         const Extent range = needs[i].met_by(columns[i], {}) ? Extent{} : range_around(columns[i], needs[i].margin);
@@ -74,7 +77,7 @@ std::optional<std::string> needed_input_range(const Config& config, std::span<co
 
 std::string input_range_problem(const Config& config, std::span<const Extent> columns) {
     const Json resolved = Json::parse(config.json());
-    const std::vector<Needs> needs = needs_of(config);
+    const std::vector<Needs> needs = needs_of(config, Nodes::needed);
     for (std::size_t i = 0; i < columns.size(); ++i) {
         const Json ends = resolved.contains("input_range") ? resolved["input_range"].at(i) : Json{0, 1};
         const Extent range = {ends.at(0).get<float>(), ends.at(1).get<float>()};

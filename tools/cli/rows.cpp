@@ -29,6 +29,36 @@ void check_input_type(const NpyReader& input, const Config& config) {
     }
 }
 
+std::vector<int> columns_in(const NpyReader& input, const Config& config) {
+    std::vector<int> all;
+    std::vector<int> needed;
+    for (const Port& port : config.inputs()) {
+        for (int i = 0; i < port.n_dims; ++i) {
+            all.push_back(port.first_column + i);
+            if (port.is_needed) needed.push_back(all.back());
+        }
+    }
+    // A vector is a column if the model takes one, and else one row.
+    for (const std::vector<int>& columns : {all, needed}) {
+        const std::int64_t count = std::ssize(columns);
+        if (input.cols() == count || (input.is_vector() && (input.rows() == 0 || input.rows() == count)))
+            return columns;
+    }
+    const std::string fewer =
+        needed == all ? "" : fmt::format(", or (rows, {}) with those that its outputs need", needed.size());
+    reject("{0}, but the model has {1} inputs; expected (rows, {1}){2}", input.describe(), all.size(), fewer);
+}
+
+void read_rows(NpyReader& input, std::span<const int> columns, std::int64_t first_row, std::size_t width,
+               std::span<float> rows) {
+    if (columns.size() == width) return input.read(first_row, rows);
+    std::vector<float> given(rows.size() / width * columns.size());
+    input.read(first_row, given);
+    std::ranges::fill(rows, 0.0F);
+    for (std::size_t i = 0; i < given.size(); ++i)
+        rows[i / columns.size() * width + columns[i % columns.size()]] = given[i];
+}
+
 std::int64_t chunk_rows(std::int64_t cols) {
     constexpr std::int64_t kMaxRows = 1 << 17;
     constexpr std::int64_t kMaxValues = 1 << 24;

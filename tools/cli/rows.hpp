@@ -17,6 +17,13 @@ int count_columns(const NpyReader& file);
 void require_floats(const NpyReader& file);
 void check_input_type(const NpyReader& input, const Config& config);
 
+/// The model's input column for each of the file's: all of them, or only those that its outputs need.
+std::vector<int> columns_in(const NpyReader& input, const Config& config);
+
+/// Fills rows of the model's width. Columns that the file lacks are zeros.
+void read_rows(NpyReader& input, std::span<const int> columns, std::int64_t first_row, std::size_t width,
+               std::span<float> rows);
+
 /// How many rows of this width to hold at a time, which bounds both host and device memory.
 std::int64_t chunk_rows(std::int64_t cols);
 

@@ -25,11 +25,12 @@ public:
         backend.synchronize(stream);
     }
 
-    void step(Finiteness finiteness, Stream stream) override {
+    void step(Finiteness finiteness, OutputSet outputs, Stream stream) override {
         const bool scans = finiteness == Finiteness::unknown;
         const unsigned* non_finite = scans ? &schedule_.control->non_finite : &targets_.record->non_finite;
         if (scans) launch(schedule_.scan, non_finite, false, stream);
-        for (const Pass& pass : schedule_.passes) launch(pass, non_finite, &pass == &schedule_.passes.back(), stream);
+        for (const Pass& pass : schedule_.passes)
+            launch(pass, non_finite, &pass == &schedule_.passes.back(), stream, outputs);
     }
 
     void set_hyperparameters(const OptimizerSpec& spec, Stream stream) override {
@@ -77,12 +78,14 @@ public:
     }
 
 private:
-    void launch(const Pass& pass, const unsigned* non_finite, bool closes_step, Stream stream) const {
+    void launch(const Pass& pass, const unsigned* non_finite, bool closes_step, Stream stream,
+                OutputSet outputs = kAllOutputs) const {
         opt::StepArgs step = pass.step;
         step.control = schedule_.control;
         step.nodes = schedule_.device_nodes;
         step.n_nodes = static_cast<int>(schedule_.nodes.size());
         step.non_finite = non_finite;
+        step.outputs = outputs;
         step.closes_step = closes_step;
         kernels_.launch(pass.kind, pass.shape, step, pass.args.get(), stream);
     }
@@ -122,6 +125,7 @@ private:
         opt::Node& node = nodes[next++];
         node.steps = reference::steps_taken(optimizer, state);
         node.rate_factor = rate_factor_of(state);
+        node.batch_outputs = state.batch_outputs;
         const auto read_params = [&] {
             return memory_.read<float>({{targets_.params}, optimizer.first_param, optimizer.n_params}, stream);
         };

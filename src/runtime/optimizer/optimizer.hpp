@@ -45,7 +45,8 @@ public:
     virtual ~Optimizer() = default;
 
     /// Only launches. If anything is not finite, it counts a skipped step and changes nothing else.
-    virtual void step(Finiteness finiteness, Stream stream) = 0;
+    /// The gradients come from `outputs`. Parameters that none of those depends on rest, and so does their state.
+    virtual void step(Finiteness finiteness, OutputSet outputs, Stream stream) = 0;
 
     /// Only launches. Throws unless `spec` is a tree of the same shape, with the same sizes of state.
     virtual void set_hyperparameters(const OptimizerSpec& spec, Stream stream) = 0;

@@ -14,21 +14,22 @@ bool takes_wide_accesses(const float* vector) {
 }  // namespace
 
 std::vector<opt::Run> runs_of(const Spec& spec, const OptimizerTargets& targets, ParamRange slice,
-                              std::span<const ParamRange> left_out) {
+                              std::span<const TrainedRange> ranges) {
     const std::int64_t matrix_end = n_matrix_params(spec);
     const bool is_aligned = takes_wide_accesses(targets.params) && takes_wide_accesses(targets.gradients) &&
                             takes_wide_accesses(targets.inference_params);
     std::vector<opt::Run> runs;
     for (std::int64_t first = slice.first; first < slice.end;) {
-        const auto gap = std::ranges::find_if(left_out, [&](const ParamRange& range) { return first < range.end; });
-        if (gap != left_out.end() && gap->first <= first) {
-            first = gap->end;
+        const TrainedRange& range = range_holding(ranges, first);
+        if (range.outputs == 0) {
+            first = range.end;
             continue;
         }
         opt::Run run{.first_item = runs.empty() ? 0 : runs.back().end_item,
                      .first_param = first,
+                     .outputs = range.outputs,
                      .is_matrix = first < matrix_end};
-        std::int64_t end = gap != left_out.end() ? std::min(gap->first, slice.end) : slice.end;
+        std::int64_t end = std::min(range.end, slice.end);
         const auto stop_at = [&](std::int64_t boundary) {
             if (boundary > first) end = std::min(end, boundary);
         };

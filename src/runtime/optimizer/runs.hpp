@@ -7,8 +7,9 @@
 
 namespace kiln::detail {
 
-/// Runs end where the matrices do and at each end of a mirror. They are wide wherever alignment allows.
+/// Runs end where the matrices do, and at each end of a mirror or a range. They are wide wherever alignment allows.
+/// Ranges that no output trains are left out.
 std::vector<opt::Run> runs_of(const Spec& spec, const OptimizerTargets& targets, ParamRange slice,
-                              std::span<const ParamRange> left_out);
+                              std::span<const TrainedRange> ranges);
 
 }  // namespace kiln::detail

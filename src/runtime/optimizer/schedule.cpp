@@ -62,6 +62,7 @@ public:
         for (const PlacedNode& node : schedule_.nodes) {
             nodes.push_back({.scheduler = node.scheduler,
                              .is_decay = std::holds_alternative<ExponentialDecay>(node.optimizer->kind),
+                             .is_batched = std::holds_alternative<Batched>(node.optimizer->kind),
                              .settings = device_settings(*node.optimizer)});
         }
         schedule_.device_nodes = memory_.copy_of(nodes);
@@ -206,7 +207,7 @@ private:
         for (const Layer& layer : layers_of(spec_, site.optimizer)) {
             if (layer.stored_outputs != next.rows || layer.inputs != next.cols) ++next.group;
             next = {layer.param_offset, next.first_factor, layer.stored_outputs,
-                    layer.inputs,       next.group,        layer.is_frozen};
+                    layer.inputs,       next.group,        range_holding(trained_, layer.param_offset).outputs};
             matrices.push_back(next);
             next.first_factor += factor_size(layer);
         }
@@ -221,12 +222,13 @@ private:
                 std::make_shared<Args>(args)};
     }
 
-    /// A pass that takes each parameter of a slice by itself. Only those that copy take the frozen ones.
+    /// A pass that takes each parameter of a slice by itself. Only those that copy take the ones that nothing trains.
     template <class Args>
     Pass over(ParamSlice slice, PassKind kind, const Site& site, const Args& args) {
         const bool is_copy = kind == PassKind::publish || kind == PassKind::restart;
-        const std::vector<opt::Run> runs = runs_of(spec_, targets_, {slice.first, slice.first + slice.count},
-                                                   is_copy ? std::vector<ParamRange>() : frozen_params(spec_));
+        const std::vector<TrainedRange> everything = {{{0, spec_.n_params}, kAllOutputs}};
+        const std::vector<opt::Run> runs =
+            runs_of(spec_, targets_, {slice.first, slice.first + slice.count}, is_copy ? everything : trained_);
         const std::int64_t items = runs.empty() ? 0 : runs.back().end_item;
         Pass pass = shaped(kind, {divide_up(items, opt::kThreads)}, site, args);
         pass.step.runs = memory_.copy_of(runs);
@@ -248,6 +250,7 @@ private:
     const OptimizerTargets& targets_;
     OptimizerMemory& memory_;
     opt::Array params_;
+    std::vector<TrainedRange> trained_ = trained_ranges(spec_);
     std::vector<int> self_publishing_;  ///< EMAs whose own pass fills their part of `inference_params`.
     OptimizerSchedule schedule_;
 };
