@@ -32,6 +32,7 @@ constexpr Choice kChoices[] = {
     {"tables=shared", SameBits::always, [](PlanChoices& choices) { choices.gather_in_shared = true; }},
     {"table_gradients=global", SameBits::never, [](PlanChoices& choices) { choices.scatter_in_shared = false; }},
     {"table_gradients=shared", SameBits::never, [](PlanChoices& choices) { choices.scatter_in_shared = true; }},
+    {"levels=whole", SameBits::in_inference, [](PlanChoices& choices) { choices.whole_levels = true; }},
     {"warpgroups=4", SameBits::in_inference, set_warpgroups<4>},
     {"warpgroups=8", SameBits::in_inference, set_warpgroups<8>},
     {"warpgroups=2", SameBits::in_inference, set_warpgroups<2>},

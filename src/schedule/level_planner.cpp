@@ -63,6 +63,10 @@ Split split_sums(const Grid& grid, const GridLevel& level, int sum_bytes, int ro
             static_cast<int>(device::kBoundBytes + divide_up<std::int64_t>(level.size, parts) * sum_bytes)};
 }
 
+Split as_chosen(Split split, std::optional<bool> in_shared, const PlanChoices& choices) {
+    return !in_shared.value_or(true) || (choices.whole_levels && split.parts > 1) ? Split{} : split;
+}
+
 void add_parts(LevelStage& stage, device::LevelJob job, Split split) {
     stage.shared_bytes = std::max(stage.shared_bytes, split.bytes);
     job.parts = split.parts;
@@ -126,7 +130,7 @@ void add_gather_stages(Plan& plan, const PlanChoices& choices) {
         device::LevelJob job{static_cast<int>(number)};
         for (const GridLevel& level : grid.levels) {
             const Split split =
-                choices.gather_in_shared == false ? Split{} : split_lookups(grid, level, plan.element_bytes, room);
+                as_chosen(split_lookups(grid, level, plan.element_bytes, room), choices.gather_in_shared, choices);
             if (split.parts == 0) global.levels.push_back(job);
             add_parts(local, job, split);
             ++job.level;
@@ -153,7 +157,7 @@ void add_scatter_stages(Plan& plan, const PlanChoices& choices) {
         for (const GridLevel& level : grid.levels) {
             if (grid.is_frozen) break;
             bound.levels.push_back(job);
-            const Split split = choices.scatter_in_shared == false ? Split{} : split_sums(grid, level, sum_bytes, room);
+            const Split split = as_chosen(split_sums(grid, level, sum_bytes, room), choices.scatter_in_shared, choices);
             if (split.parts == 0) global.levels.push_back(job);
             for (device::LevelJob one = job; one.feature < grid.n_features; ++one.feature) add_parts(local, one, split);
             job.first_word += std::int64_t{level.size} * grid.n_features;

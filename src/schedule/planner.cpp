@@ -182,7 +182,7 @@ void Planner::choose_block(NetworkStage& stage, std::span<const MatrixPlan> matr
     const int blocks = divide_up(*choices_.warpgroups * kWarpgroup, kMostThreads);
     const int threads = *choices_.warpgroups * kWarpgroup / blocks;
     // The estimate allows for the worst moment. With fewer registers, ptxas often just starts fewer loads at once.
-    const bool has_registers = 2 * registers_for(stage.tiles) <= 3 * (512 / *choices_.warpgroups);
+    const bool has_registers = registers_for(stage.tiles) <= 2 * (512 / *choices_.warpgroups);
     if (has_registers && 2 * row_stage_bytes(threads, plan_.source) <= plan_.architecture.shared_bytes) {
         stage.threads = threads;
         stage.blocks = blocks;

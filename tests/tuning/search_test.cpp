@@ -68,6 +68,8 @@ TEST_CASE("a gain within the noise does not lead, and earlier winners come right
 }
 
 TEST_CASE("every choice changes some schedule, and none is listed where it would change nothing") {
+    const Config split_levels =
+        small_config({"encoding.nested.0.log2_hashmap_size=16", "encoding.nested.0.n_levels=9"});
     const Config shallow = small_config({"network.n_neurons=32", "network.n_hidden_layers=1"});
     const Config narrow = small_config({"encoding.nested.1.n_bins=2", "network.n_neurons=16"});
     const Config mixed_levels =
@@ -75,7 +77,7 @@ TEST_CASE("every choice changes some schedule, and none is listed where it would
     const Config tiny = Config::parse(R"({"n_input_dims": 3, "n_output_dims": 1, "encoding": {"otype": "Identity"},
                                          "network": {"n_neurons": 16, "n_hidden_layers": 1}})");
     std::set<std::string> listed;
-    for (const Config& config : {small_config(), shallow, narrow, mixed_levels, tiny, small_nerf()}) {
+    for (const Config& config : {small_config(), split_levels, shallow, narrow, mixed_levels, tiny, small_nerf()}) {
         for (const Operation operation : {Operation::inference, Operation::training}) {
             for (const int compute_capability : {86, 90})
                 listed.merge(choices_in(first_round(config, operation, compute_capability)));
