@@ -158,6 +158,9 @@ struct ClearArgs {
     float* gradients = nullptr;
     long long count = 0;
     StepRecord* record = nullptr;
+    /// Null, or a bit for each output that the model's own gradients come from. It is on the device, as graphs replay.
+    unsigned long long* outputs = nullptr;
+    unsigned long long added_outputs = 0;  ///< They replace the others if gradients are cleared.
 };
 
 /// A grid's initial values.

@@ -9,6 +9,8 @@ namespace kiln::device {
 KILN_DEVICE void run_clear(const ClearArgs& args) {
     const i64 first = i64{blockIdx.x} * blockDim.x + threadIdx.x;
     if (first == 0 && args.record != nullptr) *args.record = {};
+    if (first == 0 && args.outputs != nullptr)
+        *args.outputs = (args.count == 0 ? *args.outputs : 0) | args.added_outputs;
     for (i64 i = first; i < args.count / 4; i += i64{gridDim.x} * blockDim.x) {
         reinterpret_cast<Vector<float, 4>*>(args.gradients)[i] = {};
     }

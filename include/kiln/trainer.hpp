@@ -60,7 +60,8 @@ public:
     /// Queues forward, loss, backward and an optimizer step.
     void step(const ConstViews& input, const ConstViews& target, const StepOptions& options = {});
 
-    /// Queues an optimizer step on whatever the model's gradients hold.
+    /// Queues an optimizer step on whatever the model's gradients hold. Nodes that none of the calls which made
+    /// them needed are left alone, unless `Model::gradients_data` has been called.
     void optimize(const StreamOptions& options = {});
 
     /// These two wait for the stream. Nothing else in training does.

@@ -90,7 +90,7 @@ struct StepArgs {
     int n_nodes = 0;
     int node = 0;  ///< Whose pass it is.
     const unsigned* non_finite = nullptr;
-    Outputs outputs = kEveryOutput;  ///< Those that the gradients come from.
+    const Outputs* outputs = nullptr;  ///< Those that the gradients come from. Null stands for all.
     bool closes_step = false;
     const Run* runs = nullptr;
     long long n_items = 0;

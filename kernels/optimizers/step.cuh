@@ -31,7 +31,7 @@ KILN_DEVICE Outputs earlier_in_batch(const Node& batched) {
 
 KILN_DEVICE StepState state_of(const StepArgs& step, int node) {
     const Node* nodes = step.nodes;
-    StepState state{true, 1.0F, nodes[node].steps + 1, step.outputs};
+    StepState state{true, 1.0F, nodes[node].steps + 1, step.outputs != nullptr ? *step.outputs : kEveryOutput};
     for (int above = nodes[node].scheduler; above != kNone; above = nodes[above].scheduler) {
         const Node& scheduler = nodes[above];
         if (scheduler.is_decay) {

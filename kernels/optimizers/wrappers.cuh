@@ -1,4 +1,5 @@
-// The wrappers that keep an array: EMA, Average, Lookahead and Batched.
+// The wrappers that keep an array: EMA, Average, Lookahead and Batched. They go by the count of steps, so they also
+// take the parameters that rest in this one.
 #pragma once
 
 #include "optimizers/elements.cuh"
@@ -30,7 +31,7 @@ KILN_DEVICE void run_pass(const StepArgs& step, const RestartArgs& args) {
 KILN_DEVICE void apply(const StepArgs& step, const EmaArgs& args, const Settings& settings, StepState state) {
     const Array source = weights_of(step, args.source);
     const Mix mix(settings.blend, state.step);
-    for_each_item(step, state.outputs, [&](const Item& item) {
+    for_each_item(step, kEveryOutput, [&](const Item& item) {
         const auto weights = item.load(source);
         auto average = item.load(args.average);
 #pragma unroll
@@ -44,7 +45,7 @@ KILN_DEVICE void apply(const StepArgs& step, const AverageArgs& args, const Sett
     Array slot = args.samples;
     slot.origin -= state.step % settings.period * args.slot_stride;
     const auto n_samples = static_cast<float>(settings.period);
-    for_each_item(step, state.outputs, [&](const Item& item) {
+    for_each_item(step, kEveryOutput, [&](const Item& item) {
         const auto weights = item.load(step.params);
         const auto oldest = item.load(slot);
         auto average = item.load(args.average);
@@ -58,7 +59,7 @@ KILN_DEVICE void apply(const StepArgs& step, const AverageArgs& args, const Sett
 KILN_DEVICE void apply(const StepArgs& step, const LookaheadArgs& args, const Settings& settings, StepState state) {
     if ((state.step - 1) % settings.period != 0) return;
     const Array slow_weights = state.step == 1 ? step.params : args.slow_weights;
-    for_each_item(step, state.outputs, [&](const Item& item) {
+    for_each_item(step, kEveryOutput, [&](const Item& item) {
         auto weights = item.load(step.params);
         const auto slow = item.load(slow_weights);
 #pragma unroll

@@ -34,9 +34,8 @@ void aim_gradients(ModelState& model, Call& call, CallViews& views, const auto& 
         options.param_gradients != nullptr ? options.param_gradients : model.parameters.gradients(call.stream).data();
     if (options.gradients == Gradients::overwrite) call.clear = {call.common.gradients, model.spec.n_params};
     if (options.param_gradients != nullptr) return;
-    model.gradient_outputs =
-        call.outputs | (options.gradients == Gradients::accumulate ? model.gradient_outputs.load() : 0);
-    if (model.spec.outputs.size() > 1 && model.backend.is_capturing(call.stream)) model.unseen_outputs |= call.outputs;
+    call.clear.outputs = model.parameters.gradient_outputs();
+    call.clear.added_outputs = call.outputs;
 }
 
 }  // namespace

@@ -96,7 +96,7 @@ std::vector<float> Model::gradients(const StreamOptions& options) const {
 }
 
 float* Model::gradients_data() {
-    state_->unseen_outputs = detail::kAllOutputs;
+    state_->has_lent_gradients = true;
     return state_->parameters.gradients(state_->backend.own_stream()).data();
 }
 

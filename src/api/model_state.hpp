@@ -33,10 +33,7 @@ public:
     const std::unique_ptr<Executor> executor;
     std::atomic<int> trainers = 0;  ///< Their optimizers hold the address of the parameters.
 
-    /// The outputs that its own gradients come from, as far as calls show.
-    std::atomic<OutputSet> gradient_outputs = 0;
-    /// Those that may have added to them unseen: by a replayed graph, or through `Model::gradients_data`.
-    std::atomic<OutputSet> unseen_outputs = 0;
+    std::atomic<bool> has_lent_gradients = false;  ///< The caller may write to any of them.
 
     /// Why the parameters, while they have their initial values, should not be trained.
     std::string untrainable_start;

@@ -45,9 +45,8 @@ struct TrainerState {
 
     /// With `is_fresh`, the gradients are those of the step that has just been queued, and nothing else.
     void optimize(bool is_fresh, Stream stream) {
-        OutputSet outputs = shared.gradient_outputs | (is_fresh ? 0 : shared.unseen_outputs.load());
-        if (outputs == 0) outputs = kAllOutputs;  // A step may be captured before any gradients are there.
-        prepared(stream).step(is_fresh ? Finiteness::recorded : Finiteness::unknown, outputs, stream);
+        prepared(stream).step(is_fresh ? Finiteness::recorded : Finiteness::unknown,
+                              is_fresh || !shared.has_lent_gradients ? Origin::recorded : Origin::unknown, stream);
         shared.executor->refresh_after_step(stream);
     }
 

@@ -28,6 +28,11 @@ std::string digest_of(std::span<const float> values) {
     return digest({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
 }
 
+/// Nearly as many, but no multiple of a tile.
+std::int64_t ragged(std::int64_t rows) {
+    return (rows - 1) | 1;
+}
+
 std::vector<double> widened(std::span<const float> values) {
     return {values.begin(), values.end()};
 }
@@ -152,12 +157,13 @@ Trials::Results Trials::results(Model& model, std::int64_t count) const {
 
 void Trials::expect_results_of(Model& model) {
     expected_.clear();
-    for (const std::int64_t rows : batches_) expected_.push_back(results(model, rows));
+    for (const std::int64_t rows : batches_) expected_.push_back(results(model, ragged(rows)));
 }
 
 std::string Trials::disagreement(Model& model) const {
     for (std::size_t batch = 0; batch < batches_.size(); ++batch) {
-        const Results got = results(model, batches_[batch]);
+        const std::int64_t rows = ragged(batches_[batch]);
+        const Results got = results(model, rows);
         const Results& want = expected_[batch];
         std::vector<reference::PartError> errors = {
             {"outputs", "", reference::output_error(spec_, got.output, widened(want.output))},
@@ -169,10 +175,10 @@ std::string Trials::disagreement(Model& model) const {
         for (const auto& [part, block, error] : errors) {
             if (error <= tolerance_) continue;
             return fmt::format("at {} rows its {} differ from the default plan's by {:.1e}; the tolerance is {:.1e}",
-                               batches_[batch], block.empty() ? part : "gradients of " + block, error, tolerance_);
+                               rows, block.empty() ? part : "gradients of " + block, error, tolerance_);
         }
         if (got.digest_of_timed != want.digest_of_timed)
-            return fmt::format("at {} rows it would change a deterministic model's bits", batches_[batch]);
+            return fmt::format("at {} rows it would change a deterministic model's bits", rows);
     }
     return {};
 }

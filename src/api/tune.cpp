@@ -60,10 +60,12 @@ public:
 
     /// Tries no more candidates once so many seconds have passed since the start.
     Report run(double deadline) {
-        const Search::Entrant own = search_.next(1).front();
-        Model standard = trials_.enter(own);
+        // Earlier winners run whatever the time, as what this run keeps replaces them.
+        const std::vector<Search::Entrant> first = search_.opening();
+        Model standard = trials_.enter(first.front());
         trials_.expect_results_of(standard);
-        time(standard, own.candidate);
+        time(standard, {});
+        for (const Search::Entrant& entrant : std::span(first).subspan(1)) try_out(entrant);
 
         // A candidate seldom has more than two kernels that are new.
         const std::size_t at_once = std::max(std::thread::hardware_concurrency() / 2, 1U);

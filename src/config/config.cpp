@@ -14,6 +14,12 @@ std::shared_ptr<const detail::Spec> make_spec(std::string_view text, const std::
     const detail::Document document(text, file, options, warnings);
     auto spec = std::make_shared<detail::Spec>(detail::read_spec(document, options));
     if (!document.graph_edits().empty()) {
+        if (!spec->has_nodes_key) {
+            detail::fail(
+                ErrorKind::config,
+                "override {}: it needs the whole NeRF, but the numbers of inputs and outputs ask for one model alone",
+                detail::in_quotes(document.graph_edits().front()));
+        }
         const ConfigOptions edits = {.overrides = document.graph_edits(), .outputs = options.outputs};
         *spec = detail::read_spec(detail::Document(spec->resolved_json, {}, edits, warnings), edits);
     }

@@ -308,8 +308,14 @@ bool Compiler::can_build(std::span<const Request> requests, const BuildOptions& 
     const auto is_cached = [&](const Request& request) {
         return state_->find(recipe_of(request, state_->roots).key(), options).has_value();
     };
-    return std::ranges::all_of(requests, is_cached) ||
-           (!state_->settings.cache_only && !identities(state_->candidates()).empty());
+    if (std::ranges::all_of(requests, is_cached)) return true;
+    try {
+        std::ignore = build_all(requests, options);
+    } catch (const Error& error) {
+        if (error.kind() != ErrorKind::unavailable && error.kind() != ErrorKind::compile) throw;
+        return false;
+    }
+    return true;
 }
 
 std::string Compiler::recall(const Note& note) const {

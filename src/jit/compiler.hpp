@@ -95,7 +95,7 @@ public:
     [[nodiscard]] std::vector<Binary> build_all(std::span<const Request> requests,
                                                 const BuildOptions& options = {}) const;
 
-    /// False if one of them is not in the cache, and nothing could compile it.
+    /// Compiles those that are not in the cache. False if that fails.
     [[nodiscard]] bool can_build(std::span<const Request> requests, const BuildOptions& options) const;
 
     /// Empty if nothing was kept.

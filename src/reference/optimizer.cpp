@@ -54,6 +54,13 @@ void overlay_averages(const OptimizerSpec& optimizer, const OptimizerState& stat
 
 void run(const OptimizerStep& step);
 
+/// Wrappers go by the count of steps, so they also take the parameters that rest in this one.
+template <class Work>
+void for_each_unfrozen(OptimizerStep step, Work work) {
+    step.outputs = kAllOutputs;
+    for_each_trained(step, work);
+}
+
 void step_nested(const OptimizerStep& step) {
     for (std::size_t i = 0; i < step.optimizer.nested.size(); ++i) {
         const OptimizerSpec& nested = step.optimizer.nested[i];
@@ -86,7 +93,7 @@ void take_step(const Ema& ema, const OptimizerStep& step) {
     overlay_averages(step.optimizer.nested.front(), step.state.nested.front(), source);
     const std::span<float> average = step.per_param("weights_ema");
     const double share = step.share_of_latest(ema.decay);
-    for_each_trained(step, [&](std::size_t i) { average[i] = blend(average[i], source[i], share); });
+    for_each_unfrozen(step, [&](std::size_t i) { average[i] = blend(average[i], source[i], share); });
 }
 
 void take_step(const Average& settings, const OptimizerStep& step) {
@@ -96,7 +103,7 @@ void take_step(const Average& settings, const OptimizerStep& step) {
     const auto slot = static_cast<std::size_t>(step.number % settings.n_samples);
     const std::span<float> oldest =
         step.per_param("weights_samples", settings.n_samples).subspan(slot * average.size());
-    for_each_trained(step, [&](std::size_t i) {
+    for_each_unfrozen(step, [&](std::size_t i) {
         average[i] += (step.params[i] - oldest[i]) / static_cast<float>(settings.n_samples);
         oldest[i] = step.params[i];
     });
@@ -105,7 +112,7 @@ void take_step(const Average& settings, const OptimizerStep& step) {
 void take_step(const Lookahead& lookahead, const OptimizerStep& step) {
     const std::span<float> slow = step.per_param("weights_lookahead");
     if ((step.number - 1) % lookahead.n_steps == 0) {
-        for_each_trained(step, [&](std::size_t i) {
+        for_each_unfrozen(step, [&](std::size_t i) {
             if (step.number == 1) slow[i] = step.params[i];
             step.params[i] = (1 - lookahead.alpha) * slow[i] + lookahead.alpha * step.params[i];
             slow[i] = step.params[i];
@@ -121,7 +128,7 @@ void take_step(const Batched& batched, OptimizerStep step) {
         step.state.batch_outputs = 0;
     }
     step.outputs = step.state.batch_outputs |= step.outputs;
-    for_each_trained(
+    for_each_unfrozen(
         step, [&](std::size_t i) { mean[i] += step.gradients[i] / static_cast<float>(batched.batch_size_multiplier); });
     if (step.number % batched.batch_size_multiplier != 0) return;
     step.gradients = mean;

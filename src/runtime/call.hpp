@@ -24,7 +24,7 @@ struct Call {
     ByRole<View> views = {};           ///< One that is given in parts has its shape here, but no data.
     std::vector<ViewPart> parts = {};  ///< Columns that none covers read as zeros.
     device::TrainArgs common = {};     ///< What is the same for every chunk of rows.
-    device::ClearArgs clear = {};      ///< Done first, unless its record is null.
+    device::ClearArgs clear = {};      ///< Done first, if it has a record or outputs.
     Stream stream = nullptr;
     const Workspace* workspace = nullptr;  ///< The caller's, if any.
 

@@ -131,7 +131,11 @@ public:
 private:
     [[nodiscard]] std::span<const float> weights(bool averaged) { return parameters_.weights(averaged).span(); }
 
-    static void clear(const Call& call) { std::fill_n(call.clear.gradients, call.clear.count, 0.0F); }
+    static void clear(const Call& call) {
+        const device::ClearArgs& args = call.clear;
+        std::fill_n(args.gradients, args.count, 0.0F);
+        if (args.outputs != nullptr) *args.outputs = (args.count == 0 ? *args.outputs : 0) | args.added_outputs;
+    }
 
     [[nodiscard]] std::span<float> gradients_of(const Call& call) const {
         return {call.common.gradients, call.common.gradients != nullptr ? static_cast<std::size_t>(spec_.n_params) : 0};

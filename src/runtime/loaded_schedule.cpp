@@ -187,7 +187,7 @@ LoadedSchedule::Route LoadedSchedule::route_of(const Call& call) const {
 
 void LoadedSchedule::run(const Call& call, const Route& route, const WorkspaceLayout& layout,
                          std::span<char> workspace) const {
-    if (call.clear.record != nullptr) housekeeping_.clear(call.clear, call.stream);
+    if (call.clear.record != nullptr || call.clear.outputs != nullptr) housekeeping_.clear(call.clear, call.stream);
     if (call.rows() == 0) return;
     Chunks(*this, call, route, workspace, layout.chunk_rows(workspace.size(), call.rows(), route.use)).run();
 }

@@ -50,6 +50,10 @@ const DeviceFloats& Parameters::gradients(Stream stream) {
         refuse_while_capturing(backend_, stream);
         DeviceFloats zeros(backend_, spec_.n_params);
         backend_.clear(zeros.data(), zeros.span().size_bytes(), stream);
+        if (spec_.outputs.size() > 1) {
+            gradient_outputs_ = backend_.allocate(sizeof(OutputSet));
+            backend_.clear(gradient_outputs_.get(), sizeof(OutputSet), stream);
+        }
         backend_.synchronize(stream);
         gradients_ = std::move(zeros);
     }
@@ -65,7 +69,8 @@ OptimizerTargets Parameters::optimizer_targets(const device::StepRecord* record,
     return {.params = weights(false).data(),
             .gradients = gradients(stream).data(),
             .record = record,
-            .inference_params = has_averages_ ? weights(true).data() : nullptr};
+            .inference_params = has_averages_ ? weights(true).data() : nullptr,
+            .gradient_outputs = gradient_outputs()};
 }
 
 }  // namespace kiln::detail

@@ -43,6 +43,11 @@ public:
     /// Allocated, and zero, on first use.
     const DeviceFloats& gradients(Stream stream);
 
+    /// After `gradients`: where the device notes the outputs that those come from. Null if the model has only one.
+    [[nodiscard]] unsigned long long* gradient_outputs() const {
+        return static_cast<unsigned long long*>(gradient_outputs_.get());
+    }
+
     [[nodiscard]] bool has_averages() const { return has_averages_; }
     void keep_averages(DeviceFloats averages);
 
@@ -59,6 +64,7 @@ private:
     DeviceFloats params_;
     std::optional<std::uint64_t> grid_seed_;  ///< While the grids have no values.
     std::optional<DeviceFloats> gradients_;
+    std::shared_ptr<void> gradient_outputs_;
     std::optional<DeviceFloats> averages_;
     std::atomic<bool> has_averages_ = false;
 };

@@ -15,7 +15,7 @@ public:
         Architecture architecture;
         PlanChoices base = {};
         std::size_t n_batches = 1;            ///< How many sizes of batch each candidate is timed at.
-        std::vector<Candidate> earlier = {};  ///< The winners of an earlier search, which are tried first.
+        std::vector<Candidate> earlier = {};  ///< The winners of an earlier search.
     };
 
     struct Entrant {
@@ -25,7 +25,10 @@ public:
 
     explicit Search(Task task);
 
-    /// Up to `most` whose schedules are new, beginning with the planner's own. None once the search is over.
+    /// The planner's own, and then the earlier winners.
+    [[nodiscard]] std::vector<Entrant> opening();
+
+    /// After those, up to `most` whose schedules are new. None once the search is over.
     [[nodiscard]] std::vector<Entrant> next(std::size_t most);
 
     /// `seconds` has one for each size of batch.
@@ -39,6 +42,7 @@ private:
         double seconds;
     };
 
+    [[nodiscard]] std::vector<Entrant> admit(std::span<const Candidate> queue, std::size_t most);
     [[nodiscard]] Schedule schedule_of(const Candidate& candidate) const;
 
     Task task_;

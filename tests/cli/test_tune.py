@@ -38,8 +38,8 @@ def test_it_shows_progress_and_a_table_and_keeps_an_entry(mock_gpu: Kiln) -> Non
 
 def test_a_sample_that_does_not_suit_is_named(mock_gpu: Kiln) -> None:
     command = ("warm", mock_gpu.write("mlp.json", MLP), *QUICKLY, "--sample")
-    for sample in (random_array(10, 3), np.zeros((0, 16), np.float32)):
-        assert "expected (rows, 16)" in mock_gpu.run(*command, mock_gpu.save("x.npy", sample), status=2).stderr
+    for sample, cause in ((random_array(10, 3), "expected (rows, 16)"), (np.zeros((0, 16)), "at least one row")):
+        assert cause in mock_gpu.run(*command, mock_gpu.save("x.npy", sample), status=2).stderr
 
 
 def test_it_needs_a_gpu_and_a_config(kiln: Kiln) -> None:

@@ -140,6 +140,9 @@ TEST_CASE("a fault in a child's nodes is blamed on the child") {
 
 TEST_CASE("three inputs, or a section by name, give one of a NeRF's models alone") {
     CHECK(Config::parse(kNgp, three_to_four).blocks().front().node == "network");
+    check_fails(
+        [] { Config::parse(kNgp, {.n_input_dims = 3, .n_output_dims = 1, .overrides = {"encoding.frozen=true"}}); },
+        "needs the whole NeRF");
     const Config color = Config::parse(
         kNgp, {.n_input_dims = 32, .n_output_dims = 3, .parts = Parts::network, .network_section = "rgb_network"});
     CHECK(color.n_params() == 64 * 32 + 64 * 64 + 16 * 64);

@@ -1,4 +1,5 @@
 // What a program can ask of a graph: views by name, some outputs only, blocks, frozen nodes and checkpoints.
+#include "support/cuda_graph.hpp"
 #include "support/failure.hpp"
 #include "support/matrices.hpp"
 #include "support/paths.hpp"
@@ -172,18 +173,13 @@ TEST_CASE_TEMPLATE_DEFINE("training changes every node but a frozen one, and a c
 TEST_CASE_TEMPLATE_INVOKE(frozen, OnCpu, OnEmulator);
 KILN_ALSO_ON_GPU(frozen);
 
-/// The nodes whose weights, as trained or as averaged, `work` changes.
 std::set<std::string> nodes_changed_by(const Model& model, const std::function<void()>& work) {
-    const std::array before = {model.params(), model.params({.averaged = true})};
+    const std::vector<float> before = model.params();
     work();
-    const std::array after = {model.params(), model.params({.averaged = true})};
     std::set<std::string> changed;
     for (const ParamBlock& block : model.config().blocks()) {
-        for (const std::size_t kind : {0, 1}) {
-            const auto first = before[kind].begin() + block.offset;
-            if (!std::equal(first, first + block.rows * block.cols, after[kind].begin() + block.offset))
-                changed.insert(block.node);
-        }
+        const std::vector<float> now = model.block(block.name);
+        if (!std::equal(now.begin(), now.end(), before.begin() + block.offset)) changed.insert(block.node);
     }
     return changed;
 }
@@ -193,8 +189,7 @@ const std::set<std::string> every_node = {"features", "geometry", "color"};
 
 TEST_CASE_TEMPLATE_DEFINE("training some outputs leaves alone what they do not need", On, resting) {
     for (const std::string optimizer :
-         {R"({"otype": "Ema", "nested": {"otype": "Adam", "relative_decay": 0.1}})",
-          R"({"otype": "Lookahead", "n_steps": 1, "nested": {"otype": "Novograd"}})",
+         {R"({"otype": "Ema", "nested": {"otype": "Adam", "relative_decay": 0.1}})", R"({"otype": "Novograd"})",
           R"({"otype": "Average", "n_samples": 2, "nested": {"otype": "SGD", "l2_reg": 0.1}})",
           R"({"otype": "Shampoo"})"}) {
         CAPTURE(optimizer);
@@ -240,6 +235,47 @@ TEST_CASE_TEMPLATE_DEFINE("a batch of steps trains what any of them needed", On,
 }
 TEST_CASE_TEMPLATE_INVOKE(batched, OnCpu, OnEmulator);
 KILN_ALSO_ON_GPU(batched);
+
+TEST_CASE_TEMPLATE_DEFINE("averages follow a node that is trained only now and then", On, alternating) {
+    for (const std::string wrapper : {R"("Average", "n_samples": 2)", R"("Lookahead", "n_steps": 2, "alpha": 1)"}) {
+        CAPTURE(wrapper);
+        const std::string edit = R"(optimizer={"otype": )" + wrapper + R"(, "nested": {"otype": "Adam"}})";
+        const Rig rig(On::engine(), small_nerf({.overrides = {edit}}));
+        Trainer trainer(rig.model);
+        const ConstViews density = {{"density", rig.of_density.rows(0, 16)}};
+        const std::vector<float> initial = rig.model.block("color.weights0");
+        trainer.step(rig.x.rows(0, 16), density);
+        trainer.step(rig.x.rows(0, 16), rig.dy.rows(0, 16));
+        trainer.step(rig.x.rows(0, 16), density);
+        const std::vector<float> trained = rig.model.block("color.weights0");
+        CHECK(distance(rig.model.block("color.weights0", {.averaged = true}), trained) <
+              1e-3 * distance(initial, trained));
+    }
+}
+TEST_CASE_TEMPLATE_INVOKE(alternating, OnCpu, OnEmulator);
+KILN_ALSO_ON_GPU(alternating);
+
+TEST_SUITE("gpu") {
+    TEST_CASE("a replayed optimizer step goes by the outputs of the latest gradients") {
+        Rig rig(gpu_engine());
+        Trainer trainer(rig.model);
+        trainer.prepare();
+        const GpuStream stream;
+        const ConstViews density = {{"density", rig.of_density.view()}};
+        rig.model.backward(rig.x.view(), density);
+        rig.engine.synchronize();
+        const Graph graph(stream.get(), [&] { trainer.optimize({stream.get()}); });
+        const auto replay_after = [&](const ConstViews& output_gradient) {
+            return nodes_changed_by(rig.model, [&] {
+                rig.model.backward(rig.x.view(), output_gradient, {.stream = stream.get()});
+                graph.launch(stream.get());
+                rig.engine.synchronize({stream.get()});
+            });
+        };
+        CHECK(replay_after(rig.dy.view()) == every_node);
+        CHECK(replay_after(density) == of_density);
+    }
+}
 
 TEST_CASE_TEMPLATE_DEFINE("TruncExp is exp, with its slope taken at an argument within 15 of zero", On, truncated) {
     const Engine engine = On::engine();

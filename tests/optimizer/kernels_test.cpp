@@ -134,7 +134,7 @@ TEST_CASE("a captured step replays with its schedules, skips and new hyperparame
     Rig reference(OnCpu::engine(), spec);
     const GpuStream stream;
     const Graph graph(stream.get(), [&] {
-        replayed.optimizer().step(detail::Finiteness::recorded, detail::kAllOutputs, stream.get());
+        replayed.optimizer().step(detail::Finiteness::recorded, detail::Origin::unknown, stream.get());
     });
 
     for (int step = 1; step <= 12; ++step) {
@@ -143,7 +143,7 @@ TEST_CASE("a captured step replays with its schedules, skips and new hyperparame
             if (step == 6) rig->optimizer().set_hyperparameters(edited.optimizer, stream.get());
         }
         graph.launch(stream.get());
-        reference.optimizer().step(detail::Finiteness::recorded, detail::kAllOutputs, nullptr);
+        reference.optimizer().step(detail::Finiteness::recorded, detail::Origin::unknown, nullptr);
         CHECK(replayed.optimizer().counts(stream.get()).skipped == (step < 4 ? 0 : 1));
     }
     check_rigs_agree(replayed, reference, spec, kTolerance);

@@ -100,7 +100,7 @@ void Rig::train(int first, int last) {
     for (int step = first; step <= last; ++step) {
         set_gradients(seeded_values(spec_, step));
         optimizer_->step(step % 3 == 0 ? detail::Finiteness::unknown : detail::Finiteness::recorded,
-                         detail::kAllOutputs, nullptr);
+                         detail::Origin::unknown, nullptr);
     }
 }
 

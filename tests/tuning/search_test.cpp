@@ -18,8 +18,8 @@ using Times = std::function<std::vector<double>(const Candidate&)>;
 
 std::vector<Search::Entrant> run_search(Search& search, const Times& times, std::size_t at_once = 1) {
     std::vector<Search::Entrant> all;
-    for (auto entrants = search.next(at_once); !entrants.empty(); entrants = search.next(at_once)) {
-        REQUIRE(entrants.size() <= at_once);
+    for (auto entrants = search.opening(); !entrants.empty(); entrants = search.next(at_once)) {
+        if (!all.empty()) REQUIRE(entrants.size() <= at_once);
         for (const Search::Entrant& entrant : entrants) search.record(entrant.candidate, times(entrant.candidate));
         std::ranges::move(entrants, std::back_inserter(all));
     }

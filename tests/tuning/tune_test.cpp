@@ -105,7 +105,8 @@ TEST_CASE("later engines use the winner for each size of batch, unasked, and giv
     SUBCASE("unless their kernels are gone and cannot be compiled") {
         script.needs_nvrtc = true;
         CHECK(tuning_of(scripted_engine(script, {.cache_dir = cache.path(), .cache_only = true}), config) == untuned);
-        CHECK(tuning_of(later, config) == tuned_by_block_size);
+        const auto broken = cache.write("libnvrtc.so.13", "not a library");
+        CHECK(tuning_of(scripted_engine(script, {.cache_dir = cache.path(), .nvrtc = broken}), config) == untuned);
     }
     SUBCASE("until the entry is damaged or cleared") {
         const json entry = json::parse(list_cache({cache.path()})).at("entries").at(0);
@@ -113,6 +114,10 @@ TEST_CASE("later engines use the winner for each size of batch, unasked, and giv
         std::ofstream(entry.at("file").get<std::string>(), std::ios::app) << "x";
         CHECK(tuning_of(later, config) == untuned);
         CHECK(json::parse(clear_cache({cache.path()})).at("removed") == 1);
+    }
+    SUBCASE("even after a second run that has no time") {
+        later.tune(config, {.seconds = 1e-9, .rows = {kFew, kMany}});
+        CHECK(tuning_of(later, config) == tuned_by_block_size);
     }
     SUBCASE("and a second run keeps only what still wins") {
         script.seconds = [](const Launched& launch) { return launch.threads == 768 ? 1e-3 : 0.985e-3; };
@@ -125,7 +130,7 @@ TEST_CASE("a candidate with wrong results never wins, however fast") {
     const TempDir cache;
     const Config config = tiny_config();
     Script script{.seconds = by_block_size,
-                  .is_faulty = [](const Launched& launch) { return launch.threads == 1024 && launch.rows == kMany; }};
+                  .is_faulty = [](const Launched& launch) { return launch.threads == 1024 && launch.rows > kBetween; }};
     std::string warnings;
     const Engine engine =
         scripted_engine(script, {.cache_dir = cache.path(), .log = [&](LogLevel level, std::string_view message) {
@@ -133,7 +138,7 @@ TEST_CASE("a candidate with wrong results never wins, however fast") {
                                  }});
     tune(engine, config);
     CHECK(tuning_of(engine, config) == json::parse(R"([[0, ["warpgroups=2"]], [200, []]])"));
-    CHECK(warnings.starts_with("tuning passes over warpgroups=8: at 400 rows its outputs differ"));
+    CHECK(warnings.starts_with("tuning passes over warpgroups=8: at 399 rows its outputs differ"));
 }
 
 TEST_CASE("a candidate with wrong gradients never wins") {

@@ -18,13 +18,14 @@ std::vector<float> read_sample(const WarmArguments& arguments, const Config& con
     constexpr std::int64_t kMostValues = std::int64_t{1} << 28;
     if (arguments.sample.empty()) return {};
     NpyReader file(arguments.sample);
-    if (file.rows() == 0 || file.cols() != config.n_input_dims())
-        reject("{0}, but the model has {1} inputs; expected (rows, {1})", file.describe(), config.n_input_dims());
+    const std::vector<int> columns = columns_in(file, config);
     check_input_type(file, config);
+    const std::int64_t given = file.rows() * file.cols() / std::ssize(columns);
+    if (given == 0) reject("{}; expected at least one row", file.describe());
     const std::int64_t wanted = arguments.rows.empty() ? kUsualRows : std::ranges::max(arguments.rows);
-    const std::int64_t rows = std::min({file.rows(), wanted, kMostValues / file.cols()});
-    std::vector<float> sample(static_cast<std::size_t>(rows * file.cols()));
-    file.read(0, sample);
+    const int width = config.n_input_dims();
+    std::vector<float> sample(static_cast<std::size_t>(std::min({given, wanted, kMostValues / width}) * width));
+    read_rows(file, columns, 0, width, sample);
     return sample;
 }
 

@@ -17,14 +17,16 @@ public:
           size_(static_cast<std::size_t>(spec.n_params)),
           state_(completed(spec.optimizer, {})) {}
 
-    void step(Finiteness finiteness, OutputSet outputs, Stream /*stream*/) override {
+    void step(Finiteness finiteness, Origin origin, Stream /*stream*/) override {
         const std::span gradients(targets_.gradients, size_);
         const bool is_finite = finiteness == Finiteness::recorded
                                    ? targets_.record->non_finite == 0
                                    : std::ranges::all_of(gradients, [](float g) { return std::isfinite(g); });
         ++(is_finite ? counts_.applied : counts_.skipped);
         if (!is_finite) return;
-        reference::optimize(spec_, state_, {targets_.params, size_}, gradients, outputs);
+        const bool is_known = origin == Origin::recorded && targets_.gradient_outputs != nullptr;
+        reference::optimize(spec_, state_, {targets_.params, size_}, gradients,
+                            is_known ? *targets_.gradient_outputs : kAllOutputs);
         publish();
     }
 

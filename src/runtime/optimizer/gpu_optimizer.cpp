@@ -25,7 +25,8 @@ public:
         backend.synchronize(stream);
     }
 
-    void step(Finiteness finiteness, OutputSet outputs, Stream stream) override {
+    void step(Finiteness finiteness, Origin origin, Stream stream) override {
+        const opt::Outputs* outputs = origin == Origin::recorded ? targets_.gradient_outputs : nullptr;
         const bool scans = finiteness == Finiteness::unknown;
         const unsigned* non_finite = scans ? &schedule_.control->non_finite : &targets_.record->non_finite;
         if (scans) launch(schedule_.scan, non_finite, false, stream);
@@ -79,7 +80,7 @@ public:
 
 private:
     void launch(const Pass& pass, const unsigned* non_finite, bool closes_step, Stream stream,
-                OutputSet outputs = kAllOutputs) const {
+                const opt::Outputs* outputs = nullptr) const {
         opt::StepArgs step = pass.step;
         step.control = schedule_.control;
         step.nodes = schedule_.device_nodes;

@@ -27,13 +27,17 @@ struct OptimizerTargets {
     const device::StepRecord* record = nullptr;
     float* inference_params =
         nullptr;  ///< The whole flat vector, if `averages_weights`. Each applied step refreshes it.
-    std::vector<TableMirror> mirrors = {};  ///< Each applied step refreshes them from `params`.
+    const unsigned long long* gradient_outputs = nullptr;  ///< As in `ClearArgs`. Null stands for all.
+    std::vector<TableMirror> mirrors = {};                 ///< Each applied step refreshes them from `params`.
 };
 
 enum class Finiteness {
     recorded,  ///< `record->non_finite` tells.
     unknown,   ///< The step must scan the gradients itself.
 };
+
+/// Which outputs the gradients come from. Parameters that none of those depends on rest, and so does their state.
+enum class Origin { recorded, unknown };
 
 struct StepCounts {
     std::int64_t applied = 0;
@@ -45,8 +49,7 @@ public:
     virtual ~Optimizer() = default;
 
     /// Only launches. If anything is not finite, it counts a skipped step and changes nothing else.
-    /// The gradients come from `outputs`. Parameters that none of those depends on rest, and so does their state.
-    virtual void step(Finiteness finiteness, OutputSet outputs, Stream stream) = 0;
+    virtual void step(Finiteness finiteness, Origin origin, Stream stream) = 0;
 
     /// Only launches. Throws unless `spec` is a tree of the same shape, with the same sizes of state.
     virtual void set_hyperparameters(const OptimizerSpec& spec, Stream stream) = 0;
