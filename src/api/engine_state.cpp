@@ -62,7 +62,7 @@ std::vector<BatchSchedule> EngineState::schedules(Operation operation, const Spe
                                                   const TargetOptions& target) const {
     const Architecture planned = architecture(target);
     if (target.arch.empty() && !is_untuned_) return tunings().schedules(operation, spec);
-    return {{{}, units_.schedule(operation, spec, planned)}};
+    return for_any_batch(units_.schedule(operation, spec, planned));
 }
 
 std::vector<Schedule> EngineState::schedules(const Spec& spec, const TargetOptions& target, std::int64_t rows) const {

@@ -96,8 +96,8 @@ Model Trials::enter(const Search::Entrant& entrant) const {
     const Scheduler scheduler = [entrant, engine = Access::state(engine_).get()](Operation operation,
                                                                                  const Spec& spec) {
         const bool is_tried = operation == entrant.schedule.operation;
-        return std::vector<BatchSchedule>{
-            {{}, is_tried ? entrant.schedule : engine->units().schedule(operation, spec, engine->architecture({}))}};
+        return for_any_batch(is_tried ? entrant.schedule
+                                      : engine->units().schedule(operation, spec, engine->architecture({})));
     };
     auto model = Access::wrap<Model>(std::make_shared<ModelState>(engine_, config_, params_.data<float>(), scheduler));
     model.prepare({.passes = {.infer = operation_ == Operation::inference,

@@ -37,6 +37,12 @@ std::vector<TunedRange> decode_ranges(std::string_view text) {
 
 }  // namespace
 
+std::vector<BatchSchedule> for_any_batch(Schedule schedule) {
+    std::vector<BatchSchedule> only(1);
+    only.front().schedule = std::move(schedule);
+    return only;
+}
+
 jit::Note Tunings::note_on(const Schedule& own) const {
     const Plan& plan = own.plans.front();
     jit::FieldWriter subject;
@@ -54,7 +60,7 @@ bool Tunings::can_build(const Schedule& schedule) const {
 
 std::vector<BatchSchedule> Tunings::schedules(Operation operation, const Spec& spec) const {
     const Architecture architecture = backend_.processor()->architecture();
-    std::vector<BatchSchedule> own = {{{}, units_.schedule(operation, spec, architecture)}};
+    std::vector<BatchSchedule> own = for_any_batch(units_.schedule(operation, spec, architecture));
     if (operation == Operation::embedded) return own;
     std::vector<BatchSchedule> tuned;
     for (const TunedRange& range : decode_ranges(compiler_.recall(note_on(own.front().schedule)))) {

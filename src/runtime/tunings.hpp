@@ -18,6 +18,9 @@ struct BatchSchedule : TunedRange {
     Schedule schedule;
 };
 
+/// One schedule for batches of any size.
+std::vector<BatchSchedule> for_any_batch(Schedule schedule);
+
 /// Of a list of ranges, the one that serves a call.
 template <class Ranges>
 auto& serving(Ranges& ranges, std::int64_t rows) {

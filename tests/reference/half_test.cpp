@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-using namespace kiln::detail::reference;
+using namespace kiln::detail;
 
 TEST_CASE("every finite half has its defined value, and floats round to the nearest, ties to even") {
     int wrong = 0;
