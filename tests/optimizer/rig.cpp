@@ -23,11 +23,18 @@ double distance(const std::vector<float>& got, const std::vector<float>& want) {
 detail::Spec optimizer_spec(const std::string& optimizer, const Shapes& shapes) {
     detail::Spec spec;
     spec.precision = shapes.precision;
-    for (const auto& [rows, cols] : shapes.matrices) {
-        spec.layers.push_back({.inputs = cols, .outputs = rows, .stored_outputs = rows, .param_offset = spec.n_params});
-        spec.n_params += std::int64_t{rows} * cols;
-    }
-    spec.n_params += shapes.table_params;
+    for (const auto& [rows, cols] : shapes.matrices)
+        spec.layers.push_back({.inputs = cols, .outputs = rows, .stored_outputs = rows});
+    // Only the shapes matter to an optimizer, so these nodes need not fit each other.
+    detail::Grid table;
+    table.n_features = 1;
+    table.levels.emplace_back().size = static_cast<std::uint32_t>(shapes.table_params);
+    table.n_params = shapes.table_params;
+    detail::Slice value = spec.whole(spec.add({.name = "input", .width = 1}, {}));
+    value = spec.whole(spec.add({"table", {value}, 1}, detail::Encoding::of(table, 0, 1)));
+    if (!spec.layers.empty()) value = spec.whole(spec.add({"network", {value}, 1}, detail::Mlp{0, spec.layers.size()}));
+    spec.set_outputs({value});
+    spec.lay_out_params();
     const ConfigOptions options;
     detail::Warnings warnings(options);
     const detail::Document document(R"({"optimizer": )" + optimizer + "}", {}, options, warnings);
