@@ -1,6 +1,7 @@
 #include "compat/nerf_snapshot.hpp"
 
 #include "base/access.hpp"
+#include "config/nerf_edits.hpp"
 #include "config/read_nerf.hpp"
 #include "config/reload.hpp"
 #include "config/spec.hpp"
@@ -9,7 +10,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 namespace kiln::detail::io {
 namespace {
@@ -28,15 +28,11 @@ const Grid* first_grid(const Spec& spec) {
     return &std::get<Grid>(grids_of(*encoding).front()->kind);
 }
 
-/// Where a section of the config went in the graph. The colour's MLP is followed by a node if it has its own
-/// activation.
+/// Where a section of the config went in the graph. Empty if it went nowhere.
 std::string node_of(const std::string& section, const Spec& nerf) {
-    const bool has_raw_color = std::ranges::count(nerf.nodes, "raw_color", &Node::name) != 0;
-    const std::map<std::string, std::string> nodes = {{"encoding", "features"},
-                                                      {"network", "geometry"},
-                                                      {"dir_encoding", "view"},
-                                                      {"rgb_network", has_raw_color ? "raw_color" : "color"}};
-    return nodes.contains(section) ? nodes.at(section) : "";
+    const std::array parts = nerf_parts(std::ranges::count(nerf.nodes, "raw_color", &Node::name) != 0);
+    const auto part = std::ranges::find(parts, section, &NerfPart::section);
+    return part != parts.end() ? part->node : "";
 }
 
 }  // namespace
@@ -96,8 +92,7 @@ void NerfSnapshot::require_same_grid(const Config& model) const {
     if (std::ranges::equal(own->levels, stored->levels, is_close)) return;
     fail(ErrorKind::config,
          "{}: the grid that was asked for has other resolutions than the one that was trained, which follows the "
-         "scene's "
-         "aabb_scale; the file holds its own config, which needs no other and no edit to its grid",
+         "scene's aabb_scale; the file holds its own config, which needs no other and no edit to its grid",
          file_);
 }
 

@@ -9,7 +9,6 @@
 namespace kiln::detail {
 namespace {
 
-/// Then the colour's MLP is `raw_color`, and `color` is the sigmoid after it.
 bool has_own_activation(const Json& root) {
     const Json& section = root.at("rgb_network");
     const auto name = section.find("output_activation");
@@ -18,18 +17,22 @@ bool has_own_activation(const Json& root) {
 
 }  // namespace
 
+std::array<NerfPart, 4> nerf_parts(bool has_raw_color) {
+    return {{{"encoding", "features"},
+             {"network", "geometry"},
+             {"dir_encoding", "view"},
+             {"rgb_network", has_raw_color ? "raw_color" : "color"}}};
+}
+
 bool aim_nerf_edit(const Json& root, JsonPath& path) {
-    const std::pair<std::string, std::string> parts[] = {
-        {"encoding", "features"},
-        {"network", "geometry"},
-        {"dir_encoding", "view"},
-        {"rgb_network", has_own_activation(root) ? "raw_color" : "color"}};
+    const std::array parts = nerf_parts(has_own_activation(root));
     const bool names_node = path[0] == "nodes";
     const std::size_t key = names_node ? 2 : 1;
     for (const auto& part : parts) {
         const auto& [section, node] = part;
         if (path.size() <= key) break;
-        if (names_node ? path[1] != node && path[1] != std::to_string(&part - parts) : path[0] != section) continue;
+        if (names_node ? path[1] != node && path[1] != std::to_string(&part - parts.data()) : path[0] != section)
+            continue;
         // Only a graph has the first four keys, and a section leaves no choice of what the colour is like.
         const bool is_for_graph = path[key] == "frozen" || path[key] == "input" || path[key] == "name" ||
                                   path[key] == "alignment" ||

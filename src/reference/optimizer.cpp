@@ -66,8 +66,8 @@ void step_nested(const OptimizerStep& step) {
         const OptimizerSpec& nested = step.optimizer.nested[i];
         OptimizerState& state = step.state.nested[i];
         run({step.spec, nested, state, part_of(step.params, step.optimizer, i),
-             part_of(step.gradients, step.optimizer, i), step.rate_factor, steps_taken(nested, state) + 1,
-             step.outputs});
+             part_of(step.gradients, step.optimizer, i), step.rate_factor, steps_taken(nested, state) + 1, step.outputs,
+             step.ranges});
     }
 }
 
@@ -145,7 +145,8 @@ void run(const OptimizerStep& step) {
 
 void optimize(const Spec& spec, OptimizerState& state, std::span<float> params, std::span<const float> gradients,
               OutputSet outputs) {
-    run({spec, spec.optimizer, state, params, gradients, 1, steps_taken(spec.optimizer, state) + 1, outputs});
+    const std::vector<TrainedRange> ranges = trained_ranges(spec);
+    run({spec, spec.optimizer, state, params, gradients, 1, steps_taken(spec.optimizer, state) + 1, outputs, ranges});
 }
 
 void inference_weights(const Spec& spec, const OptimizerState& state, std::span<const float> params,

@@ -9,7 +9,8 @@ namespace kiln::detail::reference {
 
 /// Takes one step of `spec.optimizer`. Both spans are the whole flat vector, and the gradients are finite.
 ///
-/// `state` is shaped like the optimizer. Entries that it lacks start at 0. Only what `outputs` depend on changes.
+/// `state` is shaped like the optimizer. Entries that it lacks start at 0.
+/// What `outputs` do not depend on is not updated, though wrappers go on averaging it.
 void optimize(const Spec& spec, OptimizerState& state, std::span<float> params, std::span<const float> gradients,
               OutputSet outputs = kAllOutputs);
 

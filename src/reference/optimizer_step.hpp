@@ -19,7 +19,7 @@ struct OptimizerStep {
     float rate_factor;
     std::int64_t number;  ///< Counted from 1.
     OutputSet outputs;    ///< Those that the gradients come from.
-    std::vector<TrainedRange> ranges = trained_ranges(spec);
+    std::span<const TrainedRange> ranges;
 
     /// Whether the step leaves a parameter of the slice, and its state, alone.
     [[nodiscard]] bool rests(std::size_t index) const {
