@@ -1,6 +1,7 @@
 // What the host passes to the kernels. The host includes this file too.
 #pragma once
 
+#include "gradient_marks.cuh"
 #include "layouts.cuh"
 #include "step_record.cuh"
 
@@ -26,8 +27,10 @@ struct InferArgs {
     const void* tables = nullptr;
     const float* row_max_level = nullptr;
     float max_level = 0;
-    void* gathered = nullptr;  ///< Grid features that an earlier launch looked up, level by level.
-    long long gathered_rows = 0;
+    void* gathered = nullptr;    ///< Grid features that an earlier launch looked up, level by level.
+    char* sorted = nullptr;      ///< Scratch for binned rows, or in training for sorted updates.
+    bool is_sorted = false;      ///< Whether the launches that fill it run for these rows.
+    long long scratch_rows = 0;  ///< How many those two have room for.
     void* tape = nullptr;
     int tile_slots = 0;
     int input_slot = 0;
@@ -59,6 +62,8 @@ struct LevelJob {
     long long first_word = 0;  ///< Of the level, in the partials' tables.
     int part = 0;  ///< Where a level is too large for shared memory: a feature to look up, or a run of entries to sum.
     int parts = 1;
+    int slice_bits = 0;  ///< If its updates are sorted: there are `parts` slices of 2^slice_bits entries.
+    int first_byte = 0;  ///< Of those updates in scratch, for each row that it has room for.
 };
 
 /// Weight gradients that some blocks of a launch sum.
@@ -106,6 +111,8 @@ struct TrainArgs : InferArgs {
     float* input_sums = nullptr;     ///< Scratch with the strides of `output`, a column for each input.
     float* tangent_units = nullptr;  ///< Scratch: each row's tangents are multiples of its unit.
     float* gradients = nullptr;      ///< Null if they are skipped.
+    ParamRun overwritten;            ///< Levels that nothing has cleared, whose sorted sums are stored and not added.
+    GradientMarks marks;
     Partials partials;
     StepRecord* record = nullptr;
     long long first_row = 0;  ///< Of this chunk, within the batch.
@@ -114,7 +121,9 @@ struct TrainArgs : InferArgs {
     float huber_delta = 1;
     bool with_loss = false;
     int slope_slot = 0;
-    int layer = 0;  ///< Of a launch that has only one.
+    int layer = 0;      ///< Of a launch that has only one.
+    int first_job = 0;  ///< These two are for a launch that takes only some of its kernel's levels.
+    int n_jobs = 0;
     Gains gains;
 };
 
@@ -157,6 +166,8 @@ struct CopyArgs {
 struct ClearArgs {
     float* gradients = nullptr;
     long long count = 0;
+    ParamRun overwritten = {};  ///< It need not be cleared. It does not overlap the marks.
+    GradientMarks marks = {};
     StepRecord* record = nullptr;
     /// Null, or a bit for each output that the model's own gradients come from. It is on the device, as graphs replay.
     unsigned long long* outputs = nullptr;
@@ -228,9 +239,25 @@ struct alignas(16) PackList {
     int n_pieces = 0;
 };
 
+/// Where a step adds up.
+struct StepSums {
+    float* gradients = nullptr;
+    StepRecord* record = nullptr;
+};
+
+/// Moves a step's sums, and leaves zeros for the next step, which then needs no launch to clear them.
+struct HandOver {
+    StepSums from;  ///< Null if there is nothing to move.
+    StepSums to;
+    int count = 0;
+};
+
+constexpr int kHandOverPiece = 4 * kPackThreads;
+
 struct PackArgs {
     const PackList* list = nullptr;
     const float* params = nullptr;
+    HandOver hand_over = {};
 };
 
 }  // namespace kiln::device

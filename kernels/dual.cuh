@@ -50,9 +50,11 @@ KILN_DUAL operator-(Dual<N, T> a, float b) { return chain(a, a.value - b, 1.0F);
 KILN_DUAL operator-(float a, Dual<N, T> b) { return chain(b, a - b.value, -1.0F); }
 KILN_DUAL operator*(Dual<N, T> a, float b) { return chain(a, a.value * b, b); }
 
+KILN_DUAL rounded_product(Dual<N, T> a, Dual<N, T> b) { return a * b; }
+KILN_DUAL add_product(Dual<N, T> sum, Dual<N, T> x, float factor) { return sum + x * factor; }
 KILN_DUAL with_value(Dual<N, T> x, float value) { return chain(x, with_value(x.value, value), 1.0F); }
 KILN_DUAL multiply_add(Dual<N, T> x, float factor, float offset) { return chain(x, multiply_add(x.value, factor, offset), factor); }
-// These two take the same side at 0, so that Softplus and GELU, which are made of both, are smooth there.
+// These two take the same side at 0, so that GELU, which is made of both, is smooth there.
 KILN_DUAL absolute(Dual<N, T> x) { return chain(x, absolute(x.value), value_of(x) > 0 ? 1.0F : -1.0F); }
 KILN_DUAL positive_part(Dual<N, T> x) { return chain(x, positive_part(x.value), value_of(x) > 0 ? 1.0F : 0.0F); }
 
@@ -63,7 +65,8 @@ KILN_DUAL exponential(Dual<N, T> x) { const T y = exponential<Element>(x.value);
 KILN_DUAL logistic(Dual<N, T> x) { const T y = logistic<Element>(x.value); return chain(x, y, y * (1.0F - y)); }
 KILN_DUAL hyperbolic_tangent(Dual<N, T> x) { const T y = hyperbolic_tangent<Element>(x.value); return chain(x, y, 1.0F - y * y); }
 KILN_DUAL square_root(Dual<N, T> x) { const T y = square_root<Element>(x.value); return chain(x, y, reciprocal<Element>(y) * 0.5F); }
-KILN_DUAL log_one_plus(Dual<N, T> x) { return chain(x, log_one_plus<Element>(x.value), reciprocal<Element>(x.value + 1.0F)); }
+KILN_DUAL softplus_slope(Dual<N, T> x, float k) { const T y = softplus_slope<Element>(x.value, k); return chain(x, y, y * softplus_slope<Element>(x.value * -1.0F, k) * k); }
+KILN_DUAL softplus(Dual<N, T> x, float k) { return chain(x, softplus<Element>(x.value, k), softplus_slope<Element>(x.value, k)); }
 KILN_DUAL normal_tail(Dual<N, T> x) { return chain(x, normal_tail<Element>(x.value), exponential<Element>(x.value * x.value * -0.5F) * -0.398942280F); }
 KILN_DUAL sine(Dual<N, T> x) { return chain(x, sine<Element>(x.value), cosine_of_turns<Element>(x.value * (0.5F / kPi))); }
 KILN_DUAL sine_of_turns(Dual<N, T> x) { return chain(x, sine_of_turns<Element>(x.value), cosine_of_turns<Element>(x.value) * (2 * kPi)); }

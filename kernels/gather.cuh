@@ -20,8 +20,8 @@ struct OneFeature {
                                          .fixed_point = Table::kShape.fixed_point};
 };
 
-/// With `Splits`, some jobs take one feature of a level that is too large as a whole.
-template <int Threads, bool InShared, bool Splits>
+/// With `Splits`, some jobs take one feature of a level that is too large as a whole. With `Binned`, the rows may be.
+template <int Threads, bool InShared, bool Splits, bool Binned>
 struct Gather {
     template <class Table>
     static KILN_DEVICE void run(const InferArgs& args, const LevelJob& job) {
@@ -29,7 +29,7 @@ struct Gather {
         if constexpr (Table::kShape.first_gathered >= 0) {
             const GridLevel level = Table::level(job.level);
             const auto* entries = Part::entries_of(static_cast<const Stored*>(args.tables), level);
-            auto* results = Part::gathered_level(args.gathered, args.gathered_rows, job.level);
+            auto* results = Part::gathered_level(args.gathered, args.scratch_rows, job.level);
             if constexpr (Splits) {
                 using Single = Vector<Stored, 1>;
                 if (job.parts > 1) {
@@ -52,10 +52,20 @@ private:
         // A load from global memory may not pass a store, so lookups come first where there are registers for that.
         constexpr int kTogether = InShared || Part::kFeatures > 4 ? 1 : kRowsAThread;
         const RowRun<Threads * kRowsAThread> rows(args.rows);
+        const RowOrder order = Binned ? RowOrder(args) : RowOrder();
         for (int first = rows.first + static_cast<int>(threadIdx.x); first < rows.last;
              first += Threads * kRowsAThread) {
             float positions[kRowsAThread][Part::kDims];
-            read_rows<Threads>(args.input, args.rows, first, Part::kFirstInput, positions);
+            if (order.is_binned()) {
+#pragma unroll
+                for (int i = 0; i < kRowsAThread; ++i) {
+                    const BinnedRow row = order.binned(first + i * Threads < args.rows ? first + i * Threads : 0);
+#pragma unroll
+                    for (int d = 0; d < Part::kDims; ++d) positions[i][d] = row.position[d % 3];
+                }
+            } else {
+                read_rows<Threads>(args.input, args.rows, first, Part::kFirstInput, positions);
+            }
             Entry* mine = results + first * Stride;
 #pragma unroll
             for (int done = 0; done < kRowsAThread; done += kTogether) {

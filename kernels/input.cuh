@@ -1,6 +1,7 @@
 // Reading the caller's input, whose type and strides are known only at run time.
 #pragma once
 
+#include "row_order.cuh"
 #include "view_elements.cuh"
 
 namespace kiln::device {
@@ -41,12 +42,13 @@ public:
     float max_level;
     const InferArgs* launch;
 
-    KILN_DEVICE InputRow(const InferArgs& args, int row)
+    KILN_DEVICE InputRow(const InferArgs& args, int place, const RowOrder& order = {})
         : tables(static_cast<const Stored*>(args.tables)),
           max_level(args.max_level),
           launch(&args),
           view_(&args.input),
-          row_(row < args.rows ? row : args.rows - 1) {
+          place_(place < args.rows ? place : args.rows - 1),
+          row_(order.row_at(place_)) {
         if (args.row_max_level != nullptr) max_level = args.row_max_level[row_];
     }
 
@@ -61,7 +63,8 @@ public:
         }
     }
 
-    [[nodiscard]] KILN_DEVICE int index() const { return row_; }
+    /// In scratch.
+    [[nodiscard]] KILN_DEVICE int index() const { return place_; }
 
 private:
     /// Uses the widest loads that the row's length and address allow.
@@ -85,16 +88,29 @@ private:
     }
 
     const MatrixView* view_;
+    int place_;
     int row_;
 };
 
 /// A row that is read into registers when it is made, so that its loads can be started ahead of their use.
-template <int Columns>
+///
+/// With `IsPosition`, a binned row holds all its inputs.
+template <int Columns, bool IsPosition = false>
 class LoadedRow : public InputRow<true> {
 public:
-    KILN_DEVICE LoadedRow(const InferArgs& args, int row) : InputRow(args, row) { read_all(values_); }
+    KILN_DEVICE LoadedRow(const InferArgs& args, int place, const RowOrder& order = {}) : InputRow(args, place, order) {
+        if (IsPosition && order.is_binned()) {
+            const BinnedRow binned = order.binned(index());
+#pragma unroll
+            for (int i = 0; i < Columns; ++i) values_[i] = binned.position[i % 3];
+        } else {
+            read_all(values_);
+        }
+    }
 
-    [[nodiscard]] KILN_DEVICE float input(int column) const { return values_[column]; }
+    [[nodiscard]] KILN_DEVICE float input(int column) const {
+        return values_[column];
+    }
 
 private:
     float values_[Columns];

@@ -53,6 +53,36 @@ KILN_LAYOUT int pairs_before_warp(int warp, int tiles, int record_slots) {
     return warp * tiles * record_slots * kWarpSize;
 }
 
+/// A count and a start for each bucket of a sort, and one more for the end.
+KILN_LAYOUT int bucket_bytes(int buckets) {
+    return 8 * buckets + 16;
+}
+
+/// Sorted updates: a level is cut into slices of a power of two of entries.
+constexpr int kMostSlices = 256;
+constexpr int kMostSliceBits = 13;
+constexpr int kUpdateBuckets = kMostSlices + kWarpSize;  ///< One more than slices, in whole warps.
+constexpr int kMostSortedLevels = 32;                    ///< In one launch.
+constexpr int kSliceStartBytes = 8;  ///< For each row of scratch: enough for a chunk's table, from 128 rows on.
+
+KILN_LAYOUT int update_bytes(int features) {
+    return 4 + 4 * ((features + 1) / 2);
+}
+
+/// In shared memory, a chunk's updates lie between the buckets and a scale for each level.
+KILN_LAYOUT int sort_bytes(int update_bytes_a_chunk) {
+    return bucket_bytes(kUpdateBuckets) + update_bytes_a_chunk + 4 * kMostSortedLevels;
+}
+
+/// Binned rows.
+constexpr int kBins = 512;
+constexpr int kBinThreads = 512;
+constexpr int kBinChunkRows = 4096;
+constexpr int kStagedBinRows = 2560;  ///< A bin with more writes the rest one by one.
+constexpr int kBinnedRowBytes = 16;
+constexpr int kLeastBinnedRows = 1024;
+constexpr int kBinScratchBytes = 2 * kBinnedRowBytes + 2;  ///< For each row. The 2 hold the chunks' tables.
+
 /// Some columns of one of the values that a fused graph keeps in registers. Value 0 is the features.
 struct Piece {
     int value;

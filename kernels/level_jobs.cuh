@@ -8,7 +8,7 @@ namespace kiln::device {
 
 /// Calls `Work::run<Table>(args, job)` for the job's grid.
 template <class Work, class Table, class... Later, class Args>
-KILN_DEVICE void run_level_job(const Args& args, LevelJob job, int grid = 0) {
+KILN_DEVICE void run_level_job(const Args& args, const LevelJob& job, int grid = 0) {
     if constexpr (sizeof...(Later) > 0) {
         if (grid != job.grid) return run_level_job<Work, Later...>(args, job, grid + 1);
     }

@@ -1,6 +1,7 @@
 // Writing the caller's output, and nothing beyond its last row and column.
 #pragma once
 
+#include "row_order.cuh"
 #include "tile.cuh"
 #include "view_elements.cuh"
 
@@ -9,11 +10,12 @@ namespace kiln::device {
 template <int Columns>
 class Output {
 public:
-    KILN_DEVICE Output(const MatrixView& view, int rows) : view_(view), rows_(rows) {}
+    KILN_DEVICE Output(const MatrixView& view, int rows, const RowOrder& order = {})
+        : view_(view), rows_(rows), order_(order) {}
     KILN_DEVICE explicit Output(const InferArgs& args) : Output(args.output, args.rows) {}
 
     KILN_DEVICE void store(int row, int column, float value) const {
-        if (row < rows_ && column < Columns) write_element(view_, row, column, value);
+        if (row < rows_ && column < Columns) write_element(view_, order_.row_at(row), column, value);
     }
 
     template <class Kind, class Sum, int Width, int Tiles>
@@ -48,7 +50,8 @@ private:
 #pragma unroll
         for (int band = 0; band < 2 * Tiles; ++band) {
             if (row + 8 * band >= rows_) break;
-            T* target = corner + 8 * band * view_.row_stride;
+            T* target =
+                corner + (order_.is_binned() ? order_.row_at(row + 8 * band) - row : 8 * band) * view_.row_stride;
 #pragma unroll
             for (int offset = 0; offset < Width; offset += 8, target += 8 * stride) {
                 const FloatPair pair = values[band / 2].pairs[offset / 4 + band % 2];
@@ -65,6 +68,7 @@ private:
 
     const MatrixView& view_;
     int rows_;
+    RowOrder order_;
 };
 
 }  // namespace kiln::device

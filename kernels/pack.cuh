@@ -84,6 +84,27 @@ KILN_DEVICE void pack_eight(const PackJob& job, const float* vector, const Place
     if (index < job.count) static_cast<Eight*>(job.destination)[index / 8] = elements;
 }
 
+/// It starts from the last block, as the first ones have pieces to pack.
+KILN_DEVICE void run_hand_over(const HandOver& move) {
+    const auto block = static_cast<int>(gridDim.x - 1 - blockIdx.x);
+    if (block == 0 && threadIdx.x == 0) {
+        *move.to.record = *move.from.record;
+        *move.from.record = {};
+    }
+    for (int first = block * kHandOverPiece + static_cast<int>(threadIdx.x); first < move.count;
+         first += static_cast<int>(gridDim.x) * kHandOverPiece) {
+        float values[kHandOverPiece / kPackThreads];
+#pragma unroll
+        for (int i = 0; i < kHandOverPiece; i += kPackThreads)
+            values[i / kPackThreads] = first + i < move.count ? move.from.gradients[first + i] : 0.0F;
+#pragma unroll
+        for (int i = 0; i < kHandOverPiece && first + i < move.count; i += kPackThreads) {
+            move.to.gradients[first + i] = values[i / kPackThreads];
+            move.from.gradients[first + i] = 0;
+        }
+    }
+}
+
 /// No kernel writes the list, so its three trips to memory, and the divisions that follow from it, are made before the
 /// launch waits for the previous one.
 KILN_DEVICE void run_pack(const PackArgs& args) {
@@ -104,6 +125,7 @@ KILN_DEVICE void run_pack(const PackArgs& args) {
         if (!ptx::await_previous_launch()) return;
         pack_eight(job, vector, places, index);
     }
+    if (args.hand_over.from.record != nullptr && ptx::await_previous_launch()) run_hand_over(args.hand_over);
 }
 
 }  // namespace kiln::device

@@ -88,7 +88,7 @@ KILN_DEVICE int lane_index() {
 #ifdef KILN_IN_USER_KERNEL
     return static_cast<int>((threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % kWarpSize);
 #else
-    return static_cast<int>(threadIdx.x) % kWarpSize;
+    return static_cast<int>(threadIdx.x % kWarpSize);
 #endif
 }
 

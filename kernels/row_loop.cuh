@@ -34,9 +34,10 @@ private:
 };
 
 /// A warp that takes its two tiles one after the other leaves the second to another warp, if there are enough.
-template <int Threads, int Tiles>
+/// Both then encode 32 rows, which does not pay if they look up grids.
+template <int Threads, int Tiles, bool LooksUp = false>
 KILN_DEVICE int rows_a_warp(int rows) {
-    return Tiles == 1 && rows <= static_cast<int>(gridDim.x) * (Threads / 2) ? kWarpSize / 2 : kWarpSize;
+    return Tiles == 1 && !LooksUp && rows <= static_cast<int>(gridDim.x) * (Threads / 2) ? kWarpSize / 2 : kWarpSize;
 }
 
 }  // namespace kiln::device

@@ -98,6 +98,13 @@ KILN_DEVICE int sum_over_warp(int x) {
 KILN_DEVICE float multiply_add(float x, float factor, float offset) {
     return fmaf(x, factor, offset);
 }
+/// These two round as they are written, where the compiler might fuse like code in unlike ways.
+KILN_DEVICE float rounded_product(float a, float b) {
+    return __fmul_rn(a, b);
+}
+KILN_DEVICE float add_product(float sum, float x, float factor) {
+    return fmaf(x, factor, sum);
+}
 KILN_DEVICE float absolute(float x) {
     return fabsf(x);
 }
@@ -114,13 +121,22 @@ KILN_DEVICE float exponential(float x) {
         return expf(x);
     }
 }
+/// exp(-sharpness |x|), which cannot overflow.
 template <class Element>
-KILN_DEVICE float log_one_plus(float x) {
+KILN_DEVICE float decay(float x, float sharpness) {
+    return kIs16Bits<Element> ? ptx::exp2(fabsf(x) * (sharpness * -1.44269504F)) : expf(fabsf(x) * -sharpness);
+}
+template <class Element>
+KILN_DEVICE float softplus(float x, float sharpness) {
+    const float e = decay<Element>(x, sharpness);
+    const float k = 1 / sharpness;
     if constexpr (kIs16Bits<Element>) {
-        // For x up to 1, within 7e-5 of its value. It spares the special function unit, which bounds Softplus.
-        return x * fmaf(x, fmaf(x, fmaf(x, fmaf(x, 0.04310501F, -0.16136092F), 0.30922368F), -0.49777434F), 1);
+        // log(1 + e) within 7e-5 of its value. It spares the special function unit.
+        const float cubic =
+            fmaf(e, fmaf(e, fmaf(e, k * 0.04310501F, k * -0.16136092F), k * 0.30922368F), k * -0.49777434F);
+        return fmaf(e, fmaf(e, cubic, k), positive_part(x));
     } else {
-        return log1pf(x);
+        return positive_part(x) + log1pf(e) * k;
     }
 }
 /// The chance that a standard normal variable exceeds x >= 0.
@@ -162,6 +178,26 @@ KILN_DEVICE float cosine_of_turns(float x) {
 template <class Element>
 KILN_DEVICE float logistic(float x) {
     return reciprocal<Element>(1.0F + exponential<Element>(-x));
+}
+/// The logistic of sharpness times x, from the exponential that `softplus` takes.
+template <class Element>
+KILN_DEVICE float softplus_slope(float x, float sharpness) {
+    const float e = decay<Element>(x, sharpness);
+    return (x > 0 ? 1.0F : e) * reciprocal<Element>(1.0F + e);
+}
+
+/// For fp16. The special function unit bounds a logistic, and this leaves it three jobs of four.
+///
+/// The product must stay finite, so results stop at 2^-62, which rounds to 0. sm_75 has no minimum that keeps NaN.
+KILN_DEVICE FloatPair logistics(FloatPair x) {
+#if TCNN_MIN_GPU_ARCH >= 80
+    const float low = 1.0F + ptx::exp2(ptx::min_or_nan(x.low * -1.44269504F, 62));
+    const float high = 1.0F + ptx::exp2(ptx::min_or_nan(x.high * -1.44269504F, 62));
+    const float both = ptx::reciprocal(low * high);
+    return {both * high, both * low};
+#else
+    return {logistic<Fp16>(x.low), logistic<Fp16>(x.high)};
+#endif
 }
 
 }  // namespace kiln::device

@@ -9,21 +9,27 @@
 namespace kiln::device {
 
 /// Encodes in place, a lane a row. A short row is read one round ahead, which hides the trip to memory.
-template <class Encoding, int Inputs>
+///
+/// Rows may be binned by a position of `BinnedDims`, if that is not 0.
+template <class Encoding, int Inputs, int BinnedDims = 0>
 class EncodedRows {
 public:
     static constexpr int kWidth = Encoding::kWidth;
 
     KILN_DEVICE EncodedRows(const InferArgs& args, int first_row)
-        : args_(args), ahead_(args, first_row + lane_index()) {}
+        : args_(args),
+          order_(BinnedDims != 0 ? RowOrder(args) : RowOrder()),
+          ahead_(args, first_row + lane_index(), order_) {}
+
+    [[nodiscard]] KILN_DEVICE const RowOrder& order() const { return order_; }
 
     KILN_DEVICE void begin(int first_row, int next_row, RowStage* stages) {
         PairedSink<kWidth> sink;
         if constexpr (kReadAhead) {
             Encoding::encode(ahead_, 0, sink);
-            ahead_ = {args_, next_row + lane_index()};
+            ahead_ = {args_, next_row + lane_index(), order_};
         } else {
-            Encoding::encode(InputRow<true>(args_, first_row + lane_index()), 0, sink);
+            Encoding::encode(InputRow<true>(args_, first_row + lane_index(), order_), 0, sink);
         }
         stages[threadIdx.x / kWarpSize].to_tiles(sink.pairs, features_);
     }
@@ -42,7 +48,8 @@ private:
     static constexpr bool kReadAhead = Inputs <= 32;
 
     const InferArgs& args_;
-    LoadedRow<kReadAhead ? Inputs : 1> ahead_;
+    RowOrder order_;
+    LoadedRow<kReadAhead ? Inputs : 1, Inputs == BinnedDims> ahead_;
     Operand<kWidth> features_[2];
 };
 

@@ -1,7 +1,8 @@
 // Multi-resolution grids. Their cost is the number of cache lines that a warp's loads touch, not the arithmetic.
 //
 // The two ends of an edge along x nearly always share a line. So two lanes serve their two rows together, one taking
-// the vertices at x and the other those at x + 1, and each line is touched once.
+// the vertices at x and the other those at x + 1, and each line is touched once. That takes more
+// instructions, and gains nothing where a warp touches few lines anyway. Either way gives the same bits.
 #pragma once
 
 #include "encodings/grid_index.cuh"
@@ -19,9 +20,12 @@ struct GridShape {
     GridHash hash;
     bool fixed_point;
     bool stochastic;
-    i64 first_param;     ///< In the flat vector.
-    i64 first_copy;      ///< In the working copy of the tables.
-    int first_gathered;  ///< Among the columns that a launch looks up ahead. -1 if this grid is not among them.
+    i64 first_param;       ///< In the flat vector.
+    i64 first_copy;        ///< In the working copy of the tables.
+    int first_gathered;    ///< Among the columns that a launch looks up ahead. -1 if this grid is not among them.
+    int lone_levels;       ///< In so many, from the first, a lane serves just its own row.
+    bool is_lone_if_near;  ///< It does in all, if the rows of its warp lie close together.
+    bool leaves_marks;     ///< Its gradient may have marks.
 };
 
 /// `Table` has `kShape`, `Element`, `Ranges` and `level(index)`.
@@ -44,7 +48,13 @@ struct Grid {
         if constexpr (kShape.first_gathered >= 0 && kSame<typename Row::Scalar, float>) {
             take_gathered(row, column, sink);
         } else {
-            look_up_all(row, column, sink);
+            typename Row::Scalar own[kDims];
+#pragma unroll
+            for (int d = 0; d < kDims; ++d) own[d] = row.input(kFirstInput + d);
+            if constexpr (kShape.is_lone_if_near && Row::kUnrolled) {
+                if (are_near(own)) return look_up_all<kLevels>(row, own, column, sink);
+            }
+            look_up_all<Row::kUnrolled ? kShape.lone_levels : 0>(row, own, column, sink);
         }
     }
 
@@ -106,18 +116,29 @@ struct Grid {
     }
 
 private:
-    template <class Row, class Sink>
-    static KILN_DEVICE void look_up_all(const Row& row, int column, Sink& sink) {
-        using T = typename Row::Scalar;
-        T own[kDims];
+    /// Whether most lanes are within a cell of their neighbour, on the finest level.
+    template <class T>
+    static KILN_DEVICE bool are_near(const T (&position)[kDims]) {
+        float distance = 0;
 #pragma unroll
-        for (int d = 0; d < kDims; ++d) own[d] = row.input(kFirstInput + d);
+        for (int d = 0; d < 2 && d < kDims; ++d) {
+            const float unit = value_of(Table::Ranges::to_unit(position[d], kFirstInput + d));
+            distance += fabsf(unit - from_lane(unit, lane_index() ^ 1));
+        }
+        return __popc(__ballot_sync(kAllLanes, distance * Table::level(kLevels - 1).scale < 1)) > kWarpSize / 2;
+    }
+
+    template <int LoneLevels, class Row, class T, class Sink>
+    static KILN_DEVICE void look_up_all(const Row& row, const T (&own)[kDims], int column, Sink& sink) {
         const PairedPositions<T> positions(own);
 
 #pragma unroll(Row::kUnrolled ? kLevels : 1)
         for (int index = 0; index < kLevels; ++index) {
             const GridLevel level = Table::level(index);
-            const Values<T> values = from_global<!Row::kUnrolled>(level, entries_of(row.tables, level), positions);
+            const Entry* entries = entries_of(row.tables, level);
+            const Values<T> values = index < LoneLevels ? weighted_sum < false, false,
+                            kIsNearest ? 1 : 2 > (level, entries, own, 0)
+                : from_global<!Row::kUnrolled>(level, entries, positions);
             const bool active = is_active(index, row.max_level);
 #pragma unroll
             for (int f = 0; f < kFeatures; ++f) sink.put(column + index * kFeatures + f, active ? values.at[f] : T{});
@@ -128,8 +149,8 @@ private:
     static KILN_DEVICE void take_gathered(const Row& row, int column, Sink& sink) {
 #pragma unroll(Row::kUnrolled ? kLevels : 1)
         for (int index = 0; index < kLevels; ++index) {
-            const Entry entry = ptx::load_constant(
-                gathered_level(row.launch->gathered, row.launch->gathered_rows, index) + row.index());
+            const Entry entry =
+                ptx::load_constant(gathered_level(row.launch->gathered, row.launch->scratch_rows, index) + row.index());
             const bool active = is_active(index, row.max_level);
             if constexpr (kFeatures % 2 == 0 && requires { sink.put_pair(0, PairOf<Element>{}); }) {
                 if (column % 2 == 0) {
@@ -184,8 +205,8 @@ private:
             const T weight = kIsNearest ? sole_weight(cell) : weight_at(cell, i / Ends, first_end + i % Ends);
 #pragma unroll
             for (int f = 0; f < kFeatures; ++f) {
-                const T term = weight * widen(entry.at[f]);
-                sums[i % Ends].at[f] = i < Ends ? term : sums[i % Ends].at[f] + term;
+                T& sum = sums[i % Ends].at[f];
+                sum = add_product(i < Ends ? T{} : sum, weight, widen(entry.at[f]));
             }
         }
         if constexpr (Ends == 2) {

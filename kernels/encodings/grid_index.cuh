@@ -40,31 +40,35 @@ KILN_DEVICE u32 hash_vertex(const u32 (&vertex)[Dims]) {
     return Hash == GridHash::rng ? Pcg32(kGridSeed, position).next() : hash;
 }
 
-/// Of vertex `Ends * edge + end`: the bits of `edge` are its steps from `origin` along the axes after x.
+/// Of vertex `Ends * edge + end`: the bits of `edge` are its steps from `origin` along the axes after x. A bit of
+/// `flips` swaps the two steps along its axis.
 ///
 /// The modulo is the only bounds handling there is, and it holds for any input, NaN included. With `AnyLevel`, the size
 /// is not a constant, and the slow division is left to inputs outside the grid.
 template <GridHash Hash, bool AnyLevel, int Ends, int Dims, int Count>
-KILN_DEVICE void find_entries(const GridLevel& level, const u32 (&origin)[Dims], u32 (&entries)[Count]) {
+KILN_DEVICE void find_entries(const GridLevel& level, const u32 (&origin)[Dims], u32 (&entries)[Count], int flips = 0) {
     const bool is_power_of_two = (level.size & (level.size - 1)) == 0;
     const u32 mask = level.indexing == LevelIndexing::first_entry ? 0 : is_power_of_two ? level.size - 1 : ~0U;
+    const auto step_along = [&](int d, int i) -> u32 {
+        return ((d == 0 ? i % Ends : i / Ends >> (d - 1)) ^ flips >> d) & 1;
+    };
     if (level.indexing == LevelIndexing::hashed) {
 #pragma unroll
         for (int i = 0; i < Count; ++i) {
             u32 vertex[Dims];
 #pragma unroll
-            for (int d = 0; d < Dims; ++d) vertex[d] = origin[d] + (d == 0 ? i % Ends : i / Ends >> (d - 1) & 1);
+            for (int d = 0; d < Dims; ++d) vertex[d] = origin[d] + step_along(d, i);
             entries[i] = hash_vertex<Hash>(vertex) & mask;
         }
     } else {
 #pragma unroll
         for (int i = 0; i < Count; ++i) {
             u32 first = origin[0];
-            u32 step = i % Ends;
+            u32 step = step_along(0, i);
 #pragma unroll
             for (int d = 1; d < Dims; ++d) {
                 first += origin[d] * level.strides[d - 1];
-                step += (i / Ends >> (d - 1) & 1) * level.strides[d - 1];
+                step += step_along(d, i) * level.strides[d - 1];
             }
             entries[i] = (first + step) & mask;
         }
@@ -85,6 +89,15 @@ struct Cell {
     T weight[Dims];
 };
 
+/// To match the order that `find_entries` gives for these `flips`.
+template <class T, int Dims>
+KILN_DEVICE void flip_weights(Cell<T, Dims>& cell, int flips) {
+#pragma unroll
+    for (int d = 0; d < Dims; ++d) {
+        if ((flips >> d & 1) != 0) cell.weight[d] = 1.0F - cell.weight[d];
+    }
+}
+
 template <Interpolation Kind, bool FixedPoint, class T, int Dims>
 KILN_DEVICE Cell<T, Dims> find_cell(const GridLevel& level, const T (&position)[Dims]) {
     Cell<T, Dims> cell;
@@ -104,7 +117,8 @@ KILN_DEVICE Cell<T, Dims> find_cell(const GridLevel& level, const T (&position)[
             cell.origin[d] = static_cast<u32>(__float2int_rd(value_of(scaled)));
             offset = scaled - floorf(value_of(scaled));
         }
-        cell.weight[d] = Kind == Interpolation::smoothstep ? offset * offset * multiply_add(offset, -2, 3) : offset;
+        cell.weight[d] =
+            Kind == Interpolation::smoothstep ? rounded_product(offset * offset, multiply_add(offset, -2, 3)) : offset;
     }
     return cell;
 }

@@ -1,8 +1,10 @@
 // Adam in one pass over memory, which reads only the gradient of table entries that it skips.
 #pragma once
 
+#include "marked_params.cuh"
 #include "optimizers/elements.cuh"
 #include "optimizers/formulas.cuh"
+#include "ptx/vote.cuh"
 
 namespace kiln::device::optimizers {
 
@@ -47,20 +49,28 @@ private:
     float largest_gradient_;
 };
 
+/// An array that holds the first (0) or second (1) moments of that parameter's item.
+KILN_DEVICE Array moments_of(const Array& both, i64 param, int moment) {
+    return {both.data, both.origin + param - (moment_index(param) + moment * kWide)};
+}
+
 KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Settings& settings, StepState state) {
     using Count = unsigned short;
     const AdamRule rule(settings, state);
     const bool has_long_counts = state.step > 0xFFFF || step.nodes[step.node].has_long_counts;
 
-    for_each_item(step, state.outputs, [&](const Item& item) {
+    const auto update = [&](const Item& item) {
         if (!(item.is_matrix ? settings.optimize_matrix_params : settings.optimize_non_matrix_params)) return;
         const bool skips_zeros = !item.is_matrix && settings.skip_zero_grad_non_matrix_params;
         const auto gradients = item.load(step.gradients);
-        if (skips_zeros && is_all_zeros(gradients)) return;
+        // Memory is slow to write less than 64 bytes, so four lanes skip theirs only together.
+        if (skips_zeros && !ptx::holds_nearby(!is_all_zeros(gradients), item.param / kWide % 4)) return;
 
         auto weights = item.load(step.params);
-        auto first = item.load(args.first_moments);
-        auto second = item.load(args.second_moments);
+        const Array first_moments = moments_of(args.moments, item.param, 0);
+        const Array second_moments = moments_of(args.moments, item.param, 1);
+        auto first = item.load(first_moments);
+        auto second = item.load(second_moments);
         auto low = item.load<Count>(args.low_counts);
         auto high = has_long_counts ? item.load<Count>(args.high_counts) : decltype(low){};
         bool carried = false;
@@ -75,10 +85,16 @@ KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Setting
             rule.update(item.is_matrix, gradients.at[i], count, weights.at[i], first.at[i], second.at[i]);
         }
         item.store_params(step, weights);
-        item.store(args.first_moments, first);
-        item.store(args.second_moments, second);
+        item.store(first_moments, first);
+        item.store(second_moments, second);
         item.store(args.low_counts, low);
         if (carried) item.store(args.high_counts, high);
+    };
+    if (args.marks.touched == nullptr) return for_each_item(step, state.outputs, update);
+    const Run& run = *step.runs;
+    if ((run.outputs & state.outputs) == 0) return;
+    for_each_marked<false>(args.marks, !settings.skip_zero_grad_non_matrix_params, [&](i64 param) {
+        update(Item{true, param, false, {run.mirror, run.mirror_origin}});
     });
 }
 

@@ -1,6 +1,8 @@
 // What the optimizers keep on the device, and what the host passes to their kernels. The host includes this file too.
 #pragma once
 
+#include "gradient_marks.cuh"
+
 namespace kiln::device::optimizers {
 
 constexpr int kThreads = 256;
@@ -126,12 +128,18 @@ struct RestartArgs {
 
 struct SgdArgs {};
 
+/// Where Adam keeps a parameter's first moment. The second is `kWide` further, so a sparse step finds both in one
+/// access.
+KILN_LAYOUT long long moment_index(long long param) {
+    return param + (param & -kWide);
+}
+
 /// A parameter's step count is split in two arrays of 16 bits, and the upper one is left alone while it is all 0.
 struct AdamArgs {
-    Array first_moments;
-    Array second_moments;
+    Array moments;  ///< As `moment_index` has them.
     Array low_counts;
     Array high_counts;
+    GradientMarks marks = {};  ///< If there are any, the pass has one wide run, and that is theirs.
 };
 
 struct Matrix {

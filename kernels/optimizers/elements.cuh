@@ -3,24 +3,13 @@
 
 #include "optimizers/step.cuh"
 #include "scalar.cuh"
+#include "vectors.cuh"
 
 namespace kiln::device::optimizers {
 
 template <class T>
 KILN_DEVICE T* address_of(const Array& array, i64 param) {
     return static_cast<T*>(array.data) + (param - array.origin);
-}
-
-/// One instruction, where the compiler would split an assignment into a store for each element.
-template <class T>
-KILN_DEVICE void store_whole(T* address, const Vector<T, kWide>& values) {
-    u32 words[sizeof(values) / 4];
-    memcpy(words, &values, sizeof(values));
-    if constexpr (sizeof(values) == 16) {
-        __stwb(reinterpret_cast<uint4*>(address), uint4{words[0], words[1], words[2], words[3]});
-    } else {
-        __stwb(reinterpret_cast<uint2*>(address), uint2{words[0], words[1]});
-    }
 }
 
 KILN_DEVICE bool is_all_zeros(const Vector<float, kWide>& values) {

@@ -22,4 +22,10 @@ KILN_APPROXIMATE(tanh, "tanh.approx")
 
 #undef KILN_APPROXIMATE
 
+/// From sm_80 on.
+KILN_DEVICE float min_or_nan(float a, float b) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+
 }  // namespace kiln::device::ptx

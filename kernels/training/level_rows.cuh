@@ -28,8 +28,9 @@ public:
         float shares[kCount][Count];
     };
 
-    KILN_DEVICE LevelRow(const TrainArgs& args, int level_index, int first_feature, int index)
-        : first_column_(level_index * Part::kFeatures + first_feature) {
+    LevelRow() = default;
+
+    KILN_DEVICE LevelRow(const TrainArgs& args, int level_index, int first_feature, int index) {
         const typename Order::Row row(args, index);
         if constexpr (kSame<T, float>) {
             read_rows<0>(args.input, args.rows, index, Part::kFirstInput, position_);
@@ -37,8 +38,15 @@ public:
 #pragma unroll
             for (int d = 0; d < Part::kDims; ++d) position_[0][d] = row.input(Part::kFirstInput + d);
         }
-        visit_parts(Encoding{}, row, 0, typename Order::Gradient{args, index}, *this);
-        is_active_ = Part::is_active(level_index, row.max_level);
+        max_level_ = row.max_level;
+        move_to(args, level_index, index, first_feature);
+    }
+
+    /// To another level of the same row.
+    KILN_DEVICE void move_to(const TrainArgs& args, int level_index, int index, int first_feature = 0) {
+        first_column_ = level_index * Part::kFeatures + first_feature;
+        visit_parts(Encoding{}, typename Order::Row(args, index), 0, typename Order::Gradient{args, index}, *this);
+        is_active_ = Part::is_active(level_index, max_level_);
         if constexpr (kIsStochastic) {
             const auto draw = static_cast<u64>(args.first_row + index + level_index * args.batch_rows);
             chance_ = Pcg32(kGridSeed, draw).next_fraction();
@@ -66,16 +74,26 @@ public:
         return cell;
     }
 
+    [[nodiscard]] KILN_DEVICE const auto& position() const {
+        return position_[0];
+    }
+    [[nodiscard]] KILN_DEVICE const auto& values() const {
+        return values_;
+    }
+
+    /// Each bit of `flips` reverses the order along an axis, so that lanes in one cell need not meet at a vertex.
     template <int Ends>
-    [[nodiscard]] KILN_DEVICE Vertices<Ends> vertices(const GridLevel& level, int first_end) const {
+    [[nodiscard]] KILN_DEVICE Vertices<Ends> vertices(const GridLevel& level, int first_end, int flips = 0) const {
         auto cell = cell_in(level);
+        if (kIsStochastic || Part::kIsNearest) flips = 0;
+        flip_weights(cell, flips);
         cell.origin[0] += first_end;
         if constexpr (kIsStochastic) {
 #pragma unroll
             for (int d = 1; d < Part::kDims; ++d) cell.origin[d] += chance_ < cell.weight[d] ? 1 : 0;
         }
         Vertices<Ends> result;
-        find_entries<Table::kShape.hash, true, Ends>(level, cell.origin, result.entries);
+        find_entries<Table::kShape.hash, true, Ends>(level, cell.origin, result.entries, flips);
 #pragma unroll
         for (int i = 0; i < result.kCount; ++i) {
             const T weight = weight_at(cell, i / Ends, first_end + i % Ends);
@@ -102,7 +120,10 @@ public:
 
     /// 0, or NaN if the shares are NaN because of the position. Fixed point would lose that.
     [[nodiscard]] KILN_DEVICE float poison(const GridLevel& level) const {
-        return objective_of(weight_at(cell_in(level), 0, 0) * (is_active_ ? values_[0] : T{})) * 0;
+        float sum = 0;
+#pragma unroll
+        for (const T& weight : cell_in(level).weight) sum += value_of(weight);
+        return sum * 0;
     }
 
 private:
@@ -115,11 +136,12 @@ private:
             return Part::weight_at(cell, edge, end);
         }
     }
-    T position_[1][Part::kDims];
+    T position_[1][Part::kDims] = {};
     T values_[Count] = {};
-    int first_column_;
+    int first_column_ = 0;
+    float max_level_ = 0;
     float chance_ = 0;
-    bool is_active_;
+    bool is_active_ = false;
 };
 
 /// The sum of the bounds of a block's rows, always in the same order.

@@ -3,8 +3,19 @@
 
 #include "training/level_rows.cuh"
 #include "training/table_sums.cuh"
+#include "training/updates.cuh"
 
 namespace kiln::device {
+
+/// The lanes whose row is in another cell than the row before.
+template <int Lanes, int Dims>
+KILN_DEVICE u32 leaders_of(const u32 (&origin)[Dims]) {
+    bool leads = lane_index() < Lanes;
+#pragma unroll
+    for (const u32 mine : origin)
+        leads |= mine != __shfl_sync(kAllLanes, mine, (lane_index() - Lanes) & (kWarpSize - 1));
+    return __ballot_sync(kAllLanes, leads);
+}
 
 /// For a level whose entries fit in shared memory, one feature at a time. Only integers have a quick atomic there.
 ///
@@ -29,21 +40,31 @@ struct LocalScatter {
 
         float poison[1] = {};
         int index = rows.first + static_cast<int>(threadIdx.x);
-        for (Row next(args, job.level, job.feature, index); index < rows.last; index += Threads) {
-            const Row row = next;
-            next = Row(args, job.level, job.feature, index + Threads);
-            poison[0] += row.poison(level);
-            const auto vertices = row.template vertices<2>(level, 0);
-            const bool is_faint = format.is_too_coarse_for(row.bound(level));
+        Row next(args, job.level, job.feature, index);
+        const auto add_rows = [&](int flips) {
+            for (; index < rows.last; index += Threads) {
+                const Row row = next;
+                next = Row(args, job.level, job.feature, index + Threads);
+                poison[0] += row.poison(level);
+                const auto vertices = row.template vertices<2>(level, 0, flips);
+                const bool is_faint = format.is_too_coarse_for(row.bound(level));
 #pragma unroll
-            for (int i = 0; i < vertices.kCount; ++i) {
-                const u32 entry = vertices.entries[i] - first;
-                if (!is_faint && (!Splits || entry < count))
-                    atomicAdd(local + entry, format.from_float(vertices.shares[i][0]));
+                for (int i = 0; i < vertices.kCount; ++i) {
+                    const u32 entry = vertices.entries[i] - first;
+                    if (!is_faint && (!Splits || entry < count))
+                        atomicAdd(local + entry, format.from_float(vertices.shares[i][0]));
+                }
+                if (!is_faint || (Splits && job.part != 0)) continue;
+#pragma unroll
+                for (int i = 0; i < vertices.kCount; ++i)
+                    sums.add(vertices.entries[i], job.feature, vertices.shares[i]);
             }
-            if (!is_faint || (Splits && job.part != 0)) continue;
-#pragma unroll
-            for (int i = 0; i < vertices.kCount; ++i) sums.add(vertices.entries[i], job.feature, vertices.shares[i]);
+        };
+        // Lanes in one cell would queue at each vertex, but keeping them apart takes instructions.
+        if (__popc(leaders_of<1>(next.cell_in(level).origin)) < kWarpSize / 2) {
+            add_rows(lane_index());
+        } else {
+            add_rows(0);
         }
         __syncthreads();
 
@@ -57,50 +78,39 @@ struct LocalScatter {
     }
 };
 
-/// For any level. What counts is the number of sectors that each instruction adds to.
+/// Adds rows to a level in global memory. What counts is the number of sectors that each instruction adds to.
 ///
 /// So a row is shared by enough lanes to cover both ends of an edge along x, whose entries are neighbours, and
-/// neighbouring rows in one cell, as along a ray, are summed first. Blocks go level by level, which keeps a table in
-/// cache.
-template <int Threads, class Order, class Encoding, template <class> class Sums>
-struct Scatter {
-    template <class Table>
-    static KILN_DEVICE void run(const TrainArgs& args, const LevelJob& job) {
-        constexpr int kRun = Sums<Table>::kRun;
-        constexpr int kLanes = 2 * Table::kShape.features / kRun;
-        using Row = LevelRow<Order, Encoding, Table, kRun>;
-        const GridLevel level = Table::level(job.level);
-        const int feature = lane_index() % (kLanes / 2) * kRun;
-        const int end = lane_index() / (kLanes / 2) % 2;
-        const RowRun<Threads / kLanes> rows(args.rows);
-        Sums<Table> sums(args, job);
-        for (int index = rows.first + static_cast<int>(threadIdx.x) / kLanes; index < rows.last;
-             index += Threads / kLanes) {
-            const Row row(args, job.level, feature, index);
-            const u32 leaders = Row::kIsStochastic ? kAllLanes : leaders_of<kLanes>(row.cell_in(level).origin);
-            auto vertices = row.template vertices<1>(level, end);
-            if (leaders != kAllLanes) {
+/// neighbouring rows in one cell, as along a ray, are summed first.
+template <class Order, class Encoding, class Table, class Sums>
+class RowAdder {
+public:
+    static constexpr int kLanes = 2 * Table::kShape.features / Sums::kRun;
+
+    KILN_DEVICE RowAdder(const TrainArgs& args, const LevelJob& job)
+        : args_(args), job_(job), level_(Table::level(job.level)), sums_(args, job) {}
+
+    /// The whole warp calls it. A row past the end adds nothing.
+    KILN_DEVICE void add(int index) {
+        using Row = LevelRow<Order, Encoding, Table, Sums::kRun>;
+        const int feature = lane_index() % (kLanes / 2) * Sums::kRun;
+        const Row row(args_, job_.level, feature, index);
+        const u32 leaders = Row::kIsStochastic ? kAllLanes : leaders_of<kLanes>(row.cell_in(level_).origin);
+        auto vertices = row.template vertices<1>(level_, lane_index() / (kLanes / 2) % 2);
+        if (leaders != kAllLanes) {
 #pragma unroll
-                for (auto& shares : vertices.shares) merge<kLanes>(shares, leaders);
-            }
-            if ((leaders >> lane_index() & 1) == 0) continue;
-#pragma unroll
-            for (int i = 0; i < vertices.kCount; ++i) sums.add(vertices.entries[i], feature, vertices.shares[i]);
+            for (auto& shares : vertices.shares) merge<kLanes>(shares, leaders);
         }
-        sums.finish();
+        if ((leaders >> lane_index() & 1) == 0) return;
+#pragma unroll
+        for (int i = 0; i < vertices.kCount; ++i) sums_.add(vertices.entries[i], feature, vertices.shares[i]);
+    }
+
+    KILN_DEVICE void finish() const {
+        sums_.finish();
     }
 
 private:
-    /// The lanes whose row is in another cell than the row before.
-    template <int Lanes, int Dims>
-    static KILN_DEVICE u32 leaders_of(const u32 (&origin)[Dims]) {
-        bool leads = lane_index() < Lanes;
-#pragma unroll
-        for (const u32 mine : origin)
-            leads |= mine != __shfl_sync(kAllLanes, mine, (lane_index() - Lanes) & (kWarpSize - 1));
-        return __ballot_sync(kAllLanes, leads);
-    }
-
     /// Each leader gets the sum over its run of rows.
     template <int Lanes, int Count>
     static KILN_DEVICE void merge(float (&shares)[Count], u32 leaders) {
@@ -114,6 +124,68 @@ private:
                 share += in_run ? theirs : 0.0F;
             }
         }
+    }
+
+    const TrainArgs& args_;
+    const LevelJob& job_;
+    GridLevel level_;
+    Sums sums_;
+};
+
+/// For any level. Blocks go level by level, which keeps a table in cache.
+template <int Threads, class Order, class Encoding, template <class> class Sums>
+struct Scatter {
+    template <class Table>
+    static KILN_DEVICE void run(const TrainArgs& args, const LevelJob& job) {
+        RowAdder<Order, Encoding, Table, Sums<Table>> adder(args, job);
+        constexpr int kLanes = decltype(adder)::kLanes;
+        const RowRun<Threads / kLanes> rows(args.rows);
+        for (int index = rows.first + static_cast<int>(threadIdx.x) / kLanes; index < rows.last;
+             index += Threads / kLanes)
+            adder.add(index);
+        adder.finish();
+    }
+};
+
+/// For the rows that the sort of updates left over. The launch's jobs are of one grid.
+template <int Threads, int ChunkRows, class Encoding>
+struct ScatterLeftovers {
+    template <class Table>
+    static KILN_DEVICE void run(const TrainArgs& args, const LevelJob& first_job) {
+        using Adder = RowAdder<FirstOrder, Encoding, Table, FloatSums<Table>>;
+        using Updates = LevelUpdates<Table, ChunkRows>;
+        constexpr int kRowsAtOnce = kWarpSize / Adder::kLanes;
+        const LevelJob* jobs = &first_job;
+        const u32 whole_levels =
+            __ballot_sync(kAllLanes, lane_index() < args.n_jobs && Updates(args, jobs[lane_index()]).scale() == 0);
+        const auto warp = static_cast<int>(blockIdx.x) * (Threads / kWarpSize) + warp_index();
+        const auto warps = static_cast<int>(gridDim.x) * (Threads / kWarpSize);
+
+        // A sorted level mostly leaves few rows, so a warp takes those of a whole chunk.
+        const int chunks = (args.rows + ChunkRows - 1) / ChunkRows;
+        for (int task = warp; task < args.n_jobs * chunks; task += warps) {
+            if ((whole_levels >> task / chunks & 1) != 0) continue;
+            const LevelJob& job = jobs[task / chunks];
+            const auto [rows, count] = Updates(args, job).chunks().run_in(task % chunks, job.parts);
+            Adder adder(args, job);
+            for (u32 first = 0; first < count; first += kRowsAtOnce) {
+                const u32 mine = first + lane_index() / Adder::kLanes;
+                adder.add(mine < count ? static_cast<int>(rows[mine].head) : args.rows);
+            }
+            adder.finish();
+        }
+
+        // The warps are dealt out among the other levels. Those are coarse, and one alone would have rows queue at its
+        // entries.
+        const int count = __popc(whole_levels);
+        if (count == 0) return;
+        u32 later = whole_levels;
+        for (int skipped = 0; skipped < warp % count; ++skipped) later &= later - 1;
+        Adder adder(args, jobs[__ffs(static_cast<int>(later)) - 1]);
+        const int own_warps = (warps - warp % count + count - 1) / count;
+        for (int first = warp / count * kRowsAtOnce; first < args.rows; first += own_warps * kRowsAtOnce)
+            adder.add(first + lane_index() / Adder::kLanes);
+        adder.finish();
     }
 };
 

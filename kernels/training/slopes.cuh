@@ -20,8 +20,13 @@ struct Slopes {
     template <class Sum>
     KILN_DEVICE void observe(int pair, Sum sums, PairOf<Element> /*activated*/) {
         const FloatPair z = widen(sums);
-        pairs[pair] = to_stored<Element>(FloatPair{activate_with_slope<Kind, Element>(z.low).slope[0],
-                                                   activate_with_slope<Kind, Element>(z.high).slope[0]});
+        if constexpr (kPairsLogistics<Kind, Element>) {
+            const FloatPair s = logistics(z);
+            pairs[pair] = to_stored<Element>(FloatPair{Kind::slope(z.low, s.low), Kind::slope(z.high, s.high)});
+        } else {
+            pairs[pair] = to_stored<Element>(FloatPair{activate_with_slope<Kind, Element>(z.low).slope[0],
+                                                       activate_with_slope<Kind, Element>(z.high).slope[0]});
+        }
     }
 
     [[nodiscard]] KILN_DEVICE PairOf<Element> apply(int pair, PairOf<Element> gradient) const {

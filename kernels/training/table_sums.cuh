@@ -49,7 +49,8 @@ public:
 
     KILN_DEVICE FloatSums(const TrainArgs& args, const LevelJob& job)
         : args_(args),
-          table_(args.gradients + Table::kShape.first_param + Table::level(job.level).first_entry * kFeatures) {}
+          table_(args.gradients + params_of(job).first),
+          is_marked_(Table::kShape.leaves_marks && args.marks.params.overlaps(params_of(job))) {}
 
     [[nodiscard]] KILN_DEVICE float* at(u32 entry, int feature) const {
         return table_ + (i64{entry} * kFeatures + feature);
@@ -63,7 +64,10 @@ public:
             any = any || share != 0;
             tame_ = tame_ && is_tame(share);
         }
-        if (any) ptx::add_to_global<Count>(at(entry, feature), shares);
+        if (!any) return;
+        ptx::add_to_global<Count>(at(entry, feature), shares);
+        const i64 param = at(entry, feature) - args_.gradients;
+        if (is_marked_ && args_.marks.params.contains(param)) *args_.marks.of(param) = 1;
     }
 
     KILN_DEVICE void finish() const {
@@ -71,8 +75,15 @@ public:
     }
 
 private:
+    static KILN_DEVICE ParamRun params_of(const LevelJob& job) {
+        const GridLevel level = Table::level(job.level);
+        const i64 first = Table::kShape.first_param + level.first_entry * kFeatures;
+        return {first, first + i64{level.size} * kFeatures};
+    }
+
     const TrainArgs& args_;
     float* table_;
+    bool is_marked_;
     bool tame_ = true;
 };
 

@@ -34,6 +34,8 @@ void aim_gradients(ModelState& model, Call& call, CallViews& views, const auto& 
         options.param_gradients != nullptr ? options.param_gradients : model.parameters.gradients(call.stream).data();
     if (options.gradients == Gradients::overwrite) call.clear = {call.common.gradients, model.spec.n_params};
     if (options.param_gradients != nullptr) return;
+    call.common.marks = model.parameters.marks();
+    if (call.clear.count != 0) call.clear.marks = call.common.marks;
     call.clear.outputs = model.parameters.gradient_outputs();
     call.clear.added_outputs = call.outputs;
 }
@@ -81,6 +83,7 @@ void differentiate(ModelState& model, const GradientCall& request) {
     if (with_loss)
         call.common.weight =
             static_cast<float>(1 / std::max(1.0, static_cast<double>(call.rows()) * views.n_outputs()));
+    if (request.optimizer != nullptr) return model.executor->step(call, *request.optimizer);
     model.executor->backward(call);
 }
 

@@ -13,6 +13,7 @@ struct GradientCall {
     const ConstViews* pdf = nullptr;
     device::StepRecord* record = nullptr;  ///< Where the loss goes. Null if `signal` is a gradient.
     float huber_delta = 1;
+    Optimizer* optimizer = nullptr;  ///< Takes a step on these gradients alone, if it is given.
 };
 
 void check_max_level(float max_level);

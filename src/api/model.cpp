@@ -96,8 +96,7 @@ std::vector<float> Model::gradients(const StreamOptions& options) const {
 }
 
 float* Model::gradients_data() {
-    state_->has_lent_gradients = true;
-    return state_->parameters.gradients(state_->backend.own_stream()).data();
+    return state_->parameters.lend_gradients();
 }
 
 std::vector<float> Model::block(std::string_view name, const WeightsOptions& options) const {

@@ -33,8 +33,6 @@ public:
     const std::unique_ptr<Executor> executor;
     std::atomic<int> trainers = 0;  ///< Their optimizers hold the address of the parameters.
 
-    std::atomic<bool> has_lent_gradients = false;  ///< The caller may write to any of them.
-
     /// Why the parameters, while they have their initial values, should not be trained.
     std::string untrainable_start;
 

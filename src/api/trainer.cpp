@@ -38,15 +38,13 @@ struct TrainerState {
     /// Loads the training kernels and allocates the optimizer's state, unless that has been done.
     Optimizer& prepared(Stream stream) {
         if (optimizer) return *optimizer;
-        optimizer = shared.executor->make_optimizer(*Access::state(config), record.data<device::StepRecord>(), stream);
+        optimizer = shared.executor->make_optimizer(*Access::state(config), stream);
         shared.watch(optimizer);
         return *optimizer;
     }
 
-    /// With `is_fresh`, the gradients are those of the step that has just been queued, and nothing else.
-    void optimize(bool is_fresh, Stream stream) {
-        prepared(stream).step(is_fresh ? Finiteness::recorded : Finiteness::unknown,
-                              is_fresh || !shared.has_lent_gradients ? Origin::recorded : Origin::unknown, stream);
+    void optimize(Stream stream) {
+        prepared(stream).step(shared.parameters.has_lent_gradients() ? Origin::unknown : Origin::recorded, stream);
         shared.executor->refresh_after_step(stream);
     }
 
@@ -92,26 +90,27 @@ void Trainer::step(const ConstViews& input, const ConstViews& target, const Step
     if (options.optimize && options.gradients == Gradients::skip) {
         detail::fail(ErrorKind::argument, "a step that skips the gradients cannot optimize; set optimize to false");
     }
-    if (options.optimize) state_->prepared(options.stream);
+    detail::Optimizer* optimizer = options.optimize ? &state_->prepared(options.stream) : nullptr;
+    const bool overwrites = options.gradients == Gradients::overwrite;
     const BackwardOptions backward{.stream = options.stream,
                                    .workspace = options.workspace,
                                    .max_level = options.max_level,
                                    .row_max_level = options.row_max_level,
                                    .input_gradient = options.input_gradient,
                                    .gradients = options.gradients};
-    detail::differentiate(state_->shared, {.input = input,
-                                           .signal = target,
-                                           .options = backward,
-                                           .pdf = &options.pdf,
-                                           .record = state_->record.data<device::StepRecord>(),
-                                           .huber_delta = detail::Access::state(state_->config)->loss.delta});
-    const bool overwrote = options.gradients == Gradients::overwrite;
-    if (!options.optimize || (detail::rows_of(input) == 0 && overwrote)) return;
-    state_->optimize(overwrote, options.stream);
+    detail::differentiate(state_->shared,
+                          {.input = input,
+                           .signal = target,
+                           .options = backward,
+                           .pdf = &options.pdf,
+                           .record = state_->record.data<device::StepRecord>(),
+                           .huber_delta = detail::Access::state(state_->config)->loss.delta,
+                           .optimizer = overwrites && detail::rows_of(input) != 0 ? optimizer : nullptr});
+    if (options.optimize && !overwrites) state_->optimize(options.stream);
 }
 
 void Trainer::optimize(const StreamOptions& options) {
-    state_->optimize(false, options.stream);
+    state_->optimize(options.stream);
 }
 
 TrainerStatus Trainer::status(const StreamOptions& options) const {

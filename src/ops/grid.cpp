@@ -25,7 +25,8 @@ struct Table{number} {{
         .first_input = {first_input}, .dims = {dims}, .levels = {count}, .features = {features},
         .interpolation = Interpolation::{interpolation}, .hash = GridHash::{hash},
         .fixed_point = {fixed_point}, .stochastic = {stochastic}, .first_param = {first_param},
-        .first_copy = {first_copy}, .first_gathered = {first_gathered}}};
+        .first_copy = {first_copy}, .first_gathered = {first_gathered},
+        .lone_levels = {lone_levels}, .is_lone_if_near = {is_lone_if_near}, .leaves_marks = {leaves_marks}}};
     static KILN_DEVICE GridLevel level(int index) {{ return kLevels{number}[index]; }}
 }};
 
@@ -72,7 +73,10 @@ DeviceType Grid::device_type(const DevicePlace& place) const {
                         fmt::arg("interpolation", kInterpolationNames[static_cast<int>(interpolation)]),
                         fmt::arg("hash", kHashNames[static_cast<int>(hash)]), fmt::arg("fixed_point", fixed_point_pos),
                         fmt::arg("stochastic", stochastic_interpolation), fmt::arg("first_param", param_offset),
-                        fmt::arg("first_copy", place.first_copy), fmt::arg("first_gathered", place.first_gathered))};
+                        fmt::arg("first_copy", place.first_copy), fmt::arg("first_gathered", place.first_gathered),
+                        fmt::arg("lone_levels", place.choices.lone_levels),
+                        fmt::arg("is_lone_if_near", place.choices.is_lone_if_near),
+                        fmt::arg("leaves_marks", place.choices.leaves_marks))};
 }
 
 }  // namespace kiln::detail

@@ -48,13 +48,21 @@ struct PartTraits {
     float steepness = 1;                 ///< About how many times its features repeat or bend over a unit of input.
 };
 
+/// What a plan chooses for a grid, as in its `GridShape`.
+struct GridChoices {
+    int lone_levels = 0;
+    bool is_lone_if_near = false;
+    bool leaves_marks = false;
+};
+
 /// Where a part stands in a unit.
 struct DevicePlace {
     int first_input = 0;
     int n_inputs = 0;
-    std::size_t table = 0;  ///< These three are for a grid, as in its `GridShape`.
+    std::size_t table = 0;  ///< The rest are for a grid, as in its `GridShape`.
     std::int64_t first_copy = 0;
     int first_gathered = -1;
+    GridChoices choices = {};
 };
 
 struct DeviceType {

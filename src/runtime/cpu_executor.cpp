@@ -117,15 +117,19 @@ public:
     void load_and_refresh(Stream stream) override { refresh(stream, true); }
     void refresh_after_step(Stream /*stream*/) override {}
 
-    [[nodiscard]] std::unique_ptr<Optimizer> make_optimizer(const Spec& spec, const device::StepRecord* record,
-                                                            Stream stream) override {
+    void step(Call& call, Optimizer& optimizer) override {
+        backward(call);
+        optimizer.step_on({call.common.gradients, call.common.record}, call.stream);
+    }
+
+    [[nodiscard]] std::unique_ptr<Optimizer> make_optimizer(const Spec& spec, Stream stream) override {
         const std::lock_guard lock(preparing_);
         if (averages_weights(spec.optimizer) && !parameters_.has_averages()) {
             DeviceFloats averages(backend_, spec.n_params);
             averages.upload(weights(false), stream);
             parameters_.keep_averages(std::move(averages));
         }
-        return make_cpu_optimizer(spec, parameters_.optimizer_targets(record, stream));
+        return make_cpu_optimizer(spec, parameters_.optimizer_targets(stream));
     }
 
 private:

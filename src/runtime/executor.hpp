@@ -29,6 +29,9 @@ public:
     virtual void backward(Call& call) = 0;
     virtual void backward_backward(Call& call) = 0;
 
+    /// A backward pass that overwrites the model's own gradients, a step of the optimizer on them, and the refresh.
+    virtual void step(Call& call, Optimizer& optimizer) = 0;
+
     [[nodiscard]] virtual device::EmbeddedArgs embedded_args(OutputSet outputs, Stream stream) = 0;
 
     /// Queues what must follow a change to the parameters. Until a pass is prepared, there is nothing to do.
@@ -40,8 +43,7 @@ public:
 
     /// `spec` is the model's, with the hyperparameters as they are now. If the optimizer averages the weights, `infer`
     /// reads its averages from now on.
-    [[nodiscard]] virtual std::unique_ptr<Optimizer> make_optimizer(const Spec& spec, const device::StepRecord* record,
-                                                                    Stream stream) = 0;
+    [[nodiscard]] virtual std::unique_ptr<Optimizer> make_optimizer(const Spec& spec, Stream stream) = 0;
 };
 
 }  // namespace kiln::detail

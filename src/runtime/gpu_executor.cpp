@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "schedule/embedded_source.hpp"
+#include "schedule/sorting_planner.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -34,7 +35,9 @@ GpuExecutor::GpuExecutor(const Backend& backend, const Units& units, Scheduler s
       pool_(pool),
       spec_(spec),
       parameters_(parameters),
-      inference_(pass_of(Operation::inference, kAllOutputs).variants.front().schedule) {}
+      inference_(pass_of(Operation::inference, kAllOutputs).variants.front().schedule) {
+    parameters.keep_marks(marked_params(spec, units.choices()));
+}
 
 void GpuExecutor::prepare(const PrepareOptions& options) {
     const OutputSet outputs = output_set(spec_, options.outputs);
@@ -58,6 +61,24 @@ void GpuExecutor::infer_with_gradient(Call& call, int output_column) {
     run(Operation::training, true, call);
 }
 
+void GpuExecutor::step(Call& call, Optimizer& optimizer) {
+    device::StepSums sums{call.common.gradients, call.common.record};
+    device::HandOver hand_over;
+    if (step_sums_memory_) {
+        hand_over = {step_sums_, std::exchange(sums, step_sums_), static_cast<int>(spec_.n_params)};
+        call.common.gradients = sums.gradients;
+        call.common.record = sums.record;
+        call.clear = {};
+        // A graph may never be launched, so it must not count as having cleared them.
+        if (has_stale_sums_) call.clear = {sums.gradients, spec_.n_params};
+    }
+    const bool stays_stale = std::exchange(has_stale_sums_, true) && backend_.is_capturing(call.stream);
+    backward(call);
+    optimizer.step_on(sums, call.stream);
+    copies_->refresh_after_step(*housekeeping_, params(), hand_over, call.stream);
+    has_stale_sums_ = stays_stale;
+}
+
 device::EmbeddedArgs GpuExecutor::embedded_args(OutputSet outputs, Stream stream) {
     const Pass& pass = prepared(Operation::embedded, outputs, stream);
     const WorkingCopies::Copy copy = copy_of(pass.variants.front(), true);
@@ -74,16 +95,16 @@ void GpuExecutor::load_and_refresh(Stream stream) {
 }
 
 void GpuExecutor::refresh_after_step(Stream stream) {
-    copies_->refresh_after_step(*housekeeping_, params(), stream);
+    copies_->refresh_after_step(*housekeeping_, params(), {}, stream);
 }
 
-std::unique_ptr<Optimizer> GpuExecutor::make_optimizer(const Spec& spec, const device::StepRecord* record,
-                                                       Stream stream) {
+std::unique_ptr<Optimizer> GpuExecutor::make_optimizer(const Spec& spec, Stream stream) {
     refuse_while_capturing(backend_, stream);
     const Kernels kernels =
         load(pass_of(Operation::training, kAllOutputs), units_.optimizer(spec_, processor_.architecture()), stream);
     if (averages_weights(spec.optimizer)) start_averaging(stream);
-    OptimizerTargets targets = parameters_.optimizer_targets(record, stream);
+    make_step_sums(stream);
+    OptimizerTargets targets = parameters_.optimizer_targets(stream);
     targets.mirrors = copies_->table_mirrors();
     return make_gpu_optimizer(backend_, kernels, spec, targets, stream);
 }
@@ -177,6 +198,22 @@ void GpuExecutor::start_averaging(Stream stream) {
     backend_.synchronize(stream);
 }
 
+void GpuExecutor::make_step_sums(Stream stream) {
+    constexpr std::int64_t kMostParams = 1 << 17;  // Moving more takes longer than a launch.
+    const std::lock_guard lock(preparing_);
+    // With several outputs, the clearing also notes which ones the gradients come from.
+    if (step_sums_memory_ || spec_.n_params == 0 || spec_.n_params > kMostParams || spec_.outputs.size() > 1 ||
+        parameters_.marks_gradients())
+        return;
+    const auto floats = static_cast<std::size_t>(round_up(spec_.n_params, 4));
+    const std::size_t bytes = floats * sizeof(float) + sizeof(device::StepRecord);
+    std::shared_ptr<void> memory = backend_.allocate(bytes);
+    backend_.clear(memory.get(), bytes, stream);
+    auto* gradients = static_cast<float*>(memory.get());
+    step_sums_ = {gradients, reinterpret_cast<device::StepRecord*>(gradients + floats)};
+    step_sums_memory_ = std::move(memory);
+}
+
 WorkingCopies::Copy GpuExecutor::copy_of(const Variant& variant, bool averaged) {
     const std::lock_guard lock(copies_mutex_);
     return copies_->of(variant.schedule, averaged);
@@ -192,7 +229,8 @@ void GpuExecutor::run(Operation operation, bool averaged, Call& call) {
     call.common.tables = copy.tables;
     if (variant.schedule.is_training() && call.common.record == nullptr)
         call.common.record = static_cast<device::StepRecord*>(spare_record_.get());
-    if (call.clear.count != 0 || call.common.with_loss) call.clear.record = call.common.record;
+    const bool starts_record = call.common.with_loss && call.common.record != step_sums_.record;
+    if (call.clear.count != 0 || starts_record) call.clear.record = call.common.record;
 
     const LoadedSchedule::Route route = variant.loaded->route_of(call);
     const auto bytes_for = [&](std::int64_t rows) { return variant.workspace.bytes_for(rows, route.use); };

@@ -34,14 +34,14 @@ public:
     void infer_with_gradient(Call& call, int output_column) override;
     void backward(Call& call) override { run(Operation::training, false, call); }
     void backward_backward(Call& call) override { run(Operation::second_order, false, call); }
+    void step(Call& call, Optimizer& optimizer) override;
     [[nodiscard]] device::EmbeddedArgs embedded_args(OutputSet outputs, Stream stream) override;
 
     void refresh(Stream stream, bool reset_averages) override;
     void load_and_refresh(Stream stream) override;
     void refresh_after_step(Stream stream) override;
 
-    [[nodiscard]] std::unique_ptr<Optimizer> make_optimizer(const Spec& spec, const device::StepRecord* record,
-                                                            Stream stream) override;
+    [[nodiscard]] std::unique_ptr<Optimizer> make_optimizer(const Spec& spec, Stream stream) override;
 
 private:
     struct Variant : BatchSchedule {
@@ -65,6 +65,7 @@ private:
     Kernels load(Pass& pass, std::optional<Unit> other, Stream stream);
     void install(Variant& variant, std::span<const Kernels> kernels, Stream stream);
     void start_averaging(Stream stream);
+    void make_step_sums(Stream stream);
 
     [[nodiscard]] WorkingCopies::Copy copy_of(const Variant& variant, bool averaged);
     [[nodiscard]] float* params() const { return parameters_.storage().data(); }
@@ -92,6 +93,11 @@ private:
     std::shared_ptr<void> spare_record_;               ///< For backward passes, which have no loss to report.
     std::atomic<bool> graph_reads_only_copy_ = false;  ///< Which is split in two once there are averages.
     ScratchPool::Held scratch_;
+
+    /// A small model's steps add up here. Packing hands the sums over and leaves zeros, which spares a launch.
+    device::StepSums step_sums_;
+    std::shared_ptr<void> step_sums_memory_;
+    bool has_stale_sums_ = false;  ///< A step failed before it was all queued.
 };
 
 }  // namespace kiln::detail

@@ -15,11 +15,13 @@ Housekeeping::Housekeeping(const Processor& processor, const Kernels& kernels)
       randomize_(kernels.at(kRandomizeKernel).function) {}
 
 void Housekeeping::pack(device::PackArgs args, int pieces, Stream stream) const {
-    if (pieces != 0) launch(pack_, pieces, &args, stream);
+    const int blocks = pieces + divide_up(args.hand_over.count, device::kHandOverPiece);
+    if (blocks != 0) launch(pack_, blocks, &args, stream);
 }
 
 void Housekeeping::clear(device::ClearArgs args, Stream stream) const {
-    launch(clear_, divide_up<std::int64_t>(args.count / 4, device::kPackThreads), &args, stream);
+    launch(clear_, divide_up<std::int64_t>((args.count - args.overwritten.size()) / 4, device::kPackThreads), &args,
+           stream);
 }
 
 void Housekeeping::initialize_grids(const Spec& spec, float* params, std::uint64_t seed, Stream stream) const {

@@ -185,8 +185,17 @@ LoadedSchedule::Route LoadedSchedule::route_of(const Call& call) const {
     return route;
 }
 
-void LoadedSchedule::run(const Call& call, const Route& route, const WorkspaceLayout& layout,
+/// Several plans might add to one level, so only a lone one is spared the clearing.
+device::ParamRun LoadedSchedule::overwritten_by(const Call& call) const {
+    const Plan& plan = schedule_.plans.front();
+    const bool stores = schedule_.plans.size() == 1 && call.clear.count != 0 && call.rows() != 0 &&
+                        call.rows() >= plan.least_sorted_rows && !plan.sorted_params.overlaps(call.clear.marks.params);
+    return stores ? plan.sorted_params : device::ParamRun{};
+}
+
+void LoadedSchedule::run(Call& call, const Route& route, const WorkspaceLayout& layout,
                          std::span<char> workspace) const {
+    call.clear.overwritten = call.common.overwritten = overwritten_by(call);
     if (call.clear.record != nullptr || call.clear.outputs != nullptr) housekeeping_.clear(call.clear, call.stream);
     if (call.rows() == 0) return;
     Chunks(*this, call, route, workspace, layout.chunk_rows(workspace.size(), call.rows(), route.use)).run();

@@ -29,12 +29,13 @@ public:
     [[nodiscard]] Route route_of(const Call& call) const;
 
     /// `workspace` has at least the `least_bytes` of the route's use.
-    void run(const Call& call, const Route& route, const WorkspaceLayout& layout, std::span<char> workspace) const;
+    void run(Call& call, const Route& route, const WorkspaceLayout& layout, std::span<char> workspace) const;
 
 private:
     class Chunks;
 
     void make_partials(const Backend& backend, Stream stream);
+    [[nodiscard]] device::ParamRun overwritten_by(const Call& call) const;
 
     const Processor& processor_;
     const Housekeeping& housekeeping_;

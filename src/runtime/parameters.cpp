@@ -54,10 +54,25 @@ const DeviceFloats& Parameters::gradients(Stream stream) {
             gradient_outputs_ = backend_.allocate(sizeof(OutputSet));
             backend_.clear(gradient_outputs_.get(), sizeof(OutputSet), stream);
         }
+        if (const auto count = static_cast<std::size_t>(marks_.params.size() / device::kParamsPerMark); count != 0) {
+            marks_memory_ = backend_.allocate(count + sizeof(unsigned));
+            backend_.clear(marks_memory_.get(), count + sizeof(unsigned), stream);
+            marks_.touched = static_cast<unsigned char*>(marks_memory_.get());
+            marks_.is_lent = reinterpret_cast<unsigned*>(marks_.touched + count);
+        }
         backend_.synchronize(stream);
         gradients_ = std::move(zeros);
     }
     return *gradients_;
+}
+
+float* Parameters::lend_gradients() {
+    float* lent = gradients(backend_.own_stream()).data();
+    constexpr unsigned kIsLent = 1;  // It is on the device, as graphs that were captured before must see it.
+    if (!has_lent_gradients_ && marks_.is_lent != nullptr)
+        backend_.upload(marks_.is_lent, &kIsLent, sizeof kIsLent, backend_.own_stream());
+    has_lent_gradients_ = true;
+    return lent;
 }
 
 void Parameters::keep_averages(DeviceFloats averages) {
@@ -65,12 +80,12 @@ void Parameters::keep_averages(DeviceFloats averages) {
     has_averages_ = true;
 }
 
-OptimizerTargets Parameters::optimizer_targets(const device::StepRecord* record, Stream stream) {
+OptimizerTargets Parameters::optimizer_targets(Stream stream) {
     return {.params = weights(false).data(),
             .gradients = gradients(stream).data(),
-            .record = record,
             .inference_params = has_averages_ ? weights(true).data() : nullptr,
-            .gradient_outputs = gradient_outputs()};
+            .gradient_outputs = gradient_outputs(),
+            .marks = marks()};
 }
 
 }  // namespace kiln::detail

@@ -48,10 +48,23 @@ public:
         return static_cast<unsigned long long*>(gradient_outputs_.get());
     }
 
+    /// Before `gradients`, and only where every kernel that adds to those leaves marks.
+    void keep_marks(device::ParamRun params) { marks_.params = params; }
+    [[nodiscard]] bool marks_gradients() const { return marks_.params.size() != 0; }
+
+    /// After `gradients`.
+    [[nodiscard]] device::GradientMarks marks() const {
+        return marks_.touched != nullptr ? marks_ : device::GradientMarks{};
+    }
+
+    /// For a caller who may write to any of the gradients from now on.
+    [[nodiscard]] float* lend_gradients();
+    [[nodiscard]] bool has_lent_gradients() const { return has_lent_gradients_; }
+
     [[nodiscard]] bool has_averages() const { return has_averages_; }
     void keep_averages(DeviceFloats averages);
 
-    [[nodiscard]] OptimizerTargets optimizer_targets(const device::StepRecord* record, Stream stream);
+    [[nodiscard]] OptimizerTargets optimizer_targets(Stream stream);
 
 private:
     [[nodiscard]] const DeviceFloats& vector_of(bool averaged) const {
@@ -65,6 +78,9 @@ private:
     std::optional<std::uint64_t> grid_seed_;  ///< While the grids have no values.
     std::optional<DeviceFloats> gradients_;
     std::shared_ptr<void> gradient_outputs_;
+    std::shared_ptr<void> marks_memory_;
+    device::GradientMarks marks_;
+    std::atomic<bool> has_lent_gradients_ = false;
     std::optional<DeviceFloats> averages_;
     std::atomic<bool> has_averages_ = false;
 };

@@ -16,6 +16,8 @@ bool serves(Purpose purpose, const device::TrainArgs& args, bool feature_gradien
         case Purpose::feature_gradient: return feature_gradient;
         case Purpose::param_gradients: return args.gradients != nullptr;
         case Purpose::input_gradient: return args.input_gradient.data != nullptr;
+        case Purpose::sorted_gradients: return args.is_sorted && args.gradients != nullptr;
+        case Purpose::binned_rows: return args.is_sorted;
     }
     return true;
 }
@@ -76,6 +78,9 @@ void Program::run(const ByRole<View>& views, device::SegmentArgs& args, std::spa
         args.covered_rows = plan_.is_training()
                                 ? round_up(args.rows, static_cast<int>(scratch.granule())) * plan_.tile_stride()
                                 : args.rows;
+        if (args.first_row != 0) args.overwritten = {};
+        args.is_sorted =
+            plan_.sorted_bytes != 0 && (args.rows >= plan_.least_sorted_rows || args.overwritten.size() != 0);
         if (row_max_level != nullptr) args.row_max_level = row_max_level + first;
         args.input = kernel_view(views[Role::input], first);
         (plan_.is_training() ? args.predictions : args.output) = kernel_view(views[Role::output], first);
@@ -95,7 +100,8 @@ void Program::place_scratch(device::TrainArgs& args, const ScratchLayout& scratc
     args.tape = start;
     args.tile_slots = plan_.tile_slots;
     args.gathered = start + scratch.gathered_offset(chunk);
-    args.gathered_rows = chunk;
+    args.sorted = start + scratch.sorted_offset(chunk);
+    args.scratch_rows = chunk;
     if (!scratch.has_columns()) return;
     auto* columns = reinterpret_cast<float*>(start + scratch.columns_offset(chunk));
     const std::int64_t stride = chunk * plan_.tile_stride();
@@ -111,7 +117,8 @@ void Program::run_chunk(device::SegmentArgs& args, bool feature_gradient, Stream
     for (std::size_t i = 0; i < stages_.size(); ++i) {
         const Stage& stage = shape_of(plan_.stages[i]);
         if (!serves(stage.purpose, args, feature_gradient)) continue;
-        const GridSize size = grid_size(plan_.stages[i], {args.rows, args.covered_rows, stages_[i].most_blocks});
+        const GridSize size =
+            grid_size(plan_.stages[i], {args.rows, args.covered_rows, stages_[i].most_blocks, args.is_sorted});
         if (size.across == 0) continue;
         args.weights = weights;
         std::visit([&](const auto& kind) { kind.set_arguments(plan_, args); }, plan_.stages[i]);

@@ -55,13 +55,15 @@ void WorkingCopies::refresh_newest(const Housekeeping& packer, const float* para
     run(newest_list, packer, params, stream);
 }
 
-void WorkingCopies::refresh_after_step(const Housekeeping& packer, const float* params, Stream stream) const {
-    run(after_step_list, packer, params, stream);
+void WorkingCopies::refresh_after_step(const Housekeeping& packer, const float* params,
+                                       const device::HandOver& hand_over, Stream stream) const {
+    run(after_step_list, packer, params, stream, hand_over);
 }
 
-void WorkingCopies::run(List list, const Housekeeping& packer, const float* params, Stream stream) const {
-    packer.pack({static_cast<const device::PackList*>(device_lists_.get()) + list, params}, lists_[list].n_pieces,
-                stream);
+void WorkingCopies::run(List list, const Housekeeping& packer, const float* params, Stream stream,
+                        const device::HandOver& hand_over) const {
+    packer.pack({static_cast<const device::PackList*>(device_lists_.get()) + list, params, hand_over},
+                lists_[list].n_pieces, stream);
 }
 
 std::shared_ptr<void> WorkingCopies::allocate(std::int64_t elements) const {

@@ -30,8 +30,14 @@ constexpr Choice kChoices[] = {
     {"mma=sync", SameBits::never, [](PlanChoices& choices) { choices.mma_sync = true; }},
     {"tables=global", SameBits::always, [](PlanChoices& choices) { choices.gather_in_shared = false; }},
     {"tables=shared", SameBits::always, [](PlanChoices& choices) { choices.gather_in_shared = true; }},
-    {"table_gradients=global", SameBits::never, [](PlanChoices& choices) { choices.scatter_in_shared = false; }},
+    {"table_gradients=global", SameBits::never,
+     [](PlanChoices& choices) { choices.scatter_in_shared = choices.sort_updates = false; }},
     {"table_gradients=shared", SameBits::never, [](PlanChoices& choices) { choices.scatter_in_shared = true; }},
+    {"table_gradients=sorted", SameBits::never, [](PlanChoices& choices) { choices.sort_updates = true; }},
+    {"rows=binned", SameBits::always, [](PlanChoices& choices) { choices.bin_rows = true; }},
+    {"rows=given", SameBits::always, [](PlanChoices& choices) { choices.bin_rows = false; }},
+    {"lanes=lone", SameBits::never, [](PlanChoices& choices) { choices.lone_lanes = true; }},
+    {"lanes=paired", SameBits::never, [](PlanChoices& choices) { choices.lone_lanes = false; }},
     {"levels=whole", SameBits::in_inference, [](PlanChoices& choices) { choices.whole_levels = true; }},
     {"warpgroups=4", SameBits::in_inference, set_warpgroups<4>},
     {"warpgroups=8", SameBits::in_inference, set_warpgroups<8>},
@@ -89,6 +95,7 @@ std::string fingerprint_of(const Schedule& schedule) {
     std::string text;
     for (const Plan& plan : schedule.plans) {
         text += generate_source(plan, kernels_of(plan).distinct);
+        text += fmt::format("{}\n", plan.least_sorted_rows);
         for (const AnyStage& stage : plan.stages) {
             std::visit(
                 [&]<class Kind>(const Kind& kind) {

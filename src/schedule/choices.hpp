@@ -18,6 +18,11 @@ struct PlanChoices {
     /// For levels that fit in shared memory. Unless these say, the size of the batch decides.
     std::optional<bool> gather_in_shared = {};
     std::optional<bool> scatter_in_shared = {};
+    /// Unless these two say, the shape of the grid and the size of the batch decide.
+    std::optional<bool> sort_updates = {};
+    std::optional<bool> bin_rows = {};
+    std::optional<bool> lone_lanes = {};  ///< Whether each looks up its own row, in every level or in none.
+    bool mark_gradients = false;          ///< However small the table.
     bool whole_levels = false;            ///< One that would have to be split to fit stays in global memory.
     std::optional<int> level_bytes = {};  ///< The shared memory for a grid level. With it, small batches use that too.
     bool one_unit = false;                ///< For all the stages, where units cannot compile side by side.

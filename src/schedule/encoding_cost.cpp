@@ -21,6 +21,17 @@ bool is_unrollable(const Encoding& encoding, bool gathered) {
     return encoding.width <= 256 && unrolled_size(encoding, gathered) <= 512;
 }
 
+bool is_light_grid(const Encoding& grid) {
+    constexpr int kMostValues = 96;
+    return std::get<Grid>(grid.kind).width() << grid.n_inputs <= kMostValues;
+}
+
+bool is_for_rays(const Encoding& encoding) {
+    bool has_direction = false;
+    for_each_part<SphericalHarmonics>(encoding, [&](const SphericalHarmonics&) { has_direction = true; });
+    return has_direction;
+}
+
 int working_registers(const Encoding& encoding, bool gathered) {
     if (const auto* composite = std::get_if<Composite>(&encoding.kind)) {
         const bool joins = composite->reduction == Reduction::concatenation;

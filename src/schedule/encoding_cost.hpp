@@ -13,4 +13,10 @@ bool is_unrollable(const Encoding& encoding, bool gathered);
 /// An estimate of the registers it needs while it runs, beyond its results.
 int working_registers(const Encoding& encoding, bool gathered);
 
+/// Whether a grid has so few lookups that they wait for instructions, and not for memory.
+bool is_light_grid(const Encoding& grid);
+
+/// Whether it takes a direction, as a radiance field does. Its rows then most likely come along rays.
+bool is_for_rays(const Encoding& encoding);
+
 }  // namespace kiln::detail

@@ -1,4 +1,5 @@
 #include "schedule/planner.hpp"
+#include "schedule/sorting_planner.hpp"
 
 #include <algorithm>
 
@@ -35,6 +36,7 @@ private:
         choose_block(stage, matrices, [&](int tiles) { return registers(matrices, tiles, plan_.source); });
         place_weights(stage, matrices, row_stage_bytes(stage.threads, plan_.source));
         plan_.stages.emplace_back(stage);
+        add_binning_stages(plan_, choices_);
         return true;
     }
 

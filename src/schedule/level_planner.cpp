@@ -1,5 +1,7 @@
 #include "schedule/level_planner.hpp"
 
+#include "schedule/encoding_cost.hpp"
+#include "schedule/sorting_planner.hpp"
 #include "stages/sizes.hpp"
 
 #include <algorithm>
@@ -81,13 +83,47 @@ bool gathering_pays(const Plan& plan, const Encoding& encoding) {
     constexpr int kMostValuesInFlight = 32;  // More crowd the network out of the registers.
     const Grid& grid = std::get<Grid>(encoding.kind);
     const std::int64_t bytes = grid.n_params * plan.element_bytes;
+    // A 2-D cell has too few vertices to repay being found once for each feature.
+    const int most_parts = encoding.n_inputs > 2 ? grid.n_features : 1;
     const bool all_fit = std::ranges::all_of(grid.levels, [&](const GridLevel& level) {
+        const int parts = split_lookups(grid, level, plan.element_bytes, plan.architecture.shared_bytes).parts;
         return (level.indexing != LevelIndexing::hashed && level.size < grid.levels.back().size) ||
-               split_lookups(grid, level, plan.element_bytes, plan.architecture.shared_bytes).parts != 0;
+               (parts != 0 && parts <= most_parts);
     });
     const bool is_heavy = encoding.n_inputs > 3 || grid.n_features << encoding.n_inputs > kMostValuesInFlight;
     return bytes > kCachedBytes ||
            (grid.interpolation != Interpolation::nearest && bytes >= kLeastBytes && (all_fit || is_heavy));
+}
+
+GridChoices choose_for(const Encoding& encoding, const Plan& plan, const PlanChoices& choices) {
+    constexpr std::int64_t kCachedBytes = 32 << 10;
+    constexpr float kCoarseForRays = 50;
+    const Grid& grid = std::get<Grid>(encoding.kind);
+    GridChoices chosen{.leaves_marks = plan.is_training() && markable_params(grid, choices).size() != 0};
+    if (plan.operation == Operation::embedded || grid.interpolation == Interpolation::nearest) return chosen;
+    const bool along_rays = is_for_rays(plan.subgraph.encoding);
+    const auto paired = std::ranges::find_if_not(grid.levels, [&](const GridLevel& level) {
+        return choices.lone_lanes.value_or(std::int64_t{level.size} * grid.n_features * plan.element_bytes <=
+                                               kCachedBytes ||
+                                           (along_rays && level.scale < kCoarseForRays));
+    });
+    chosen.lone_levels = static_cast<int>(paired - grid.levels.begin());
+    chosen.is_lone_if_near = !choices.lone_lanes.has_value() && plan.operation == Operation::inference &&
+                             is_light_grid(encoding) && paired != grid.levels.end() && !grid.fixed_point_pos;
+    return chosen;
+}
+
+/// Sorting takes about as long as four blocks that each go over a level's rows in 2-D, or three in 3-D. There, the
+/// coarse levels alone do not repay a launch.
+bool sorts_updates(const Encoding& encoding, const GridLevel& level, int sum_bytes, int room,
+                   const PlanChoices& choices) {
+    constexpr std::uint32_t kLeastEntries = 2048;  // Fewer make too few slices to share the work out.
+    if (choices.sort_updates.has_value()) return *choices.sort_updates;
+    if (choices.scatter_in_shared.has_value() || choices.level_bytes || level.size < kLeastEntries) return false;
+    const Grid& grid = std::get<Grid>(encoding.kind);
+    const bool is_flat = encoding.n_inputs == 2;
+    const int parts = split_sums(grid, is_flat ? level : grid.levels.back(), sum_bytes, room).parts;
+    return parts == 0 || parts > (is_flat ? 2 : 1);
 }
 
 bool multiplies_a_grid(const Encoding& encoding) {
@@ -111,13 +147,16 @@ void add_gather_stages(Plan& plan, const PlanChoices& choices) {
     const Subgraph& subgraph = plan.subgraph;
     const std::vector<const Encoding*> grids = grids_of(subgraph.encoding);
     plan.first_gathered.assign(grids.size(), -1);
+    for (const Encoding* grid : grids) plan.grid_choices.push_back(choose_for(*grid, plan, choices));
     const auto pays = [&](const Encoding* grid) {
         return stands_alone(subgraph.encoding, *grid) && gathering_pays(plan, *grid);
     };
-    // A chain has too few warps, and too few registers, to wait for lookups.
+    // A chain has too few warps, and too few registers, to wait for many lookups.
     const bool is_chain = plan.operation == Operation::training;
+    const bool is_lone_and_light =
+        grids.size() == 1 && is_light_grid(*grids.front()) && subgraph.has_only_narrow_layers();
     const bool gathers = (is_chain || plan.operation == Operation::inference) &&
-                         choices.gather.value_or(is_chain || std::ranges::any_of(grids, pays));
+                         choices.gather.value_or((is_chain && !is_lone_and_light) || std::ranges::any_of(grids, pays));
     if (subgraph.layers.empty() || !gathers) return;
     GatherStage local(true);
     GatherStage global(false);
@@ -157,8 +196,12 @@ void add_scatter_stages(Plan& plan, const PlanChoices& choices) {
         for (const GridLevel& level : grid.levels) {
             if (grid.is_frozen) break;
             bound.levels.push_back(job);
-            const Split split = as_chosen(split_sums(grid, level, sum_bytes, room), choices.scatter_in_shared, choices);
-            if (split.parts == 0) global.levels.push_back(job);
+            device::LevelJob sliced = job;
+            if (sorts_updates(*encoding, level, sum_bytes, room, choices)) cut_into_slices(sliced, plan, *encoding);
+            const Split split = sliced.slice_bits != 0 ? Split{}
+                                                       : as_chosen(split_sums(grid, level, sum_bytes, room),
+                                                                   choices.scatter_in_shared, choices);
+            if (split.parts == 0) global.levels.push_back(sliced);
             for (device::LevelJob one = job; one.feature < grid.n_features; ++one.feature) add_parts(local, one, split);
             job.first_word += std::int64_t{level.size} * grid.n_features;
             ++job.level;
@@ -175,6 +218,10 @@ void add_scatter_stages(Plan& plan, const PlanChoices& choices) {
         settle.levels = bound.levels;
         add_unless_idle(plan, std::move(bound));
     }
+    const auto unsorted = std::stable_partition(global.levels.begin(), global.levels.end(),
+                                                [](const device::LevelJob& one) { return one.slice_bits != 0; });
+    global.sorted_jobs = static_cast<std::size_t>(unsorted - global.levels.begin());
+    add_update_stages(plan, {global.levels.begin(), unsorted}, choices);
     const bool saves_a_launch = !global.levels.empty() && !local.levels.empty() && !choices.level_bytes &&
                                 !choices.scatter_in_shared.has_value();
     add_pair(plan, std::move(local), std::move(global), saves_a_launch ? kLargeBatch : 0);

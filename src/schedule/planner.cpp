@@ -137,7 +137,7 @@ int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, RowSourc
     const auto is_cheap = [](const Layer& layer) {
         return layer.is_last() || layer.activation.is<activations::None>() || layer.activation.is<activations::ReLU>();
     };
-    if (!std::ranges::all_of(subgraph_.layers, is_cheap)) bookkeeping += 24;
+    if (!std::ranges::all_of(subgraph_.layers, is_cheap)) bookkeeping += infers_by_warpgroup() ? 8 : 24;
     if (std::ranges::any_of(subgraph_.layers, &Layer::bias)) bookkeeping += 8;
     // The features, or their gradient, wait for the last layer that takes them.
     bookkeeping += tiles * operand_registers(std::ranges::max(subgraph_.layers, {}, &Layer::skip_inputs).skip_inputs);
@@ -171,18 +171,33 @@ void Planner::choose_block(NetworkStage& stage, std::span<const MatrixPlan> matr
                            const std::function<int(int)>& registers_for) const {
     // While one band's results wait, ptxas needs room to arrange the next one's sums.
     const int margin = std::ranges::max(matrices, {}, &MatrixPlan::bands).bands > 1 ? 32 : 0;
-    stage.tiles = registers_for(2) + margin <= kMostRegisters ? choices_.tiles.value_or(2) : 1;
-    stage.tiles = std::max(stage.tiles, plan_.tile_stride());  // A tile and its tangents go together.
     // As many as the register file holds: they hide each other's waits.
-    const int warpgroups = std::clamp(512 / round_up(registers_for(stage.tiles) + margin, 8), 2, 6);
-    stage.threads = kWarpgroup * warpgroups;
-    if (!choices_.warpgroups) return;
+    const auto warpgroups_for = [&](int tiles) {
+        return std::clamp(512 / round_up(registers_for(tiles) + margin, 8), 2, 6);
+    };
+    // `wgmma` reads the weights for each tile anyway, so a second tile is not worth a warpgroup, unless the encoding
+    // is what takes the registers.
+    constexpr int kEnoughWarpgroups = 4;
+    const bool is_resident = bytes_of(matrices) + row_stage_bytes(kEnoughWarpgroups * kWarpgroup, plan_.source) <=
+                             plan_.architecture.shared_bytes;
+    const bool network_fits = registers(matrices, 2, RowSource::taped) < 512 / kEnoughWarpgroups;
+    const bool one_is_better = infers_by_warpgroup() && is_resident &&
+                               !(plan_.source == RowSource::encoded && network_fits) &&
+                               warpgroups_for(2) < std::min(warpgroups_for(1), kEnoughWarpgroups);
+    stage.tiles = registers_for(2) + margin <= kMostRegisters ? choices_.tiles.value_or(one_is_better ? 1 : 2) : 1;
+    stage.tiles = std::max(stage.tiles, plan_.tile_stride());  // A tile and its tangents go together.
+    stage.threads = kWarpgroup * warpgroups_for(stage.tiles);
+    // Behind a few lookups, a narrow network gains more from warps than from registers.
+    const bool wants_warps = infers_by_warpgroup() && subgraph_.has_only_narrow_layers() && !subgraph_.wiring &&
+                             plan_.source == RowSource::encoded && !grids_of(subgraph_.encoding).empty();
+    const std::optional<int> warpgroups = wants_warps && !choices_.warpgroups ? 8 : choices_.warpgroups;
+    if (!warpgroups) return;
 
     constexpr int kMostThreads = 1024;
-    const int blocks = divide_up(*choices_.warpgroups * kWarpgroup, kMostThreads);
-    const int threads = *choices_.warpgroups * kWarpgroup / blocks;
+    const int blocks = divide_up(*warpgroups * kWarpgroup, kMostThreads);
+    const int threads = *warpgroups * kWarpgroup / blocks;
     // The estimate allows for the worst moment. With fewer registers, ptxas often just starts fewer loads at once.
-    const bool has_registers = registers_for(stage.tiles) <= 2 * (512 / *choices_.warpgroups);
+    const bool has_registers = registers_for(stage.tiles) <= 2 * (512 / *warpgroups);
     if (has_registers && 2 * row_stage_bytes(threads, plan_.source) <= plan_.architecture.shared_bytes) {
         stage.threads = threads;
         stage.blocks = blocks;

@@ -83,6 +83,9 @@ protected:
     Plan plan_;
 
 private:
+    [[nodiscard]] bool infers_by_warpgroup() const {
+        return plan_.instruction == Instruction::wgmma && !plan_.is_training();
+    }
     [[nodiscard]] int waiting_registers() const;
     [[nodiscard]] int ring_bytes(int panel_bytes) const;
     [[nodiscard]] int column_multiple(std::size_t layer) const;

@@ -59,6 +59,7 @@ private:
             place.table = grids_++;
             place.first_copy = layout_.subgraph.table_offsets[place.table];
             place.first_gathered = layout_.first_gathered[place.table];
+            place.choices = layout_.grid_choices[place.table];
         }
         DeviceType type;
         leaf.with_part([&](const auto& part) { type = part.device_type(place); });

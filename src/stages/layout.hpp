@@ -114,7 +114,12 @@ struct PlanLayout {
     bool has_factor_columns = false;  ///< Among those, after the features: the gradient of each grid under a product.
     int input_columns = 0;            ///< After those, for the gradient of the inputs.
     std::vector<int> first_gathered;  ///< For each grid, as in `GridShape`.
+    std::vector<GridChoices> grid_choices;
     int gathered_columns = 0;
+    int sorted_bytes = 0;                ///< Of scratch for each row: for binning, or in training for sorted updates.
+    std::int64_t least_sorted_rows = 0;  ///< A smaller chunk goes without.
+    int binned_dims = 0;                 ///< Of the position by which rows are binned. 0 if they never are.
+    device::ParamRun sorted_params;      ///< Levels whose every gradient the sorted sums can store.
     int fixed_point_levels = 0;
     std::int64_t fixed_point_words = 0;
 

@@ -3,18 +3,14 @@
 #include <algorithm>
 
 namespace kiln::detail {
-namespace {
 
-/// An encoding that says where in scratch the gradient of each grid's features lies.
-std::string gradient_columns(const PlanLayout& layout) {
+std::string LevelStage::gradient_columns(const PlanLayout& layout) {
     if (!layout.has_factor_columns) return "Encoding";
     std::string parts = fmt::format("Padding<{}, 0>", layout.subgraph.encoding.width);
     for (std::size_t grid = 0; grid < layout.first_gathered.size(); ++grid)
         parts += fmt::format(", Grid<Table{}>", grid);
     return fmt::format("Concatenation<{}>", parts);
 }
-
-}  // namespace
 
 bool LevelStage::splits_levels() const {
     return std::ranges::any_of(levels, [](const device::LevelJob& job) { return job.parts > 1; });
@@ -39,16 +35,19 @@ GridSize LevelStage::size_in_shared(const Chunk& chunk) const {
 }
 
 StageSource LevelStage::over_levels(std::string name, const PlanLayout& layout, std::string header,
-                                    std::string_view work) const {
+                                    std::string_view work, std::string_view job_number) const {
+    constexpr std::size_t kMostConstantJobs = 64;  // That memory is quicker, but small.
     std::string rows;
     for (const device::LevelJob& job : levels) {
-        rows += fmt::format("    {{{}, {}, {}, {}, {}, {}, {}}},\n", job.grid, job.level, job.feature, job.number,
-                            job.first_word, job.part, job.parts);
+        rows += fmt::format("    {{{}, {}, {}, {}, {}, {}, {}, {}, {}}},\n", job.grid, job.level, job.feature,
+                            job.number, job.first_word, job.part, job.parts, job.slice_bits, job.first_byte);
     }
     std::string tables;
     for (std::size_t grid = 0; grid < layout.first_gathered.size(); ++grid) tables += fmt::format(", Table{}", grid);
-    std::string declarations = fmt::format("\nstatic __device__ const LevelJob {}_jobs[] = {{\n{}}};\n", name, rows);
-    std::string body = fmt::format("    run_level_job<{}{}>(args, {}_jobs[blockIdx.y]);\n", work, tables, name);
+    std::string declarations =
+        fmt::format("\nstatic {} const LevelJob {}_jobs[] = {{\n{}}};\n",
+                    levels.size() <= kMostConstantJobs ? "__constant__" : "__device__", name, rows);
+    std::string body = fmt::format("    run_level_job<{}{}>(args, {}_jobs[{}]);\n", work, tables, name, job_number);
     return {std::move(name), {std::move(header)}, std::move(declarations), std::move(body)};
 }
 
@@ -60,12 +59,18 @@ GridSize GatherStage::grid_size(const Chunk& chunk) const {
 
 StageSource GatherStage::source(const PlanLayout& layout) const {
     return over_levels(in_shared ? "small_table_lookups" : "table_lookups", layout, "gather.cuh",
-                       fmt::format("Gather<{}, {}, {}>", threads, in_shared, in_shared && splits_levels()));
+                       fmt::format("Gather<{}, {}, {}, {}>", threads, in_shared, in_shared && splits_levels(),
+                                   layout.binned_dims != 0));
+}
+
+void ScatterStage::set_arguments(const PlanLayout& /*layout*/, device::TrainArgs& args) const {
+    args.first_job = args.is_sorted ? static_cast<int>(sorted_jobs) : 0;
 }
 
 GridSize ScatterStage::grid_size(const Chunk& chunk) const {
     if (in_shared) return size_in_shared(chunk);
-    return size_of(std::min(divide_up<std::int64_t>(chunk.rows, threads), chunk.most_blocks / 2 + 1), chunk);
+    const std::int64_t count = jobs(chunk.rows) - static_cast<std::int64_t>(chunk.is_sorted ? sorted_jobs : 0);
+    return {count == 0 ? 0 : std::min(divide_up<std::int64_t>(chunk.rows, threads), chunk.most_blocks / 2 + 1), count};
 }
 
 StageSource ScatterStage::source(const PlanLayout& layout) const {
@@ -73,7 +78,8 @@ StageSource ScatterStage::source(const PlanLayout& layout) const {
                                            layout.subgraph.deterministic ? "FixedPointSums" : "FloatSums");
     return over_levels(
         in_shared ? "small_table_gradients" : "table_gradients", layout, "training/scatter.cuh",
-        in_shared ? fmt::format("LocalScatter<{}, {}>", common, splits_levels()) : fmt::format("Scatter<{}>", common));
+        in_shared ? fmt::format("LocalScatter<{}, {}>", common, splits_levels()) : fmt::format("Scatter<{}>", common),
+        "args.first_job + blockIdx.y");
 }
 
 StageSource BoundStage::source(const PlanLayout& layout) const {

@@ -20,12 +20,15 @@ struct LevelStage : Stage {
 protected:
     [[nodiscard]] bool splits_levels() const;
 
+    /// An encoding that says where in scratch the gradient of each grid's features lies.
+    [[nodiscard]] static std::string gradient_columns(const PlanLayout& layout);
+
     /// For blocks that each fill or empty a table in shared memory.
     [[nodiscard]] GridSize size_in_shared(const Chunk& chunk) const;
     [[nodiscard]] GridSize size_of(std::int64_t across, const Chunk& chunk) const;
 
     [[nodiscard]] StageSource over_levels(std::string name, const PlanLayout& layout, std::string header,
-                                          std::string_view work) const;
+                                          std::string_view work, std::string_view job_number = "blockIdx.y") const;
 };
 
 /// Looks features up ahead of the network, into scratch.
@@ -41,9 +44,11 @@ struct GatherStage : LevelStage {
 /// From the gradient of the features to that of the tables.
 struct ScatterStage : LevelStage {
     bool in_shared;
+    std::size_t sorted_jobs = 0;  ///< So many come first, and are left out for a chunk whose updates are sorted.
 
     explicit ScatterStage(bool shared) : LevelStage(Purpose::param_gradients, shared ? 1024 : 256), in_shared(shared) {}
 
+    void set_arguments(const PlanLayout& layout, device::TrainArgs& args) const;
     [[nodiscard]] GridSize grid_size(const Chunk& chunk) const;
     [[nodiscard]] StageSource source(const PlanLayout& layout) const;
 };

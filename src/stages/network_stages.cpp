@@ -3,13 +3,16 @@
 #include "stages/graph_source.hpp"
 #include "stages/network_source.hpp"
 
+#include <algorithm>
+
 namespace kiln::detail {
 namespace {
 
 std::string row_source(const PlanLayout& layout) {
     const Subgraph& subgraph = layout.subgraph;
     if (layout.source == RowSource::taped) return fmt::format("TapedRows<{}>", subgraph.encoding.width);
-    if (layout.source == RowSource::encoded) return fmt::format("EncodedRows<Encoding, {}>", subgraph.n_inputs);
+    if (layout.source == RowSource::encoded)
+        return fmt::format("EncodedRows<Encoding, {}, {}>", subgraph.n_inputs, layout.binned_dims);
     return fmt::format("DirectRows<{}, {}>", std::get<Identity>(subgraph.encoding.kind).features_type(),
                        subgraph.n_inputs);
 }
@@ -40,11 +43,14 @@ StageSource NetworkStage::open_source(std::string name, const PlanLayout& layout
 StageSource FusedStage::source(const PlanLayout& layout) const {
     const Subgraph& subgraph = layout.subgraph;
     StageSource source = open_source("infer", layout, layout.matrices.size());
+    const bool looks_up =
+        layout.source == RowSource::encoded && panels == 0 && std::ranges::count(layout.first_gathered, -1) != 0;
     if (subgraph.wiring) source.includes.emplace("graph.cuh");
     source.alias("Network", subgraph.wiring ? fused_graph_type(layout) : NetworkWriter(layout).mlp(0));
-    return source.call("fused.cuh",
-                       "run_fused<FusedShape{{.threads = {}, .tiles = {}, .outputs = {}}}, Mma, Weights, {}, Network>",
-                       threads, tiles, subgraph.n_outputs, row_source(layout));
+    return source.call(
+        "fused.cuh",
+        "run_fused<FusedShape{{.threads = {}, .tiles = {}, .outputs = {}, .looks_up = {}}}, Mma, Weights, {}, Network>",
+        threads, tiles, subgraph.n_outputs, looks_up, row_source(layout));
 }
 
 GridSize ChainStage::grid_size(const Chunk& chunk) const {

@@ -5,14 +5,16 @@
 #include "stages/level_stages.hpp"
 #include "stages/network_stages.hpp"
 #include "stages/row_stages.hpp"
+#include "stages/sorting_stages.hpp"
 
 #include <variant>
 
 namespace kiln::detail {
 
 using AnyStage =
-    std::variant<GatherStage, EncodeStage, FusedStage, ChainStage, LayerStage, SeedStage, SegmentStage, SquareStage,
-                 SettleNetworkStage, FactorStage, BoundStage, ScatterStage, SettleLevelsStage, InputGradientStage>;
+    std::variant<BinChunksStage, BinRowsStage, GatherStage, EncodeStage, FusedStage, ChainStage, LayerStage, SeedStage,
+                 SegmentStage, SquareStage, SettleNetworkStage, FactorStage, BoundStage, SortUpdatesStage,
+                 SumUpdatesStage, LeftoverStage, ScatterStage, SettleLevelsStage, InputGradientStage>;
 
 inline const Stage& shape_of(const AnyStage& stage) {
     return std::visit([](const Stage& common) -> const Stage& { return common; }, stage);

@@ -6,10 +6,16 @@
 #include <numeric>
 
 namespace kiln::detail {
+namespace {
+
+constexpr std::int64_t kMostBytes = (std::int64_t{256} << 20) - ScratchLayout::kAlignment;
+
+}  // namespace
 
 ScratchLayout::ScratchLayout(const Plan& plan, bool feature_gradient)
     : tape_bytes_(std::int64_t{plan.tile_slots} * 4 * plan.element_bytes * plan.tile_stride()),
-      gathered_bytes_(std::int64_t{plan.gathered_columns} * plan.element_bytes) {
+      gathered_bytes_(std::int64_t{plan.gathered_columns} * plan.element_bytes),
+      sorted_bytes_(feature_gradient || !plan.is_training() ? plan.sorted_bytes : 0) {
     const bool is_one_launch = plan.kind == PlanKind::resident || plan.kind == PlanKind::streamed;
     if (feature_gradient || !is_one_launch || plan.operation == Operation::second_order) {
         column_bytes_ = std::int64_t{plan.float_columns + plan.input_columns} * 4 * plan.tile_stride();
@@ -17,14 +23,20 @@ ScratchLayout::ScratchLayout(const Plan& plan, bool feature_gradient)
     for (const AnyStage& stage : plan.stages) granule_ = std::lcm(granule_, shape_of(stage).team);
 }
 
+/// Enough to fill a large GPU and to hide the gaps between launches. Gathering copies the tables for each chunk, and
+/// binning finds more neighbours in a larger one, so they take more.
+std::int64_t ScratchLayout::wanted_rows() const {
+    return round_up(std::int64_t{1} << (tape_bytes_ + column_bytes_ == 0 ? 20 : 18), granule_);
+}
+
+std::int64_t ScratchLayout::spare_bytes_a_row() const {
+    return kMostBytes / wanted_rows() - row_bytes();
+}
+
 std::size_t ScratchLayout::preferred_bytes() const {
-    // Enough rows to fill a large GPU and to hide the gaps between launches, within a fixed bound.
-    // Gathering copies the tables for each chunk, so it takes more.
-    const std::int64_t wanted_rows = std::int64_t{1} << (gathered_bytes_ == row_bytes() ? 20 : 18);
-    constexpr std::int64_t kMostBytes = (std::int64_t{256} << 20) - kAlignment;
     if (!is_needed()) return 0;
     const std::int64_t most_rows = kMostBytes / row_bytes() / granule_ * granule_;
-    return bytes_for(std::clamp(most_rows, granule_, round_up(wanted_rows, granule_)));
+    return bytes_for(std::clamp(most_rows, granule_, wanted_rows()));
 }
 
 std::int64_t ScratchLayout::chunk_rows(std::size_t bytes, std::int64_t rows, std::int64_t wave) const {

@@ -10,7 +10,8 @@ namespace kiln::detail {
 /// Keeps the counters inside a kernel within 32 bits.
 constexpr std::int64_t kMostRowsPerLaunch = std::int64_t{1} << 24;
 
-/// How a plan's stages share a workspace, a chunk of rows at a time: the tape, the fp32 columns, gathered features.
+/// How a plan's stages share a workspace, a chunk of rows at a time: the tape, the fp32 columns, gathered features,
+/// and what is sorted.
 class ScratchLayout {
 public:
     static constexpr std::size_t kAlignment = 256;
@@ -46,12 +47,23 @@ public:
         return (tape_bytes_ + column_bytes_) * chunk_rows;
     }
 
-private:
-    [[nodiscard]] std::int64_t row_bytes() const { return tape_bytes_ + column_bytes_ + gathered_bytes_; }
+    [[nodiscard]] std::int64_t sorted_offset(std::int64_t chunk_rows) const {
+        return (row_bytes() - sorted_bytes_) * chunk_rows;
+    }
 
-    std::int64_t tape_bytes_;  ///< These three are for one row.
+    /// How many more a row could take before the preferred chunk shrinks.
+    [[nodiscard]] std::int64_t spare_bytes_a_row() const;
+
+private:
+    [[nodiscard]] std::int64_t wanted_rows() const;
+    [[nodiscard]] std::int64_t row_bytes() const {
+        return tape_bytes_ + column_bytes_ + gathered_bytes_ + sorted_bytes_;
+    }
+
+    std::int64_t tape_bytes_;  ///< These four are for one row.
     std::int64_t column_bytes_ = 0;
     std::int64_t gathered_bytes_;
+    std::int64_t sorted_bytes_;
     std::int64_t granule_ = 1;
 };
 

@@ -12,13 +12,22 @@
 namespace kiln::detail {
 
 /// What a call must ask for, for a stage to run.
-enum class Purpose { always, predictions, feature_gradient, param_gradients, input_gradient };
+enum class Purpose {
+    always,
+    predictions,
+    feature_gradient,
+    param_gradients,
+    input_gradient,
+    sorted_gradients,  ///< These two also take enough rows.
+    binned_rows,
+};
 
 /// The rows of one launch, and how many of its blocks run at once.
 struct Chunk {
     std::int64_t rows = 0;
     std::int64_t covered_rows = 0;
     std::int64_t most_blocks = 0;
+    bool is_sorted = false;  ///< As in `InferArgs`.
 };
 
 struct GridSize {

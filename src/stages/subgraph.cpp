@@ -18,6 +18,11 @@ bool Subgraph::trains_layers() const {
     return !std::ranges::all_of(layers, &Layer::is_frozen);
 }
 
+bool Subgraph::has_only_narrow_layers() const {
+    return std::ranges::all_of(
+        layers, [](const Layer& layer) { return std::max(layer.inputs, layer.outputs) <= device::kStepDepth; });
+}
+
 bool Subgraph::trains_tables() const {
     bool trains = false;
     for_each_part<Grid>(encoding, [&](const Grid& grid) { trains = trains || !grid.is_frozen; });

@@ -53,6 +53,9 @@ struct Subgraph {
 
     [[nodiscard]] bool trains_layers() const;
     [[nodiscard]] bool trains_tables() const;
+
+    /// No layer is wider than one step of an MMA, so the network needs few registers.
+    [[nodiscard]] bool has_only_narrow_layers() const;
 };
 
 /// Where each grid starts in the working copy of the tables, in the order of `grids_of`, and then where they end.

@@ -62,5 +62,29 @@ TEST_CASE_TEMPLATE_DEFINE("GELU and Softplus follow their formulas over the whol
 TEST_CASE_TEMPLATE_INVOKE(formulas, OnEmulator);
 KILN_ALSO_ON_GPU(formulas);
 
+TEST_CASE_TEMPLATE_DEFINE("two logistics that share a reciprocal are each right, however far apart", On, paired) {
+    const Formula all[] = {{"Sigmoid", [](double z) { return 1 / (1 + std::exp(-z)); }},
+                           {"SiLU", [](double z) { return z / (1 + std::exp(-z)); }}};
+    const Engine engine = On::engine();
+    const std::vector<float> some = arguments();
+    std::vector<float> input;
+    for (std::size_t i = 0; i < some.size(); ++i) input.insert(input.end(), {some[i], some[i * 101 % some.size()]});
+    for (const Formula& formula : all) {
+        const std::string json =
+            fmt::format(R"({{"network": {{"n_hidden_layers": 1, "n_neurons": 2, "activation": "{}"}}}})", formula.name);
+        Model model(engine, Config::parse(json, {.n_input_dims = 2, .n_output_dims = 2, .parts = Parts::network}));
+        for (const int layer : {0, 1}) model.set_layer(layer, {.outputs = 2, .inputs = 2, .weights = {1, 0, 0, 1}});
+        const std::vector<float> output = infer_rows(engine, model, input);
+        for (std::size_t i = 0; i < input.size(); ++i) {
+            INFO(formula.name, " of ", input[i], " beside ", input[i ^ 1]);
+            // A hidden value is rounded to fp16.
+            const double want = formula.value(input[i]);
+            CHECK(std::abs(output[i] - want) <= 5e-4 * std::abs(want) + 6e-8);
+        }
+    }
+}
+TEST_CASE_TEMPLATE_INVOKE(paired, OnEmulator);
+KILN_ALSO_ON_GPU(paired);
+
 }  // namespace
 }  // namespace kiln::test

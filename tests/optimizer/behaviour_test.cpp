@@ -8,7 +8,6 @@
 namespace kiln::test {
 namespace {
 
-using detail::Finiteness;
 using detail::OptimizerState;
 using detail::Spec;
 
@@ -23,10 +22,10 @@ TEST_CASE_TEMPLATE_DEFINE("a step that is not finite is counted and changes noth
     for (int step = 1; step <= 6; ++step) {
         std::vector<float> gradients = seeded_values(spec, 100 + step);
         troubled.set_gradients(gradients, true);
-        troubled.optimizer().step(Finiteness::recorded, detail::Origin::unknown, nullptr);
+        troubled.step_as_recorded();
         (step < 4 ? gradients.front() : gradients.back()) = step % 2 == 0 ? std::nanf("") : -HUGE_VALF;
         troubled.set_gradients(gradients);
-        troubled.optimizer().step(Finiteness::unknown, detail::Origin::unknown, nullptr);
+        troubled.optimizer().step(detail::Origin::unknown, nullptr);
         check_rigs_agree(troubled, calm, spec, 0);
         troubled.train(step, step);
         calm.train(step, step);
@@ -46,8 +45,7 @@ TEST_CASE_TEMPLATE_DEFINE("gradients that are huge or all zero leave everything 
             const Spec spec = optimizer_spec(optimizer);
             Rig rig(Device::engine(), spec);
             rig.set_gradients(std::vector(static_cast<std::size_t>(spec.n_params), gradient));
-            for (int step = 0; step < 2; ++step)
-                rig.optimizer().step(Finiteness::unknown, detail::Origin::unknown, nullptr);
+            for (int step = 0; step < 2; ++step) rig.optimizer().step(detail::Origin::unknown, nullptr);
             rig.train(3, 4);
             CHECK(rig.optimizer().counts(nullptr).applied == 4);
             CHECK(all_finite(rig.params()));
@@ -123,7 +121,7 @@ TEST_CASE_TEMPLATE_DEFINE("new hyperparameters apply from the next step, under t
     rig.set_gradients(std::vector(137, -1.0F));
     for (int step = 0; step < 3; ++step) {
         if (step == 2) rig.optimizer().set_hyperparameters(scheduled_sgd(64).optimizer, nullptr);
-        rig.optimizer().step(Finiteness::recorded, detail::Origin::unknown, nullptr);
+        rig.step_as_recorded();
     }
     CHECK(rig.params() == std::vector(137, 1 + 0.5F + 64 * 0.25F));
 }

@@ -133,9 +133,7 @@ TEST_CASE("a captured step replays with its schedules, skips and new hyperparame
     Rig replayed(engine, spec);
     Rig reference(OnCpu::engine(), spec);
     const GpuStream stream;
-    const Graph graph(stream.get(), [&] {
-        replayed.optimizer().step(detail::Finiteness::recorded, detail::Origin::unknown, stream.get());
-    });
+    const Graph graph(stream.get(), [&] { replayed.step_as_recorded(stream.get()); });
 
     for (int step = 1; step <= 12; ++step) {
         for (Rig* rig : {&replayed, &reference}) {
@@ -143,7 +141,7 @@ TEST_CASE("a captured step replays with its schedules, skips and new hyperparame
             if (step == 6) rig->optimizer().set_hyperparameters(edited.optimizer, stream.get());
         }
         graph.launch(stream.get());
-        reference.optimizer().step(detail::Finiteness::recorded, detail::Origin::unknown, nullptr);
+        reference.step_as_recorded();
         CHECK(replayed.optimizer().counts(stream.get()).skipped == (step < 4 ? 0 : 1));
     }
     check_rigs_agree(replayed, reference, spec, kTolerance);

@@ -74,8 +74,7 @@ Rig::Rig(const Engine& engine, const detail::Spec& spec, const RigOptions& optio
       record_(engine, sizeof(device::StepRecord)) {
     set_params(seeded_values(spec, 0));
     detail::OptimizerTargets targets{params_.data<float>() + options.misalignment,
-                                     gradients_.data<float>() + options.misalignment,
-                                     record_.data<device::StepRecord>()};
+                                     gradients_.data<float>() + options.misalignment};
     if (averages_weights(spec.optimizer)) targets.inference_params = inference_.data<float>() + options.misalignment;
     for (const auto& [first, count] : options.mirrors) {
         const std::vector<char> zeros(static_cast<std::size_t>(count) * (spec.precision == Precision::fp16 ? 2 : 4));
@@ -103,11 +102,19 @@ void Rig::set_gradients(const std::vector<float>& values, bool recorded_non_fini
     record_.upload(&record, sizeof record);
 }
 
+void Rig::step_as_recorded(Stream stream) {
+    optimizer_->step_on(
+        {gradients_.data<float>() + shifted_.offset / sizeof(float), record_.data<device::StepRecord>()}, stream);
+}
+
 void Rig::train(int first, int last) {
     for (int step = first; step <= last; ++step) {
         set_gradients(seeded_values(spec_, step));
-        optimizer_->step(step % 3 == 0 ? detail::Finiteness::unknown : detail::Finiteness::recorded,
-                         detail::Origin::unknown, nullptr);
+        if (step % 3 == 0) {
+            optimizer_->step(detail::Origin::unknown, nullptr);
+        } else {
+            step_as_recorded();
+        }
     }
 }
 

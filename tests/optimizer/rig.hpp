@@ -45,6 +45,9 @@ public:
     void set_params(const std::vector<float>& values);
     void set_gradients(const std::vector<float>& values, bool recorded_non_finite = false);
 
+    /// Without a scan of the gradients.
+    void step_as_recorded(Stream stream = nullptr);
+
     /// Takes the steps from `first` to `last`, with `seeded_values` as gradients.
     void train(int first, int last);
 

@@ -25,7 +25,7 @@ void run_vector(const Engine& engine, const nlohmann::json& vector) {
             ++index;
         }
         rig.set_gradients(gradients);
-        rig.optimizer().step(detail::Finiteness::recorded, detail::Origin::unknown, nullptr);
+        rig.step_as_recorded();
 
         const auto check = [&](const std::string& field, const std::vector<float>& values) {
             if (!vector.at("expected").contains(field)) return;

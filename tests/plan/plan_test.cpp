@@ -94,14 +94,30 @@ TEST_CASE("many unlike layers are not written out in one kernel") {
     CHECK(embedding_problem(network(256, 256)).empty());
 }
 
+Plan grid_plan(Operation operation, int dims, const std::string& keys) {
+    const Spec spec = network(
+        64, 2, {fmt::format("n_input_dims={}", dims), fmt::format(R"(encoding={{"otype": "HashGrid", {}}})", keys)});
+    return make_plan(operation, spec, architecture_of(90));
+}
+
 TEST_CASE("a hashed level that does not fit in shared memory is split") {
-    const Spec spec = network(64, 2, {"n_input_dims=3", R"(encoding={"otype": "HashGrid", "log2_hashmap_size": 16})"});
-    const Plan plan = make_plan(Operation::training, spec, architecture_of(90));
+    const Plan plan = grid_plan(Operation::training, 2, R"("log2_hashmap_size": 16)");
     for (const LevelStage* stage :
          std::array<const LevelStage*, 2>{plan.find<GatherStage>(), plan.find<ScatterStage>()}) {
         REQUIRE(stage != nullptr);
         CHECK(stage->levels.front().parts == 1);
         CHECK(stage->levels.back().parts == 2);
+    }
+}
+
+TEST_CASE("a large grid has its rows binned and its updates sorted, in one chunk of the usual size") {
+    for (const int features : {1, 2, 4, 8}) {
+        CAPTURE(features);
+        const std::string keys = fmt::format(R"("n_features_per_level": {}, "per_level_scale": 1.4)", features);
+        CHECK(grid_plan(Operation::inference, 3, keys).binned_dims == 3);
+        const Plan plan = grid_plan(Operation::training, 3, keys);
+        CHECK(plan.sorted_params.size() == std::get<Grid>(grids_of(plan.subgraph.encoding).front()->kind).n_params);
+        if (features <= 4) CHECK(ScratchLayout(plan).preferred_bytes() >= ScratchLayout(plan).bytes_for(1 << 18));
     }
 }
 

@@ -44,12 +44,12 @@ inline Path path_number(std::size_t number) {
     constexpr int kArchitectures[] = {90, 86, 90, 75, 80, 120, 90, 100, 75};
     const detail::PlanChoices choices[] = {
         {},
-        {.at_least = detail::PlanKind::streamed, .longest_segment = 0},
-        {.at_least = detail::PlanKind::layered},
+        {.at_least = detail::PlanKind::streamed, .longest_segment = 0, .bin_rows = true},
+        {.at_least = detail::PlanKind::layered, .sort_updates = true},
         {.encode_apart = true, .gather = true, .level_bytes = 1200},
         {.global_tape = true, .longest_segment = 2, .scatter_in_shared = false, .tiles = 1},
         {.at_least = detail::PlanKind::streamed, .encode_apart = true},
-        {.gather = true, .scatter_in_shared = false}};
+        {.gather = true, .scatter_in_shared = false, .sort_updates = true, .mark_gradients = true}};
     return {kArchitectures[number % std::size(kArchitectures)], choices[number % std::size(choices)]};
 }
 

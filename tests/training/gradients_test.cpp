@@ -55,6 +55,7 @@ TEST_CASE_TEMPLATE_DEFINE("random configs have the reference's gradients", On, r
                                 "table_lookups",
                                 "small_table_gradients",
                                 "table_gradients",
+                                "sort_updates",
                                 "settle_levels",
                                 "L2",
                                 "RelativeL2",

@@ -15,8 +15,10 @@ using detail::PlanKind;
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 /// Between them, every way that weight gradients and table gradients are summed.
-const std::vector<Path> summing_paths = {
-    {90}, {75, {.scatter_in_shared = false}}, {90, {.global_tape = true}}, {86, {.at_least = PlanKind::layered}}};
+const std::vector<Path> summing_paths = {{90},
+                                         {75, {.scatter_in_shared = false}},
+                                         {90, {.global_tape = true, .sort_updates = true}},
+                                         {86, {.at_least = PlanKind::layered}}};
 
 template <class On>
 void on_each_path(const std::function<void(const Engine&)>& test) {

@@ -17,7 +17,7 @@ namespace {
 
 struct EmbeddedFile {
     const char* name;
-    const char* text;
+    std::string_view text;
 };
 
 constexpr EmbeddedFile kSamplingSource[] = {

@@ -17,17 +17,13 @@ public:
           size_(static_cast<std::size_t>(spec.n_params)),
           state_(completed(spec.optimizer, {})) {}
 
-    void step(Finiteness finiteness, Origin origin, Stream /*stream*/) override {
+    void step(Origin origin, Stream /*stream*/) override {
         const std::span gradients(targets_.gradients, size_);
-        const bool is_finite = finiteness == Finiteness::recorded
-                                   ? targets_.record->non_finite == 0
-                                   : std::ranges::all_of(gradients, [](float g) { return std::isfinite(g); });
-        ++(is_finite ? counts_.applied : counts_.skipped);
-        if (!is_finite) return;
-        const bool is_known = origin == Origin::recorded && targets_.gradient_outputs != nullptr;
-        reference::optimize(spec_, state_, {targets_.params, size_}, gradients,
-                            is_known ? *targets_.gradient_outputs : kAllOutputs);
-        publish();
+        apply(gradients, std::ranges::all_of(gradients, [](float g) { return std::isfinite(g); }), origin);
+    }
+
+    void step_on(const device::StepSums& sums, Stream /*stream*/) override {
+        apply({sums.gradients, size_}, sums.record->non_finite == 0, Origin::recorded);
     }
 
     void set_hyperparameters(const OptimizerSpec& spec, Stream /*stream*/) override {
@@ -50,6 +46,15 @@ public:
     }
 
 private:
+    void apply(std::span<const float> gradients, bool is_finite, Origin origin) {
+        ++(is_finite ? counts_.applied : counts_.skipped);
+        if (!is_finite) return;
+        const bool is_known = origin == Origin::recorded && targets_.gradient_outputs != nullptr;
+        reference::optimize(spec_, state_, {targets_.params, size_}, gradients,
+                            is_known ? *targets_.gradient_outputs : kAllOutputs);
+        publish();
+    }
+
     [[nodiscard]] OptimizerState completed(const OptimizerSpec& optimizer, const OptimizerState& saved) const {
         const std::int64_t steps = reference::steps_taken(optimizer, saved);
         OptimizerState state{state_scalars(optimizer, steps, rate_factor_of(saved))};

@@ -9,6 +9,14 @@
 namespace kiln::detail {
 namespace {
 
+constexpr const char* kMoments[] = {"first_moments", "second_moments"};
+
+/// Within `adam.moments`, for a parameter that counts from the optimizer's first.
+std::size_t place_of(const PlacedNode& adam, std::size_t param, int moment) {
+    const std::int64_t index = opt::moment_index(adam.optimizer->first_param + static_cast<std::int64_t>(param));
+    return static_cast<std::size_t>(index + moment * opt::kWide - adam.moments.first_param);
+}
+
 /// The walks through the tree below visit optimizers in the order of `OptimizerSchedule::nodes`, and `next` counts
 /// them.
 class GpuOptimizer final : public Optimizer {
@@ -25,13 +33,21 @@ public:
         backend.synchronize(stream);
     }
 
-    void step(Finiteness finiteness, Origin origin, Stream stream) override {
+    void step(Origin origin, Stream stream) override {
         const opt::Outputs* outputs = origin == Origin::recorded ? targets_.gradient_outputs : nullptr;
-        const bool scans = finiteness == Finiteness::unknown;
-        const unsigned* non_finite = scans ? &schedule_.control->non_finite : &targets_.record->non_finite;
-        if (scans) launch(schedule_.scan, non_finite, false, stream);
+        const unsigned* non_finite = &schedule_.control->non_finite;
+        launch(schedule_.scan, non_finite, false, stream);
         for (const Pass& pass : schedule_.passes)
             launch(pass, non_finite, &pass == &schedule_.passes.back(), stream, outputs);
+    }
+
+    void step_on(const device::StepSums& sums, Stream stream) override {
+        for (const Pass& usual : schedule_.passes) {
+            Pass pass = usual;
+            if (pass.step.gradients.data == targets_.gradients) pass.step.gradients.data = sums.gradients;
+            launch(pass, &sums.record->non_finite, &usual == &schedule_.passes.back(), stream,
+                   targets_.gradient_outputs);
+        }
     }
 
     void set_hyperparameters(const OptimizerSpec& spec, Stream stream) override {
@@ -109,6 +125,13 @@ private:
         OptimizerState state{state_scalars(*placed.optimizer, node.steps, node.rate_factor)};
         for (const auto& [name, array] : placed.arrays) state.arrays[name] = memory_.read<float>(array, stream);
         if (std::holds_alternative<Adam>(placed.optimizer->kind)) {
+            const std::vector<float> moments = memory_.read<float>(placed.moments, stream);
+            for (int moment = 0; const char* name : kMoments) {
+                std::vector<float>& values = state.arrays[name];
+                values.resize(static_cast<std::size_t>(placed.optimizer->n_params));
+                for (std::size_t i = 0; i < values.size(); ++i) values[i] = moments[place_of(placed, i, moment)];
+                ++moment;
+            }
             const auto low = memory_.read<std::uint16_t>(placed.low_counts, stream);
             const auto high = memory_.read<std::uint16_t>(placed.high_counts, stream);
             std::vector<std::uint32_t>& counts = state.counts[kParamSteps];
@@ -130,11 +153,16 @@ private:
         const auto read_params = [&] {
             return memory_.read<float>({{targets_.params}, optimizer.first_param, optimizer.n_params}, stream);
         };
+        const bool is_adam = std::holds_alternative<Adam>(optimizer.kind);
+        std::vector<float> moments(static_cast<std::size_t>(placed.moments.length));
         for (const StateArray& array : state_arrays(spec_, optimizer)) {
             const std::vector<float> values = restored_values(array, state, node.steps, read_params);
-            memory_.write(placed.arrays.at(array.name), values, stream);
+            if (!is_adam) memory_.write(placed.arrays.at(array.name), values, stream);
+            const int moment = array.name == kMoments[0] ? 0 : 1;
+            for (std::size_t i = 0; is_adam && i < values.size(); ++i) moments[place_of(placed, i, moment)] = values[i];
         }
-        if (std::holds_alternative<Adam>(optimizer.kind)) {
+        if (is_adam) {
+            memory_.write(placed.moments, moments, stream);
             const std::vector<std::uint32_t> counts = restored_param_steps(optimizer, state);
             node.has_long_counts = std::ranges::any_of(counts, [&](std::uint32_t k) { return k > node.steps; });
             write_count_bits(placed.low_counts, counts, 0, stream);

@@ -1,9 +1,9 @@
 // An optimizer tree on a device, with its counters, schedules and hyperparameters in that device's memory.
 #pragma once
 
+#include "arguments.cuh"
 #include "config/spec.hpp"
 #include "runtime/backend.hpp"
-#include "step_record.cuh"
 
 #include <cstdint>
 #include <memory>
@@ -24,16 +24,11 @@ struct TableMirror {
 struct OptimizerTargets {
     float* params = nullptr;
     const float* gradients = nullptr;  ///< True values, with no loss scale. A step leaves them as they are.
-    const device::StepRecord* record = nullptr;
     float* inference_params =
         nullptr;  ///< The whole flat vector, if `averages_weights`. Each applied step refreshes it.
     const unsigned long long* gradient_outputs = nullptr;  ///< As in `ClearArgs`. Null stands for all.
-    std::vector<TableMirror> mirrors = {};                 ///< Each applied step refreshes them from `params`.
-};
-
-enum class Finiteness {
-    recorded,  ///< `record->non_finite` tells.
-    unknown,   ///< The step must scan the gradients itself.
+    device::GradientMarks marks = {};
+    std::vector<TableMirror> mirrors = {};  ///< Each applied step refreshes them from `params`.
 };
 
 /// Which outputs the gradients come from. Parameters that none of those depends on rest, and so does their state.
@@ -48,8 +43,12 @@ class Optimizer {
 public:
     virtual ~Optimizer() = default;
 
-    /// Only launches. If anything is not finite, it counts a skipped step and changes nothing else.
-    virtual void step(Finiteness finiteness, Origin origin, Stream stream) = 0;
+    /// Only launches. It scans the gradients, and if any is not finite, it counts a skipped step and changes nothing
+    /// else.
+    virtual void step(Origin origin, Stream stream) = 0;
+
+    /// The same for the sums of one backward pass, whose record spares the scan. They need not be the targets' own.
+    virtual void step_on(const device::StepSums& sums, Stream stream) = 0;
 
     /// Only launches. Throws unless `spec` is a tree of the same shape, with the same sizes of state.
     virtual void set_hyperparameters(const OptimizerSpec& spec, Stream stream) = 0;

@@ -76,6 +76,7 @@ private:
         PlacedNode& placed = schedule_.nodes.emplace_back(PlacedNode{&optimizer, place.scheduler});
         const std::vector<StateArray> arrays = state_arrays(spec_, optimizer);
         for (const StateArray& array : arrays) {
+            if (std::holds_alternative<Adam>(optimizer.kind)) break;
             // A shorter array of values by parameter is for the last parameters.
             const std::int64_t skipped = array.name == kNonMatrixMoments ? optimizer.n_params - array.length : 0;
             const DeviceArray& values = placed.arrays[array.name] =
@@ -98,9 +99,27 @@ private:
         PlacedNode& node = placed(site);
         node.low_counts = memory_.zeros(site.optimizer.first_param, site.optimizer.n_params, 1, sizeof(std::uint16_t));
         node.high_counts = memory_.zeros(site.optimizer.first_param, site.optimizer.n_params, 1, sizeof(std::uint16_t));
-        add_pass(PassKind::adam, site,
-                 opt::AdamArgs{state(site, "first_moments").view, state(site, "second_moments").view,
-                               node.low_counts.view, node.high_counts.view});
+        const auto [first, count] = site.slice();
+        const std::int64_t start = first / opt::kWide * opt::kWide;
+        node.moments = memory_.zeros(2 * start, 2 * round_up(first + count - start, opt::kWide));
+        opt::AdamArgs args{node.moments.view, node.low_counts.view, node.high_counts.view};
+        if (!can_follow_marks(site)) return add_pass(PassKind::adam, site, args);
+        const device::ParamRun marked = targets_.marks.params;
+        for (const ParamSlice rest :
+             {ParamSlice{first, marked.first - first}, {marked.end, first + count - marked.end}}) {
+            if (rest.count != 0) schedule_.passes.push_back(over(rest, PassKind::adam, site, args));
+        }
+        args.marks = targets_.marks;
+        schedule_.passes.push_back(over({marked.first, marked.size()}, PassKind::adam, site, args));
+    }
+
+    [[nodiscard]] bool can_follow_marks(const Site& site) const {
+        const device::ParamRun marked = targets_.marks.params;
+        const auto [first, count] = site.slice();
+        if (site.gradients.data != targets_.gradients || marked.first < first || marked.end > first + count)
+            return false;
+        const std::vector<opt::Run> runs = runs_of(spec_, targets_, {marked.first, marked.end}, trained_);
+        return runs.size() == 1 && (runs.front().end_item - runs.front().first_item) * opt::kWide == marked.size();
     }
 
     void add(const Novograd&, const Site& site, Segments&) {

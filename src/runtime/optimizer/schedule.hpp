@@ -22,7 +22,8 @@ struct PlacedNode {
     const OptimizerSpec* optimizer;
     int scheduler;  ///< As in `opt::Node`.
     std::map<std::string, DeviceArray> arrays = {};
-    DeviceArray low_counts = {};  ///< These two are Adam's.
+    DeviceArray moments = {};  ///< These three are Adam's, which has no `arrays`.
+    DeviceArray low_counts = {};
     DeviceArray high_counts = {};
 };
 

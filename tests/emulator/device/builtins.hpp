@@ -49,6 +49,7 @@ struct Exported<Kernel> {
 #define __grid_constant__
 #define __launch_bounds__(...)
 #define __forceinline__ inline
+#define __builtin_assume(condition) ((condition) ? void() : __builtin_trap())
 #define threadIdx (::kiln::emulator::current->thread_index)
 #define blockIdx (::kiln::emulator::current->block_index)
 #define blockDim (::kiln::emulator::current->block_size)
@@ -56,6 +57,16 @@ struct Exported<Kernel> {
 
 inline void __syncthreads() {
     kiln::emulator::current->sync_block();
+}
+inline int __syncthreads_count(bool vote) {
+    thread_local int votes = 0;  // The fibers of a block share a thread.
+    votes += vote ? 1 : 0;
+    __syncthreads();
+    const int count = votes;
+    __syncthreads();
+    votes = 0;
+    __syncthreads();
+    return count;
 }
 inline void __syncwarp() {
     kiln::emulator::current->sync_warp();
@@ -78,6 +89,15 @@ inline int __reduce_add_sync(unsigned /*mask*/, int value) {
 }
 inline int __popc(unsigned bits) {
     return __builtin_popcount(bits);
+}
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
+    return static_cast<unsigned>((static_cast<unsigned long long>(high) << 32 | low) << shift % 32 >> 32);
+}
+inline int __ffs(int bits) {
+    return __builtin_ffs(bits);
+}
+inline int __all_sync(unsigned mask, bool vote) {
+    return __ballot_sync(mask, !vote) == 0 ? 1 : 0;
 }
 inline int __any_sync(unsigned mask, bool vote) {
     return __ballot_sync(mask, vote) != 0 ? 1 : 0;

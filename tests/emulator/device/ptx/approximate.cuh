@@ -23,5 +23,8 @@ inline float cos(float x) {
 inline float tanh(float x) {
     return tanhf(x);
 }
+inline float min_or_nan(float a, float b) {
+    return isnan(a) || a < b ? a : b;
+}
 
 }  // namespace kiln::device::ptx
