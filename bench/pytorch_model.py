@@ -129,6 +129,9 @@ class Model(nn.Module):
         self.padding = round_up(n_features, 16) - n_features
         self.padding_value = 0.0 if is_grid else 1.0
         self.activation = {"ReLU": nn.ReLU(inplace=True), "Softplus": nn.Softplus(beta=10)}[network["activation"]]
+        self.output_activation = {"None": nn.Identity(), "Sigmoid": nn.Sigmoid()}[
+            network.get("output_activation", "None")
+        ]
         hidden = [network["n_neurons"]] * network["n_hidden_layers"]
         shapes = list(zip([*hidden, round_up(self.n_outputs, 16)], [n_features + self.padding, *hidden], strict=True))
         self.matrices = nn.ParameterList(nn.init.xavier_uniform_(torch.empty(shape)) for shape in shapes)
@@ -142,4 +145,5 @@ class Model(nn.Module):
         for index, matrix in enumerate(self.matrices):
             values = self.activation(values) if index > 0 else values
             values = functional.linear(values, matrix, self.biases[index] if len(self.biases) else None)
-        return values[:, : self.n_outputs].float()
+        outputs: Tensor = self.output_activation(values[:, : self.n_outputs].float())
+        return outputs

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import random
 import statistics
 import sys
 from pathlib import Path
@@ -78,6 +79,37 @@ def axes() -> dict[str, dict[Any, Config]]:
     }
 
 
+def drawn_grid(draw: random.Random, dims: int) -> Config:
+    levels, features = draw.choice((4, 8, 12, 16, 16)), draw.choice((1, 2, 2, 2, 4, 4, 8))
+    growth = (draw.choice((256, 1024, 2048, 4096)) / 16) ** (1 / (levels - 1))
+    log2_entries = draw.choice((14, 15, 16, 17, 18, 19, 19, 19, 20, 21, 22))
+    interpolation = draw.choice(("Linear", "Linear", "Linear", "Smoothstep"))
+    shape = {"n_levels": levels, "per_level_scale": round(growth, 4), "interpolation": interpolation}
+    return grid(features, log2_entries, n_dims_to_encode=dims, **shape)
+
+
+def drawn_workload(draw: random.Random) -> Config:
+    """From the ranges of the sweep and of public programs' configs, where tiny-cuda-nn's JIT compiles in seconds."""
+    dims = draw.choice((2, 3, 3, 3, 3, 4))
+    harmonics = {"otype": "SphericalHarmonics", "n_dims_to_encode": 3, "degree": 4}
+    frequency = {"otype": "Frequency", "n_frequencies": draw.choice((4, 6, 10, 12))}
+    encodings = [
+        (drawn_grid(draw, dims), dims),
+        (composite(drawn_grid(draw, 3), harmonics), 6),
+        (frequency, dims),
+        (composite({**frequency, "n_dims_to_encode": 3}, harmonics), 6),
+        ({"otype": "OneBlob", "n_bins": draw.choice((4, 16, 32))}, dims),
+        ({"otype": "Identity"}, draw.choice((3, 8, 16, 33, 64, 128))),
+    ]
+    encoding, inputs = draw.choices(encodings, weights=(10, 2, 3, 1, 1, 3))[0]
+    width = draw.choice((16, 32, 48, 64, 64, 64, 64, 96, 128, 128))
+    layers = draw.choice((1, 1, 2, 2, 3, 4) if width > 64 else (1, 1, 2, 2, 3, 4, 6, 8))
+    others = ["LeakyReLU", "Sigmoid", "SiLU", "Tanh", "Sine", "Softplus", "Squareplus"]
+    config = model(encoding, inputs, width, layers, draw.choice(["ReLU"] * 14 + others))
+    config["n_output_dims"] = draw.choice((1, 3, 4, 8, 16))
+    return {"points": draw.choice(("uniform", "rays")), "config": config}
+
+
 def neighbour_cliffs(results: Config, time: str, floor: str, factor: float) -> list[str]:
     found = []
     for axis, shapes in axes().items():
@@ -122,12 +154,19 @@ def main() -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     write = commands.add_parser("write", help="print the workloads file")
     write.add_argument("--configs", type=Path, metavar="FOLDER", help="also write each config there, for `kiln warm`")
+    drawn = commands.add_parser("draw", help="print a workloads file of random configs")
+    drawn.add_argument("--seed", type=int, required=True)
+    drawn.add_argument("--count", type=int, default=40)
     read = commands.add_parser("report", help="list the cliffs in the output of `kiln bench --json`")
     read.add_argument("results", type=Path)
     read.add_argument("--factor", type=float, default=1.5, help="how far behind a neighbour is a cliff (default: 1.5)")
     arguments = parser.parse_args()
     if arguments.command == "report":
         return report(json.loads(arguments.results.read_text()), arguments.factor)
+    if arguments.command == "draw":
+        draw = random.Random(arguments.seed)
+        print(json.dumps([{"name": f"random-{number}", **drawn_workload(draw)} for number in range(arguments.count)]))
+        return 0
 
     configs = {f"{axis}={value}": config for axis, shapes in axes().items() for value, config in shapes.items()}
     if arguments.configs:

@@ -14,6 +14,7 @@ KILN_DEVICE void run_clear(const ClearArgs& args) {
         *args.outputs = (args.count == 0 ? *args.outputs : 0) | args.added_outputs;
     const auto clear_four = [&](i64 param) { store_whole(args.gradients + param, Vector<float, 4>{}); };
     const auto clear_up_to = [&](i64 from, i64 end) {
+#pragma unroll 1
         for (i64 i = from / 4 + first; 4 * i < end && i < args.count / 4; i += i64{gridDim.x} * blockDim.x)
             clear_four(4 * i);
     };

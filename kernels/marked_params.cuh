@@ -15,6 +15,7 @@ KILN_DEVICE void for_each_marked(const GradientMarks& marks, bool all, Work work
     Sixteen* mine = reinterpret_cast<Sixteen*>(marks.touched) + lane_index() / 4;
     all = all || *marks.is_lent != 0;
     i64 span = (i64{blockIdx.x} * blockDim.x + threadIdx.x) / kWarpSize;
+#pragma unroll 1
     for (Sixteen next = span < spans ? mine[8 * span] : Sixteen{}; span < spans; span += warps) {
         u32 bits = all ? 0xFFFF : 0;
 #pragma unroll
@@ -24,6 +25,7 @@ KILN_DEVICE void for_each_marked(const GradientMarks& marks, bool all, Work work
             __syncwarp();
             if (bits != 0 && lane_index() % 4 == 0) store_whole(mine[8 * span].at, Sixteen{});
         }
+#pragma unroll 1
         for (; bits != 0; bits &= bits - 1) {
             const int round = __ffs(static_cast<int>(bits)) - 1;
             work(marks.params.first + span * kParamsPerSpan + (round * kWarpSize + lane_index()) * 4);

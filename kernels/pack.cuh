@@ -91,6 +91,7 @@ KILN_DEVICE void run_hand_over(const HandOver& move) {
         *move.to.record = *move.from.record;
         *move.from.record = {};
     }
+#pragma unroll 1
     for (int first = block * kHandOverPiece + static_cast<int>(threadIdx.x); first < move.count;
          first += static_cast<int>(gridDim.x) * kHandOverPiece) {
         float values[kHandOverPiece / kPackThreads];

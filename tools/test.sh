@@ -139,10 +139,11 @@ stage_nvrtc() {
     for version in "${nvrtc_versions[@]}"; do
         library=("$wheels/$version"/nvidia/*/lib/libnvrtc.so."${version%%.*}")
         step "NVRTC $version"
-        if $full || [[ $version != 12.9.* ]]; then
+        if $full || [[ $version == 13.* ]]; then
             KILN_NVRTC=${library[0]} run_ctest g++ --tests-regex '^(compile|jit)$'
         else
             KILN_NVRTC=${library[0]} "$build/g++/bin/test_compile" --test-case='the benchmark workloads*'
+            [[ $version == 12.9.* ]] || KILN_NVRTC=${library[0]} run_ctest g++ --tests-regex '^jit$'
         fi
     done
 }

@@ -69,11 +69,19 @@ private:
         return reinterpret_cast<float*>(Sort::template staged<Item>() + ChunkRows * kEdges);
     }
 
-    /// Goes by a sample, which is the same in every block. Typical is the geometric mean. It gives 0 if many rows share
-    /// a cell with the next, as along a ray: summing those first, and adding the sums in floats, is quicker than
-    /// sorting.
+    /// Of the warp's values that are not 0, the mean of the exponents as a float has them. 0 if there are none.
+    static KILN_DEVICE int typical_exponent(float value) {
+        const auto exponent = static_cast<int>(__float_as_uint(value) >> 23 & 0xFF);
+        const int count = sum_over_warp(exponent != 0 ? 1 : 0);
+        return __float2int_rd(static_cast<float>(sum_over_warp(exponent)) * ptx::reciprocal(count != 0 ? count : 1));
+    }
+
+    /// Goes by a sample, which is the same in every block. It gives 0, for no sort, in two cases. One is that many rows
+    /// share a cell with the next, as along a ray, so that summing them first is quicker. The other is that one
+    /// feature's gradients are too faint beside the others' for a unit in common.
     static KILN_DEVICE void choose_scale(const TrainArgs& args, const LevelJob& job, float& scale) {
-        constexpr int kManyNeighbours = 13;       // Of 32.
+        constexpr int kManyNeighbours = 13;  // Of 32.
+        constexpr int kFaintOctaves = 7;
         constexpr u32 kGoldenRatio = 0x9E3779B9;  // Its multiples fall in step with no pattern in the rows.
         const auto index = static_cast<int>(u64{lane_index() * kGoldenRatio} * args.rows >> 32);
         const GridLevel level = Table::level(job.level);
@@ -83,15 +91,17 @@ private:
         bool shares_cell = true;
 #pragma unroll
         for (int d = 0; d < Table::kShape.dims; ++d) shares_cell &= cell.origin[d] == next.origin[d];
-        const int neighbours = sum_over_warp(shares_cell ? 1 : 0);
-        const auto exponent = static_cast<int>(__float_as_uint(row.bound(level)) >> 23 & 0xFF);
-        const int count = sum_over_warp(exponent != 0 ? 1 : 0);
-        const int mean = sum_over_warp(exponent) / (count != 0 ? count : 1);
+        bool sorts = sum_over_warp(shares_cell ? 1 : 0) < kManyNeighbours;
+        const int typical = typical_exponent(row.bound(level));
+#pragma unroll
+        for (const float value : row.values()) {
+            const int own = typical_exponent(value);
+            sorts &= own == 0 || own >= typical - kFaintOctaves;
+        }
         // Within these, no update or sum leaves the range of tame floats.
-        const int bounded = mean < 24 ? 24 : mean > 200 ? 200 : mean;
+        sorts &= typical >= 24 && typical <= 200;
         if (lane_index() != 0) return;
-        scale =
-            count == 0 || neighbours >= kManyNeighbours ? 0 : kTypicalUpdate * __uint_as_float((254 - bounded) << 23);
+        scale = sorts ? kTypicalUpdate * __uint_as_float((254 - typical) << 23) : 0;
         if (blockIdx.x == 0) Updates(args, job).scale() = scale;
     }
 

@@ -62,7 +62,7 @@ void Program::run(const ByRole<View>& views, device::SegmentArgs& args, std::spa
     const ScratchLayout& scratch = feature_gradient ? scratch_ : lean_scratch_;
 
     std::int64_t chunk = kMostRowsPerLaunch;
-    if (scratch.is_needed()) {
+    if (scratch.is_used(workspace.size(), rows)) {
         chunk = scratch.chunk_rows(workspace.size(), std::min(rows, chunk), wave_);
         place_scratch(args, scratch, ScratchLayout::aligned(workspace.data()), chunk);
     }
@@ -79,8 +79,8 @@ void Program::run(const ByRole<View>& views, device::SegmentArgs& args, std::spa
                                 ? round_up(args.rows, static_cast<int>(scratch.granule())) * plan_.tile_stride()
                                 : args.rows;
         if (args.first_row != 0) args.overwritten = {};
-        args.is_sorted =
-            plan_.sorted_bytes != 0 && (args.rows >= plan_.least_sorted_rows || args.overwritten.size() != 0);
+        args.is_sorted = plan_.sorted_bytes != 0 && args.sorted != nullptr &&
+                         (args.rows >= plan_.least_sorted_rows || args.overwritten.size() != 0);
         if (row_max_level != nullptr) args.row_max_level = row_max_level + first;
         args.input = kernel_view(views[Role::input], first);
         (plan_.is_training() ? args.predictions : args.output) = kernel_view(views[Role::output], first);

@@ -66,7 +66,8 @@ std::vector<int> place_in_groups(Plan& plan, std::span<device::LevelJob> jobs, s
     const std::int64_t room = std::max(ScratchLayout(plan).spare_bytes_a_row(), kLeastRoom);
     std::vector<int> sizes;
     int next = 0;
-    for (int last_grid = -1; device::LevelJob & job : jobs) {
+    int last_grid = -1;
+    for (device::LevelJob& job : jobs) {
         const int bytes = device::kSliceStartBytes + update_bytes_a_row(*grids[job.grid]);
         if (std::exchange(last_grid, job.grid) != job.grid || next + bytes > room ||
             sizes.back() == device::kMostSortedLevels) {
@@ -128,45 +129,22 @@ void add_update_stages(Plan& plan, std::vector<device::LevelJob> jobs, const Pla
     const std::vector<const Encoding*> grids = grids_of(plan.subgraph.encoding);
     const std::vector<int> group_sizes = place_in_groups(plan, jobs, grids);
     std::vector<device::ParamRun> levels;
-    int widest_row = 0;
-    int slice_sums = 0;
-    int most_slices = 0;
-    int most_edges = 0;
+    UpdateSizes most;
     for (const device::LevelJob& job : jobs) {
         const Grid& grid = std::get<Grid>(grids[job.grid]->kind);
         levels.push_back(params_of(grid, grid.levels[job.level]));
-        widest_row = std::max(widest_row, update_bytes_a_row(*grids[job.grid]));
-        most_slices = std::max(most_slices, job.parts);
-        most_edges = std::max(most_edges, 1 << (grids[job.grid]->n_inputs - 1));
-        slice_sums = std::max(slice_sums, grid.n_features << job.slice_bits);
+        most = {.features = std::max(most.features, grid.n_features),
+                .edges = std::max(most.edges, 1 << (grids[job.grid]->n_inputs - 1)),
+                .slices = std::max(most.slices, job.parts),
+                .sums = std::max(most.sums, grid.n_features << job.slice_bits)};
     }
     plan.sorted_params = longest_stretch(levels);
     plan.least_sorted_rows = choices.sort_updates.has_value() ? 0 : kLeastRows;
 
-    UpdateStage common;
-    common.levels = std::move(jobs);
-    common.team = kWarpgroup;  // What `kSliceStartBytes` counts on.
-    common.chunk_rows = 1024;
-    while (device::sort_bytes(common.chunk_rows * widest_row) > shared_room(plan)) common.chunk_rows /= 2;
+    UpdateStage group(std::move(jobs), most, shared_room(plan));
     for (const int size : group_sizes) {
-        common.first_job += std::exchange(common.n_jobs, size);
-        SortUpdatesStage sort{common};
-        sort.threads = common.chunk_rows / 2;
-        sort.shared_bytes = device::sort_bytes(common.chunk_rows * widest_row);
-        sort.blocks = widest_row <= 48 ? 2 : 1;
-        SumUpdatesStage sum{common};
-        sum.threads = 512;
-        sum.shared_bytes = slice_sums * int{sizeof(int)};
-        const bool is_narrow = widest_row <= most_edges * device::update_bytes(2);
-        sum.blocks = is_narrow ? 3 : 2;
-        // Most runs take one round of loads.
-        const int run = common.chunk_rows * most_edges / most_slices;
-        sum.lanes = run >= 32 ? 16 : 8;
-        sum.at_once = std::clamp(run / sum.lanes + 2, 2, is_narrow ? 5 : 4);
-        LeftoverStage leftovers{common};
-        leftovers.threads = 2 * kWarpgroup;
-        leftovers.blocks = 4;
-        plan.stages.insert(plan.stages.end(), {sort, sum, leftovers});
+        group.first_job += std::exchange(group.n_jobs, size);
+        plan.stages.insert(plan.stages.end(), {SortUpdatesStage(group), SumUpdatesStage(group), LeftoverStage(group)});
     }
 }
 

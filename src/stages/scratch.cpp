@@ -21,6 +21,7 @@ ScratchLayout::ScratchLayout(const Plan& plan, bool feature_gradient)
         column_bytes_ = std::int64_t{plan.float_columns + plan.input_columns} * 4 * plan.tile_stride();
     }
     for (const AnyStage& stage : plan.stages) granule_ = std::lcm(granule_, shape_of(stage).team);
+    if (plan.binned_dims != 0 && row_bytes() == sorted_bytes_) least_rows_ = plan.least_sorted_rows;
 }
 
 /// Enough to fill a large GPU and to hide the gaps between launches. Gathering copies the tables for each chunk, and
@@ -49,7 +50,7 @@ std::int64_t ScratchLayout::chunk_rows(std::size_t bytes, std::int64_t rows, std
 
 std::size_t ScratchLayout::bytes_for(std::int64_t rows) const {
     const std::int64_t chunk = round_up(std::clamp<std::int64_t>(rows, 1, kMostRowsPerLaunch), granule_);
-    return is_needed() ? static_cast<std::size_t>(chunk * row_bytes()) + kAlignment : 0;
+    return is_needed() && rows >= least_rows_ ? static_cast<std::size_t>(chunk * row_bytes()) + kAlignment : 0;
 }
 
 }  // namespace kiln::detail

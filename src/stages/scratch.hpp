@@ -25,6 +25,12 @@ public:
     explicit ScratchLayout(const Plan& plan, bool feature_gradient = true);
 
     [[nodiscard]] bool is_needed() const { return row_bytes() != 0; }
+
+    /// Scratch that is only for binning is left unused if the rows are few, or if there is too little of it.
+    [[nodiscard]] bool is_used(std::size_t bytes, std::int64_t rows) const {
+        return is_needed() && rows >= least_rows_ && bytes >= bytes_for(least_rows_);
+    }
+
     [[nodiscard]] bool has_columns() const { return column_bytes_ != 0; }
 
     /// Every stage's blocks touch a multiple of this many rows.
@@ -65,6 +71,7 @@ private:
     std::int64_t gathered_bytes_;
     std::int64_t sorted_bytes_;
     std::int64_t granule_ = 1;
+    std::int64_t least_rows_ = 0;  ///< Fewer need none.
 };
 
 }  // namespace kiln::detail

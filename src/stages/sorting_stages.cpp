@@ -4,9 +4,23 @@
 
 namespace kiln::detail {
 
+UpdateStage::UpdateStage(std::vector<device::LevelJob> jobs, const UpdateSizes& most, int shared_room)
+    : LevelStage(Purpose::sorted_gradients, 0), sizes(most) {
+    levels = std::move(jobs);
+    team = kWarpgroup;  // What `kSliceStartBytes` counts on.
+    while (device::sort_bytes(chunk_rows * sizes.bytes_a_row()) > shared_room) chunk_rows /= 2;
+}
+
 void UpdateStage::set_arguments(const PlanLayout& /*layout*/, device::TrainArgs& args) const {
     args.first_job = first_job;
     args.n_jobs = n_jobs;
+}
+
+SortUpdatesStage::SortUpdatesStage(const UpdateStage& group) : UpdateStage(group) {
+    constexpr int kBytesIn64Registers = 32;  // For each of a thread's two rows.
+    threads = chunk_rows / 2;
+    shared_bytes = device::sort_bytes(chunk_rows * sizes.bytes_a_row());
+    blocks = sizes.bytes_a_row() <= kBytesIn64Registers ? 2 : 1;
 }
 
 /// A block takes several levels, as many as still fills the GPU.
@@ -21,14 +35,29 @@ StageSource SortUpdatesStage::source(const PlanLayout& layout) const {
                        "args.first_job");
 }
 
+SumUpdatesStage::SumUpdatesStage(const UpdateStage& group) : UpdateStage(group) {
+    threads = 512;
+    shared_bytes = sizes.sums * int{sizeof(int)};
+    blocks = sizes.features <= 2 ? 3 : 2;
+}
+
 GridSize SumUpdatesStage::grid_size(const Chunk& /*chunk*/) const {
     return {std::ranges::max(std::span(levels).subspan(first_job, n_jobs), {}, &device::LevelJob::parts).parts, n_jobs};
 }
 
 StageSource SumUpdatesStage::source(const PlanLayout& layout) const {
+    // Most of a slice's runs then take one round of loads.
+    const int run = chunk_rows * sizes.edges / sizes.slices;
+    const int lanes = run >= 32 ? 16 : 8;
+    const int at_once = std::min(run / lanes + 2, sizes.features <= 2 ? 5 : 4);
     return over_levels("sum_updates", layout, "training/sum_updates.cuh",
                        fmt::format("SumUpdates<{}, {}, {}, {}>", threads, chunk_rows, lanes, at_once),
                        "args.first_job + blockIdx.y");
+}
+
+LeftoverStage::LeftoverStage(const UpdateStage& group) : UpdateStage(group) {
+    threads = 2 * kWarpgroup;
+    blocks = 3;
 }
 
 /// Each level needs a warp at least.
@@ -63,7 +92,7 @@ StageSource BinChunksStage::source(const PlanLayout& /*layout*/) {
 BinRowsStage::BinRowsStage()
     : Stage{
           .purpose = Purpose::binned_rows,
-          .threads = 1024,
+          .threads = 2 * device::kBinThreads,
           .team = 1,
           .shared_bytes = device::bucket_bytes(device::kBins) + (device::kStagedBinRows + 1) * device::kBinnedRowBytes,
           .blocks = 1} {}

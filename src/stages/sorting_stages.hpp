@@ -5,25 +5,37 @@
 
 namespace kiln::detail {
 
+/// The most that any of the sorted levels has.
+struct UpdateSizes {
+    int features = 0;
+    int edges = 0;
+    int slices = 0;
+    int sums = 0;  ///< In a slice.
+
+    [[nodiscard]] int bytes_a_row() const { return edges * device::update_bytes(features); }
+};
+
 /// `levels` has all that are sorted. A launch takes a group of one grid's, and the groups take turns with the scratch.
 struct UpdateStage : LevelStage {
-    int chunk_rows = 0;
+    UpdateSizes sizes;
+    int chunk_rows = 1024;
     int first_job = 0;
     int n_jobs = 0;
 
-    UpdateStage() : LevelStage(Purpose::sorted_gradients, 0) {}
+    UpdateStage(std::vector<device::LevelJob> jobs, const UpdateSizes& most, int shared_room);
 
     void set_arguments(const PlanLayout& layout, device::TrainArgs& args) const;
 };
 
 struct SortUpdatesStage : UpdateStage {
+    explicit SortUpdatesStage(const UpdateStage& group);
+
     [[nodiscard]] GridSize grid_size(const Chunk& chunk) const;
     [[nodiscard]] StageSource source(const PlanLayout& layout) const;
 };
 
 struct SumUpdatesStage : UpdateStage {
-    int lanes = 0;  ///< That share a run of updates.
-    int at_once = 0;
+    explicit SumUpdatesStage(const UpdateStage& group);
 
     [[nodiscard]] GridSize grid_size(const Chunk& chunk) const;
     [[nodiscard]] StageSource source(const PlanLayout& layout) const;
@@ -31,6 +43,8 @@ struct SumUpdatesStage : UpdateStage {
 
 /// Adds the rows that the sort left over.
 struct LeftoverStage : UpdateStage {
+    explicit LeftoverStage(const UpdateStage& group);
+
     [[nodiscard]] GridSize grid_size(const Chunk& chunk) const;
     [[nodiscard]] StageSource source(const PlanLayout& layout) const;
 };

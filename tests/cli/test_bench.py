@@ -141,6 +141,8 @@ def test_the_workloads_are_the_models_that_the_peer_timed(kiln: Kiln) -> None:
     peer = json.loads((ROOT / "bench" / "peer-h100.json").read_text())
     results: dict[str, Any] = {}
     for file in ("workloads.json", "nerf-workloads.json"):
-        workloads = ("--workloads", ROOT / "bench" / file)
-        results |= kiln.report("bench", *workloads, "--passes", "infer", "--rows", 1, "--device", "cpu")
+        for workload in json.loads((ROOT / "bench" / file).read_text()):
+            results[workload["name"]] = kiln.report(
+                "inspect", kiln.write("config.json", workload["config"]), "--device", "cpu"
+            )
     assert {name: results[name]["n_params"] for name in results} == {name: peer[name]["n_params"] for name in peer}

@@ -47,6 +47,18 @@ def test_the_sweep_is_valid_and_its_report_finds_planted_cliffs(kiln: Kiln) -> N
     }
 
 
+def test_drawn_workloads_are_valid_and_follow_the_seed(kiln: Kiln) -> None:
+    drawn = script("sweep.py", "draw", "--seed", 1, "--count", 12)
+    assert (
+        drawn
+        == script("sweep.py", "draw", "--seed", 1, "--count", 12)
+        != script("sweep.py", "draw", "--seed", 2, "--count", 12)
+    )
+    for workload in json.loads(drawn):
+        config = kiln.write("config.json", workload["config"])
+        assert "warning" not in kiln.run("inspect", config, "--device", "cpu").stderr
+
+
 def test_the_chart_is_to_scale(kiln: Kiln) -> None:
     results = {
         "a<b": {"device": "H", "speedup_20": 1, "train_speedup_18": 0.5},
@@ -58,7 +70,7 @@ def test_the_chart_is_to_scale(kiln: Kiln) -> None:
     script("chart.py", kiln.folder / kiln.write("results.json", {"a": {"speedup_20": 1}}), status=2)
 
 
-@pytest.mark.parametrize("name", ["image", "nerf", "oneblob", "nrc", "tiny", "wide", "eikonal"])
+@pytest.mark.parametrize("name", ["image", "nerf", "oneblob", "nrc", "tiny", "wide", "head", "eikonal"])
 def test_pytorch_computes_what_kiln_does(kiln: Kiln, baseline: ModuleType, name: str) -> None:
     torch = baseline.torch
     torch.manual_seed(0)

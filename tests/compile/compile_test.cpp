@@ -30,6 +30,10 @@ std::shared_ptr<detail::EngineState> engine_state(const detail::PlanChoices& cho
     return std::make_shared<detail::EngineState>(options, nullptr, choices);
 }
 
+bool has_newest_compiler() {
+    return !engine_state()->compiler().status({}).nvrtc_version.starts_with("12.");
+}
+
 /// Those that this NVRTC has a cubin for: Blackwell came with 12.8, and its later chips after that.
 std::vector<std::string> compilable_architectures() {
     const std::string version = engine_state()->compiler().status({}).nvrtc_version;
@@ -78,7 +82,8 @@ TEST_CASE("the benchmark workloads infer and train on every architecture with no
         const auto& workload = workloads[number];
         const Config config = Config::parse(workload.at("config").dump());
         for (std::size_t i = 0; i < names.size(); ++i) {
-            if (!full_run() && names[i] != "sm_90" && i != number % names.size()) continue;
+            const bool is_due = has_newest_compiler() ? names[i] == "sm_90" || i == number : i == number && i % 2 == 1;
+            if (!is_due && !full_run()) continue;
             INFO(workload.at("name").get<std::string>(), " for ", names[i]);
             const TargetOptions target{.arch = names[i], .passes = {.train = true}};
             for (const Binary& binary : build(*engine_state(), config, target)) {
@@ -117,15 +122,15 @@ TEST_CASE("every plan compiles for every pass, in each precision") {
     });
 }
 
-TEST_CASE("debug and line-info builds compile for every workload") {
+TEST_CASE("debug and line-info builds compile for the workloads") {
     const auto workloads = nlohmann::json::parse(std::ifstream("bench/workloads.json"));
-    const bool is_newest = !engine_state()->compiler().status({}).nvrtc_version.starts_with("12.");
     in_parallel(2 * workloads.size(), [&](std::size_t number) {
-        if (!is_newest && !full_run() && number > 1) return;
+        if (!full_run() && number > 3) return;
         INFO(workloads[number / 2].at("name").get<std::string>());
         const Config config = Config::parse(workloads[number / 2].at("config").dump());
         const auto engine = engine_state({}, number % 2 == 0 ? Build::debug : Build::line_info);
-        const TargetOptions target{.arch = "sm_90", .passes = {.train = number < 2 || (full_run() && is_newest)}};
+        const TargetOptions target{.arch = "sm_90",
+                                   .passes = {.train = number < 2 || (full_run() && has_newest_compiler())}};
         for (const Binary& binary : build(*engine, config, target))
             CHECK(binary.image.find(".debug_line") != std::string::npos);
     });

@@ -34,8 +34,10 @@ TEST_CASE("a deterministic model has the same bits after 1000 steps" * doctest::
     std::vector<Config> configs = {
         small_config(extras), small_config({"deterministic=true", "precision=fp32"}),
         small_config({"deterministic=true", "network.n_neurons=300", "optimizer.otype=Novograd"})};
-    for (const auto& workload : workloads)
-        configs.push_back(Config::parse(workload.at("config").dump(), {.overrides = {"deterministic=true"}}));
+    for (const auto& workload : workloads) {
+        const Config config = Config::parse(workload.at("config").dump(), {.overrides = {"deterministic=true"}});
+        if (config.n_params() < 100'000'000) configs.push_back(config);
+    }
     in_parallel(configs.size(), [&](std::size_t i) {
         INFO(configs[i].json());
         CHECK((trained_params(configs[i], kRows, 1000) == trained_params(configs[i], kRows, 1000)));

@@ -84,6 +84,13 @@ TEST_CASE("the device bins scattered rows, and leaves those along a line as they
     const Engine sound = emulated_engine(90, {.gather = false, .bin_rows = false});
     const Engine faulty = emulated_engine(90, {.gather = false, .bin_rows = true}, fault);
     CHECK(outputs(faulty) != outputs(sound));
+
+    // Binning is not worth an error for want of scratch.
+    Model model(faulty, config);
+    model.set_params(data.params);
+    Workspace none(faulty, 0);
+    CHECK(infer_rows(faulty, model, data.input, {.workspace = &none}) == outputs(sound));
+
     for (std::size_t i = 0; i < data.input.size(); ++i) data.input[i] = 1 - static_cast<float>(i) / 3072;
     CHECK(outputs(faulty) == outputs(sound));
 }

@@ -122,6 +122,26 @@ TEST_CASE_TEMPLATE_DEFINE("entries of one slice keep their precision, however un
 TEST_CASE_TEMPLATE_INVOKE(unequal, OnEmulator);
 KILN_ALSO_ON_GPU(unequal);
 
+TEST_CASE_TEMPLATE_DEFINE("so does a feature whose gradients are all far fainter than another's", On, faint_feature) {
+    constexpr std::size_t kRows = 1000;
+    const Engine engine = On::engine(90, {.sort_updates = true});
+    Model model(engine, lone_grid(2, R"("otype": "DenseGrid", "n_levels": 1, "base_resolution": 64)"));
+    std::mt19937 random(1);
+    std::vector<float> x(2 * kRows);
+    std::vector<float> dy(2 * kRows);
+    for (std::size_t i = 0; i < x.size(); ++i) {
+        x[i] = uniform(random);
+        dy[i] = (uniform(random) - 0.5F) * (i % 2 == 0 ? 1 : 1e-6F);
+    }
+    model.backward(DeviceMatrix(engine, x, 2).view(), DeviceMatrix(engine, dy, 2).view());
+    std::vector<float> got = model.gradients();
+    std::vector<double> want = exact_gradients(model, x, dy);
+    for (std::size_t i = 0; i < got.size(); i += 2) want[i] = got[i] = 0;
+    CHECK(relative_error(got, want) <= kUpdateTolerance);
+}
+TEST_CASE_TEMPLATE_INVOKE(faint_feature, OnEmulator);
+KILN_ALSO_ON_GPU(faint_feature);
+
 /// Every 16th row is far brighter than the others, though within their window, and all of those meet at one entry.
 double error_of_crowded_entry(const Engine& engine) {
     constexpr std::size_t kRows = 8000;

@@ -295,5 +295,27 @@ TEST_SUITE("gpu") {
     }
 }
 
+TEST_CASE_TEMPLATE_DEFINE("a step leaves its own loss and gradients, whatever came before", On, handed_over) {
+    const Engine engine = On::engine();
+    const Config config = small_config({"deterministic=true"});
+    const auto data = detail::reference::make_gradient_case(spec_of(config), 100, 1);
+    const DeviceMatrix x(engine, data.input, config.n_input_dims());
+    const DeviceMatrix target(engine, data.output_gradient, config.n_output_dims());
+    Trainer trainer((Model(engine, config)));
+    Workspace none(engine, 0);
+    for (int step = 0; step < 3; ++step) {
+        CAPTURE(step);
+        trainer.step(x.view(), target.view(), {.optimize = false});
+        const auto want = std::pair(trainer.loss(), trainer.model().gradients());
+        trainer.model().backward(x.view(), target.view());
+        trainer.step(x.rows(0, 7), target.rows(0, 7), {.gradients = Gradients::accumulate, .optimize = false});
+        if (step == 1) CHECK_THROWS_AS(trainer.step(x.view(), target.view(), {.workspace = &none}), Error);
+        trainer.step(x.view(), target.view());
+        CHECK((std::pair(trainer.loss(), trainer.model().gradients()) == want));
+    }
+}
+TEST_CASE_TEMPLATE_INVOKE(handed_over, OnEmulator);
+KILN_ALSO_ON_GPU(handed_over);
+
 }  // namespace
 }  // namespace kiln::test
