@@ -77,16 +77,16 @@ struct SortedChunks {
     /// Writes this block's chunk, once the whole block has staged its items.
     template <int Threads>
     KILN_DEVICE void store(const BucketSort<Threads, Buckets>& sort, u32 buckets_used) const {
-        using Piece = Vector<u32, 4>;
+        using Sixteen = Vector<u32, 4>;
 #pragma unroll 1
         for (u32 i = threadIdx.x; i <= buckets_used; i += Threads)
             starts[blockIdx.x * (Buckets + 1) + i] = static_cast<unsigned short>(sort.start(i));
         const u32 bytes = sort.start(buckets_used) * sizeof(Item);
         __syncthreads();
-        auto* chunk = reinterpret_cast<Piece*>(items + u64{blockIdx.x} * ChunkItems);
+        auto* chunk = reinterpret_cast<Sixteen*>(items + u64{blockIdx.x} * ChunkItems);
 #pragma unroll 1
-        for (u32 i = threadIdx.x; i * sizeof(Piece) < bytes; i += Threads)
-            store_whole(chunk[i].at, sort.template staged<Piece>()[i]);
+        for (u32 i = threadIdx.x; i * sizeof(Sixteen) < bytes; i += Threads)
+            store_whole(chunk[i].at, sort.template staged<Sixteen>()[i]);
     }
 
     struct Run {
