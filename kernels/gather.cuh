@@ -45,14 +45,24 @@ struct Gather {
     }
 
 private:
+    /// Choosing once, outside the loop, lets the compiler overlap its rounds.
     template <class Part, int Stride, class Entry>
     static KILN_DEVICE void look_up_rows(const InferArgs& args, const GridLevel& level, const Entry* entries,
                                          Entry* results) {
+        if constexpr (Binned) {
+            if (const RowOrder order(args); order.is_binned())
+                return look_up_in<Part, Stride>(order, args, level, entries, results);
+        }
+        look_up_in<Part, Stride>(RowOrder(), args, level, entries, results);
+    }
+
+    template <class Part, int Stride, class Entry>
+    static KILN_DEVICE void look_up_in(const RowOrder& order, const InferArgs& args, const GridLevel& level,
+                                       const Entry* entries, Entry* results) {
         constexpr int kRowsAThread = Part::kDims > 3 ? 1 : InShared ? 4 : 2;
         // A load from global memory may not pass a store, so lookups come first where there are registers for that.
         constexpr int kTogether = InShared || Part::kFeatures > 4 ? 1 : kRowsAThread;
         const RowRun<Threads * kRowsAThread> rows(args.rows);
-        const RowOrder order = Binned ? RowOrder(args) : RowOrder();
         for (int first = rows.first + static_cast<int>(threadIdx.x); first < rows.last;
              first += Threads * kRowsAThread) {
             float positions[kRowsAThread][Part::kDims];

@@ -3,16 +3,19 @@
 
 #include "arguments.cuh"
 #include "encodings/grid.cuh"
+#include "ptx/launch.cuh"
 
 namespace kiln::device {
 
-/// Calls `Work::run<Table>(args, job)` for the job's grid.
+/// Calls `Work::run<Table>(args, job)` for the job's grid, once the previous launch is complete. No launch writes the
+/// job or its level, so their two trips to memory are made before that.
 template <class Work, class Table, class... Later, class Args>
 KILN_DEVICE void run_level_job(const Args& args, const LevelJob& job, int grid = 0) {
     if constexpr (sizeof...(Later) > 0) {
         if (grid != job.grid) return run_level_job<Work, Later...>(args, job, grid + 1);
     }
-    Work::template run<Table>(args, job);
+    static_cast<void>(ptx::unknown(static_cast<int>(Table::level(job.level).size)));
+    if (ptx::await_previous_launch()) Work::template run<Table>(args, job);
 }
 
 /// This block's rows, in whole rounds.

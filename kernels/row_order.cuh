@@ -16,11 +16,13 @@ class RowOrder {
 public:
     RowOrder() = default;
 
-    /// That which binning.cuh made, if it ran and found the rows scattered.
+    /// That which binning.cuh made, if it ran and found the rows scattered. The vote tells the compiler that the
+    /// whole warp agrees.
     KILN_DEVICE explicit RowOrder(const InferArgs& args)
-        : rows_(args.is_sorted && ptx::load_constant(flag(args)) != 0 ? rows(args) : nullptr) {}
+        : rows_(rows(args)),
+          is_binned_(args.is_sorted && __any_sync(kAllLanes, ptx::load_constant(flag(args)) != 0) != 0) {}
 
-    [[nodiscard]] KILN_DEVICE bool is_binned() const { return rows_ != nullptr; }
+    [[nodiscard]] KILN_DEVICE bool is_binned() const { return is_binned_; }
     [[nodiscard]] KILN_DEVICE BinnedRow binned(int place) const { return ptx::load_constant(rows_ + place); }
 
     [[nodiscard]] KILN_DEVICE int row_at(int place) const {
@@ -35,6 +37,7 @@ public:
 
 private:
     const BinnedRow* rows_ = nullptr;
+    bool is_binned_ = false;
 };
 
 }  // namespace kiln::device

@@ -64,7 +64,8 @@ KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Setting
         const bool skips_zeros = !item.is_matrix && settings.skip_zero_grad_non_matrix_params;
         const auto gradients = item.load(step.gradients);
         // Memory is slow to write less than 64 bytes, so four lanes skip theirs only together.
-        if (skips_zeros && !ptx::holds_nearby(!is_all_zeros(gradients), item.param / kWide % 4)) return;
+        if (skips_zeros && args.is_large && !ptx::holds_nearby(!is_all_zeros(gradients), item.param / kWide % 4))
+            return;
 
         auto weights = item.load(step.params);
         const Array first_moments = moments_of(args.moments, item.param, 0);

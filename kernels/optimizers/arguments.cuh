@@ -139,6 +139,8 @@ struct AdamArgs {
     Array moments;  ///< As `moment_index` has them.
     Array low_counts;
     Array high_counts;
+    /// Otherwise the state stays in cache, and reading it all beats waiting for each gradient first.
+    bool is_large = false;
     GradientMarks marks = {};  ///< If there are any, the pass has one wide run, and that is theirs.
 };
 

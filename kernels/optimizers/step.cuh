@@ -3,6 +3,7 @@
 
 #include "optimizers/arguments.cuh"
 #include "ptx/launch.cuh"
+#include "ptx/memory.cuh"
 
 namespace kiln::device::optimizers {
 
@@ -66,6 +67,12 @@ KILN_DEVICE void close_step(const StepArgs& step, bool is_finite) {
         if (node.is_decay) node.rate_factor = next_rate_factor(node);
         ++node.steps;
     }
+}
+
+/// No launch writes the runs, so the first of them are fetched while the previous one finishes.
+KILN_DEVICE bool await_turn(const StepArgs& step) {
+    if (step.runs != nullptr) ptx::prefetch_near(step.runs);
+    return ptx::await_previous_launch();
 }
 
 /// Calls the overload of `apply` that takes `Args`, unless the step is skipped or its optimizer is not due.

@@ -123,6 +123,11 @@ KILN_DEVICE void prefetch(const void* global) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
+/// Into the first-level cache.
+KILN_DEVICE void prefetch_near(const void* global) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
+}
+
 /// Starts copying 16 bytes from global to shared memory. Before sm_80 the copy is done on return.
 KILN_DEVICE void copy_async(void* shared, const void* global) {
 #if TCNN_MIN_GPU_ARCH >= 80

@@ -48,7 +48,11 @@ StageSource LevelStage::over_levels(std::string name, const PlanLayout& layout, 
         fmt::format("\nstatic {} const LevelJob {}_jobs[] = {{\n{}}};\n",
                     levels.size() <= kMostConstantJobs ? "__constant__" : "__device__", name, rows);
     std::string body = fmt::format("    run_level_job<{}{}>(args, {}_jobs[{}]);\n", work, tables, name, job_number);
-    return {std::move(name), {std::move(header)}, std::move(declarations), std::move(body)};
+    return {.name = std::move(name),
+            .includes = {std::move(header)},
+            .declarations = std::move(declarations),
+            .body = std::move(body),
+            .awaits_previous_launch = true};
 }
 
 /// In global memory a level fills the GPU, so that few tables are in the cache at once.

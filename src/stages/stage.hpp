@@ -44,7 +44,8 @@ struct StageSource {
     std::set<std::string> includes = {};
     std::string declarations = {};  ///< They go before the kernel.
     std::string body = {};
-    std::string_view arguments = {};  ///< Their type, unless it is the plan's usual one.
+    std::string_view arguments = {};      ///< Their type, unless it is the plan's usual one.
+    bool awaits_previous_launch = false;  ///< By itself. Otherwise the kernel does so before the body.
 
     bool operator==(const StageSource&) const = default;
 

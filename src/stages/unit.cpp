@@ -58,8 +58,9 @@ std::string generate_source(const Plan& plan, std::span<const PlanKernel> kernel
         includes.insert(source.includes.begin(), source.includes.end());
         const std::string bounds = fmt::format("__launch_bounds__({}, {}) ", shape.threads, shape.blocks);
         const std::string_view usual = plan.is_training() ? "TrainArgs" : "InferArgs";
-        definitions += source.declarations + kernel(entry, bounds, source.arguments.empty() ? usual : source.arguments,
-                                                    after_previous_launch(source.body));
+        definitions += source.declarations +
+                       kernel(entry, bounds, source.arguments.empty() ? usual : source.arguments,
+                              source.awaits_previous_launch ? source.body : after_previous_launch(source.body));
     }
 
     return fmt::format(

@@ -71,7 +71,7 @@ std::string optimizer_source(const Spec& spec) {
         kernels += fmt::format(
             "\nextern \"C\" __global__ void __launch_bounds__(kThreads, {})\n"
             "{}(const __grid_constant__ StepArgs step, const __grid_constant__ {}Args args) {{\n"
-            "    if (kiln::device::ptx::await_previous_launch()) run_pass(step, args);\n}}\n",
+            "    if (await_turn(step)) run_pass(step, args);\n}}\n",
             kernel.least_blocks_per_sm(), kernel.symbol(), kernel.name);
     }
     return fmt::format("{}\nusing namespace kiln::device::optimizers;\n{}", includes, kernels);

@@ -12,6 +12,9 @@ namespace {
 /// Up to this size one block takes a whole root in one launch. Above it, each stage is a launch of many blocks.
 constexpr int kLargestOneBlockRoot = 128;
 
+/// So many, with their gradients and the state of Adam, stay in a large second-level cache.
+constexpr std::int64_t kCachedParams = 1 << 20;
+
 struct ParamSlice {
     std::int64_t first = 0;
     std::int64_t count = 0;
@@ -102,7 +105,7 @@ private:
         const auto [first, count] = site.slice();
         const std::int64_t start = first / opt::kWide * opt::kWide;
         node.moments = memory_.zeros(2 * start, 2 * round_up(first + count - start, opt::kWide));
-        opt::AdamArgs args{node.moments.view, node.low_counts.view, node.high_counts.view};
+        opt::AdamArgs args{node.moments.view, node.low_counts.view, node.high_counts.view, count > kCachedParams};
         if (!can_follow_marks(site)) return add_pass(PassKind::adam, site, args);
         const device::ParamRun marked = targets_.marks.params;
         for (const ParamSlice rest :
@@ -110,6 +113,7 @@ private:
             if (rest.count != 0) schedule_.passes.push_back(over(rest, PassKind::adam, site, args));
         }
         args.marks = targets_.marks;
+        args.is_large = true;
         schedule_.passes.push_back(over({marked.first, marked.size()}, PassKind::adam, site, args));
     }
 

@@ -52,6 +52,7 @@ void sync_some(int barrier) {
 }
 
 inline void prefetch(const void* /*global*/) {}
+inline void prefetch_near(const void* /*global*/) {}
 
 inline void copy_async(void* shared, const void* global) {
     if constexpr (TCNN_MIN_GPU_ARCH >= 80) {
