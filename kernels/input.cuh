@@ -6,13 +6,17 @@
 
 namespace kiln::device {
 
+/// Such a view takes far less arithmetic.
+KILN_DEVICE bool is_usual(const MatrixView& view) {
+    return !view.is_short && view.col_stride == 1 && view.row_stride >= 0 && view.row_stride <= 64;
+}
+
 /// Some columns of rows that lie `Step` apart. Rows past the end repeat the last one.
 template <int Step, int Rows, int Columns>
 KILN_DEVICE void read_rows(const MatrixView& view, int rows, int first_row, int first_column,
                            float (&values)[Rows][Columns]) {
     const auto last = rows - 1;
-    if (!view.is_short && view.col_stride == 1 && view.row_stride >= 0 && view.row_stride <= 64) {
-        // The usual case, with far less arithmetic.
+    if (is_usual(view)) {
         const float* first = static_cast<const float*>(view.data) + first_column;
 #pragma unroll
         for (int i = 0; i < Rows; ++i) {
@@ -99,7 +103,11 @@ template <int Columns, bool IsPosition = false>
 class LoadedRow : public InputRow<true> {
 public:
     KILN_DEVICE LoadedRow(const InferArgs& args, int place, const RowOrder& order = {}) : InputRow(args, place, order) {
-        if (IsPosition && order.is_binned()) {
+        if (
+#ifdef K_INDIRECT
+            false &&
+#endif
+            IsPosition && order.is_binned()) {
             const BinnedRow binned = order.binned(index());
 #pragma unroll
             for (int i = 0; i < Columns; ++i) values_[i] = binned.position[i % 3];

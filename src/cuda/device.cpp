@@ -240,6 +240,11 @@ void Device::launch(Function function, const Launch& launch, void** arguments) c
                             grid[1], grid[2], block[0], block[1], block[2], shared_bytes));
 }
 
+void Device::in_context(const std::function<void()>& work) const {
+    const ContextGuard guard = state_->enter();
+    work();
+}
+
 bool Device::is_capturing(Stream stream) const {
     const ContextGuard guard = state_->enter();
     int status = cu::kCaptureStatusNone;

@@ -69,6 +69,9 @@ public:
     void launch(Function function, const Launch& launch, void** arguments) const;
 
     [[nodiscard]] bool is_capturing(Stream stream) const;
+
+    /// With the context current throughout, so that the calls within need not each make it so.
+    void in_context(const std::function<void()>& work) const;
     void synchronize(Stream stream) const;
 
     /// Seconds between two events around `work`.

@@ -41,6 +41,10 @@ public:
     [[nodiscard]] virtual std::vector<Kernels> load(std::vector<Unit> units) const = 0;
 
     [[nodiscard]] virtual int blocks_per_sm(cuda::Function function, int threads, int shared_bytes) const = 0;
+
+    /// Many launches are quicker within one of these, which makes the device's context current just once.
+    virtual void in_context(const std::function<void()>& work) const { work(); }
+
     virtual void launch(cuda::Function function, const cuda::Launch& launch, void** arguments) const = 0;
 };
 

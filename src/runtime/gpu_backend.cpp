@@ -69,6 +69,8 @@ public:
         device_.launch(function, launch, arguments);
     }
 
+    void in_context(const std::function<void()>& work) const override { device_.in_context(work); }
+
     [[nodiscard]] bool is_capturing(Stream stream) const override { return device_.is_capturing(stream); }
 
 private:

@@ -248,11 +248,14 @@ void GpuExecutor::run(Operation operation, bool averaged, Call& call) {
     if (bytes == 0) return run_in(nullptr, 0);
     // Growing by powers of two, all the blocks that a model has had are less than twice the last.
     const auto ample_rows = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(call.rows())));
-    const ScratchPool::Need need{bytes, bytes_for(ample_rows), backend_.is_capturing(call.stream)};
-    ScratchPool::Block& block = pool_.take(backend_, scratch_, call.stream, need);
-    const std::lock_guard lock(block.queueing);
-    // The rest of a larger block stays unused, so that other models do not change how the rows are cut into chunks.
-    run_in(block.memory.get(), bytes);
+    const auto run_in_scratch = [&] {
+        const ScratchPool::Need need{bytes, bytes_for(ample_rows), backend_.is_capturing(call.stream)};
+        ScratchPool::Block& block = pool_.take(backend_, scratch_, call.stream, need);
+        const std::lock_guard lock(block.queueing);
+        // The rest of a larger block stays unused, so that other models do not change how the rows are cut into chunks.
+        run_in(block.memory.get(), bytes);
+    };
+    processor_.in_context(std::cref(run_in_scratch));
 }
 
 }  // namespace kiln::detail

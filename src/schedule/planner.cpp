@@ -172,8 +172,13 @@ void Planner::choose_block(NetworkStage& stage, std::span<const MatrixPlan> matr
     // While one band's results wait, ptxas needs room to arrange the next one's sums.
     const int margin = std::ranges::max(matrices, {}, &MatrixPlan::bands).bands > 1 ? 32 : 0;
     // As many as the register file holds: they hide each other's waits.
+    // Where `wgmma` infers behind an encoding with no lookups, a few registers too many cost no spill.
+    constexpr int kFourWarpgroups = 128;
+    const int leeway =
+        infers_by_warpgroup() && plan_.source == RowSource::encoded && !plan_.looks_up_in_place() ? 8 : 0;
     const auto warpgroups_for = [&](int tiles) {
-        return std::clamp(512 / round_up(registers_for(tiles) + margin, 8), 2, 6);
+        const int needed = round_up(registers_for(tiles) + margin, 8);
+        return std::clamp(512 / (needed == kFourWarpgroups + leeway ? kFourWarpgroups : needed), 2, 6);
     };
     // `wgmma` reads the weights for each tile anyway, so a second tile is not worth a warpgroup, unless the encoding
     // is what takes the registers.

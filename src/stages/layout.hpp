@@ -6,6 +6,7 @@
 #include "stages/sizes.hpp"
 #include "stages/subgraph.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -126,6 +127,9 @@ struct PlanLayout {
     [[nodiscard]] bool is_training() const {
         return operation == Operation::training || operation == Operation::second_order;
     }
+
+    /// Whether any grid is not looked up ahead.
+    [[nodiscard]] bool looks_up_in_place() const { return std::ranges::count(first_gathered, -1) != 0; }
 
     [[nodiscard]] bool is_second_order() const { return operation == Operation::second_order; }
     [[nodiscard]] std::string_view order_type() const { return is_second_order() ? "SecondOrder" : "FirstOrder"; }

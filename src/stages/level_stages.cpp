@@ -21,7 +21,8 @@ GridSize LevelStage::size_of(std::int64_t across, const Chunk& chunk) const {
 }
 
 GridSize LevelStage::size_in_shared(const Chunk& chunk) const {
-    const std::int64_t count = std::max<std::int64_t>(jobs(chunk.rows), 1);
+    const std::int64_t count = jobs(chunk.rows);
+    if (count == 0) return {0};
     const std::int64_t overhead = std::int64_t{8} * threads;  // The table takes as long as so many rows.
     const auto time = [&](std::int64_t slices) {
         return divide_up(count * slices, chunk.most_blocks) * (chunk.rows / slices + overhead);

@@ -35,7 +35,9 @@ protected:
 struct GatherStage : LevelStage {
     bool in_shared;
 
-    explicit GatherStage(bool shared) : LevelStage(Purpose::always, shared ? 1024 : 512), in_shared(shared) {}
+    explicit GatherStage(bool shared) : LevelStage(Purpose::always, shared ? 1024 : 512), in_shared(shared) {
+        blocks = shared ? 1 : 2;
+    }
 
     [[nodiscard]] GridSize grid_size(const Chunk& chunk) const;
     [[nodiscard]] StageSource source(const PlanLayout& layout) const;

@@ -3,8 +3,6 @@
 #include "stages/graph_source.hpp"
 #include "stages/network_source.hpp"
 
-#include <algorithm>
-
 namespace kiln::detail {
 namespace {
 
@@ -43,8 +41,7 @@ StageSource NetworkStage::open_source(std::string name, const PlanLayout& layout
 StageSource FusedStage::source(const PlanLayout& layout) const {
     const Subgraph& subgraph = layout.subgraph;
     StageSource source = open_source("infer", layout, layout.matrices.size());
-    const bool looks_up =
-        layout.source == RowSource::encoded && panels == 0 && std::ranges::count(layout.first_gathered, -1) != 0;
+    const bool looks_up = layout.source == RowSource::encoded && panels == 0 && layout.looks_up_in_place();
     if (subgraph.wiring) source.includes.emplace("graph.cuh");
     source.alias("Network", subgraph.wiring ? fused_graph_type(layout) : NetworkWriter(layout).mlp(0));
     return source.call(
