@@ -103,11 +103,7 @@ template <int Columns, bool IsPosition = false>
 class LoadedRow : public InputRow<true> {
 public:
     KILN_DEVICE LoadedRow(const InferArgs& args, int place, const RowOrder& order = {}) : InputRow(args, place, order) {
-        if (
-#ifdef K_INDIRECT
-            false &&
-#endif
-            IsPosition && order.is_binned()) {
+        if (IsPosition && order.is_binned()) {
             const BinnedRow binned = order.binned(index());
 #pragma unroll
             for (int i = 0; i < Columns; ++i) values_[i] = binned.position[i % 3];
