@@ -144,6 +144,16 @@ private:
     bool is_active_ = false;
 };
 
+/// The lanes whose row is in another cell than the row before.
+template <int Lanes, int Dims>
+KILN_DEVICE u32 leaders_of(const u32 (&origin)[Dims]) {
+    bool leads = lane_index() < Lanes;
+#pragma unroll
+    for (const u32 mine : origin)
+        leads |= mine != __shfl_sync(kAllLanes, mine, (lane_index() - Lanes) & (kWarpSize - 1));
+    return __ballot_sync(kAllLanes, leads);
+}
+
 /// The sum of the bounds of a block's rows, always in the same order.
 template <int Threads, class Row, bool WithPoison, class Run>
 KILN_DEVICE float bound_of_run(const TrainArgs& args, const GridLevel& level, const LevelJob& job, const Run& rows) {

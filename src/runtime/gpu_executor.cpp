@@ -2,7 +2,7 @@
 
 #include "base/fail.hpp"
 #include "schedule/embedded_source.hpp"
-#include "schedule/sorting_planner.hpp"
+#include "schedule/large_grid_planner.hpp"
 
 #include <algorithm>
 #include <bit>

@@ -1,5 +1,5 @@
+#include "schedule/large_grid_planner.hpp"
 #include "schedule/planner.hpp"
-#include "schedule/sorting_planner.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include "schedule/level_planner.hpp"
 
 #include "schedule/encoding_cost.hpp"
-#include "schedule/sorting_planner.hpp"
+#include "schedule/large_grid_planner.hpp"
 #include "stages/sizes.hpp"
 
 #include <algorithm>

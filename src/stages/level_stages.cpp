@@ -82,7 +82,8 @@ StageSource ScatterStage::source(const PlanLayout& layout) const {
     const std::string common = fmt::format("{}, {}, {}, {}", threads, layout.order_type(), gradient_columns(layout),
                                            layout.subgraph.deterministic ? "FixedPointSums" : "FloatSums");
     return over_levels(
-        in_shared ? "small_table_gradients" : "table_gradients", layout, "training/scatter.cuh",
+        in_shared ? "small_table_gradients" : "table_gradients", layout,
+        in_shared ? "training/local_scatter.cuh" : "training/scatter.cuh",
         in_shared ? fmt::format("LocalScatter<{}, {}>", common, splits_levels()) : fmt::format("Scatter<{}>", common),
         "args.first_job + blockIdx.y");
 }

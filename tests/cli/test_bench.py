@@ -106,6 +106,14 @@ def test_default_row_counts_and_the_floor(kiln: Kiln) -> None:
     assert result.get("train_floor_18_us") == (pytest.approx(step_us) if known_card else None)
 
 
+def test_the_floor_lets_rows_share_the_sectors_that_they_load(kiln: Kiln) -> None:
+    level = {"otype": "DenseGrid", "n_levels": 1, "base_resolution": 50}
+    config = kiln.write("dense.json", {**MLP, "n_input_dims": 3, "encoding": level})
+    result = kiln.report("bench", config, "--passes", "infer", "--rows", 4096, "--device", "cpu")["dense"]
+    # As they come, the rows load about 18,000 sectors. The level has 15,625, and a third of those go untouched.
+    assert result["floor_12_work"]["table_loads"] == pytest.approx(10_800, rel=0.03)
+
+
 def test_the_floor_counts_table_sectors_and_the_optimizer(kiln: Kiln) -> None:
     level = {"otype": "HashGrid", "n_levels": 1, "base_resolution": 256, "log2_hashmap_size": 19}
     config = {**MLP, "n_input_dims": 3, "encoding": level, "optimizer": {"otype": "Adam"}}

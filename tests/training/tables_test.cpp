@@ -39,7 +39,7 @@ std::vector<float> mixed_points(std::size_t rows, std::size_t dims, std::mt19937
 }
 
 std::vector<double> exact_gradients(const Model& model, std::span<const float> x, std::span<const float> dy) {
-    const Config config = model.config();
+    const Config& config = model.config();
     const std::size_t rows = x.size() / config.n_input_dims();
     return reference::backward_exactly(
                spec_of(config), model.params(),

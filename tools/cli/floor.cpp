@@ -27,6 +27,7 @@ constexpr std::array<Card, 1> kCards = {{{"NVIDIA H100 80GB HBM3", 800e12, 3.0e1
 constexpr int kSectorBytes = 32;
 constexpr int kLineBytes = 128;  // One request to the cache moves this much of a dense array.
 constexpr std::size_t kWarpRows = 32;
+constexpr std::int64_t kLeastSortedRows = 1 << 16;
 constexpr double kSharedBytes = 227 * 1024;
 
 /// The first warps of a workload, which stand for all.
@@ -68,6 +69,19 @@ private:
     std::vector<float> rows_;
 };
 
+/// What so many touches come to if the rows are put in order of position, so that each sector of a level is touched
+/// once. A hash brings far sectors together only by chance, so they count as the dense level's.
+double touches_in_best_order(const Json& level, int entry_bytes, double touches) {
+    const double vertices = std::pow(level.at("scale").get<double>() + 1, level.at("input_columns").size());
+    const double sectors = vertices * entry_bytes / kSectorBytes;
+    return sectors * -std::expm1(-touches / sectors);
+}
+
+/// Of sorting a row's updates instead of adding them atomically: one for each edge along x, written and read.
+double sorted_bytes_a_row(const Json& level, int features) {
+    return 2 * (4 + 2 * features) * std::exp2(static_cast<double>(level.at("input_columns").size()) - 1);
+}
+
 /// It reads and clears the gradient, updates the parameter and Adam's moments, and writes the kernels' copy.
 double optimizer_bytes_a_param(const Json& optimizer, int element_bytes) {
     const Json* innermost = &optimizer;
@@ -106,12 +120,19 @@ Work least_work(const Workload& workload, std::int64_t rows, bool trains) {
             continue;
         }
         // A level that a few multiprocessors can hold between them need not be looked up, or summed, in the cache.
+        const int entry_bytes = columns * element_bytes;
         if (entries * element_bytes > kSharedBytes)
-            work.table_loads += count * warps.sectors_a_row(block, columns * element_bytes);
+            work.table_loads +=
+                touches_in_best_order(block, entry_bytes, count * warps.sectors_a_row(block, entry_bytes));
         if (!learns) continue;
         constexpr double kSharers = 6;
         const double touches = count * warps.sectors_a_row(block, columns * 4);
-        if (4 * params > kSharers * kSharedBytes) work.table_atomics += touches;
+        if (4 * params > kSharers * kSharedBytes) {
+            const double sorted_bytes = count * sorted_bytes_a_row(block, columns);
+            const bool sorts =
+                rows >= kLeastSortedRows && sorted_bytes / kCards[0].memory_bytes < touches / kCards[0].atomic_sectors;
+            (sorts ? work.bytes : work.table_atomics) += sorts ? sorted_bytes : touches;
+        }
         updated += params * -std::expm1(-touches / (4 * params / kSectorBytes));  // Sectors that no row touches rest.
     }
     if (!trains) return work;

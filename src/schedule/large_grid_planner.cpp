@@ -1,4 +1,4 @@
-#include "schedule/sorting_planner.hpp"
+#include "schedule/large_grid_planner.hpp"
 
 #include "schedule/encoding_cost.hpp"
 #include "stages/scratch.hpp"

@@ -1,4 +1,4 @@
-// Which work on a grid is worth sorting first.
+// What pays only for a large grid: binning its rows, sorting its updates, and marking its gradient.
 #pragma once
 
 #include "schedule/choices.hpp"
