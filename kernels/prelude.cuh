@@ -87,6 +87,8 @@ using StoredPair = PairOf<Stored>;
 KILN_DEVICE int lane_index() {
 #ifdef KILN_IN_USER_KERNEL
     return static_cast<int>((threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % kWarpSize);
+#elif TCNN_MIN_GPU_ARCH < 80
+    return static_cast<int>(threadIdx.x) % kWarpSize;  // The shorter form below doubles a wide chain's spills there.
 #else
     return static_cast<int>(threadIdx.x % kWarpSize);
 #endif

@@ -41,7 +41,10 @@ Units::Units(const EngineOptions& options, const PlanChoices& choices)
 
 Schedule Units::schedule(Operation operation, const Spec& spec, const Architecture& architecture,
                          const Candidate& candidate) const {
-    return make_schedule(operation, spec, architecture, choices_of(candidate, choices_).value());
+    PlanChoices choices = choices_of(candidate, choices_).value();
+    // Unoptimised code may need all the registers that a thread can have, or ptxas 12.0 gives up.
+    if (debug_ && operation == Operation::inference) choices.warpgroups = 2;
+    return make_schedule(operation, spec, architecture, choices);
 }
 
 std::vector<std::vector<Unit>> Units::stages(const Schedule& schedule) const {

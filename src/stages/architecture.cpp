@@ -11,7 +11,11 @@ namespace {
 constexpr int kKiB = 1024;
 
 constexpr std::array<Architecture, 11> kArchitectures = {{
-    {.compute_capability = 75, .shared_bytes = 64 * kKiB, .bfloat16 = false, .half_rate_fp32_sums = true},
+    {.compute_capability = 75,
+     .shared_bytes = 64 * kKiB,
+     .threads_per_sm = 1024,
+     .bfloat16 = false,
+     .half_rate_fp32_sums = true},
     {.compute_capability = 80, .shared_bytes = 163 * kKiB},
     {.compute_capability = 86, .shared_bytes = 99 * kKiB, .half_rate_fp32_sums = true},
     {.compute_capability = 87, .shared_bytes = 163 * kKiB},

@@ -10,6 +10,7 @@ namespace kiln::detail {
 struct Architecture {
     int compute_capability = 0;  ///< 86 for 8.6.
     int shared_bytes = 0;        ///< The most that a block can have.
+    int threads_per_sm = 1536;   ///< At least.
     bool bfloat16 = true;
     bool wgmma = false;
     bool bulk_copies = false;

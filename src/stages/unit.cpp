@@ -56,7 +56,8 @@ std::string generate_source(const Plan& plan, std::span<const PlanKernel> kernel
     std::string definitions;
     for (const auto& [entry, source, shape] : kernels) {
         includes.insert(source.includes.begin(), source.includes.end());
-        const std::string bounds = fmt::format("__launch_bounds__({}, {}) ", shape.threads, shape.blocks);
+        const int blocks = std::min(shape.blocks, plan.architecture.threads_per_sm / shape.threads);
+        const std::string bounds = fmt::format("__launch_bounds__({}, {}) ", shape.threads, blocks);
         const std::string_view usual = plan.is_training() ? "TrainArgs" : "InferArgs";
         definitions += source.declarations +
                        kernel(entry, bounds, source.arguments.empty() ? usual : source.arguments,

@@ -109,7 +109,7 @@ def test_default_row_counts_and_the_floor(kiln: Kiln) -> None:
 def test_the_floor_lets_rows_share_the_sectors_that_they_load(kiln: Kiln) -> None:
     level = {"otype": "DenseGrid", "n_levels": 1, "base_resolution": 50}
     config = kiln.write("dense.json", {**MLP, "n_input_dims": 3, "encoding": level})
-    result = kiln.report("bench", config, "--passes", "infer", "--rows", 4096, "--device", "cpu")["dense"]
+    result = kiln.report("bench", config, "--passes", "infer", "--rows", 4096, "--device", "cpu").popitem()[1]
     # As they come, the rows load about 18,000 sectors. The level has 15,625, and a third of those go untouched.
     assert result["floor_12_work"]["table_loads"] == pytest.approx(10_800, rel=0.03)
 
