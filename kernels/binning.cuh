@@ -23,18 +23,18 @@ public:
         const auto first = static_cast<int>(blockIdx.x * kBinChunkRows + threadIdx.x);
         float positions[kRows][kDims];
         read_rows<kBinThreads>(args.input, args.rows, first, Table::kShape.first_input, positions);
-        u32 bins[kRows];
-        u32 ranks[kRows];
+        u32 slots[kRows];  // A rank and a bin in one register, as there are few.
 #pragma unroll
         for (int i = 0; i < kRows; ++i) {
-            bins[i] = key_of(positions[i]) / kBins;
-            ranks[i] = first + i * kBinThreads < args.rows ? sort.enter(bins[i]) : 0;
+            const u32 bin = key_of(positions[i]) / kBins;
+            slots[i] = first + i * kBinThreads < args.rows ? sort.enter(bin) * kBins + bin : 0;
         }
         sort.scan();
 #pragma unroll
         for (int i = 0; i < kRows; ++i) {
             const BinnedRow row{{positions[i][0], positions[i][1], positions[i][kDims - 1]}, first + i * kBinThreads};
-            if (row.row < args.rows) sort.template staged<BinnedRow>()[sort.start(bins[i]) + ranks[i]] = row;
+            const u32 place = sort.start(slots[i] % kBins) + slots[i] / kBins;
+            if (row.row < args.rows) sort.template staged<BinnedRow>()[place] = row;
         }
         chunks_of(args).store(sort, kBins);
     }

@@ -26,10 +26,10 @@ bool is_light_grid(const Encoding& grid) {
     return std::get<Grid>(grid.kind).width() << grid.n_inputs <= kMostValues;
 }
 
-bool is_for_rays(const Encoding& encoding) {
+bool is_for_rays(const Subgraph& subgraph) {
     bool has_direction = false;
-    for_each_part<SphericalHarmonics>(encoding, [&](const SphericalHarmonics&) { has_direction = true; });
-    return has_direction;
+    for_each_part<SphericalHarmonics>(subgraph.encoding, [&](const SphericalHarmonics&) { has_direction = true; });
+    return has_direction && subgraph.wiring.has_value();
 }
 
 int working_registers(const Encoding& encoding, bool gathered) {

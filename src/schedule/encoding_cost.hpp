@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/encoding.hpp"
+#include "stages/subgraph.hpp"
 
 namespace kiln::detail {
 
@@ -16,7 +17,7 @@ int working_registers(const Encoding& encoding, bool gathered);
 /// Whether a grid has so few lookups that they wait for instructions, and not for memory.
 bool is_light_grid(const Encoding& grid);
 
-/// Whether it takes a direction, as a radiance field does. Its rows then most likely come along rays.
-bool is_for_rays(const Encoding& encoding);
+/// Whether it is a graph that takes a direction, as a radiance field is. Its rows then most likely come along rays.
+bool is_for_rays(const Subgraph& subgraph);
 
 }  // namespace kiln::detail

@@ -17,8 +17,16 @@ int shared_room(const Plan& plan) {
     return std::min(kMostSharedBytes, plan.architecture.shared_bytes);
 }
 
+/// For one level.
 int update_bytes_a_row(const Encoding& grid) {
-    return device::update_bytes(std::get<Grid>(grid.kind).n_features) << (grid.n_inputs - 1);
+    return device::kSliceStartBytes +
+           (device::update_bytes(std::get<Grid>(grid.kind).n_features) << (grid.n_inputs - 1));
+}
+
+/// The scratch that a row's updates may take, if a usual batch is to go through in one chunk.
+std::int64_t room_for_updates(const Plan& plan) {
+    constexpr std::int64_t kLeastRoom = 256;
+    return std::max(ScratchLayout(plan).spare_bytes_a_row(), kLeastRoom);
 }
 
 /// Binned, a million rows share the entries of the levels that have not many more cells than that.
@@ -27,7 +35,7 @@ bool binning_pays(const Plan& plan, const Encoding& encoding) {
     constexpr double kMostCells = 1 << 24;
     constexpr int kLeastLookups = 12;
     // Finding that rows are in order takes two launches, which a quick pass would feel.
-    if (is_for_rays(plan.subgraph.encoding) || is_light_grid(encoding)) return false;
+    if (is_for_rays(plan.subgraph) || is_light_grid(encoding)) return false;
     const Grid& grid = std::get<Grid>(encoding.kind);
     const auto* gather = plan.find<GatherStage>();
     const auto in_shared = [&](int level) {
@@ -59,16 +67,14 @@ device::ParamRun longest_stretch(std::span<const device::ParamRun> runs) {
     return longest;
 }
 
-/// Gives the jobs their places in scratch, and returns the sizes of the groups. Those are as large as lets a usual
-/// batch through in one chunk.
+/// Gives the jobs their places in scratch, and returns the sizes of the groups.
 std::vector<int> place_in_groups(Plan& plan, std::span<device::LevelJob> jobs, std::span<const Encoding* const> grids) {
-    constexpr std::int64_t kLeastRoom = 256;
-    const std::int64_t room = std::max(ScratchLayout(plan).spare_bytes_a_row(), kLeastRoom);
+    const std::int64_t room = room_for_updates(plan);
     std::vector<int> sizes;
     int next = 0;
     int last_grid = -1;
     for (device::LevelJob& job : jobs) {
-        const int bytes = device::kSliceStartBytes + update_bytes_a_row(*grids[job.grid]);
+        const int bytes = update_bytes_a_row(*grids[job.grid]);
         if (std::exchange(last_grid, job.grid) != job.grid || next + bytes > room ||
             sizes.back() == device::kMostSortedLevels) {
             sizes.push_back(0);
@@ -96,6 +102,11 @@ void add_binning_stages(Plan& plan, const PlanChoices& choices) {
     plan.sorted_bytes = device::kBinScratchBytes;
     plan.least_sorted_rows = choices.bin_rows.has_value() ? device::kLeastBinnedRows : kLeastRows;
     plan.stages.insert(plan.stages.begin(), {chunks, BinRowsStage()});
+}
+
+bool has_room_to_sort(const Plan& plan, const Encoding& grid) {
+    constexpr std::int64_t kLeastLevels = 4;
+    return kLeastLevels * update_bytes_a_row(grid) <= room_for_updates(plan);
 }
 
 void cut_into_slices(device::LevelJob& job, const Plan& plan, const Encoding& encoding) {

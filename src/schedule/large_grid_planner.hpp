@@ -9,6 +9,9 @@ namespace kiln::detail {
 /// Ahead of a fused stage that encodes its rows, and of any lookups before it.
 void add_binning_stages(Plan& plan, const PlanChoices& choices);
 
+/// Whether scratch holds the updates of enough levels at once to repay the launches of a sort.
+bool has_room_to_sort(const Plan& plan, const Encoding& grid);
+
 /// Gives a level's job its slices, unless the level's updates cannot be sorted.
 void cut_into_slices(device::LevelJob& job, const Plan& plan, const Encoding& grid);
 

@@ -101,7 +101,7 @@ GridChoices choose_for(const Encoding& encoding, const Plan& plan, const PlanCho
     const Grid& grid = std::get<Grid>(encoding.kind);
     GridChoices chosen{.leaves_marks = plan.is_training() && markable_params(grid, choices).size() != 0};
     if (plan.operation == Operation::embedded || grid.interpolation == Interpolation::nearest) return chosen;
-    const bool along_rays = is_for_rays(plan.subgraph.encoding);
+    const bool along_rays = is_for_rays(plan.subgraph);
     const auto paired = std::ranges::find_if_not(grid.levels, [&](const GridLevel& level) {
         return choices.lone_lanes.value_or(std::int64_t{level.size} * grid.n_features * plan.element_bytes <=
                                                kCachedBytes ||
@@ -115,11 +115,13 @@ GridChoices choose_for(const Encoding& encoding, const Plan& plan, const PlanCho
 
 /// Sorting takes about as long as four blocks that each go over a level's rows in 2-D, or three in 3-D. There, the
 /// coarse levels alone do not repay a launch.
-bool sorts_updates(const Encoding& encoding, const GridLevel& level, int sum_bytes, int room,
+bool sorts_updates(const Plan& plan, const Encoding& encoding, const GridLevel& level, int sum_bytes, int room,
                    const PlanChoices& choices) {
     constexpr std::uint32_t kLeastEntries = 2048;  // Fewer make too few slices to share the work out.
     if (choices.sort_updates.has_value()) return *choices.sort_updates;
-    if (choices.scatter_in_shared.has_value() || choices.level_bytes || level.size < kLeastEntries) return false;
+    if (choices.scatter_in_shared.has_value() || choices.level_bytes || level.size < kLeastEntries ||
+        !has_room_to_sort(plan, encoding))
+        return false;
     const Grid& grid = std::get<Grid>(encoding.kind);
     const bool is_flat = encoding.n_inputs == 2;
     const int parts = split_sums(grid, is_flat ? level : grid.levels.back(), sum_bytes, room).parts;
@@ -197,7 +199,8 @@ void add_scatter_stages(Plan& plan, const PlanChoices& choices) {
             if (grid.is_frozen) break;
             bound.levels.push_back(job);
             device::LevelJob sliced = job;
-            if (sorts_updates(*encoding, level, sum_bytes, room, choices)) cut_into_slices(sliced, plan, *encoding);
+            if (sorts_updates(plan, *encoding, level, sum_bytes, room, choices))
+                cut_into_slices(sliced, plan, *encoding);
             const Split split = sliced.slice_bits != 0 ? Split{}
                                                        : as_chosen(split_sums(grid, level, sum_bytes, room),
                                                                    choices.scatter_in_shared, choices);

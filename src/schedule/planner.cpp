@@ -192,6 +192,9 @@ void Planner::choose_block(NetworkStage& stage, std::span<const MatrixPlan> matr
     stage.tiles = registers_for(2) + margin <= kMostRegisters ? choices_.tiles.value_or(one_is_better ? 1 : 2) : 1;
     stage.tiles = std::max(stage.tiles, plan_.tile_stride());  // A tile and its tangents go together.
     stage.threads = kWarpgroup * warpgroups_for(stage.tiles);
+    // Long rows into a narrow network wait for memory, which three warpgroups keep busy.
+    if (one_is_better && stage.tiles == 1 && plan_.source == RowSource::direct && subgraph_.has_only_narrow_layers())
+        stage.threads = std::min(stage.threads, 3 * kWarpgroup);
     // Behind a few lookups, a narrow network gains more from warps than from registers.
     const bool wants_warps = infers_by_warpgroup() && subgraph_.has_only_narrow_layers() && !subgraph_.wiring &&
                              plan_.source == RowSource::encoded && !grids_of(subgraph_.encoding).empty();

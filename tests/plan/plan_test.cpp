@@ -111,14 +111,20 @@ TEST_CASE("a hashed level that does not fit in shared memory is split") {
 }
 
 TEST_CASE("a large grid has its rows binned and its updates sorted, in one chunk of the usual size") {
-    for (const int features : {1, 2, 4, 8}) {
+    for (const int features : {1, 2, 4}) {
         CAPTURE(features);
         const std::string keys = fmt::format(R"("n_features_per_level": {}, "per_level_scale": 1.4)", features);
         CHECK(grid_plan(Operation::inference, 3, keys).binned_dims == 3);
         const Plan plan = grid_plan(Operation::training, 3, keys);
         CHECK(plan.sorted_params.size() == std::get<Grid>(grids_of(plan.subgraph.encoding).front()->kind).n_params);
-        if (features <= 4) CHECK(ScratchLayout(plan).preferred_bytes() >= ScratchLayout(plan).bytes_for(1 << 18));
+        CHECK(ScratchLayout(plan).preferred_bytes() >= ScratchLayout(plan).bytes_for(1 << 18));
     }
+}
+
+TEST_CASE("updates are sorted only where scratch holds those of several levels") {
+    const std::string keys = R"("n_features_per_level": 8, "per_level_scale": 1.4, "n_levels": )";
+    CHECK(grid_plan(Operation::training, 3, keys + "8").sorted_params.size() != 0);
+    CHECK(grid_plan(Operation::training, 3, keys + "16").sorted_params.size() == 0);
 }
 
 TEST_CASE("segments cover every weight once") {
