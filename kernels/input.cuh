@@ -11,7 +11,7 @@ KILN_DEVICE bool is_usual(const MatrixView& view) {
     return !view.is_short && view.col_stride == 1 && view.row_stride >= 0 && view.row_stride <= 64;
 }
 
-/// Some columns of rows that lie `Step` apart. Rows past the end repeat the last one.
+/// Some columns of rows that lie `Step` apart. Rows past the end get values that mean nothing.
 template <int Step, int Rows, int Columns>
 KILN_DEVICE void read_rows(const MatrixView& view, int rows, int first_row, int first_column,
                            float (&values)[Rows][Columns]) {
@@ -28,9 +28,9 @@ KILN_DEVICE void read_rows(const MatrixView& view, int rows, int first_row, int 
     } else {
 #pragma unroll
         for (int i = 0; i < Rows; ++i) {
-            const int row = first_row + i * Step < last ? first_row + i * Step : last;
+            const int row = first_row + i * Step;
 #pragma unroll
-            for (int j = 0; j < Columns; ++j) values[i][j] = read_element(view, row, first_column + j);
+            for (int j = 0; j < Columns; ++j) values[i][j] = row < rows ? read_element(view, row, first_column + j) : 0;
         }
     }
 }

@@ -10,11 +10,11 @@ namespace kiln::device {
 template <bool Erases, class Work>
 KILN_DEVICE void for_each_marked(const GradientMarks& marks, bool all, Work work) {
     using Sixteen = Vector<u32, 4>;
-    const i64 spans = marks.params.size() / kParamsPerSpan;
-    const i64 warps = i64{gridDim.x} * blockDim.x / kWarpSize;
+    const auto spans = static_cast<u32>(marks.params.size() / kParamsPerSpan);
+    const u32 warps = gridDim.x * blockDim.x / kWarpSize;
     Sixteen* mine = reinterpret_cast<Sixteen*>(marks.touched) + lane_index() / 4;
     all = all || *marks.is_lent != 0;
-    i64 span = (i64{blockIdx.x} * blockDim.x + threadIdx.x) / kWarpSize;
+    u32 span = (blockIdx.x * blockDim.x + threadIdx.x) / kWarpSize;
 #pragma unroll 1
     for (Sixteen next = span < spans ? mine[8 * span] : Sixteen{}; span < spans; span += warps) {
         u32 bits = all ? 0xFFFF : 0;
@@ -28,7 +28,7 @@ KILN_DEVICE void for_each_marked(const GradientMarks& marks, bool all, Work work
 #pragma unroll 1
         for (; bits != 0; bits &= bits - 1) {
             const int round = __ffs(static_cast<int>(bits)) - 1;
-            work(marks.params.first + span * kParamsPerSpan + (round * kWarpSize + lane_index()) * 4);
+            work(marks.params.first + i64{span} * kParamsPerSpan + (round * kWarpSize + lane_index()) * 4);
         }
     }
 }
