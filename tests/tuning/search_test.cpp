@@ -76,8 +76,11 @@ TEST_CASE("every choice changes some schedule, and none is listed where it would
         small_config({"encoding.nested.0.log2_hashmap_size=20", "encoding.nested.0.n_levels=9"});
     const Config tiny = Config::parse(R"({"n_input_dims": 3, "n_output_dims": 1, "encoding": {"otype": "Identity"},
                                          "network": {"n_neurons": 16, "n_hidden_layers": 1}})");
+    const Config binned = Config::parse(R"({"n_input_dims": 3, "n_output_dims": 1, "network": {"n_hidden_layers": 1},
+                                           "encoding": {"otype": "HashGrid", "per_level_scale": 1.4}})");
     std::set<std::string> listed;
-    for (const Config& config : {small_config(), split_levels, shallow, narrow, mixed_levels, tiny, small_nerf()}) {
+    for (const Config& config :
+         {small_config(), split_levels, shallow, narrow, mixed_levels, tiny, binned, small_nerf()}) {
         for (const Operation operation : {Operation::inference, Operation::training}) {
             for (const int compute_capability : {86, 90})
                 listed.merge(choices_in(first_round(config, operation, compute_capability)));
