@@ -79,13 +79,13 @@ def axes() -> dict[str, dict[Any, Config]]:
     }
 
 
-def drawn_grid(draw: random.Random, dims: int) -> Config:
+def drawn_grid(draw: random.Random, **others: object) -> Config:
     levels, features = draw.choice((4, 8, 12, 16, 16)), draw.choice((1, 2, 2, 2, 4, 4, 8))
     growth = (draw.choice((256, 1024, 2048, 4096)) / 16) ** (1 / (levels - 1))
     log2_entries = draw.choice((14, 15, 16, 17, 18, 19, 19, 19, 20, 21, 22))
     interpolation = draw.choice(("Linear", "Linear", "Linear", "Smoothstep"))
     shape = {"n_levels": levels, "per_level_scale": round(growth, 4), "interpolation": interpolation}
-    return grid(features, log2_entries, n_dims_to_encode=dims, **shape)
+    return grid(features, log2_entries, **shape, **others)
 
 
 def drawn_workload(draw: random.Random) -> Config:
@@ -94,8 +94,8 @@ def drawn_workload(draw: random.Random) -> Config:
     harmonics = {"otype": "SphericalHarmonics", "n_dims_to_encode": 3, "degree": 4}
     frequency = {"otype": "Frequency", "n_frequencies": draw.choice((4, 6, 10, 12))}
     encodings = [
-        (drawn_grid(draw, dims), dims),
-        (composite(drawn_grid(draw, 3), harmonics), 6),
+        (drawn_grid(draw), dims),
+        (composite(drawn_grid(draw, n_dims_to_encode=3), harmonics), 6),
         (frequency, dims),
         (composite({**frequency, "n_dims_to_encode": 3}, harmonics), 6),
         ({"otype": "OneBlob", "n_bins": draw.choice((4, 16, 32))}, dims),
