@@ -28,9 +28,11 @@ KILN_DEVICE void read_rows(const MatrixView& view, int rows, int first_row, int 
     } else {
 #pragma unroll
         for (int i = 0; i < Rows; ++i) {
-            const int row = first_row + i * Step;
+            const int row = first_row + i * Step < last ? first_row + i * Step : last;
+            // Without this, ptxas works out every address first, and runs out of registers.
+            const bool is_skipped = i > 0 && first_row + i * Step > last;
 #pragma unroll
-            for (int j = 0; j < Columns; ++j) values[i][j] = row < rows ? read_element(view, row, first_column + j) : 0;
+            for (int j = 0; j < Columns; ++j) values[i][j] = is_skipped ? 0 : read_element(view, row, first_column + j);
         }
     }
 }
