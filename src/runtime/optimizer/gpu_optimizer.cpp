@@ -153,15 +153,19 @@ private:
         const auto read_params = [&] {
             return memory_.read<float>({{targets_.params}, optimizer.first_param, optimizer.n_params}, stream);
         };
-        const bool is_adam = std::holds_alternative<Adam>(optimizer.kind);
-        std::vector<float> moments(static_cast<std::size_t>(placed.moments.length));
-        for (const StateArray& array : state_arrays(spec_, optimizer)) {
-            const std::vector<float> values = restored_values(array, state, node.steps, read_params);
-            if (!is_adam) memory_.write(placed.arrays.at(array.name), values, stream);
-            const int moment = array.name == kMoments[0] ? 0 : 1;
-            for (std::size_t i = 0; is_adam && i < values.size(); ++i) moments[place_of(placed, i, moment)] = values[i];
-        }
-        if (is_adam) {
+        const std::vector<StateArray> arrays = state_arrays(spec_, optimizer);
+        if (!std::holds_alternative<Adam>(optimizer.kind)) {
+            for (const StateArray& array : arrays) {
+                const std::vector<float> values = restored_values(array, state, node.steps, read_params);
+                memory_.write(placed.arrays.at(array.name), values, stream);
+            }
+        } else {
+            std::vector<float> moments(static_cast<std::size_t>(placed.moments.length));
+            for (const StateArray& array : arrays) {
+                const std::vector<float> values = restored_values(array, state, node.steps, read_params);
+                const int moment = array.name == kMoments[0] ? 0 : 1;
+                for (std::size_t i = 0; i < values.size(); ++i) moments[place_of(placed, i, moment)] = values[i];
+            }
             memory_.write(placed.moments, moments, stream);
             const std::vector<std::uint32_t> counts = restored_param_steps(optimizer, state);
             node.has_long_counts = std::ranges::any_of(counts, [&](std::uint32_t k) { return k > node.steps; });
