@@ -29,6 +29,8 @@ BLIND = {
     "optimizer": {"otype": "SGD", "learning_rate": 0},
 }
 
+COSTS = ["us/step", "us/infer", "KiB"]
+
 
 def waves(width: int = 40, height: int = 24) -> Array:
     y, x = np.mgrid[:height, :width]
@@ -248,9 +250,9 @@ def test_a_sweep_ends_in_one_table(kiln: Kiln) -> None:
     assert [result["render"] for result in results] == ["r-1.png", "r-2.png"]
     assert results[1]["n_params"] - results[0]["n_params"] == 2 * 16 * 16
     heading, *rows = (line.split() for line in kiln.run(*command).stdout.splitlines())
-    assert heading == ["config", "parameters", "steps", "skipped", "seconds", "loss", "PSNR"]
-    assert [(row[1], row[2], row[-2]) for row in rows] == [
-        (f"network.n_neurons={width}", str(result["n_params"]), f"{result['psnr']:.2f}")
+    assert heading == ["config", "parameters", "steps", "skipped", "seconds", "loss", *COSTS, "PSNR", "file"]
+    assert [(row[1], row[2], row[-3], row[-1]) for row in rows] == [
+        (f"network.n_neurons={width}", str(result["n_params"]), f"{result['psnr']:.2f}", result["render"])
         for width, result in zip((16, 32), results, strict=True)
     ]
 

@@ -23,10 +23,12 @@ def folder(kiln: Kiln) -> Path:
     kiln.write("middle.json", {"parent": "base-2.cfg"})
     kiln.write("c.json", {"parent": "middle.json"})
     kiln.save("x.npy", random_array(4, 2))
+    kiln.write("t.csv", "x,y\n0.5,1\n")
     Image.new("RGB", (4, 4)).save(kiln.folder / "p.png")
     kiln.run(*FIT.split(), "--save", "m-1.safetensors", "--render", "r.png")
     kiln.run("convert", "m-1.safetensors", "s.msgpack")
     (kiln.folder / "soft").symlink_to("base-2.cfg")
+    (kiln.folder / "soft.svg").symlink_to("p.png")
     (kiln.folder / "hard").hardlink_to(kiln.folder / "base-2.cfg")
     (kiln.folder / "here").symlink_to(".")
     (kiln.folder / "ahead").symlink_to("new.png")
@@ -45,6 +47,13 @@ def folder(kiln: Kiln) -> Path:
         f"{FIT} --save ahead --render new.png",
         f"{FIT} --save twin --set network.n_neurons=16,32",
         "fit m-1.safetensors --image p.png --save m.safetensors --set optimizer.beta1=0,0.5",
+        "fit c.json middle.json --image p.png --in-dims 2 --save base.cfg",
+        "fit m-1.safetensors --image p.png --save m.safetensors --seed 1,2",
+        f"{FIT} --plot soft.svg",
+        f"{FIT} --plot new.svg --save here/new.svg",
+        f"{FIT} --plot new-2.svg --save new.svg --seed 1,2",
+        "fit c.json --input t.csv:x,y --target t.csv:x,y,x --in-dims 2 --save t.csv",
+        "infer c.json --input t.csv:x,y --in-dims 2 --output t.csv",
         f"{INFER} base-2.cfg",
         f"{INFER} here/x.npy",
         "convert s.msgpack hard --config c.json --in-dims 2",

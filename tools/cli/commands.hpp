@@ -61,15 +61,19 @@ struct InferArguments {
 };
 
 struct FitArguments {
-    std::string config;
+    std::vector<std::string> configs;
+    std::vector<std::uint32_t> seeds = {Flags().seed};
     std::string image;
     int max_side = 0;  ///< 0: the picture as it is.
     std::string input;
     std::string target;
     std::int64_t steps = 1000;
     std::int64_t batch = 0;  ///< 0: what suits the device.
+    double holdout = 0;      ///< The share of the rows that is never trained on.
+    std::uint32_t split_seed = Flags().seed;
     std::string save;
     std::string render;
+    std::string plot;
 };
 
 struct ConvertArguments {

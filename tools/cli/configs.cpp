@@ -11,8 +11,6 @@
 namespace kiln::cli {
 namespace {
 
-constexpr std::size_t kMaxVariants = 10000;
-
 // A comma inside a JSON array, object or string belongs to the value.
 std::vector<std::string> split_sweep(std::string_view list) {
     std::vector<std::string> values(1);
@@ -58,7 +56,9 @@ std::vector<Variant> combine(const std::vector<Variant>& earlier, const Sweep& s
         for (const std::string& value : sweep.values) {
             Variant& variant = combined.emplace_back(base);
             variant.options.overrides.push_back(sweep.key + value);
-            if (sweep.values.size() > 1) variant.suffix += " " + sweep.key + value;
+            if (sweep.values.size() == 1) continue;
+            variant.suffix += " " + sweep.key + value;
+            variant.swept.push_back(sweep.key + value);
         }
     }
     return combined;
@@ -109,6 +109,7 @@ std::set<std::string> drop_unread_edits(Variant& variant, const ConfigLoader& lo
             if (const std::size_t at = variant.suffix.find(" " + *unread); at != std::string::npos) {
                 variant.suffix.erase(at, unread->size() + 1);
             }
+            std::erase(variant.swept, *unread);
             edits.erase(unread);
         }
     }
@@ -162,23 +163,35 @@ std::vector<Variant> variants(const Flags& flags) {
     return all;
 }
 
-std::vector<Variant> variants_of(const Flags& flags, const ConfigLoader& load) {
-    std::vector<Variant> all = variants(flags);
-    if (all.size() == 1) return all;
-    std::vector<Variant> kept;
-    std::set<std::string> suffixes;
+std::vector<std::vector<Variant>> variants_of_each(const Flags& flags, const std::vector<ConfigLoader>& loaders) {
+    const std::vector<Variant> all = variants(flags);
+    const std::size_t count = all.size() * loaders.size();
+    if (count > kMaxVariants) reject("the configs and --set make {} variants; the limit is {}", count, kMaxVariants);
+    if (count == 1) return {all};
+    std::vector<std::vector<Variant>> kept;
     std::map<std::string, std::size_t> times_dropped;
-    for (Variant variant : all) {
-        const std::set<std::string> dropped = drop_unread_edits(variant, load);
-        for (const std::string& key : dropped) ++times_dropped[key];
-        if (dropped.empty() || suffixes.insert(variant.suffix).second) kept.push_back(std::move(variant));
+    for (const ConfigLoader& load : loaders) {
+        kept.emplace_back();
+        std::set<std::string> suffixes;
+        for (Variant variant : all) {
+            const std::set<std::string> dropped = drop_unread_edits(variant, load);
+            for (const std::string& key : dropped) ++times_dropped[key];
+            if (dropped.empty() || suffixes.insert(variant.suffix).second) kept.back().push_back(std::move(variant));
+        }
     }
     // If no variant reads a key, each fails on it.
-    if (std::ranges::any_of(times_dropped, [&](const auto& entry) { return entry.second == all.size(); })) return all;
+    if (std::ranges::any_of(times_dropped, [&](const auto& entry) { return entry.second == count; })) {
+        std::ranges::fill(kept, all);
+        return kept;
+    }
     for (const auto& [key, times] : times_dropped) {
         log_line(LogLevel::info, fmt::format("{} is left out of the variants that have no such key", key));
     }
     return kept;
+}
+
+std::vector<Variant> variants_of(const Flags& flags, const ConfigLoader& load) {
+    return variants_of_each(flags, {load}).front();
 }
 
 std::vector<Variant> variants_of(const Flags& flags, const std::string& file, Dims fallback) {

@@ -10,10 +10,13 @@
 
 namespace kiln::cli {
 
+inline constexpr std::size_t kMaxVariants = 10000;
+
 /// One combination of the values given to --set.
 struct Variant {
     std::string suffix;  ///< Tells it from the others, as in ` network.n_neurons=64`. Empty without a sweep.
     ConfigOptions options;
+    std::vector<std::string> swept = {};  ///< The overrides that `suffix` names.
 };
 
 /// What the data suggests, for a config and flags that say nothing. 0: no suggestion.
@@ -36,6 +39,9 @@ using ConfigLoader = std::function<Config(const ConfigOptions&)>;
 /// and those that are then alike count once.
 std::vector<Variant> variants_of(const Flags& flags, const ConfigLoader& load);
 std::vector<Variant> variants_of(const Flags& flags, const std::string& file, Dims fallback = {});
+
+/// The same for several configs that are compared, where it is enough that one of them reads a key.
+std::vector<std::vector<Variant>> variants_of_each(const Flags& flags, const std::vector<ConfigLoader>& loaders);
 
 /// For a command whose result has room for one config. Rejects a sweep.
 ConfigOptions only_variant(const Flags& flags);

@@ -63,6 +63,19 @@ std::string figure(const Json& object, const std::string& key, std::string_view 
     return present ? fmt::format(fmt::runtime(format), object[key].get<double>()) : "-";
 }
 
+std::string excerpt(std::string_view text) {
+    constexpr std::size_t kMostBytes = 48;
+    return printable(text.substr(0, kMostBytes), "") + (text.size() > kMostBytes ? "..." : "");
+}
+
+std::string short_list(const std::vector<std::string>& names) {
+    constexpr std::size_t kMostNames = 20;
+    std::string list;
+    for (std::size_t i = 0; i < std::min(names.size(), kMostNames); ++i)
+        list += fmt::format("{}\"{}\"", i > 0 ? ", " : "", excerpt(names[i]));
+    return names.size() > kMostNames ? fmt::format("{} and {} more", list, names.size() - kMostNames) : list;
+}
+
 std::string format_table(const Table& table, std::size_t left_columns) {
     std::vector<std::size_t> widths(table.front().size());
     for (const auto& row : table) {

@@ -40,6 +40,12 @@ std::string cell(const Json& object, const std::string& key);
 /// A number of a report in a format such as `{:.1f}`, or a dash if there is none.
 std::string figure(const Json& object, const std::string& key, std::string_view format);
 
+/// Text from a file for a message: on one line, and cut short if it is long.
+std::string excerpt(std::string_view text);
+
+/// The same for names, of which it shows the first twenty.
+std::string short_list(const std::vector<std::string>& names);
+
 /// Rows of cells, headings first.
 using Table = std::vector<std::vector<std::string>>;
 

@@ -2,12 +2,14 @@
 
 #include "console.hpp"
 #include "encodings.hpp"
+#include "row_source.hpp"
 #include "rows.hpp"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <numeric>
 #include <set>
@@ -40,6 +42,26 @@ Sampler make_sampler(const Device& device, std::string_view entry, const Source&
     };
 }
 
+Sampler row_sampler(const Device& device, const Config& config, Dataset& data, const RowSet& training) {
+    const auto rows = std::make_shared<DeviceRows>(upload_rows(device.engine, config, data, training));
+    const PairSource source = {rows->input.data<float>(), rows->target.data<float>(),
+                               static_cast<unsigned long long>(rows->count), config.n_input_dims(),
+                               config.n_output_dims()};
+    return make_sampler(device, "draw_from_pairs", source, rows);
+}
+
+/// Puts the rows of a chunk that are in `rows` at the given row of a buffer, and returns how many they are.
+std::size_t upload_chosen(std::vector<float>& chunk, std::size_t width, const RowSet& rows, std::size_t first_row,
+                          Buffer& into, std::size_t first_place) {
+    std::size_t count = 0;
+    for (std::size_t row = 0; row < chunk.size() / width; ++row) {
+        if (rows.has[first_row + row])
+            std::memmove(&chunk[count++ * width], &chunk[row * width], width * sizeof(float));
+    }
+    if (count > 0) into.upload(std::span(chunk).first(count * width), {.offset = first_place * width * sizeof(float)});
+    return count;
+}
+
 class ImageDataset : public Dataset {
 public:
     explicit ImageDataset(const Image& image) : image_(image) {}
@@ -61,7 +83,9 @@ public:
 
     [[nodiscard]] std::vector<Extent> extents() override { return {{0, 1}, {0, 1}}; }
 
-    [[nodiscard]] Sampler sampler(const Device& device, const Config& config) override {
+    [[nodiscard]] Sampler sampler(const Device& device, const Config& config, const RowSet& training) override {
+        // A target between pixel centres would mix in held-out pixels.
+        if (training.count < rows()) return row_sampler(device, config, *this, training);
         const auto values = std::make_shared<Buffer>(device.engine, image_.values);
         const ImageSource source = {values->data<float>(), image_.width, image_.height, image_.channels,
                                     config.n_output_dims()};
@@ -93,107 +117,113 @@ private:
 
 /// A file's rows, as wide as a model takes them.
 struct WideRows {
-    NpyReader file;
+    std::unique_ptr<RowFile> file;
     std::vector<int> columns = {};  ///< As from `columns_in`.
     std::int64_t width = 0;
 
     void read(std::int64_t first_row, std::span<float> rows) {
-        read_rows(file, columns, first_row, static_cast<std::size_t>(width), rows);
+        read_rows(*file, columns, first_row, static_cast<std::size_t>(width), rows);
+    }
+
+    // One bad value would cost every step that draws it, which with large batches is every step.
+    void require_finite(std::int64_t first_row, std::span<const float> rows) const {
+        const auto bad = std::ranges::find_if(rows, [](float value) { return !std::isfinite(value); });
+        if (bad == rows.end()) return;
+        reject("{}: {} holds {} as a float32; expected finite values", file->name(),
+               file->place_of(first_row + (bad - rows.begin()) / width), *bad);
     }
 };
 
-void for_chunks(WideRows& rows, const std::function<void(std::int64_t first_row, const std::vector<float>&)>& take) {
-    const std::int64_t chunk = chunk_rows(rows.width);
-    std::vector<float> values;
-    for (std::int64_t first = 0; first < rows.file.rows(); first += chunk) {
-        values.resize(static_cast<std::size_t>(std::min(chunk, rows.file.rows() - first) * rows.width));
-        rows.read(first, values);
-        take(first, values);
-    }
-}
-
-// One bad value would cost every step that draws it, which with large batches is every step.
-void upload_rows(WideRows& rows, bool must_be_finite, Buffer& into, std::int64_t first_value) {
-    for_chunks(rows, [&](std::int64_t first, const std::vector<float>& values) {
-        const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
-        if (must_be_finite && bad != values.end()) {
-            reject("{}: row {} holds {} as a float32; expected finite values", rows.file.name(),
-                   first + (bad - values.begin()) / rows.width, *bad);
-        }
-        into.upload(values, {.offset = static_cast<std::size_t>(first_value + first * rows.width) * sizeof(float)});
-    });
-}
-
 class PairDataset : public Dataset {
 public:
-    PairDataset(const std::string& input_file, const std::string& target_file)
-        : input_{NpyReader(input_file)}, target_{NpyReader(target_file)} {
-        if (input_.file.rows() != target_.file.rows() || input_.file.rows() == 0) {
-            reject("{} and {}; expected the same number of rows, and at least one", input_.file.describe(),
-                   target_.file.describe());
+    PairDataset(const std::string& input, const std::string& target, const Log& log)
+        : input_{open_rows(input, log)}, target_{open_rows(target, log)} {
+        if (input_.file->rows() != target_.file->rows() || input_.file->rows() == 0) {
+            reject("{} and {}; expected the same number of rows, and at least one", input_.file->describe(),
+                   target_.file->describe());
         }
-        require_floats(target_.file);
+        require_floats(*target_.file);
     }
 
     [[nodiscard]] Dims default_dims() const override {
-        return {count_columns(input_.file), count_columns(target_.file)};
+        return {count_columns(*input_.file), count_columns(*target_.file)};
     }
 
     void check(const Config& config) override {
         std::int64_t needed = 0;
         for (const Port& port : config.inputs()) needed += port.is_needed ? port.n_dims : 0;
-        const std::int64_t given = input_.file.cols();
-        if ((given != config.n_input_dims() && given != needed) || target_.file.cols() != config.n_output_dims()) {
-            reject("{} and {}, but the model has {} inputs and {} outputs", input_.file.describe(),
-                   target_.file.describe(), config.n_input_dims(), config.n_output_dims());
+        const std::int64_t given = input_.file->cols();
+        if ((given != config.n_input_dims() && given != needed) || target_.file->cols() != config.n_output_dims()) {
+            reject("{} and {}, but the model has {} inputs and {} outputs", input_.file->describe(),
+                   target_.file->describe(), config.n_input_dims(), config.n_output_dims());
         }
-        input_.columns = columns_in(input_.file, config);
+        input_.columns = columns_in(*input_.file, config);
         input_.width = config.n_input_dims();
         target_.width = config.n_output_dims();
         target_.columns.resize(static_cast<std::size_t>(target_.width));
         std::iota(target_.columns.begin(), target_.columns.end(), 0);
-        check_input_type(input_.file, config);
+        check_input_type(*input_.file, config);
+        are_inputs_floats_ = input_format(config) == InputFormat::floats;
     }
 
     [[nodiscard]] std::vector<Extent> extents() override {
         constexpr float kInfinity = std::numeric_limits<float>::infinity();
         std::vector<Extent> columns(static_cast<std::size_t>(input_.width), {kInfinity, -kInfinity});
-        for_chunks(input_, [&](std::int64_t /*first_row*/, const std::vector<float>& values) {
+        const std::int64_t chunk = chunk_rows(input_.width);
+        std::vector<float> values;
+        for (std::int64_t first = 0; first < rows(); first += chunk) {
+            values.resize(static_cast<std::size_t>(std::min(chunk, rows() - first) * input_.width));
+            input_.read(first, values);
             for (std::size_t i = 0; i < values.size(); ++i) {
                 Extent& column = columns[i % columns.size()];
                 if (std::isfinite(values[i]))
                     column = {std::min(column.low, values[i]), std::max(column.high, values[i])};
             }
-        });
+        }
         return columns;
     }
 
-    [[nodiscard]] Sampler sampler(const Device& device, const Config& config) override {
+    [[nodiscard]] Sampler sampler(const Device& device, const Config& config, const RowSet& training) override {
         check(config);
-        const std::int64_t input_values = rows() * input_.width;
-        const auto bytes = static_cast<std::size_t>(input_values + rows() * target_.width) * sizeof(float);
-        const auto values = std::make_shared<Buffer>(device.engine, bytes);
-        upload_rows(input_, input_format(config) == InputFormat::floats, *values, 0);
-        upload_rows(target_, true, *values, input_values);
-        const PairSource source = {values->data<float>(), values->data<float>() + input_values,
-                                   static_cast<unsigned long long>(rows()), config.n_input_dims(),
-                                   config.n_output_dims()};
-        return make_sampler(device, "draw_from_pairs", source, values);
+        return row_sampler(device, config, *this, training);
     }
 
-    [[nodiscard]] std::int64_t rows() const override { return input_.file.rows(); }
+    [[nodiscard]] std::int64_t rows() const override { return input_.file->rows(); }
 
     void read(std::int64_t first_row, std::span<float> input, std::span<float> target) override {
         input_.read(first_row, input);
         target_.read(first_row, target);
+        if (are_inputs_floats_) input_.require_finite(first_row, input);
+        target_.require_finite(first_row, target);
     }
 
 private:
     WideRows input_;
     WideRows target_;
+    bool are_inputs_floats_ = true;
 };
 
 }  // namespace
+
+DeviceRows upload_rows(const Engine& engine, const Config& config, Dataset& data, const RowSet& rows) {
+    const auto n_inputs = static_cast<std::size_t>(config.n_input_dims());
+    const auto n_outputs = static_cast<std::size_t>(config.n_output_dims());
+    const std::size_t column_bytes = static_cast<std::size_t>(rows.count) * sizeof(float);
+    DeviceRows uploaded = {Buffer(engine, column_bytes * n_inputs), Buffer(engine, column_bytes * n_outputs),
+                           rows.count};
+    const auto chunk = static_cast<std::size_t>(chunk_rows(config.n_input_dims() + config.n_output_dims()));
+    std::vector<float> input;
+    std::vector<float> target;
+    for (std::size_t first = 0, placed = 0; first < rows.has.size(); first += chunk) {
+        const std::size_t count = std::min(chunk, rows.has.size() - first);
+        input.resize(count * n_inputs);
+        target.resize(count * n_outputs);
+        data.read(static_cast<std::int64_t>(first), input, target);
+        upload_chosen(input, n_inputs, rows, first, uploaded.input, placed);
+        placed += upload_chosen(target, n_outputs, rows, first, uploaded.target, placed);
+    }
+    return uploaded;
+}
 
 // One unit holds every sampler.
 WarmResult warm_samplers(const Engine& engine, const TargetOptions& target) {
@@ -204,8 +234,8 @@ std::unique_ptr<Dataset> image_dataset(const Image& image) {
     return std::make_unique<ImageDataset>(image);
 }
 
-std::unique_ptr<Dataset> pair_dataset(const std::string& input_file, const std::string& target_file) {
-    return std::make_unique<PairDataset>(input_file, target_file);
+std::unique_ptr<Dataset> pair_dataset(const std::string& input, const std::string& target, const Log& log) {
+    return std::make_unique<PairDataset>(input, target, log);
 }
 
 }  // namespace kiln::cli

@@ -1,4 +1,4 @@
-// What kiln fit learns from: a picture, or the rows of two .npy files.
+// What kiln fit learns from: a picture, or the rows of two files.
 #pragma once
 
 #include "configs.hpp"
@@ -6,6 +6,7 @@
 #include "image.hpp"
 #include "input_range.hpp"
 #include "sampling.cuh"
+#include "split.hpp"
 
 #include <cstdint>
 #include <functional>
@@ -32,13 +33,22 @@ public:
     /// One for each input. They leave out values that are not finite.
     [[nodiscard]] virtual std::vector<Extent> extents() = 0;
 
-    /// Copies the data to the device.
-    [[nodiscard]] virtual Sampler sampler(const Device& device, const Config& config) = 0;
+    /// Copies the data to the device. No batch depends on any other row than these.
+    [[nodiscard]] virtual Sampler sampler(const Device& device, const Config& config, const RowSet& training) = 0;
 
     /// The rows that quality is measured on. For a picture, its pixel centres.
     [[nodiscard]] virtual std::int64_t rows() const = 0;
     virtual void read(std::int64_t first_row, std::span<float> input, std::span<float> target) = 0;
 };
+
+struct DeviceRows {
+    Buffer input;
+    Buffer target;
+    std::int64_t count = 0;
+};
+
+/// `config` is the one that `data` last checked.
+DeviceRows upload_rows(const Engine& engine, const Config& config, Dataset& data, const RowSet& rows);
 
 /// Compiles the kernels that draw batches into the cache.
 WarmResult warm_samplers(const Engine& engine, const TargetOptions& target);
@@ -46,6 +56,7 @@ WarmResult warm_samplers(const Engine& engine, const TargetOptions& target);
 /// The picture must outlive the result.
 std::unique_ptr<Dataset> image_dataset(const Image& image);
 
-std::unique_ptr<Dataset> pair_dataset(const std::string& input_file, const std::string& target_file);
+/// Each is a source for `open_rows`.
+std::unique_ptr<Dataset> pair_dataset(const std::string& input, const std::string& target, const Log& log);
 
 }  // namespace kiln::cli

@@ -29,12 +29,14 @@ Examples:
 the parameters are the checkpoint's, or else the initial ones of --seed.
 Examples:
   kiln infer fit.safetensors --input x.npy --output y.npy
+  kiln infer fit.safetensors --input data.npz:points --output y.npy
   kiln infer nerf.safetensors --outputs density --input positions.npy --output y.npy)"},
     {"fit", R"(Give --image, or --input and --target. A picture is a function from (x, y) in the unit square to RGB.
-The loss and the optimizer come from the config.
+The loss and the optimizer come from the config. Each config runs with each value of --set and each seed.
 Examples:
   kiln fit config.json --image photo.jpg --render fit.png --save fit.safetensors
-  kiln fit config.json --input x.npy --target y.npy --set network.n_neurons=32,64)"},
+  kiln fit config.json --input x.npy --target y.npy --set network.n_neurons=32,64
+  kiln fit a.json b.json --input data.csv:x,y --target data.csv:z --seed 1,2,3 --holdout 0.1 --plot fit.svg)"},
     {"convert", R"(Examples:
   kiln convert fit.safetensors snapshot.msgpack
   kiln convert snapshot.msgpack model.safetensors --config config.json

@@ -1,9 +1,11 @@
-// kiln infer: rows from one .npy file, through a model, into another.
+// kiln infer: rows from a file, through a model, into a .npy file.
 #include "commands.hpp"
 #include "configs.hpp"
 #include "console.hpp"
 #include "engines.hpp"
 #include "files.hpp"
+#include "npy.hpp"
+#include "row_source.hpp"
 #include "rows.hpp"
 
 #include <nlohmann/json.hpp>
@@ -14,8 +16,7 @@
 namespace kiln::cli {
 namespace {
 
-std::vector<float> read_params(const std::string& file, std::int64_t n_params) {
-    NpyReader reader(file);
+std::vector<float> read_params(RowFile& reader, std::int64_t n_params) {
     require_floats(reader);
     if (std::min(reader.rows(), reader.cols()) > 1 || reader.rows() * reader.cols() != n_params) {
         reject("{}; expected a flat vector of the model's {} parameters", reader.describe(), n_params);
@@ -60,10 +61,13 @@ void check_range(const Config& config, const Chunk& chunk, std::span<const float
 }  // namespace
 
 ExitStatus infer(const Flags& flags, const InferArguments& arguments) {
-    NpyReader input(arguments.input);
+    const Log log = input_log(flags.config.strict);
+    const std::unique_ptr<RowFile> opened = open_rows(arguments.input, log);
+    RowFile& input = *opened;
     const Config config = load_config(arguments.config, only_variant(flags), {.inputs = count_columns(input)});
     FileRoles files;
-    for (const std::string& file : {arguments.config, arguments.input, arguments.params}) files.reads(file);
+    for (const std::string& file : {arguments.config, file_of(arguments.input), file_of(arguments.params)})
+        files.reads(file);
     files.reads(config);
     files.writes("--output", arguments.output);
     const std::vector<int> columns = columns_in(input, config);
@@ -71,7 +75,7 @@ ExitStatus infer(const Flags& flags, const InferArguments& arguments) {
     check_input_type(input, config);
     const bool has_params = !arguments.params.empty();
     const std::vector<float> params =
-        has_params ? read_params(arguments.params, config.n_params()) : std::vector<float>();
+        has_params ? read_params(*open_rows(arguments.params, log), config.n_params()) : std::vector<float>();
 
     const Engine engine = open_device(flags).engine;
     Model model = make_model(engine, flags, arguments, config);

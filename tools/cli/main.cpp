@@ -159,7 +159,8 @@ private:
             ->delimiter(',')
             ->check(CLI::Range(std::int64_t{1}, kMaxRows))
             ->needs(tune);
-        add_file(command, "--sample", arguments.sample, "A .npy file of real input rows to tune on")->needs(tune);
+        add_file(command, "--sample", arguments.sample, "A .npy, .npz or CSV file of real input rows to tune on")
+            ->needs(tune);
         CLI::Option* kernel = command.add_option("--kernel", arguments.kernel, "A CUDA source file of your own");
         kernel->needs(command.add_option("--entry", arguments.entry, "Its extern \"C\" kernel")->needs(kernel));
         add_list(command, "-D", arguments.defines, "Define NAME or NAME=VALUE for it")->needs(kernel);
@@ -208,24 +209,32 @@ private:
     }
 
     void add_infer() {
-        auto [command, arguments] = add("infer", "Evaluate the rows of a .npy file", infer);
+        auto [command, arguments] = add("infer", "Evaluate the rows of a .npy, .npz or CSV file", infer);
         add_seed_flag(command, flags_);
         add_file(command, "config", arguments.config, "A config file or a checkpoint")->required();
-        add_file(command, "--input", arguments.input, "A .npy file of shape (rows, inputs)")->required();
+        add_file(command, "--input", arguments.input, "Rows of inputs: .npy, .npz[:ARRAY] or .csv[:COLUMNS]")
+            ->required();
         add_file(command, "--output", arguments.output, "The .npy file to write")->required();
-        add_file(command, "--params", arguments.params, "A .npy file of the flat parameter vector");
+        add_file(command, "--params", arguments.params, "The flat parameter vector, in the same formats");
     }
 
     void add_fit() {
-        auto [command, arguments] = add("fit", "Train on a picture, or on the rows of two .npy files", fit);
-        add_seed_flag(command, flags_);
-        add_file(command, "config", arguments.config, "A config file, or a checkpoint to resume")->required();
+        auto [command, arguments] =
+            add("fit", "Train on a picture, or on rows of inputs and targets, and compare", fit);
+        command.add_option("configs", arguments.configs, "Config files, or checkpoints to resume")
+            ->type_name("FILE")
+            ->required();
+        add_list(command, "--seed", arguments.seeds, "Seeds the parameters and batches; a comma list runs each")
+            ->type_name("LIST")
+            ->delimiter(',')
+            ->default_str(std::to_string(arguments.seeds.front()));
         CLI::Option* image = add_file(command, "--image", arguments.image, "A PNG, JPEG, .hdr or .exr picture");
         command.add_option("--max-side", arguments.max_side, "Shrink the picture until neither side is longer")
             ->needs(image)
             ->check(CLI::Range(1, 1 << 24));
-        CLI::Option* input = add_file(command, "--input", arguments.input, "A .npy file of shape (rows, inputs)");
-        CLI::Option* target = add_file(command, "--target", arguments.target, "A .npy file of shape (rows, outputs)");
+        CLI::Option* input =
+            add_file(command, "--input", arguments.input, "Rows of inputs: .npy, .npz[:ARRAY] or .csv[:COLUMNS]");
+        CLI::Option* target = add_file(command, "--target", arguments.target, "Rows of outputs, in the same formats");
         input->needs(target)->excludes(image);
         target->needs(input);
         command.add_option("--steps", arguments.steps, "Steps to take")
@@ -233,8 +242,16 @@ private:
             ->check(CLI::Range(std::int64_t{0}, kMaxSteps));
         command.add_option("--batch", arguments.batch, "Rows a step (default: 262144; on the CPU 2048)")
             ->check(CLI::Range(std::int64_t{1}, kMaxRows));
+        CLI::Option* holdout = command
+                                   .add_option("--holdout", arguments.holdout,
+                                               "The share of the rows to test on and never train on, such as 0.1")
+                                   ->type_name("SHARE");
+        command.add_option("--split-seed", arguments.split_seed, "Seeds the choice of those rows")
+            ->capture_default_str()
+            ->needs(holdout);
         add_file(command, "--save", arguments.save, "The checkpoint to write, also after Ctrl-C");
         add_file(command, "--render", arguments.render, "A PNG of what the model learned")->needs(image);
+        add_file(command, "--plot", arguments.plot, "An SVG of each run's error against the time of training");
     }
 
     void add_convert() {

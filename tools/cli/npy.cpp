@@ -4,8 +4,6 @@
 #include "console.hpp"
 #include "files.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -13,6 +11,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <memory>
 
 namespace kiln::cli {
 namespace {
@@ -24,15 +23,15 @@ constexpr char kNativeOrder = std::endian::native == std::endian::little ? '<' :
 
 struct TypeCode {
     std::string_view code;
-    NpyType type;
+    ValueType type;
     std::size_t bytes;
 };
 
 constexpr std::array<TypeCode, 4> kTypeCodes = {{
-    {"f2", NpyType::float16, 2},
-    {"f4", NpyType::float32, 4},
-    {"f8", NpyType::float64, 8},
-    {"u4", NpyType::uint32, 4},
+    {"f2", ValueType::float16, 2},
+    {"f4", ValueType::float32, 4},
+    {"f8", ValueType::float64, 8},
+    {"u4", ValueType::uint32, 4},
 }};
 
 std::string_view skip(std::string_view text, std::string_view characters) {
@@ -52,18 +51,29 @@ Value load(const char* bytes) {
     return value;
 }
 
-void convert(NpyType type, const char* element, float* value) {
+void convert(ValueType type, const char* element, float* value) {
     switch (type) {
-        case NpyType::float16: *value = detail::from_half(load<std::uint16_t>(element)); break;
-        case NpyType::float64: *value = static_cast<float>(load<double>(element)); break;
-        case NpyType::float32:
-        case NpyType::uint32: std::memcpy(value, element, sizeof(float)); break;
+        case ValueType::float16: *value = detail::from_half(load<std::uint16_t>(element)); break;
+        case ValueType::float64: *value = static_cast<float>(load<double>(element)); break;
+        case ValueType::float32:
+        case ValueType::uint32: std::memcpy(value, element, sizeof(float)); break;
     }
+}
+
+NpyBytes bytes_on_disk(const std::string& file) {
+    const auto stream = std::make_shared<std::ifstream>(open_input(file));
+    const auto read = [file, stream](std::int64_t offset, std::span<char> bytes) {
+        if (!stream->seekg(offset).read(bytes.data(), std::ssize(bytes)))
+            reject("cannot read {}: it ended early", file);
+    };
+    return {stream->seekg(0, std::ios::end).tellg(), read};
 }
 
 }  // namespace
 
-NpyReader::NpyReader(const std::string& file) : name_(file), stream_(open_input(file)) {
+NpyReader::NpyReader(const std::string& file) : NpyReader(file, bytes_on_disk(file)) {}
+
+NpyReader::NpyReader(const std::string& name, NpyBytes bytes) : RowFile(name), bytes_(std::move(bytes)) {
     const std::string header = read_header();
     const auto field = [&](std::string_view key) {
         const std::string_view value = from_value_of(header, key);
@@ -81,12 +91,15 @@ NpyReader::NpyReader(const std::string& file) : name_(file), stream_(open_input(
 std::string NpyReader::read_header() {
     const auto take = [&](std::size_t count) {
         std::string bytes(count, '\0');
-        if (!stream_.read(bytes.data(), std::ssize(bytes))) reject("{} is truncated: it ends inside its header", name_);
+        if (std::ssize(bytes) > bytes_.size - data_offset_) reject("{} is truncated: it ends inside its header", name_);
+        bytes_.read(data_offset_, bytes);
+        data_offset_ += std::ssize(bytes);
         return bytes;
     };
     const std::string start = take(kMagic.size());
-    if (start.starts_with("PK")) reject("{} is an .npz archive; save one array with numpy.save", name_);
-    if (start != kMagic) reject("{} is not a .npy file; write one with numpy.save", name_);
+    if (start.starts_with("PK")) reject("{} is a zip archive; if numpy.savez wrote it, end its name in .npz", name_);
+    if (start != kMagic)
+        reject("{} is not a .npy file; write one with numpy.save, or end the name of a CSV file in .csv", name_);
 
     const int version = static_cast<unsigned char>(take(2).front());
     if (version < 1 || version > 3) reject("{} has .npy format version {}; expected 1, 2 or 3", name_, version);
@@ -129,18 +142,13 @@ void NpyReader::parse_shape(std::string_view field) {
 }
 
 void NpyReader::check_size() {
-    data_offset_ = stream_.tellg();
-    const std::int64_t found = static_cast<std::int64_t>(stream_.seekg(0, std::ios::end).tellg()) - data_offset_;
+    const std::int64_t found = bytes_.size - data_offset_;
     const auto element_bytes = static_cast<std::int64_t>(element_bytes_);
     if (cols() > 0 && rows() > found / element_bytes / cols()) {
         reject("{} of {}-byte values, but is truncated after {} bytes of data", describe(), element_bytes, found);
     }
     const std::int64_t extra = found - rows() * cols() * element_bytes;
     if (extra > 0) reject("{}, and {} more bytes after that array; expected one array a file", describe(), extra);
-}
-
-std::string NpyReader::describe() const {
-    return fmt::format("{} has shape ({}{})", name_, fmt::join(shape_, ", "), is_vector() ? "," : "");
 }
 
 void NpyReader::read(std::int64_t first_row, std::span<float> values) {
@@ -154,8 +162,7 @@ void NpyReader::read(std::int64_t first_row, std::span<float> values) {
 
 void NpyReader::read_run(std::int64_t first_element, std::size_t count, float* values, std::size_t stride) {
     std::vector<char> bytes(count * element_bytes_);
-    stream_.seekg(data_offset_ + first_element * static_cast<std::int64_t>(element_bytes_));
-    if (!stream_.read(bytes.data(), std::ssize(bytes))) reject("cannot read {}: it ended early", name_);
+    bytes_.read(data_offset_ + first_element * static_cast<std::int64_t>(element_bytes_), bytes);
     for (std::size_t i = 0; i < count; ++i) {
         char* element = bytes.data() + i * element_bytes_;
         if (swap_bytes_) std::reverse(element, element + element_bytes_);

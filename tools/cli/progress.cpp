@@ -29,10 +29,6 @@ bool Progress::due() const {
     return Clock::now() - shown_ >= (line_.on_terminal() || shown_ == start_ ? 250ms : 5000ms);
 }
 
-double Progress::seconds() const {
-    return std::chrono::duration<double>(shown_ - start_).count();
-}
-
 double Progress::steps_a_second(std::int64_t steps) const {
     return static_cast<double>(steps) / std::chrono::duration<double>(Clock::now() - start_).count();
 }
@@ -47,11 +43,6 @@ void Progress::show(std::int64_t steps, double loss, std::int64_t skipped_steps)
                                    total_steps_, rate, rate < 10 ? 2 : 0, loss, left / 60, left % 60);
     if (skipped_steps > 0) line += fmt::format(", {} skipped", skipped_steps);
     line_.show(line);
-}
-
-double Progress::finish() {
-    line_.end();
-    return seconds();
 }
 
 }  // namespace kiln::cli

@@ -40,13 +40,8 @@ public:
     /// The mean since the start, as of now.
     [[nodiscard]] double steps_a_second(std::int64_t steps) const;
 
-    /// Ends the bar's line. Returns the seconds from the start to the last `show`.
-    double finish();
-
 private:
     using Clock = std::chrono::steady_clock;
-
-    [[nodiscard]] double seconds() const;
 
     std::int64_t total_steps_;
     StatusLine line_;

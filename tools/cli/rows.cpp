@@ -7,29 +7,29 @@
 
 namespace kiln::cli {
 
-int count_columns(const NpyReader& file) {
+int count_columns(const RowFile& file) {
     if (file.cols() < 1 || !std::in_range<int>(file.cols())) reject("{}; expected (rows, columns)", file.describe());
     return static_cast<int>(file.cols());
 }
 
-void require_floats(const NpyReader& file) {
-    if (file.type() == NpyType::uint32) reject("{} holds uint32; expected float16, float32 or float64", file.name());
+void require_floats(const RowFile& file) {
+    if (file.type() == ValueType::uint32) reject("{} holds uint32; expected float16, float32 or float64", file.name());
 }
 
-void check_input_type(const NpyReader& input, const Config& config) {
+void check_input_type(const RowFile& input, const Config& config) {
     const InputFormat format = input_format(config);
-    const NpyType type = input.type();
-    if (format == InputFormat::floats && type == NpyType::uint32) {
+    const ValueType type = input.type();
+    if (format == InputFormat::floats && type == ValueType::uint32) {
         reject("{} holds uint32, which only a grid with fixed_point_pos reads; expected float16, float32 or float64",
                input.name());
     }
-    const bool keeps_bits = type == NpyType::uint32 || (format == InputFormat::mixed && type == NpyType::float32);
+    const bool keeps_bits = type == ValueType::uint32 || (format == InputFormat::mixed && type == ValueType::float32);
     if (format != InputFormat::floats && !keeps_bits) {
         reject("{} holds floats, but a grid with fixed_point_pos reads uint32: the position times 2^32", input.name());
     }
 }
 
-std::vector<int> columns_in(const NpyReader& input, const Config& config) {
+std::vector<int> columns_in(const RowFile& input, const Config& config) {
     std::vector<int> all;
     std::vector<int> needed;
     for (const Port& port : config.inputs()) {
@@ -49,7 +49,7 @@ std::vector<int> columns_in(const NpyReader& input, const Config& config) {
     reject("{0}, but the model has {1} inputs; expected (rows, {1}){2}", input.describe(), all.size(), fewer);
 }
 
-void read_rows(NpyReader& input, std::span<const int> columns, std::int64_t first_row, std::size_t width,
+void read_rows(RowFile& input, std::span<const int> columns, std::int64_t first_row, std::size_t width,
                std::span<float> rows) {
     if (columns.size() == width) return input.read(first_row, rows);
     std::vector<float> given(rows.size() / width * columns.size());

@@ -1,7 +1,7 @@
 // Rows on the host: whether a file's suit a model, and how they pass through one.
 #pragma once
 
-#include "npy.hpp"
+#include "row_file.hpp"
 
 #include <kiln/kiln.hpp>
 
@@ -12,16 +12,16 @@
 namespace kiln::cli {
 
 /// The width of a file's rows, as a model's number of inputs or outputs.
-int count_columns(const NpyReader& file);
+int count_columns(const RowFile& file);
 
-void require_floats(const NpyReader& file);
-void check_input_type(const NpyReader& input, const Config& config);
+void require_floats(const RowFile& file);
+void check_input_type(const RowFile& input, const Config& config);
 
 /// The model's input column for each of the file's: all of them, or only those that its outputs need.
-std::vector<int> columns_in(const NpyReader& input, const Config& config);
+std::vector<int> columns_in(const RowFile& input, const Config& config);
 
 /// Fills rows of the model's width. Columns that the file lacks are zeros.
-void read_rows(NpyReader& input, std::span<const int> columns, std::int64_t first_row, std::size_t width,
+void read_rows(RowFile& input, std::span<const int> columns, std::int64_t first_row, std::size_t width,
                std::span<float> rows);
 
 /// How many rows of this width to hold at a time, which bounds both host and device memory.

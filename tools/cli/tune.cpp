@@ -2,6 +2,7 @@
 
 #include "engines.hpp"
 #include "progress.hpp"
+#include "row_source.hpp"
 #include "rows.hpp"
 
 #include <fmt/ranges.h>
@@ -13,11 +14,12 @@ namespace kiln::cli {
 namespace {
 
 /// The first rows of the file: as many as the largest batch takes.
-std::vector<float> read_sample(const WarmArguments& arguments, const Config& config) {
+std::vector<float> read_sample(const Flags& flags, const WarmArguments& arguments, const Config& config) {
     constexpr std::int64_t kUsualRows = std::int64_t{1} << 20;
     constexpr std::int64_t kMostValues = std::int64_t{1} << 28;
     if (arguments.sample.empty()) return {};
-    NpyReader file(arguments.sample);
+    const std::unique_ptr<RowFile> opened = open_rows(arguments.sample, input_log(flags.config.strict));
+    RowFile& file = *opened;
     const std::vector<int> columns = columns_in(file, config);
     check_input_type(file, config);
     const std::int64_t given = file.rows() * file.cols() / std::ssize(columns);
@@ -32,7 +34,7 @@ std::vector<float> read_sample(const WarmArguments& arguments, const Config& con
 }  // namespace
 
 Json tune(const Flags& flags, const WarmArguments& arguments, const NamedConfig& named) {
-    const std::vector<float> sample = read_sample(arguments, named.config);
+    const std::vector<float> sample = read_sample(flags, arguments, named.config);
     StatusLine status;
     const auto show = [&](const TuneProgress& progress) {
         status.show(fmt::format("tuning {}: candidate {}, {:.0f} s of at most {:g}", progress.pass, progress.candidates,
