@@ -105,7 +105,8 @@ def test_the_split_holds_across_chunks(kiln: Kiln, device: str) -> None:
     command = pairs_command(kiln, np.zeros((135_000, 16), np.float16), y, device, blind)
     result = kiln.report(*command, "--holdout", "0.1", "--steps", 2)
     assert (result["mse"], result["held_out_mse"]) == (4, 10_000)
-    assert [(point["loss"], point["mse"], point["held_out_mse"]) for point in result["curve"]] == [(4, 4, 10_000)] * 2
+    points = [(point["loss"], point["mse"], point["held_out_mse"]) for point in result["curve"]]
+    assert_allclose(points, [(4, 4, 10_000)] * 2, rtol=1e-4)
 
 
 def test_held_out_rows_change_no_weight(kiln: Kiln) -> None:

@@ -40,6 +40,8 @@ def test_a_sample_that_does_not_suit_is_named(mock_gpu: Kiln) -> None:
     command = ("warm", mock_gpu.write("mlp.json", MLP), *QUICKLY, "--sample")
     for sample, cause in ((random_array(10, 3), "expected (rows, 16)"), (np.zeros((0, 16)), "at least one row")):
         assert cause in mock_gpu.run(*command, mock_gpu.save("x.npy", sample), status=2).stderr
+    table = mock_gpu.write("x.csv", "a,b,c\n0.5,1,2\n")
+    assert "x.csv:c,a has shape (1, 2)" in mock_gpu.run(*command, f"{table}:c,a", status=2).stderr
 
 
 def test_it_needs_a_gpu_and_a_config(kiln: Kiln) -> None:

@@ -111,8 +111,7 @@ bool CsvRecords::next(CsvRecord& record) {
     return true;
 }
 #else
-CsvRecords::CsvRecords(std::string_view text, std::int64_t first_line, char separator)
-    : rest_(text), line_(first_line), separator_(separator) {
+CsvRecords::CsvRecords(std::string_view /*text*/, std::int64_t /*first_line*/, char /*separator*/) {
     reject("this kiln was built without libcsv, so it reads no CSV; use numpy.save");
 }
 

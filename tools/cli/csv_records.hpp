@@ -33,8 +33,9 @@ public:
 
 private:
     std::string_view rest_;
-    std::int64_t line_;
-    char separator_;
+    // A build without libcsv has no use for these two.
+    [[maybe_unused]] std::int64_t line_;
+    [[maybe_unused]] char separator_;
     std::shared_ptr<csv_parser> parser_;
 };
 

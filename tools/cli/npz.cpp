@@ -21,7 +21,7 @@ constexpr std::size_t kPieceBytes = 2 << 20;  // The first piece holds any heade
 std::vector<std::string> array_names(zip_t* archive) {
     std::vector<std::string> names;
     for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
-        const char* member = zip_get_name(archive, static_cast<zip_uint64_t>(i), 0);
+        const char* member = zip_get_name(archive, static_cast<zip_uint64_t>(i), ZIP_FL_ENC_RAW);
         std::string& name = names.emplace_back(member != nullptr ? member : "");
         if (name.ends_with(".npy")) name.erase(name.rfind('.'));
     }
