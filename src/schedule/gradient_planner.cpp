@@ -71,6 +71,8 @@ std::vector<Summing> GradientPlanner::sum_in_chain(const std::vector<MatrixPlan>
     if (choices_.global_tape || choices_.at_least == PlanKind::streamed) return {};
     std::vector<BlockShape> blocks = block_shapes(kChainWarpgroups, choices_.warpgroups);
     if (choices_.warpgroups) std::ranges::copy(block_shapes(kChainWarpgroups), std::back_inserter(blocks));
+    // Cutting a graph into stages costs more than running it in a lone warpgroup.
+    if (subgraph_.wiring) std::ranges::copy(block_shapes(kChainWarpgroups, 1), std::back_inserter(blocks));
     for (const BlockShape& block : blocks) {
         std::vector<Summing> mlps;
         for (const std::span<const Layer> layers : subgraph_.mlps()) {

@@ -80,17 +80,22 @@ bool gathering_pays(const Plan& plan, const Encoding& encoding) {
     // Tables between these stay in the second-level cache, and smaller ones in the first.
     constexpr std::int64_t kLeastBytes = std::int64_t{256} << 10;
     constexpr std::int64_t kCachedBytes = std::int64_t{30} << 20;
-    constexpr int kMostValuesInFlight = 32;  // More crowd the network out of the registers.
+    constexpr int kMostValuesInFlight = 32;  // More crowd a wide network out of the registers.
+    constexpr int kNarrowLayer = 64;
     const Grid& grid = std::get<Grid>(encoding.kind);
     const std::int64_t bytes = grid.n_params * plan.element_bytes;
-    // A 2-D cell has too few vertices to repay being found once for each feature.
-    const int most_parts = encoding.n_inputs > 2 ? grid.n_features : 1;
+    // Each part finds the cell again, which only the many vertices of a 3-D one repay, and only twice.
+    const int most_parts = encoding.n_inputs > 2 ? 2 : 1;
     const bool all_fit = std::ranges::all_of(grid.levels, [&](const GridLevel& level) {
         const int parts = split_lookups(grid, level, plan.element_bytes, plan.architecture.shared_bytes).parts;
         return (level.indexing != LevelIndexing::hashed && level.size < grid.levels.back().size) ||
                (parts != 0 && parts <= most_parts);
     });
-    const bool is_heavy = encoding.n_inputs > 3 || grid.n_features << encoding.n_inputs > kMostValuesInFlight;
+    const bool is_wide =
+        grid.width() > kNarrowLayer ||
+        std::ranges::any_of(plan.subgraph.layers, [](const Layer& layer) { return layer.outputs > kNarrowLayer; });
+    const bool is_heavy =
+        encoding.n_inputs > 3 || (is_wide && grid.n_features << encoding.n_inputs > kMostValuesInFlight);
     return bytes > kCachedBytes ||
            (grid.interpolation != Interpolation::nearest && bytes >= kLeastBytes && (all_fit || is_heavy));
 }
@@ -98,14 +103,15 @@ bool gathering_pays(const Plan& plan, const Encoding& encoding) {
 GridChoices choose_for(const Encoding& encoding, const Plan& plan, const PlanChoices& choices) {
     constexpr std::int64_t kCachedBytes = 32 << 10;
     constexpr float kCoarseForRays = 50;
+    constexpr int kWidestLoad = 16;  // With so long an entry, sharing a row's sums takes too many shuffles.
     const Grid& grid = std::get<Grid>(encoding.kind);
     GridChoices chosen{.leaves_marks = plan.is_training() && markable_params(grid, choices).size() != 0};
     if (plan.operation == Operation::embedded || grid.interpolation == Interpolation::nearest) return chosen;
     const bool along_rays = is_for_rays(plan.subgraph);
     const auto paired = std::ranges::find_if_not(grid.levels, [&](const GridLevel& level) {
-        return choices.lone_lanes.value_or(std::int64_t{level.size} * grid.n_features * plan.element_bytes <=
-                                               kCachedBytes ||
-                                           (along_rays && level.scale < kCoarseForRays));
+        const int entry_bytes = grid.n_features * plan.element_bytes;
+        return choices.lone_lanes.value_or(std::int64_t{level.size} * entry_bytes <= kCachedBytes ||
+                                           entry_bytes >= kWidestLoad || (along_rays && level.scale < kCoarseForRays));
     });
     chosen.lone_levels = static_cast<int>(paired - grid.levels.begin());
     chosen.is_lone_if_near = !choices.lone_lanes.has_value() && plan.operation == Operation::inference &&
@@ -145,11 +151,15 @@ void add_factor_stage(Plan& plan) {
 
 }  // namespace
 
+void choose_for_grids(Plan& plan, const PlanChoices& choices) {
+    for (const Encoding* grid : grids_of(plan.subgraph.encoding))
+        plan.grid_choices.push_back(choose_for(*grid, plan, choices));
+}
+
 void add_gather_stages(Plan& plan, const PlanChoices& choices) {
     const Subgraph& subgraph = plan.subgraph;
     const std::vector<const Encoding*> grids = grids_of(subgraph.encoding);
     plan.first_gathered.assign(grids.size(), -1);
-    for (const Encoding* grid : grids) plan.grid_choices.push_back(choose_for(*grid, plan, choices));
     const auto pays = [&](const Encoding* grid) {
         return stands_alone(subgraph.encoding, *grid) && gathering_pays(plan, *grid);
     };

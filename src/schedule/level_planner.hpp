@@ -6,6 +6,9 @@
 
 namespace kiln::detail {
 
+/// How each grid is looked up in place, and whether its gradient has marks.
+void choose_for_grids(Plan& plan, const PlanChoices& choices);
+
 /// Looks features up ahead of the network, for the grids where that pays. Adds nothing if there are none.
 void add_gather_stages(Plan& plan, const PlanChoices& choices);
 

@@ -15,6 +15,7 @@ Planner::Planner(const Task& task)
     plan_.architecture = task.architecture;
     plan_.operation = task.operation;
     plan_.element_bytes = half_ ? 2 : 4;
+    choose_for_grids(plan_, choices_);
     add_gather_stages(plan_, choices_);
     plan_.unrolled_encoding = is_unrollable(subgraph_.encoding, plan_.gathered_columns != 0);
     if (subgraph_.layers.empty()) return;
@@ -195,17 +196,25 @@ void Planner::choose_block(NetworkStage& stage, std::span<const MatrixPlan> matr
     // Long rows into a narrow network wait for memory, which three warpgroups keep busy.
     if (one_is_better && stage.tiles == 1 && plan_.source == RowSource::direct && subgraph_.has_only_narrow_layers())
         stage.threads = std::min(stage.threads, 3 * kWarpgroup);
-    // Behind a few lookups, a narrow network gains more from warps than from registers.
-    const bool wants_warps = infers_by_warpgroup() && subgraph_.has_only_narrow_layers() && !subgraph_.wiring &&
-                             plan_.source == RowSource::encoded && !grids_of(subgraph_.encoding).empty();
-    const std::optional<int> warpgroups = wants_warps && !choices_.warpgroups ? 8 : choices_.warpgroups;
-    if (!warpgroups) return;
+    if (const std::optional<int> warpgroups = wanted_warpgroups())
+        ask_for_warpgroups(stage, *warpgroups, registers_for(stage.tiles));
+}
 
+std::optional<int> Planner::wanted_warpgroups() const {
+    if (choices_.warpgroups) return choices_.warpgroups;
+    // Behind a few lookups, a narrow network gains more from warps than from registers.
+    const bool wants_warps = half_ && !plan_.is_training() && subgraph_.has_only_narrow_layers() && !subgraph_.wiring &&
+                             plan_.source == RowSource::encoded && !grids_of(subgraph_.encoding).empty();
+    if (!wants_warps) return {};
+    return infers_by_warpgroup() ? 8 : 6;
+}
+
+void Planner::ask_for_warpgroups(NetworkStage& stage, int warpgroups, int needed_registers) const {
     constexpr int kMostThreads = 1024;
-    const int blocks = divide_up(*warpgroups * kWarpgroup, kMostThreads);
-    const int threads = *warpgroups * kWarpgroup / blocks;
+    const int blocks = divide_up(warpgroups * kWarpgroup, kMostThreads);
+    const int threads = warpgroups * kWarpgroup / blocks;
     // The estimate allows for the worst moment. With fewer registers, ptxas often just starts fewer loads at once.
-    const bool has_registers = registers_for(stage.tiles) <= 2 * (512 / *warpgroups);
+    const bool has_registers = needed_registers <= 2 * (512 / warpgroups);
     if (has_registers && 2 * row_stage_bytes(threads, plan_.source) <= plan_.architecture.shared_bytes) {
         stage.threads = threads;
         stage.blocks = blocks;

@@ -86,6 +86,10 @@ private:
     [[nodiscard]] bool infers_by_warpgroup() const {
         return plan_.instruction == Instruction::wgmma && !plan_.is_training();
     }
+    /// On a multiprocessor, if that is not simply as many as the registers allow.
+    [[nodiscard]] std::optional<int> wanted_warpgroups() const;
+    /// Leaves the stage alone if they do not fit.
+    void ask_for_warpgroups(NetworkStage& stage, int warpgroups, int needed_registers) const;
     [[nodiscard]] int waiting_registers() const;
     [[nodiscard]] int ring_bytes(int panel_bytes) const;
     [[nodiscard]] int column_multiple(std::size_t layer) const;

@@ -6,8 +6,7 @@ namespace kiln::detail {
 
 WorkspaceLayout::WorkspaceLayout(const Schedule& schedule)
     : most_columns_(schedule.area_columns + schedule.most_staged_columns) {
-    for (const Plan& plan : schedule.plans)
-        plans_.push_back({ScratchLayout(plan), ScratchLayout(plan, false), ScratchLayout(plan).preferred_bytes()});
+    for (const Plan& plan : schedule.plans) plans_.push_back({ScratchLayout(plan), ScratchLayout(plan, false)});
     if (most_columns_ == 0) return;
     constexpr std::int64_t kMostAreaFloats = std::int64_t{1} << 25;
     const std::int64_t wanted_rows = std::int64_t{1} << (schedule.is_training() ? 18 : 20);
@@ -17,11 +16,12 @@ WorkspaceLayout::WorkspaceLayout(const Schedule& schedule)
 std::size_t WorkspaceLayout::bytes_for(std::int64_t rows, const Use& use) const {
     rows = std::clamp<std::int64_t>(rows, 1, most_rows_);
     if (use.columns != 0) rows = round_up(rows, kRowMultiple);
+    const std::size_t areas = area_bytes(rows, use);
     std::size_t most = 0;
     for (const OfPlan& plan : plans_)
-        most = std::max(most,
-                        std::min(plan.preferred_bytes, (use.feature_gradient ? plan.full : plan.lean).bytes_for(rows)));
-    return area_bytes(rows, use) + most;
+        most = std::max(most, std::min(plan.full.preferred_bytes(areas),
+                                       (use.feature_gradient ? plan.full : plan.lean).bytes_for(rows)));
+    return areas + most;
 }
 
 std::int64_t WorkspaceLayout::chunk_rows(std::size_t bytes, std::int64_t rows, const Use& use) const {

@@ -36,7 +36,6 @@ private:
     struct OfPlan {
         ScratchLayout full;
         ScratchLayout lean;
-        std::size_t preferred_bytes;
     };
 
     std::vector<OfPlan> plans_;

@@ -6,11 +6,6 @@
 #include <numeric>
 
 namespace kiln::detail {
-namespace {
-
-constexpr std::int64_t kMostBytes = (std::int64_t{256} << 20) - ScratchLayout::kAlignment;
-
-}  // namespace
 
 ScratchLayout::ScratchLayout(const Plan& plan, bool feature_gradient)
     : tape_bytes_(std::int64_t{plan.tile_slots} * 4 * plan.element_bytes * plan.tile_stride()),
@@ -34,9 +29,9 @@ std::int64_t ScratchLayout::spare_bytes_a_row() const {
     return kMostBytes / wanted_rows() - row_bytes();
 }
 
-std::size_t ScratchLayout::preferred_bytes() const {
+std::size_t ScratchLayout::preferred_bytes(std::size_t taken) const {
     if (!is_needed()) return 0;
-    const std::int64_t most_rows = kMostBytes / row_bytes() / granule_ * granule_;
+    const std::int64_t most_rows = (kMostBytes - static_cast<std::int64_t>(taken)) / row_bytes() / granule_ * granule_;
     return bytes_for(std::clamp(most_rows, granule_, wanted_rows()));
 }
 

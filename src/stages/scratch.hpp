@@ -38,7 +38,8 @@ public:
 
     /// Both allow for a workspace that starts anywhere.
     [[nodiscard]] std::size_t least_bytes() const { return bytes_for(granule_); }
-    [[nodiscard]] std::size_t preferred_bytes() const;
+    /// Within the bound on scratch, of which some bytes may be `taken` already.
+    [[nodiscard]] std::size_t preferred_bytes(std::size_t taken = 0) const;
 
     /// What takes so many rows in one chunk.
     [[nodiscard]] std::size_t bytes_for(std::int64_t rows) const;
@@ -61,6 +62,8 @@ public:
     [[nodiscard]] std::int64_t spare_bytes_a_row() const;
 
 private:
+    static constexpr std::int64_t kMostBytes = (std::int64_t{256} << 20) - kAlignment;
+
     [[nodiscard]] std::int64_t wanted_rows() const;
     [[nodiscard]] std::int64_t row_bytes() const {
         return tape_bytes_ + column_bytes_ + gathered_bytes_ + sorted_bytes_;

@@ -1,6 +1,7 @@
 #include "base/access.hpp"
 #include "config/spec.hpp"
 #include "schedule/schedule.hpp"
+#include "schedule/workspace.hpp"
 #include "stages/scratch.hpp"
 #include "stages/unit.hpp"
 #include "support/failure.hpp"
@@ -62,6 +63,18 @@ TEST_CASE("every plan fits its architecture") {
     }
     check_limits(network(64, 256));
     check_limits(network(16384, 1, {"n_input_dims=16384", "encoding.otype=Identity"}));
+}
+
+TEST_CASE("a NeRF trains in one launch even with little shared memory, and its scratch is bounded even if it is cut") {
+    const Spec nerf = *Access::state(Config::parse(R"({"encoding": {"otype": "HashGrid"},
+        "network": {"n_neurons": 64, "n_hidden_layers": 1}, "rgb_network": {"n_neurons": 64, "n_hidden_layers": 2},
+        "dir_encoding": {"otype": "SphericalHarmonics"}})"));
+    CHECK(make_schedule(Operation::training, nerf, architecture_of(86)).n_subgraphs == 1);
+    for (const Operation operation : {Operation::inference, Operation::training, Operation::second_order}) {
+        const Schedule cut = make_schedule(operation, nerf, architecture_of(86), {.mlps_apart = true});
+        CHECK(cut.n_subgraphs > 1);
+        CHECK(WorkspaceLayout(cut).bytes_for() <= std::size_t{256} << 20);
+    }
 }
 
 TEST_CASE("the plan follows from the shape and the architecture") {

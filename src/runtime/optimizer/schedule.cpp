@@ -76,24 +76,28 @@ private:
     /// Adds the state and the passes of a subtree. Returns its inference weights, covering its whole slice.
     Segments add_node(const OptimizerSpec& optimizer, const Place& place) {
         const Site site{place, optimizer, static_cast<int>(schedule_.nodes.size())};
-        PlacedNode& placed = schedule_.nodes.emplace_back(PlacedNode{&optimizer, place.scheduler});
+        schedule_.nodes.emplace_back(PlacedNode{&optimizer, place.scheduler});
         const std::vector<StateArray> arrays = state_arrays(spec_, optimizer);
-        for (const StateArray& array : arrays) {
-            if (std::holds_alternative<Adam>(optimizer.kind)) break;
-            // A shorter array of values by parameter is for the last parameters.
-            const std::int64_t skipped = array.name == kNonMatrixMoments ? optimizer.n_params - array.length : 0;
-            const DeviceArray& values = placed.arrays[array.name] =
-                memory_.zeros(optimizer.first_param + skipped, array.length, array.slots);
-            if (!array.holds_weights) continue;
-            const opt::RestartArgs args{values.view, values.slot_stride(), values.slots};
-            schedule_.restarts.push_back(over(site.slice(), PassKind::restart, site, args));
-        }
+        // Adam interleaves its arrays.
+        if (!std::holds_alternative<Adam>(optimizer.kind)) add_state(site, arrays);
         Segments nested;
         std::visit([&](const auto& kind) { add(kind, site, nested); }, optimizer.kind);
         if (keeps_inference_weights(optimizer)) {
             return {{site.slice(), {site.node, state(site, arrays.front().name).view}}};
         }
         return averages_weights(optimizer) ? nested : Segments{{site.slice(), {opt::kNone, params_}}};
+    }
+
+    void add_state(const Site& site, std::span<const StateArray> arrays) {
+        for (const StateArray& array : arrays) {
+            // A shorter array of values by parameter is for the last parameters.
+            const std::int64_t skipped = array.name == kNonMatrixMoments ? site.optimizer.n_params - array.length : 0;
+            const DeviceArray& values = placed(site).arrays[array.name] =
+                memory_.zeros(site.optimizer.first_param + skipped, array.length, array.slots);
+            if (!array.holds_weights) continue;
+            const opt::RestartArgs args{values.view, values.slot_stride(), values.slots};
+            schedule_.restarts.push_back(over(site.slice(), PassKind::restart, site, args));
+        }
     }
 
     void add(const Sgd&, const Site& site, Segments&) { add_pass(PassKind::sgd, site, opt::SgdArgs{}); }
