@@ -15,6 +15,19 @@ struct MatrixView {
     bool is_bfloat = false;
     /// If columns are adjacent, the power of two (at most 16) that divides every row's address. Else 0.
     int row_alignment = 0;
+    const int* order = nullptr;  ///< Only for an instance's rows: where each one lies, unless they are side by side.
+};
+
+/// A batch's number of rows, if that lies in device memory, and where a launch's rows start in the batch.
+struct RowCount {
+    const int* rows = nullptr;
+    long long first_row = 0;
+};
+
+/// How `covered_rows` follows from `rows`.
+struct Covering {
+    int granule = 1;
+    int tile_stride = 1;
 };
 
 /// Every inference kernel takes these, and reads the ones that its place in the plan calls for.
@@ -27,6 +40,11 @@ struct InferArgs {
     const void* tables = nullptr;
     const float* row_max_level = nullptr;
     float max_level = 0;
+    const float* level_weights = nullptr;
+    const int* row_count = nullptr;  ///< These three are for kernels that work out their own rows.
+    Covering covering;
+    int first_place = 0;         ///< Of an instance's rows, among those that are gathered.
+    long long first_row = 0;     ///< Of this chunk, within the batch.
     void* gathered = nullptr;    ///< Grid features that an earlier launch looked up, level by level.
     char* sorted = nullptr;      ///< Scratch for binned rows, or in training for sorted updates.
     bool is_sorted = false;      ///< Whether the launches that fill it run for these rows.
@@ -104,6 +122,8 @@ struct Gains {
 struct TrainArgs : InferArgs {
     MatrixView signal;  ///< The target if `with_loss`, else the output gradient.
     MatrixView pdf;
+    const float* row_weights = nullptr;
+    MatrixView voices;  ///< A row that is all zeros here is silent, as silent_rows.cuh explains. Null if none may be.
     MatrixView input_gradient;
     MatrixView predictions;  ///< Receives the outputs, or in a second-order pass their tangents, unless it is null.
     MatrixView direction;    ///< These two are for a second-order pass.
@@ -115,7 +135,6 @@ struct TrainArgs : InferArgs {
     GradientMarks marks;
     Partials partials;
     StepRecord* record = nullptr;
-    long long first_row = 0;  ///< Of this chunk, within the batch.
     long long batch_rows = 0;
     float weight = 1;  ///< Multiplies the loss and every gradient.
     float huber_delta = 1;
@@ -142,6 +161,7 @@ struct SegmentArgs : TrainArgs {
 struct EmbeddedArgs {
     const void* weights = nullptr;
     const void* tables = nullptr;
+    const float* level_weights = nullptr;
     unsigned long long layout = 0;  ///< Tells configs apart.
     float max_level = 0;
 };
@@ -158,6 +178,7 @@ constexpr int kMostMoves = 8;
 constexpr int kCopyThreads = 128;
 
 struct CopyArgs {
+    RowCount count;
     int rows = 0;
     int n_moves = 0;
     ColumnMove moves[kMostMoves];
@@ -172,6 +193,8 @@ struct ClearArgs {
     /// Null, or a bit for each output that the model's own gradients come from. It is on the device, as graphs replay.
     unsigned long long* outputs = nullptr;
     unsigned long long added_outputs = 0;  ///< They replace the others if gradients are cleared.
+    unsigned* has_rows = nullptr;  ///< Null, or a flag for each instance that the gradients come from, to be cleared.
+    int n_instances = 0;
 };
 
 /// A grid's initial values.
@@ -214,7 +237,8 @@ struct PackJob {
     const float* vector = nullptr;  ///< Null for the parameters, which the caller may move.
     long long first = 0;            ///< In that vector.
     void* destination = nullptr;
-    long long count = 0;  ///< Elements to write, padding included.
+    long long count = 0;           ///< Elements to write, padding included.
+    long long instance_bytes = 0;  ///< From one instance's destination to the next one's.
     int rows = 0;
     int cols = 0;
     int row_stride = 0;
@@ -258,6 +282,8 @@ struct PackArgs {
     const PackList* list = nullptr;
     const float* params = nullptr;
     HandOver hand_over = {};
+    long long instance_params = 0;  ///< Each row of blocks takes one instance, which lies so far after the last.
+    int first_instance = 0;
 };
 
 }  // namespace kiln::device

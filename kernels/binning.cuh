@@ -4,6 +4,7 @@
 #pragma once
 
 #include "buckets.cuh"
+#include "encodings/grid.cuh"
 #include "input.cuh"
 
 namespace kiln::device {
@@ -21,8 +22,8 @@ public:
         if (!is_binned) return;
 
         const auto first = static_cast<int>(blockIdx.x * kBinChunkRows + threadIdx.x);
-        float positions[kRows][kDims];
-        read_rows<kBinThreads>(args.input, args.rows, first, Table::kShape.first_input, positions);
+        float positions[kRows][kInputs];
+        read_rows<kBinThreads>(args.input, args.rows, first, Part::kFirstInput, positions);
         u32 slots[kRows];  // A rank and a bin in one register, as there are few.
 #pragma unroll
         for (int i = 0; i < kRows; ++i) {
@@ -32,7 +33,8 @@ public:
         sort.scan();
 #pragma unroll
         for (int i = 0; i < kRows; ++i) {
-            const BinnedRow row{{positions[i][0], positions[i][1], positions[i][kDims - 1]}, first + i * kBinThreads};
+            const BinnedRow row{{positions[i][0], positions[i][1 % kInputs], positions[i][kInputs - 1]},
+                                first + i * kBinThreads};
             const u32 place = sort.start(slots[i] % kBins) + slots[i] / kBins;
             if (row.row < args.rows) sort.template staged<BinnedRow>()[place] = row;
         }
@@ -73,18 +75,19 @@ public:
     }
 
 private:
-    static constexpr int kDims = Table::kShape.dims;
+    using Part = Grid<Table>;
+    static constexpr int kDims = Part::kDims;
+    static constexpr int kInputs = Part::kInputs;  ///< A binned row holds these, as the caller gave them.
     static constexpr int kKeyBits = 18;
     static constexpr int kBitsAlongX = kDims == 3 ? 6 : 8;
-    static_assert(1 << kKeyBits == kBins * kBins && (kDims == 2 || kDims == 3));
+    static_assert(1 << kKeyBits == kBins * kBins && (kDims == 2 || kDims == 3) && kInputs <= 3);
 
     static KILN_DEVICE SortedChunks<BinnedRow, kBinChunkRows, kBins> chunks_of(const InferArgs& args) {
         return {reinterpret_cast<unsigned short*>(RowOrder::flag(args) + 1), RowOrder::rows(args) + args.scratch_rows};
     }
 
     /// Positions outside the grid wrap around.
-    static KILN_DEVICE u32 cell_of(const float* position, int axis, int bits) {
-        const float unit = Table::Ranges::to_unit(position[axis], Table::kShape.first_input + axis);
+    static KILN_DEVICE u32 cell_of(float unit, int bits) {
         return static_cast<u32>(__float2int_rd(unit * static_cast<float>(1 << bits))) & ((1U << bits) - 1);
     }
 
@@ -95,20 +98,24 @@ private:
         return (bits | bits << 1) & 0x5555;
     }
 
-    static KILN_DEVICE u32 key_of(const float* position) {
+    static KILN_DEVICE u32 key_of(const float* inputs) {
+        float raw[kInputs];
+#pragma unroll
+        for (int i = 0; i < kInputs; ++i) raw[i] = inputs[i];
+        const auto position = Part::position_of(raw);
         constexpr int kBits = (kKeyBits - kBitsAlongX) / (kDims - 1);
-        u32 across = cell_of(position, 1, kBits);
-        if constexpr (kDims == 3) across = spread(across) | spread(cell_of(position, 2, kBits)) << 1;
-        return across << kBitsAlongX | cell_of(position, 0, kBitsAlongX);
+        u32 across = cell_of(position.at[1], kBits);
+        if constexpr (kDims == 3) across = spread(across) | spread(cell_of(position.at[2], kBits)) << 1;
+        return across << kBitsAlongX | cell_of(position.at[0], kBitsAlongX);
     }
 
     /// Every block takes the same sample, a few runs of neighbouring rows, and so comes to the same verdict. Rows that
     /// crowd into a few bins count as ordered too.
     static KILN_DEVICE bool are_scattered(const InferArgs& args) {
         constexpr int kRuns = kBinThreads / kWarpSize;
-        float position[1][kDims];
-        read_rows<0>(args.input, args.rows, warp_index() * (args.rows / kRuns) + lane_index(),
-                     Table::kShape.first_input, position);
+        float position[1][kInputs];
+        read_rows<0>(args.input, args.rows, warp_index() * (args.rows / kRuns) + lane_index(), Part::kFirstInput,
+                     position);
         const u32 bin = key_of(position[0]) / kBins;
         return __syncthreads_count(bin == __shfl_sync(kAllLanes, bin, lane_index() ^ 1)) < kBinThreads / 16;
     }

@@ -12,6 +12,7 @@ KILN_DEVICE void run_clear(const ClearArgs& args) {
     if (first == 0 && args.record != nullptr) *args.record = {};
     if (first == 0 && args.outputs != nullptr)
         *args.outputs = (args.count == 0 ? *args.outputs : 0) | args.added_outputs;
+    for (i64 i = first; i < args.n_instances; i += i64{gridDim.x} * blockDim.x) args.has_rows[i] = 0;
     const auto clear_four = [&](i64 param) { store_whole(args.gradients + param, Vector<float, 4>{}); };
     const auto clear_up_to = [&](i64 from, i64 end) {
 #pragma unroll 1

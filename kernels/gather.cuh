@@ -11,10 +11,11 @@ namespace kiln::device {
 template <class Table>
 struct OneFeature {
     using Element = Stored;
-    using Ranges = typename Table::Ranges;
-    static constexpr GridShape kShape = {.first_input = Table::kShape.first_input,
-                                         .dims = Table::kShape.dims,
+    using Inputs = typename Table::Inputs;
+    static constexpr GridShape kShape = {.dims = Table::kShape.dims,
+                                         .axes = Table::kShape.axes,
                                          .features = 1,
+                                         .groups = 1,
                                          .interpolation = Table::kShape.interpolation,
                                          .hash = Table::kShape.hash,
                                          .fixed_point = Table::kShape.fixed_point};
@@ -29,18 +30,19 @@ struct Gather {
         if constexpr (Table::kShape.first_gathered >= 0) {
             const GridLevel level = Table::level(job.level);
             const auto* entries = Part::entries_of(static_cast<const Stored*>(args.tables), level);
-            auto* results = Part::gathered_level(args.gathered, args.scratch_rows, job.level);
+            auto* results = Part::gathered_level(args, job.level);
+            const float weight = Part::weight_of(job.level, args.level_weights);
             if constexpr (Splits) {
                 using Single = Vector<Stored, 1>;
                 if (job.parts > 1) {
                     const Single* feature =
                         copy_feature<Part::kFeatures>(reinterpret_cast<const Single*>(entries) + job.part, level.size);
                     return look_up_rows<Grid<OneFeature<Table>>, Part::kFeatures>(
-                        args, level, feature, reinterpret_cast<Single*>(results) + job.part);
+                        args, level, feature, reinterpret_cast<Single*>(results) + job.part, weight);
                 }
             }
             if constexpr (InShared) entries = copy_level(entries, level.size);
-            look_up_rows<Part, 1>(args, level, entries, results);
+            look_up_rows<Part, 1>(args, level, entries, results, weight);
         }
     }
 
@@ -48,30 +50,30 @@ private:
     /// Choosing once, outside the loop, lets the compiler overlap its rounds.
     template <class Part, int Stride, class Entry>
     static KILN_DEVICE void look_up_rows(const InferArgs& args, const GridLevel& level, const Entry* entries,
-                                         Entry* results) {
+                                         Entry* results, float weight) {
         if constexpr (Binned) {
             if (const RowOrder order(args); order.is_binned())
-                return look_up_in<Part, Stride>(order, args, level, entries, results);
+                return look_up_in<Part, Stride>(order, args, level, entries, results, weight);
         }
-        look_up_in<Part, Stride>(RowOrder(), args, level, entries, results);
+        look_up_in<Part, Stride>(RowOrder(), args, level, entries, results, weight);
     }
 
     template <class Part, int Stride, class Entry>
     static KILN_DEVICE void look_up_in(const RowOrder& order, const InferArgs& args, const GridLevel& level,
-                                       const Entry* entries, Entry* results) {
+                                       const Entry* entries, Entry* results, float weight) {
         constexpr int kRowsAThread = Part::kDims > 3 ? 1 : InShared ? 4 : 2;
         // A load from global memory may not pass a store, so lookups come first where there are registers for that.
         constexpr int kTogether = InShared || Part::kFeatures > 4 ? 1 : kRowsAThread;
         const RowRun<Threads * kRowsAThread> rows(args.rows);
         for (int first = rows.first + static_cast<int>(threadIdx.x); first < rows.last;
              first += Threads * kRowsAThread) {
-            float positions[kRowsAThread][Part::kDims];
+            float positions[kRowsAThread][Part::kInputs];
             if (order.is_binned()) {
 #pragma unroll
                 for (int i = 0; i < kRowsAThread; ++i) {
                     const BinnedRow row = order.binned(first + i * Threads < args.rows ? first + i * Threads : 0);
 #pragma unroll
-                    for (int d = 0; d < Part::kDims; ++d) positions[i][d] = row.position[d % 3];
+                    for (int d = 0; d < Part::kInputs; ++d) positions[i][d] = row.position[d % 3];
                 }
             } else {
                 read_rows<Threads>(args.input, args.rows, first, Part::kFirstInput, positions);
@@ -82,7 +84,7 @@ private:
                 Entry features[kTogether];
 #pragma unroll
                 for (int i = 0; i < kTogether; ++i)
-                    features[i] = Part::template look_up<InShared>(level, entries, positions[done + i]);
+                    features[i] = Part::template look_up<InShared>(level, entries, positions[done + i], weight);
 #pragma unroll
                 for (int i = done; i < done + kTogether; ++i) {
                     if (first + i * Threads < args.rows) mine[i * Threads * Stride] = features[i - done];

@@ -23,7 +23,7 @@ KILN_DEVICE void read_rows(const MatrixView& view, int rows, int first_row, int 
             const int row = first_row + i * Step < last ? first_row + i * Step : last;
 #pragma unroll
             for (int j = 0; j < Columns; ++j)
-                values[i][j] = ptx::load_constant(first + row * static_cast<int>(view.row_stride) + j);
+                values[i][j] = ptx::load_constant(first + row_in(view, row) * static_cast<int>(view.row_stride) + j);
         }
     } else {
 #pragma unroll
@@ -46,16 +46,18 @@ public:
 
     const Stored* tables;
     float max_level;
+    const float* level_weights;
     const InferArgs* launch;
 
     KILN_DEVICE InputRow(const InferArgs& args, int place, const RowOrder& order = {})
         : tables(static_cast<const Stored*>(args.tables)),
           max_level(args.max_level),
+          level_weights(args.level_weights),
           launch(&args),
           view_(&args.input),
           place_(place < args.rows ? place : args.rows - 1),
           row_(order.row_at(place_)) {
-        if (args.row_max_level != nullptr) max_level = args.row_max_level[row_];
+        if (args.row_max_level != nullptr) max_level = args.row_max_level[row_in(args.input, row_)];
     }
 
     [[nodiscard]] KILN_DEVICE float input(int column) const { return read_element(*view_, row_, column); }
@@ -78,7 +80,7 @@ private:
     KILN_DEVICE void read_as(float (&values)[Columns]) const {
         constexpr int kMost = 16 / sizeof(T);
         constexpr int kRun = Columns % kMost == 0 ? kMost : Columns & -Columns;
-        const T* row = static_cast<const T*>(view_->data) + row_ * view_->row_stride;
+        const T* row = static_cast<const T*>(view_->data) + row_in(*view_, row_) * view_->row_stride;
         if (view_->row_alignment >= static_cast<int>(kRun * sizeof(T))) {
 #pragma unroll
             for (int i = 0; i < Columns; i += kRun) {

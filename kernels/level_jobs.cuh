@@ -26,8 +26,9 @@ struct RowRun {
 
     KILN_DEVICE explicit RowRun(int rows) {
         const i64 rounds = (rows + RowsAtOnce - 1) / RowsAtOnce;
-        first = static_cast<int>(rounds * blockIdx.x / gridDim.x) * RowsAtOnce;
-        last = static_cast<int>(rounds * (blockIdx.x + 1) / gridDim.x) * RowsAtOnce;
+        const auto [block, blocks] = share_of_rows();
+        first = static_cast<int>(rounds * block / blocks) * RowsAtOnce;
+        last = static_cast<int>(rounds * (block + 1) / blocks) * RowsAtOnce;
     }
 };
 

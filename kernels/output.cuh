@@ -50,8 +50,9 @@ private:
 #pragma unroll
         for (int band = 0; band < 2 * Tiles; ++band) {
             if (row + 8 * band >= rows_) break;
-            T* target =
-                corner + (order_.is_binned() ? order_.row_at(row + 8 * band) - row : 8 * band) * view_.row_stride;
+            const int rows_on =
+                order_.is_binned() ? order_.row_at(row + 8 * band) - row : row_in(view_, row + 8 * band) - row;
+            T* target = corner + rows_on * view_.row_stride;
 #pragma unroll
             for (int offset = 0; offset < Width; offset += 8, target += 8 * stride) {
                 const FloatPair pair = values[band / 2].pairs[offset / 4 + band % 2];

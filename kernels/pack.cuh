@@ -112,8 +112,11 @@ KILN_DEVICE void run_pack(const PackArgs& args) {
     const PackList list = ptx::load_constant(args.list);
     for (u32 number = blockIdx.x; number < static_cast<u32>(list.n_pieces); number += gridDim.x) {
         const PackPiece piece = reinterpret_cast<const PackPiece*>(list.jobs + list.n_jobs)[number];
-        const PackJob job = list.jobs[piece.job];
-        const float* vector = job.vector != nullptr ? job.vector : args.params;
+        PackJob job = list.jobs[piece.job];
+        const i64 instance = args.first_instance + blockIdx.y;
+        const float* vector = (job.vector != nullptr ? job.vector : args.params) + instance * args.instance_params;
+        job.destination = static_cast<char*>(job.destination) + instance * job.instance_bytes;
+        if (job.gain.exponent != nullptr) job.gain.exponent += instance * (job.instance_bytes / int{sizeof(int)});
         if (job.kind == PackKind::table || job.kind == PackKind::floats) {
             if (!ptx::await_previous_launch()) return;
             pack_flat(job, vector + job.first, i64{piece.number} * kTablePackPiece + threadIdx.x);

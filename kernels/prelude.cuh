@@ -84,6 +84,21 @@ using HalfPair = Packed<Half>;
 using Stored = Choice<KILN_16_BITS, Half, float>::Type;
 using StoredPair = PairOf<Stored>;
 
+#ifdef KILN_BY_INSTANCE
+constexpr bool kByInstance = true;
+#else
+constexpr bool kByInstance = false;
+#endif
+
+/// A block's place among those that share a launch's rows. It has an instance's rows to itself.
+struct RowShare {
+    u32 block;
+    u32 blocks;
+};
+KILN_DEVICE RowShare share_of_rows(u32 block = blockIdx.x, u32 blocks = gridDim.x) {
+    return kByInstance ? RowShare{0, 1} : RowShare{block, blocks};
+}
+
 KILN_DEVICE int lane_index() {
 #ifdef KILN_IN_USER_KERNEL
     return static_cast<int>((threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % kWarpSize);

@@ -10,7 +10,8 @@ namespace kiln::device {
 template <int Threads, int Team>
 class RowLoop {
 public:
-    KILN_DEVICE explicit RowLoop(int rows, int warp_rows = kWarpSize, u32 block = blockIdx.x, u32 blocks = gridDim.x)
+    KILN_DEVICE explicit RowLoop(int rows, int warp_rows = kWarpSize, u32 block = share_of_rows().block,
+                                 u32 blocks = share_of_rows().blocks)
         : rows_(rows), stride_(static_cast<int>(blocks) * (Threads / kWarpSize * warp_rows)) {
         const int warp = warp_index();
         within_team_ = warp % kTeamWarps * warp_rows;
@@ -37,7 +38,8 @@ private:
 /// Both then encode 32 rows, which does not pay if they look up grids.
 template <int Threads, int Tiles, bool LooksUp = false>
 KILN_DEVICE int rows_a_warp(int rows) {
-    return Tiles == 1 && !LooksUp && rows <= static_cast<int>(gridDim.x) * (Threads / 2) ? kWarpSize / 2 : kWarpSize;
+    return Tiles == 1 && !LooksUp && rows <= static_cast<int>(share_of_rows().blocks) * (Threads / 2) ? kWarpSize / 2
+                                                                                                      : kWarpSize;
 }
 
 }  // namespace kiln::device

@@ -26,7 +26,7 @@ public:
     [[nodiscard]] KILN_DEVICE BinnedRow binned(int place) const { return ptx::load_constant(rows_ + place); }
 
     [[nodiscard]] KILN_DEVICE int row_at(int place) const {
-        return is_binned() ? ptx::load_constant(&rows_[place].row) : place;
+        return is_binned() ? ptx::load_guarded(&rows_[place].row) : place;
     }
 
     /// Scratch holds the rows in their final order, then sorted within chunks, then the flag and the chunks' tables.

@@ -105,6 +105,15 @@ KILN_DEVICE float rounded_product(float a, float b) {
 KILN_DEVICE float add_product(float sum, float x, float factor) {
     return fmaf(x, factor, sum);
 }
+/// The same sum, whose value has these bits on any scalar.
+template <class T>
+KILN_DEVICE T fused_sum(T sum, T x, float factor) {
+    return with_value(sum + x * factor, fmaf(value_of(x), factor, value_of(sum)));
+}
+/// Whether it is a whole number from 0 up to the count, which is at most 2^24.
+KILN_DEVICE bool is_index(float x, int count) {
+    return x >= 0 && x < static_cast<float>(count) && x == floorf(x);
+}
 KILN_DEVICE float absolute(float x) {
     return fabsf(x);
 }

@@ -26,19 +26,24 @@ KILN_DEVICE T to_element(const MatrixView& view, float value) {
     }
 }
 
+/// Where a launch's row lies in a view.
+KILN_DEVICE int row_in(const MatrixView& view, int row) {
+    return kByInstance && view.order != nullptr ? ptx::load_guarded(view.order + row) : row;
+}
+
 KILN_DEVICE const void* element_address(const MatrixView& view, int row, int column) {
     return static_cast<const char*>(view.data) +
-           (row * view.row_stride + column * view.col_stride) * (view.is_short ? 2 : 4);
+           (row_in(view, row) * view.row_stride + column * view.col_stride) * (view.is_short ? 2 : 4);
 }
 
 KILN_DEVICE float read_element(const MatrixView& view, int row, int column) {
-    const i64 index = row * view.row_stride + column * view.col_stride;
+    const i64 index = row_in(view, row) * view.row_stride + column * view.col_stride;
     return view.is_short ? from_element(view, ptx::load_constant(static_cast<const Short*>(view.data) + index))
                          : ptx::load_constant(static_cast<const float*>(view.data) + index);
 }
 
 KILN_DEVICE void write_element(const MatrixView& view, int row, int column, float value) {
-    const i64 index = row * view.row_stride + column * view.col_stride;
+    const i64 index = row_in(view, row) * view.row_stride + column * view.col_stride;
     if (view.is_short) {
         static_cast<Short*>(view.data)[index] = to_element<Short>(view, value);
     } else {

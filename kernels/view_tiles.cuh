@@ -53,7 +53,8 @@ struct ViewTiles {
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
             const int row = first_row + tile.row_of(half);
-            const T* first = static_cast<const T*>(view.data) + (row < rows ? row : rows - 1) * view.row_stride;
+            const T* first =
+                static_cast<const T*>(view.data) + row_in(view, row < rows ? row : rows - 1) * view.row_stride;
             const T* place = first + column * view.col_stride;
 #pragma unroll
             for (int offset = 0; offset < 4 * live_pairs(Width); offset += 8, place += 8 * view.col_stride) {
@@ -74,7 +75,8 @@ struct ViewTiles {
 #pragma unroll
         for (int i = 0; i < live_pairs(Width); ++i) {
             const int row = first_row + tile.row_of(i);
-            const float* first = static_cast<const float*>(view.data) + (row < rows ? row : rows - 1) * view.row_stride;
+            const float* first =
+                static_cast<const float*>(view.data) + row_in(view, row < rows ? row : rows - 1) * view.row_stride;
             const int column = i / 2 * 8 + 8 <= Columns || tile.column_of(i) < Columns ? tile.column_of(i) : 0;
             const auto pair = ptx::load_constant(reinterpret_cast<const Vector<float, 2>*>(first + column));
             tile.pairs[i] = {pair.at[0], pair.at[1]};

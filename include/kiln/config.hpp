@@ -41,11 +41,13 @@ struct Port {
     int first_column = 0;  ///< When all lie side by side.
     int n_dims = 0;
     bool is_needed = true;  ///< False for an input that no output depends on.
+    /// For each column of an input: how many entries or instances it can name, or 0 if it is no index.
+    std::vector<int> n_indices = {};
 };
 
-/// A matrix, a layer's biases or a level of a grid: a row-major run of the flat parameter vector.
+/// A matrix, a layer's biases or a table: a row-major run of the flat parameter vector.
 struct ParamBlock {
-    std::string name;  ///< `NODE.weightsN`, `NODE.biasN` or `NODE.levelN`.
+    std::string name;  ///< `NODE.weightsN`, `NODE.biasN`, `NODE.levelN`, `NODE.entriesN` or `NODE.projectionN`.
     std::string node;
     std::int64_t offset = 0;
     std::int64_t rows = 0;
@@ -67,10 +69,15 @@ public:
     [[nodiscard]] std::vector<Port> inputs() const;
     [[nodiscard]] std::vector<Port> outputs() const;
 
-    /// The length of the flat parameter vector.
+    /// How many copies of the parameters there are. A config that states it has a last input, `instance`.
+    [[nodiscard]] int n_instances() const;
+    /// One for each level of each grid, in parameter order. The planes of a node share theirs.
+    [[nodiscard]] int n_level_weights() const;
+
+    /// The length of the flat parameter vector. Each instance has an equal part of it.
     [[nodiscard]] std::int64_t n_params() const;
 
-    /// They make up that vector, in order.
+    /// They make up that vector, or the first instance's part of it, in order.
     [[nodiscard]] std::vector<ParamBlock> blocks() const;
     [[nodiscard]] ParamBlock block(std::string_view name) const;
 

@@ -33,6 +33,7 @@ struct Passes {
     bool train = false;     ///< Everything that `Trainer` does.
     bool backward = false;  ///< `Model::backward` and `Model::infer_with_gradient`.
     bool second = false;    ///< `Model::backward_backward`.
+    bool counted = false;   ///< The other passes, also for calls that have a `row_count`.
 };
 
 /// Where an engine gets its device memory. Both run with the engine's context current, on any thread that uses it.

@@ -56,7 +56,7 @@ struct CompileOptions {
 
 /// What a kernel receives as `kiln::Params`, from `Model::device_params`. Its contents are not promised.
 struct DeviceParams {
-    std::array<std::uint64_t, 4> opaque = {};
+    std::array<std::uint64_t, 5> opaque = {};
 };
 
 /// A grid or block size: a count, or `{x, y}`, or `{x, y, z}`.

@@ -49,6 +49,10 @@ struct InferOptions {
     /// Of a grid's L levels, those from `max_level * L + 0.001` on give zeros.
     float max_level = std::numeric_limits<float>::infinity();
     const float* row_max_level = nullptr;  ///< In device memory, one for each row, in place of `max_level`.
+    /// In device memory: a factor for each of `Config::n_level_weights` grid levels. Empty: all are 1.
+    std::span<const float> level_weights = {};
+    /// In device memory: how many rows the call has, up to those of its views. Later rows are not read or written.
+    const std::int32_t* row_count = nullptr;
 };
 
 /// What a call does to the model's parameter gradients.
@@ -63,6 +67,8 @@ struct BackwardOptions {
     Gradients gradients = Gradients::overwrite;
     /// The caller's device memory, aligned to 16 bytes, in place of the model's own parameter gradients.
     float* param_gradients = nullptr;
+    std::span<const float> level_weights = {};
+    const std::int32_t* row_count = nullptr;
 };
 
 struct InputGradientOptions {
@@ -71,6 +77,8 @@ struct InputGradientOptions {
     float max_level = std::numeric_limits<float>::infinity();
     const float* row_max_level = nullptr;
     int output_column = 0;  ///< The one to differentiate, among the columns of the call's outputs.
+    std::span<const float> level_weights = {};
+    const std::int32_t* row_count = nullptr;
 };
 
 struct BackwardBackwardOptions {
@@ -85,12 +93,15 @@ struct BackwardBackwardOptions {
     Views output_tangent = {};
     /// Shaped like the output: adds sum(first_order * forward(input)), which saves a call to `backward`.
     ConstViews first_order = {};
+    std::span<const float> level_weights = {};
+    const std::int32_t* row_count = nullptr;
 };
 
 struct DeviceParamsOptions {
     float max_level = std::numeric_limits<float>::infinity();  ///< As for `infer`.
     Stream stream = nullptr;
-    std::vector<std::string> outputs = {};  ///< For a function whose config keeps only these, in the graph's order.
+    std::vector<std::string> outputs = {};      ///< For a function whose config keeps only these, in the graph's order.
+    std::span<const float> level_weights = {};  ///< As for `infer`. Kernels read them when they run.
 };
 
 struct WeightsOptions {
@@ -159,7 +170,7 @@ public:
     [[nodiscard]] std::vector<float> gradients(const StreamOptions& options = {}) const;
     [[nodiscard]] float* gradients_data();
 
-    /// One of `Config::blocks`: downloaded, or uploaded as by `set_params`.
+    /// One of `Config::blocks`: downloaded, or uploaded as by `set_params`. It has each instance's values in turn.
     [[nodiscard]] std::vector<float> block(std::string_view name, const WeightsOptions& options = {}) const;
     void set_block(std::string_view name, std::span<const float> values, const StreamOptions& options = {});
 

@@ -28,6 +28,10 @@ struct StepOptions {
     Views input_gradient = {};  ///< Shaped like the input: receives the gradient of the loss.
     Gradients gradients = Gradients::overwrite;
     bool optimize = true;  ///< False stops once the gradients are there.
+    std::span<const float> level_weights = {};
+    const std::int32_t* row_count = nullptr;  ///< A step with none counts as skipped.
+    /// In device memory, one for each row: multiplies its loss. A row of weight 0 is ignored, even if it holds NaN.
+    const float* row_weights = nullptr;
 };
 
 struct TrainerStatus {

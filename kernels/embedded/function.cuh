@@ -2,8 +2,8 @@
 #pragma once
 
 #include "arguments.cuh"
-#include "embedded/rows.cuh"
 #include "mlp.cuh"
+#include "tile_rows.cuh"
 
 namespace kiln::device {
 
@@ -34,6 +34,7 @@ struct GivenRow {
 
     const Element* tables;
     float max_level;
+    const float* level_weights;
     float values[Inputs];
 
     [[nodiscard]] KILN_DEVICE float input(int column) const { return values[column]; }
@@ -58,7 +59,8 @@ struct RowPieces {
 
     template <bool Unrolled, class Element>
     static KILN_DEVICE GivenRow<kColumns, Unrolled, Element> row_of(const EmbeddedArgs& args, const float* values) {
-        GivenRow<kColumns, Unrolled, Element> row{static_cast<const Element*>(args.tables), args.max_level, {}};
+        GivenRow<kColumns, Unrolled, Element> row{
+            static_cast<const Element*>(args.tables), args.max_level, args.level_weights, {}};
         int column = 0;
         ((copy<Each.count>(values + Each.first, row.values + column), column += Each.count), ...);
         return row;
@@ -110,21 +112,29 @@ KILN_DEVICE const void* pointer_from_lane(const void* pointer, int lane) {
     return pointer;
 }
 
-/// The lanes of a warp share the weights that they read. So this calls `work(args, is_mine)` once for each model that
-/// the active lanes name. Those that name a model of another config take no part.
+/// The lanes of a warp share the weights that they read. So this calls `work(args, is_mine)` once for each model and
+/// instance that the active lanes name. Those that name a model of another config, or no instance, take no part.
 template <class Model, class Params, class Work>
-KILN_DEVICE void for_each_params(const Params& params, bool active, const Work& work) {
+KILN_DEVICE void for_each_params(const Params& params, float last_input, bool active, const Work& work) {
     static_assert(sizeof(Params) == sizeof(EmbeddedArgs));
     EmbeddedArgs own;
     memcpy(static_cast<void*>(&own), &params, sizeof own);
     bool waits = active && own.layout == Model::kLayout;
+    if constexpr (Model::kInstances != 0) {
+        waits = waits && is_index(last_input, Model::kInstances);
+        const i64 instance = waits ? __float2int_rd(last_input) : 0;
+        own.weights = static_cast<const char*>(own.weights) + instance * Model::kWeightBytes;
+        own.tables = static_cast<const char*>(own.tables) + instance * Model::kTableBytes;
+    }
 #pragma unroll 1
     for (u32 waiting = __ballot_sync(kAllLanes, waits); waiting != 0; waiting = __ballot_sync(kAllLanes, waits)) {
         const int leader = __popc((waiting - 1) & ~waiting);
         EmbeddedArgs args = own;
         args.weights = pointer_from_lane(own.weights, leader);
         args.tables = pointer_from_lane(own.tables, leader);
-        const bool is_mine = waits && args.weights == own.weights && args.tables == own.tables;
+        args.level_weights = static_cast<const float*>(pointer_from_lane(own.level_weights, leader));
+        const bool is_mine = waits && args.weights == own.weights && args.tables == own.tables &&
+                             args.level_weights == own.level_weights;
         work(args, is_mine);
         waits = waits && !is_mine;
     }
@@ -183,11 +193,12 @@ KILN_DEVICE void evaluate_parts(EmbeddedParts<Parts...> /*parts*/, const Embedde
 }
 
 /// `Model` has `kLayout`, `Parts` and `kColumns`, the length of a lane's row of values, which ends with the outputs.
+/// Unless its `kInstances` is 0, each next one's copies lie `kWeightBytes` and `kTableBytes` further on.
 /// An inactive lane works on zeros, whatever it was given.
 template <class Model, class Params, int Inputs, int Outputs>
 KILN_DEVICE void evaluate(const Params& params, const float (&input)[Inputs], float (&output)[Outputs], bool active) {
     fill(output, active ? not_a_number() : 0.0F);
-    for_each_params<Model>(params, active, [&](const EmbeddedArgs& args, bool is_mine) {
+    for_each_params<Model>(params, input[Inputs - 1], active, [&](const EmbeddedArgs& args, bool is_mine) {
         float values[Model::kColumns] = {};
         copy_if<Inputs>(is_mine, input, values);
         evaluate_parts(typename Model::Parts{}, args, values);

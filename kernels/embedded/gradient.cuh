@@ -162,7 +162,7 @@ KILN_DEVICE void evaluate_with_gradient(const Params& params, const float (&inpu
     constexpr int kFirstOutput = Model::kColumns - Outputs;
     fill(output, active ? not_a_number() : 0.0F);
     fill(of_input, active ? not_a_number() : 0.0F);
-    for_each_params<Model>(params, active, [&](const EmbeddedArgs& args, bool is_mine) {
+    for_each_params<Model>(params, input[Inputs - 1], active, [&](const EmbeddedArgs& args, bool is_mine) {
         float values[Model::kColumns] = {};
         float gradients[Model::kColumns] = {};
         copy_if<Inputs>(is_mine, input, values);

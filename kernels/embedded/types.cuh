@@ -21,7 +21,7 @@ struct vec {  // NOLINT(readability-identifier-naming): named like CUDA's own ve
 
 /// From `Model::device_params`.
 struct Params {
-    unsigned long long opaque[4];
+    unsigned long long opaque[5];
 };
 
 }  // namespace kiln

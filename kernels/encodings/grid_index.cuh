@@ -6,23 +6,33 @@
 
 namespace kiln::device {
 
-enum class Interpolation { nearest, linear, smoothstep };
+enum class Interpolation { nearest, linear, smoothstep, simplex };
 enum class GridHash { coherent_prime, prime, reversed_prime, base_convert, rng };
 enum class LevelIndexing { strided, hashed, first_entry };
 
 struct GridLevel {
     float scale;
-    u32 strides[3];  ///< Of the axes after x.
+    u32 strides[6];  ///< Of the axes after x.
     u32 size;
-    i64 first_entry;
+    u32 first_entry;
     LevelIndexing indexing;
 };
+
+/// Kernels take a wide entry as several groups of features, and each group of a level as a level of its own.
+template <int Groups>
+KILN_DEVICE GridLevel group_of(const GridLevel* levels, int index) {
+    if constexpr (Groups == 1) return levels[index];
+    GridLevel level = levels[index / Groups];
+    level.first_entry = level.first_entry * Groups + index % Groups;
+    return level;
+}
 
 constexpr u64 kGridSeed = 1337;
 
 template <GridHash Hash, int Dims>
 KILN_DEVICE u32 hash_vertex(const u32 (&vertex)[Dims]) {
-    constexpr u32 kPrimes[] = {1958374283, 2654435761, 805459861, 3674653429, 2097192037, 1434869437, 2165219737};
+    constexpr u32 kPrimes[] = {1958374283, 2654435761, 805459861,  3674653429,
+                               2097192037, 1434869437, 2165219737, 2870177453};
     u32 hash = 0;
     u64 position = 0;
 #pragma unroll
@@ -32,7 +42,7 @@ KILN_DEVICE u32 hash_vertex(const u32 (&vertex)[Dims]) {
         } else if constexpr (Hash == GridHash::base_convert) {
             hash = (hash + vertex[d]) * 2531011;
         } else if constexpr (Hash == GridHash::reversed_prime) {
-            hash ^= vertex[d] * kPrimes[6 - d];
+            hash ^= vertex[d] * kPrimes[d < 7 ? 6 - d : d];
         } else {
             hash ^= vertex[d] * (Hash == GridHash::coherent_prime && d == 0 ? 1 : kPrimes[d]);
         }

@@ -25,7 +25,7 @@ struct HarmonicFactors {
 template <int FirstInput, int Degree, class Ranges>
 struct SphericalHarmonics {
     static constexpr int kFirstInput = FirstInput;
-    static constexpr int kDims = 3;
+    static constexpr int kInputs = 3;
     static constexpr int kWidth = Degree * Degree;
 
     template <class Row, class Sink>

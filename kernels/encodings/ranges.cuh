@@ -29,4 +29,26 @@ struct InputRanges {
     }
 };
 
+/// A run of a row's inputs, for a part that takes them together. `convert` makes `kWidth` values of the raw ones.
+template <int First, int Count, class Ranges>
+struct GivenInputs {
+    static constexpr int kFirstInput = First;
+    static constexpr int kInputs = Count;
+    static constexpr int kWidth = Count;
+
+    template <class T>
+    static KILN_DEVICE void convert(const T* raw, T* values) {
+#pragma unroll(Count <= 64 ? Count : 1)
+        for (int i = 0; i < Count; ++i) values[i] = Ranges::to_unit(raw[i], First + i);
+    }
+};
+
+template <class Inputs, class Row>
+KILN_DEVICE void read_inputs(const Row& row, typename Row::Scalar* values) {
+    typename Row::Scalar raw[Inputs::kInputs];
+#pragma unroll(Inputs::kInputs <= 64 ? Inputs::kInputs : 1)
+    for (int i = 0; i < Inputs::kInputs; ++i) raw[i] = row.input(Inputs::kFirstInput + i);
+    Inputs::convert(raw, values);
+}
+
 }  // namespace kiln::device

@@ -85,6 +85,14 @@ struct Run {
     bool is_matrix = false;
 };
 
+/// The runs are those of the first instance, and repeat for each.
+struct Instances {
+    int count = 1;
+    long long params = 0;  ///< These two are from one to the next.
+    long long mirrored = 0;
+    const unsigned* has_rows = nullptr;  ///< One that has none rests, with all its state. Null stands for all.
+};
+
 /// The first argument of every pass.
 struct StepArgs {
     Control* control = nullptr;
@@ -96,6 +104,7 @@ struct StepArgs {
     bool closes_step = false;
     const Run* runs = nullptr;
     long long n_items = 0;
+    Instances instances = {};
     Array params = {};
     Array gradients = {};
 };

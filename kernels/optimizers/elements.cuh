@@ -57,18 +57,29 @@ struct Item {
 /// Takes those that some of the outputs depend on. `work` is inlined once for each width, so that no access has a
 /// branch.
 template <class Work>
-KILN_DEVICE void for_each_item(const StepArgs& step, Outputs outputs, Work work) {
+KILN_DEVICE void for_each_item_of(int instance, const StepArgs& step, Outputs outputs, Work work) {
+    const i64 shift = instance * step.instances.params;
     const Run* run = step.runs;
     for (i64 item = i64{blockIdx.x} * kThreads + threadIdx.x; item < step.n_items; item += i64{gridDim.x} * kThreads) {
         while (item >= run->end_item) ++run;
         if ((run->outputs & outputs) == 0) continue;
         const i64 within = item - run->first_item;
-        const Array mirror{run->mirror, run->mirror_origin};
+        const Array mirror{run->mirror, run->mirror_origin + shift - instance * step.instances.mirrored};
         if (run->is_wide) {
-            work(Item{true, run->first_param + within * kWide, run->is_matrix, mirror});
+            work(Item{true, shift + run->first_param + within * kWide, run->is_matrix, mirror});
         } else {
-            work(Item{false, run->first_param + within, run->is_matrix, mirror});
+            work(Item{false, shift + run->first_param + within, run->is_matrix, mirror});
         }
+    }
+}
+
+template <class Work>
+KILN_DEVICE void for_each_item(const StepArgs& step, Outputs outputs, Work work) {
+    if constexpr (!kByInstance) return for_each_item_of(0, step, outputs, work);
+    const unsigned* has_rows = step.instances.has_rows;
+    for (auto instance = static_cast<int>(blockIdx.y); instance < step.instances.count;
+         instance += static_cast<int>(gridDim.y)) {
+        if (has_rows == nullptr || has_rows[instance] != 0) for_each_item_of(instance, step, outputs, work);
     }
 }
 

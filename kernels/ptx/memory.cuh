@@ -44,7 +44,15 @@ KILN_DEVICE int unknown(int number) {
 #define KILN_CONSTANT_LOAD "ld.global.nc"
 #endif
 
-/// Loads from global memory that nothing writes once the previous launch is complete.
+/// For an address that is valid only under a condition.
+KILN_DEVICE int load_guarded(const int* pointer) {
+    int value;
+    asm volatile(KILN_CONSTANT_LOAD ".u32 %0, [%1];" : "=r"(value) : "l"(pointer));
+    return value;
+}
+
+/// Loads from global memory that nothing writes once the previous launch is complete. The compiler may move such a
+/// load out of a loop, and ahead of a condition in that loop.
 template <class T>
 KILN_DEVICE T load_constant(const T* pointer) {
     T value;

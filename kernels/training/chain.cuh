@@ -24,6 +24,7 @@ struct ChainPass {
     Weights weights;
     SeedType seed;
     int row = 0;
+    u32 silent_rows = 0;
     typename Choice<kSharedTape, SharedTape<Shape>, Tape>::Type tape;
     bool has_feature_gradient = false;  ///< A skip connection has stored its share already.
 
@@ -96,7 +97,8 @@ KILN_DEVICE void run_chain(const TrainArgs& args) {
             Operand<Source::kWidth> features[kTiles];
             source.take(features, loop.row() + done);
             if constexpr (Pass::Order::kTileStride == 1)
-                mute_silent_rows<Seed::kOutputs>(args, features, loop.row() + done, loop.next_row() + done);
+                pass.silent_rows =
+                    mute_silent_rows<Seed::kOutputs>(args, features, loop.row() + done, loop.next_row() + done);
             pass.begin(loop.row() + done);
             network.run_whole(pass, features);
             if constexpr (Pass::kSharedTape) finish_weight_gradients<Mma>();

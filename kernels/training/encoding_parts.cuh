@@ -45,7 +45,9 @@ private:
 template <bool Multiply, class... Parts, class Row, class Gradient, class Visitor>
 KILN_DEVICE void visit_parts(Reduction<Multiply, Parts...> composite, const Row& row, int column,
                              const Gradient& gradient, Visitor& visitor) {
-    if constexpr (Multiply) {
+    if constexpr (Multiply && composite.kIsByLevel && requires { Visitor::kTakesFactorsByLevel; }) {
+        visitor.template visit_factors<Parts...>(row, column, gradient);
+    } else if constexpr (Multiply) {
         // Dividing a factor out of the whole product would be quicker, but fails near 0.
         FactorGradient<composite.kWidth, typename Row::Scalar> of_factor;
 #pragma unroll 1

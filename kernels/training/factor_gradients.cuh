@@ -25,6 +25,36 @@ struct GridGradients {
 
     template <class Other, class Gradient>
     KILN_DEVICE void visit(Other /*part*/, int /*column*/, const Gradient& /*gradient*/) {}
+
+    /// Grids that are alike are looked up once for all their gradients.
+    static constexpr bool kTakesFactorsByLevel = true;
+    template <class First, class... Others, class Row, class Gradient>
+    KILN_DEVICE void visit_factors(const Row& row, int column, const Gradient& gradient) {
+        using T = typename Row::Scalar;
+        constexpr int kFactors = 1 + sizeof...(Others);
+#pragma unroll 1
+        for (int level = 0; level < First::kLevels; ++level) {
+            const LevelFeatures<T, First::kFeatures> factors[] = {First::encode_level(row, level),
+                                                                  Others::encode_level(row, level)...};
+            T of_product[First::kFeatures];
+#pragma unroll
+            for (int f = 0; f < First::kFeatures; ++f) of_product[f] = gradient(column + level * First::kFeatures + f);
+#pragma unroll
+            for (int i = 0; i < kFactors * First::kFeatures; ++i) {
+                const int own = i / First::kFeatures;
+                const int f = i % First::kFeatures;
+                T product = of_product[f];
+#pragma unroll
+                for (int other = 0; other < kFactors; ++other)
+                    product = other == own ? product : product * factors[other].at[f];
+                // A gradient of 0 stays 0, even beside a factor that is NaN.
+                if (scratch.row < scratch.args.rows)
+                    scratch.store(next_column + own * First::kWidth + level * First::kFeatures + f,
+                                  is_zero(of_product[f]) ? T{} : product);
+            }
+        }
+        next_column += kFactors * First::kWidth;
+    }
 };
 
 /// They follow the gradient of the whole encoding.

@@ -58,10 +58,15 @@ struct InputGradient {
 
     template <class Part, class Gradient>
     KILN_DEVICE void visit(Part /*part*/, int column, const Gradient& gradient) {
-        WeighingSink<Part::kDims, Gradient> sink{gradient};
-        Part::encode(DualRow<Part::kFirstInput, Part::kDims, Row>{row}, column, sink);
+        if constexpr (requires { Part::kInputs; }) {
+            WeighingSink<Part::kInputs, Gradient> sink{gradient};
+            Part::encode(DualRow<Part::kFirstInput, Part::kInputs, Row>{row}, column, sink);
 #pragma unroll
-        for (int i = 0; i < Part::kDims; ++i) sums[(Part::kFirstInput + i) * stride] += sink.sums[i];
+            for (int i = 0; i < Part::kInputs; ++i) sums[(Part::kFirstInput + i) * stride] += sink.sums[i];
+        } else {
+            Part::differentiate(row, column, gradient,
+                                [&](int input, T term) { sums[input * stride] += objective_of(term); });
+        }
     }
 };
 

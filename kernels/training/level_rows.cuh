@@ -18,6 +18,7 @@ public:
 
     /// How many edges along x get a share.
     static constexpr int kEdges = kIsStochastic ? 1 : Part::kEdges;
+    static constexpr int kFaces = kIsStochastic ? 1 : Part::kFaces;
 
     /// At `Ends` ends of each edge.
     template <int Ends>
@@ -33,10 +34,10 @@ public:
     KILN_DEVICE LevelRow(const TrainArgs& args, int level_index, int first_feature, int index) {
         const typename Order::Row row(args, index);
         if constexpr (kSame<T, float>) {
-            read_rows<0>(args.input, args.rows, index, Part::kFirstInput, position_);
+            read_rows<0>(args.input, args.rows, index, Part::kFirstInput, inputs_);
         } else {
 #pragma unroll
-            for (int d = 0; d < Part::kDims; ++d) position_[0][d] = row.input(Part::kFirstInput + d);
+            for (int i = 0; i < Part::kInputs; ++i) inputs_[0][i] = row.input(Part::kFirstInput + i);
         }
         max_level_ = row.max_level;
         move_to(args, level_index, index, first_feature);
@@ -47,6 +48,10 @@ public:
         first_column_ = level_index * Part::kFeatures + first_feature;
         visit_parts(Encoding{}, typename Order::Row(args, index), 0, typename Order::Gradient{args, index}, *this);
         is_active_ = Part::is_active(level_index, max_level_);
+        if (Table::kShape.first_weight >= 0 && args.level_weights != nullptr) {
+#pragma unroll
+            for (T& value : values_) value = value * Part::weight_of(level_index, args.level_weights);
+        }
         if constexpr (kIsStochastic) {
             const auto draw = static_cast<u64>(args.first_row + index + level_index * args.batch_rows);
             chance_ = Pcg32(kGridSeed, draw).next_fraction();
@@ -64,43 +69,50 @@ public:
 
     /// Worked out on use, so that a row that is read ahead does not wait for its loads.
     [[nodiscard]] KILN_DEVICE Cell<T, Part::kDims> cell_in(const GridLevel& level) const {
-        auto cell = Part::cell_at(level, position_[0]);
+        auto cell = Part::cell_at(level, position());
         bool is_silent = true;
 #pragma unroll
         for (const T& value : values_) is_silent = is_silent && is_zero(value);
             // Such a row adds nothing, even if its position is NaN.
 #pragma unroll
-        for (T& weight : cell.weight) weight = is_silent || !is_active_ ? T{} : weight;
+        for (T& weight : cell.weight) weight = is_silent || !is_active_ || Table::kShape.is_embedding ? T{} : weight;
         return cell;
     }
 
-    [[nodiscard]] KILN_DEVICE const auto& position() const {
-        return position_[0];
+    [[nodiscard]] KILN_DEVICE auto position() const {
+        return Part::position_of(inputs_[0]);
     }
     [[nodiscard]] KILN_DEVICE const auto& values() const {
         return values_;
     }
 
-    /// Each bit of `flips` reverses the order along an axis, so that lanes in one cell need not meet at a vertex.
+    /// Of one face. Each bit of `flips` reverses the order along an axis, so that lanes in one cell need not meet at a
+    /// vertex.
     template <int Ends>
-    [[nodiscard]] KILN_DEVICE Vertices<Ends> vertices(const GridLevel& level, int first_end, int flips = 0) const {
+    [[nodiscard]] KILN_DEVICE Vertices<Ends> vertices(const GridLevel& level, int face, int first_end,
+                                                      int flips = 0) const {
         auto cell = cell_in(level);
-        if (kIsStochastic || Part::kIsNearest) flips = 0;
+        Vertices<Ends> result;
+        if constexpr (Part::kIsSimplex) {
+            const Simplex<Table::kShape.hash, T, Part::kDims> simplex(level, cell);
+#pragma unroll
+            for (int i = 0; i < kEdges; ++i) {
+                result.entries[i] = simplex.entries[i];
+                share_out(level, simplex.weights[i], result.shares[i]);
+            }
+            return result;
+        }
+        flips = kIsStochastic || Part::kIsNearest ? 0 : flips ^ face << Part::kFaceDims;
         flip_weights(cell, flips);
         cell.origin[0] += first_end;
         if constexpr (kIsStochastic) {
 #pragma unroll
             for (int d = 1; d < Part::kDims; ++d) cell.origin[d] += chance_ < cell.weight[d] ? 1 : 0;
         }
-        Vertices<Ends> result;
         find_entries<Table::kShape.hash, true, Ends>(level, cell.origin, result.entries, flips);
 #pragma unroll
-        for (int i = 0; i < result.kCount; ++i) {
-            const T weight = weight_at(cell, i / Ends, first_end + i % Ends);
-#pragma unroll
-            for (int f = 0; f < Count; ++f)
-                result.shares[i][f] = objective_of(weight * (is_active_ ? values_[f] : T{}));
-        }
+        for (int i = 0; i < result.kCount; ++i)
+            share_out(level, weight_at(cell, i / Ends, first_end + i % Ends), result.shares[i]);
         return result;
     }
 
@@ -115,7 +127,7 @@ public:
                 for (const T& weight : cell_in(level).weight) sum += 2 * fabsf(value.value * weight.slope[0]);
             }
         }
-        return is_active_ ? sum : 0.0F;
+        return counts_in(level) ? sum : 0.0F;
     }
 
     /// 0, or NaN if the shares are NaN because of the position. Fixed point would lose that.
@@ -127,16 +139,26 @@ public:
     }
 
 private:
+    /// An index out of range adds to no entry.
+    [[nodiscard]] KILN_DEVICE bool counts_in(const GridLevel& level) const {
+        return is_active_ &&
+               (!Table::kShape.is_embedding || is_index(value_of(position().at[0]), static_cast<int>(level.size)));
+    }
+    KILN_DEVICE void share_out(const GridLevel& level, T weight, float (&shares)[Count]) const {
+#pragma unroll
+        for (int f = 0; f < Count; ++f) shares[f] = objective_of(weight * (counts_in(level) ? values_[f] : T{}));
+    }
+
     [[nodiscard]] KILN_DEVICE T weight_at(const Cell<T, Part::kDims>& cell, int edge, int end) const {
         if constexpr (kIsStochastic) {
             return end == (chance_ < cell.weight[0] ? 1 : 0) ? Part::sole_weight(cell) : 0.0F;
         } else if constexpr (Part::kIsNearest) {
-            return end == 0 ? Part::sole_weight(cell) : T{};
+            return Part::sole_weight(cell);
         } else {
             return Part::weight_at(cell, edge, end);
         }
     }
-    T position_[1][Part::kDims] = {};
+    T inputs_[1][Part::kInputs] = {};
     T values_[Count] = {};
     int first_column_ = 0;
     float max_level_ = 0;

@@ -35,18 +35,21 @@ struct LocalScatter {
                 const Row row = next;
                 next = Row(args, job.level, job.feature, index + Threads);
                 poison[0] += row.poison(level);
-                const auto vertices = row.template vertices<2>(level, 0, flips);
                 const bool is_faint = format.is_too_coarse_for(row.bound(level));
+#pragma unroll 1
+                for (int face = 0; face < Row::kFaces; ++face) {
+                    const auto vertices = row.template vertices<Grid<Table>::kEnds>(level, face, 0, flips);
 #pragma unroll
-                for (int i = 0; i < vertices.kCount; ++i) {
-                    const u32 entry = vertices.entries[i] - first;
-                    if (!is_faint && (!Splits || entry < count))
-                        atomicAdd(local + entry, format.from_float(vertices.shares[i][0]));
+                    for (int i = 0; i < vertices.kCount; ++i) {
+                        const u32 entry = vertices.entries[i] - first;
+                        if (!is_faint && (!Splits || entry < count))
+                            atomicAdd(local + entry, format.from_float(vertices.shares[i][0]));
+                    }
+                    if (!is_faint || (Splits && job.part != 0)) continue;
+#pragma unroll
+                    for (int i = 0; i < vertices.kCount; ++i)
+                        sums.add(vertices.entries[i], job.feature, vertices.shares[i]);
                 }
-                if (!is_faint || (Splits && job.part != 0)) continue;
-#pragma unroll
-                for (int i = 0; i < vertices.kCount; ++i)
-                    sums.add(vertices.entries[i], job.feature, vertices.shares[i]);
             }
         };
         // Lanes in one cell would queue at each vertex. Instructions bound this loop, so the common case has a copy of

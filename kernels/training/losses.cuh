@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scalar.cuh"
+#include "tile.cuh"
 
 namespace kiln::device {
 
@@ -14,12 +14,19 @@ enum class Loss {
     smape,
     cross_entropy,
     variance,
-    huber
+    huber,
+    formula
 };
 
 struct LossTerm {
     float value;
     float gradient;
+};
+
+/// For a loss of whole rows: one value for each of a lane's two, and a gradient for each element.
+struct LossTiles {
+    FloatPair values;
+    Tile<FloatPair, kStepDepth> gradients;
 };
 
 /// One element's loss, before the division by its pdf. Relative losses treat their denominator as a constant.

@@ -23,8 +23,9 @@ struct SettleLevel {
     static KILN_DEVICE void run(const TrainArgs& args, const LevelJob& job) {
         constexpr int kAtOnce = 8;
         const FixedPointSums<Table> partials(args, job);
-        float* gradient = FloatSums<Table>(args, job).at(0, 0);
-        const i64 count = i64{Table::level(job.level).size} * Table::kShape.features;
+        constexpr int kFeatures = Table::kShape.features;
+        const FloatSums<Table> gradient(args, job);
+        const i64 count = i64{Table::level(job.level).size} * kFeatures;
         if (!partials.is_sound() && threadIdx.x == 0) note_non_finite(args);
         for (i64 first = i64{blockIdx.x} * Threads * kAtOnce + threadIdx.x; first < count;
              first += i64{gridDim.x} * Threads * kAtOnce) {
@@ -39,7 +40,8 @@ struct SettleLevel {
                 partials.word(index) = 0;
                 // Nothing else adds here, but an atomic need not wait for a load.
                 const float value = partials.value_in(words[i]);
-                ptx::add_to_global<1>(gradient + index, &value);
+                ptx::add_to_global<1>(
+                    gradient.at(static_cast<u32>(index / kFeatures), static_cast<int>(index % kFeatures)), &value);
             }
         }
     }

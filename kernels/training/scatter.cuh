@@ -14,7 +14,8 @@ namespace kiln::device {
 template <class Order, class Encoding, class Table, class Sums>
 class RowAdder {
 public:
-    static constexpr int kLanes = 2 * Table::kShape.features / Sums::kRun;
+    static constexpr int kLanesAnEnd = Table::kShape.features / Sums::kRun;
+    static constexpr int kLanes = Grid<Table>::kEnds * kLanesAnEnd;
 
     KILN_DEVICE RowAdder(const TrainArgs& args, const LevelJob& job)
         : args_(args), job_(job), level_(Table::level(job.level)), sums_(args, job) {}
@@ -22,19 +23,22 @@ public:
     /// The whole warp calls it. A row past the end adds nothing.
     KILN_DEVICE void add(int index) {
         using Row = LevelRow<Order, Encoding, Table, Sums::kRun>;
-        const int feature = lane_index() % (kLanes / 2) * Sums::kRun;
+        const int feature = lane_index() % kLanesAnEnd * Sums::kRun;
         const Row row(args_, job_.level, feature, index);
-        const u32 leaders = Row::kIsStochastic ? kAllLanes : leaders_of<kLanes>(row.cell_in(level_).origin);
-        auto vertices = row.template vertices<1>(level_, lane_index() / (kLanes / 2) % 2);
-        if (leaders != kAllLanes) {
+        u32 leaders = Row::kIsStochastic ? kAllLanes : leaders_of<kLanes>(row.cell_in(level_).origin);
+#pragma unroll 1
+        for (int face = 0; face < Row::kFaces; ++face) {
+            auto vertices = row.template vertices<1>(level_, face, lane_index() % kLanes / kLanesAnEnd);
+            if constexpr (Grid<Table>::kIsSimplex) leaders = leaders_of<kLanes>(vertices.entries);
+            if (leaders != kAllLanes) {
 #pragma unroll
-            for (auto& shares : vertices.shares) merge<kLanes>(shares, leaders);
+                for (auto& shares : vertices.shares) merge<kLanes>(shares, leaders);
+            }
+            if ((leaders >> lane_index() & 1) == 0) continue;
+#pragma unroll
+            for (int i = 0; i < vertices.kCount; ++i) sums_.add(vertices.entries[i], feature, vertices.shares[i]);
         }
-        if ((leaders >> lane_index() & 1) == 0) return;
-#pragma unroll
-        for (int i = 0; i < vertices.kCount; ++i) sums_.add(vertices.entries[i], feature, vertices.shares[i]);
     }
-
     KILN_DEVICE void finish() const {
         sums_.finish();
     }

@@ -9,7 +9,8 @@
 namespace kiln::device {
 
 /// Without `HasNetwork`, the sums hold anything unless the call has a loss or wants the outputs.
-template <int Outputs, class OutputActivation, Loss Kind, bool HasNetwork>
+/// `Formula` is one of the losses of formula.cuh, if that is its `Kind`.
+template <int Outputs, class OutputActivation, Loss Kind, bool HasNetwork, class Formula = void>
 class Seed {
 public:
     using Order = FirstOrder;
@@ -62,6 +63,9 @@ private:
 
     /// A few targets can wait in registers.
     static constexpr bool kReadsEarly = Outputs <= 8;
+    static constexpr bool kMixesColumns = requires {
+        Formula::kOutputs;
+    };
 
     template <class Sum, int Width>
     KILN_DEVICE Tile<FloatPair, Width> gradient(const Tile<Sum, Width>& sums, const Tile<FloatPair, Width>& signal,
@@ -71,33 +75,67 @@ private:
             luminances[1] = luminance_of(sums.pairs[1]);
         }
         const auto pdf = Views::template read_or<Width>(1, args_.pdf, args_.rows, first_row, first_column);
+        const float weights[2] = {weight_of(first_row + sums.row_of(0)), weight_of(first_row + sums.row_of(1))};
         Tile<FloatPair, Width> predictions = {};
+#pragma unroll
+        for (int i = 0; i < Views::live_pairs(Width); ++i)
+            predictions.pairs[i] = activate_pair<OutputActivation, Stored>(sums.pairs[i]);
+        LossTiles of_rows = {};
+        if constexpr (kMixesColumns) of_rows = Formula::terms(predictions, signal);
+
         Tile<FloatPair, Width> result = {};
 #pragma unroll
         for (int i = 0; i < Views::live_pairs(Width); ++i) {
-            const bool has_row = first_row + sums.row_of(i) < args_.rows;
+            const float weight = weights[i % 2];
             const int column = first_column + sums.column_of(i);
             const FloatPair z = widen(sums.pairs[i]);
             const float luminance = luminances[i % 2];
-            predictions.pairs[i] = activate_pair<OutputActivation, Stored>(z);
+            const float of_row = twice(of_rows.values, i % 2 != 0).low;
+            [[maybe_unused]] const FloatPair slopes = of_rows.gradients.pairs[i % 4];
             result.pairs[i] = {
-                element(has_row && column < Outputs, z.low, signal.pairs[i].low, pdf.pairs[i].low, luminance),
-                element(has_row && column + 1 < Outputs, z.high, signal.pairs[i].high, pdf.pairs[i].high, luminance)};
+                element(column < Outputs ? weight : 0.0F,
+                        {z.low, signal.pairs[i].low, pdf.pairs[i].low, luminance, {of_row, slopes.low}}),
+                element(column + 1 < Outputs ? weight : 0.0F,
+                        {z.high, signal.pairs[i].high, pdf.pairs[i].high, luminance, {of_row, slopes.high}})};
         }
         Views::write(predictions, args_.predictions, args_.rows, first_row, first_column);
         return result;
     }
 
-    KILN_DEVICE float element(bool exists, float z, float signal, float pdf, float luminance) {
-        const Dual<1> prediction = activate_with_slope<OutputActivation, Stored>(z);
-        const LossTerm term = loss_term<Kind>(prediction.value, signal, pdf, luminance, args_.huber_delta);
-        const float share = reciprocal<Stored>(pdf);
+    /// 0 past the end.
+    [[nodiscard]] KILN_DEVICE float weight_of(int row) const {
+        if (row >= args_.rows) return 0;
+        return args_.row_weights != nullptr ? args_.row_weights[row_in(args_.input, row)] : 1.0F;
+    }
+
+    struct Element {
+        float z;
+        float signal;
+        float pdf;
+        float luminance;
+        LossTerm of_row;
+    };
+    [[nodiscard]] KILN_DEVICE LossTerm term_of(float prediction, const Element& one) const {
+        if constexpr (kMixesColumns) {
+            return one.of_row;
+        } else if constexpr (Kind == Loss::formula) {
+            return Formula::term(prediction, one.signal);
+        } else {
+            return loss_term<Kind>(prediction, one.signal, one.pdf, one.luminance, args_.huber_delta);
+        }
+    }
+
+    KILN_DEVICE float element(float weight, const Element& one) {
+        const bool exists = weight != 0;
+        const Dual<1> prediction = activate_with_slope<OutputActivation, Stored>(one.z);
+        const LossTerm term = term_of(prediction.value, one);
+        const float share = weight * reciprocal<Stored>(one.pdf);
         loss_ += exists ? term.value * share * args_.weight : 0.0F;
         // A loss or a sum that is not finite spoils the gradient too, where a later, separate optimizer step will see
         // it.
         const float gradient = args_.with_loss ? term.gradient * share + term.value * 0
-                               : HasNetwork    ? fmaf(z, 0, signal)
-                                               : signal;
+                               : HasNetwork    ? fmaf(one.z, 0, one.signal)
+                                               : one.signal;
         return exists ? gradient * prediction.slope[0] : 0.0F;
     }
 

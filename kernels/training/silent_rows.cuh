@@ -1,5 +1,5 @@
-// A row whose output gradient is all zeros must add nothing, but 0 times NaN is NaN. So such a row goes through the
-// network with features of 0, whatever its input.
+// A row whose output gradient is all zeros, or whose weight is 0, must add nothing, but 0 times NaN is NaN. So such a
+// row goes through the network with features of 0, whatever its input.
 #pragma once
 
 #include "tile.cuh"
@@ -17,20 +17,16 @@ KILN_DEVICE bool is_zero_row(const MatrixView& view, int row) {
     return is_zero;
 }
 
-/// Whether a first-order pass has its gradient from the caller, and no use for its outputs.
-KILN_DEVICE bool may_mute(const TrainArgs& args) {
-    return !args.with_loss && args.predictions.data == nullptr;
-}
-
-/// Rows past the end are silent too.
+/// Rows past the end are silent too. It returns a bit for each of the rows that are.
 template <int Outputs, int Columns, int Tiles>
-KILN_DEVICE void mute_silent_rows(const TrainArgs& args, Operand<Columns> (&features)[Tiles], int first_row,
-                                  int next_row) {
-    if (!may_mute(args)) return;
+KILN_DEVICE u32 mute_silent_rows(const TrainArgs& args, Operand<Columns> (&features)[Tiles], int first_row,
+                                 int next_row) {
+    if (args.voices.data == nullptr) return 0;
     const int mine = lane_index() % (Tiles * kTileRows);
-    if (next_row + mine < args.rows) ptx::prefetch(element_address(args.signal, next_row + mine, 0));
-    const bool is_silent = first_row + mine >= args.rows || is_zero_row<Outputs>(args.signal, first_row + mine);
-    const u32 silent = __ballot_sync(kAllLanes, is_silent) >> Operand<Columns>::row_of(0);
+    if (next_row + mine < args.rows) ptx::prefetch(element_address(args.voices, next_row + mine, 0));
+    const bool is_silent = first_row + mine >= args.rows || is_zero_row<Outputs>(args.voices, first_row + mine);
+    const u32 of_rows = __ballot_sync(kAllLanes, is_silent);
+    const u32 silent = of_rows >> Operand<Columns>::row_of(0);
 #pragma unroll
     for (int tile = 0; tile < Tiles; ++tile) {
 #pragma unroll
@@ -38,6 +34,7 @@ KILN_DEVICE void mute_silent_rows(const TrainArgs& args, Operand<Columns> (&feat
             if ((silent >> (tile * kTileRows + i % 2 * 8) & 1) != 0) features[tile].pairs[i] = {};
         }
     }
+    return of_rows;
 }
 
 /// The same as an encoding, for a launch that only encodes.
@@ -48,7 +45,7 @@ struct Muted {
     template <class Row, class Sink>
     static KILN_DEVICE void encode(const Row& row, int column, Sink& sink) {
         const auto& args = static_cast<const TrainArgs&>(*row.launch);
-        MutingSink<Sink> muting{sink, may_mute(args) && is_zero_row<Outputs>(args.signal, row.index())};
+        MutingSink<Sink> muting{sink, args.voices.data != nullptr && is_zero_row<Outputs>(args.voices, row.index())};
         Encoding::encode(row, column, muting);
     }
 

@@ -115,6 +115,7 @@ private:
         if (!IsHashed && (level.size & last_entry) != 0) level.size = 0;
         __builtin_assume((level.size & (level.size - 1)) == 0);
         auto cell = Grid<Table>::cell_at(level, row.position());
+        if constexpr (Grid<Table>::kIsSimplex) return enter_vertices(sort, level, slice_bits, scale, row, entered);
         // Lanes in one cell take its edges in different orders, and so meet at fewer counters.
         const int flips = lane_index() & ~1;
         u32 entries[kEdges];
@@ -143,6 +144,24 @@ private:
             entered[i] = {Item::of(entries[i] & ((1U << slice_bits) - 1), differing[i], share, row.values(),
                                    Grid<Table>::weight_at(cell, i, 0) * scale),
                           sort.enter(slice) << 16 | slice};
+        }
+        return true;
+    }
+
+    /// The same for a simplex, whose updates have only one end.
+    static KILN_DEVICE bool enter_vertices(const Sort& sort, const GridLevel& level, int slice_bits, float scale,
+                                           const Row& row, Entered (&entered)[kEdges]) {
+        const auto cell = Grid<Table>::cell_at(level, row.position());
+        const Simplex<Table::kShape.hash, float, Table::kShape.dims> simplex(level, cell);
+        const float bound = row.bound(level);
+        const float size = bound * scale * Grid<Table>::sole_weight(cell);
+        if (!(size >= kLeastUpdate && size <= kLargestUpdate)) return bound == 0;
+#pragma unroll
+        for (int i = 0; i < kEdges; ++i) {
+            const u32 slice = simplex.entries[i] >> slice_bits;
+            entered[i] = {
+                Item::of(simplex.entries[i] & ((1U << slice_bits) - 1), 0, 0, row.values(), simplex.weights[i] * scale),
+                sort.enter(slice) << 16 | slice};
         }
         return true;
     }

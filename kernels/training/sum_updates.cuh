@@ -65,7 +65,7 @@ private:
             for (int f = 0; f < kRun; ++f)
                 sums.at[f] = (are_floats ? __uint_as_float(words.at[f]) : static_cast<float>(words.at[f])) * unit;
             if (overwrites) {
-                store_whole(gradient.at(first, 0) + i, sums);
+                store_whole(gradient.at(first + i / kFeatures, i % kFeatures), sums);
             } else {
                 gradient.add(first + i / kFeatures, i % kFeatures, sums.at);
             }

@@ -42,7 +42,7 @@ template <class Table>
 class FloatSums {
 public:
     static constexpr int kFeatures = Table::kShape.features;
-
+    static constexpr int kEntryStride = kFeatures * Table::kShape.groups;
     /// The features that one instruction adds. The flat vector is never padded, so a table may start at an odd address.
     static constexpr i64 kBits = Table::kShape.first_param | kFeatures | ptx::kWidestAddition;
     static constexpr int kRun = static_cast<int>(kBits & -kBits);
@@ -53,7 +53,7 @@ public:
           is_marked_(Table::kShape.leaves_marks && args.marks.params.overlaps(params_of(job))) {}
 
     [[nodiscard]] KILN_DEVICE float* at(u32 entry, int feature) const {
-        return table_ + (i64{entry} * kFeatures + feature);
+        return table_ + (i64{entry} * kEntryStride + feature);
     }
 
     template <int Count>
@@ -77,8 +77,8 @@ public:
 private:
     static KILN_DEVICE ParamRun params_of(const LevelJob& job) {
         const GridLevel level = Table::level(job.level);
-        const i64 first = Table::kShape.first_param + level.first_entry * kFeatures;
-        return {first, first + i64{level.size} * kFeatures};
+        const i64 first = Table::kShape.first_param + i64{level.first_entry} * kFeatures;
+        return {first, first + i64{level.size} * kEntryStride};
     }
 
     const TrainArgs& args_;

@@ -45,8 +45,9 @@ public:
 
     KILN_DEVICE void run() {
         const auto rounds = args_.covered_rows / (kTileRows * kTilesPerRound);
-        const auto first = static_cast<int>(i64{rounds} * blockIdx.y / gridDim.y);
-        const auto last = static_cast<int>(i64{rounds} * (blockIdx.y + 1) / gridDim.y);
+        const auto [block, blocks] = share_of_rows(blockIdx.y, gridDim.y);
+        const auto first = static_cast<int>(i64{rounds} * block / blocks);
+        const auto last = static_cast<int>(i64{rounds} * (block + 1) / blocks);
         const int warp = warp_index();
         const int down = warp % 4 * 2;
         const int across = warp / 4 * 4;

@@ -13,10 +13,13 @@ struct GradientCall {
     const ConstViews* pdf = nullptr;
     device::StepRecord* record = nullptr;  ///< Where the loss goes. Null if `signal` is a gradient.
     float huber_delta = 1;
+    const float* row_weights = nullptr;
     Optimizer* optimizer = nullptr;  ///< Takes a step on these gradients alone, if it is given.
 };
 
 void check_max_level(float max_level);
+/// Null if there are none.
+const float* checked_level_weights(const Spec& spec, std::span<const float> weights);
 
 void evaluate(ModelState& model, const ConstViews& input, const Views& output, const InferOptions& options,
               bool averaged);

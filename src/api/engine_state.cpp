@@ -85,6 +85,8 @@ std::vector<jit::Request> EngineState::requests(const Spec& spec, const TargetOp
             if (!tuned.candidate.empty()) needed.push_back(std::move(tuned.schedule));
         }
     }
+    for (std::size_t i = 0, plain = needed.size(); target.passes.counted && i < plain; ++i)
+        needed.push_back(counting_rows(needed[i]));
     std::vector<jit::Request> all = units_.requests(needed);
     if (target.passes.train) all.push_back(units_.optimizer(spec, planned).request);
     if (!needed.empty()) all.push_back(units_.housekeeping(spec, planned).request);

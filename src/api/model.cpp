@@ -85,6 +85,7 @@ DeviceParams Model::device_params(const DeviceParamsOptions& options) const {
     device::EmbeddedArgs args =
         state_->executor->embedded_args(detail::output_set(state_->spec, options.outputs), options.stream);
     args.max_level = options.max_level;
+    args.level_weights = detail::checked_level_weights(state_->spec, options.level_weights);
     DeviceParams params;
     static_assert(sizeof args == sizeof params.opaque);
     std::memcpy(params.opaque.data(), &args, sizeof args);
@@ -101,6 +102,8 @@ float* Model::gradients_data() {
 
 std::vector<float> Model::block(std::string_view name, const WeightsOptions& options) const {
     const ParamBlock place = config().block(name);
+    if (state_->spec.has_instances())
+        return detail::of_every_instance<float>(state_->spec, params(options), place.offset, place.rows * place.cols);
     std::vector<float> values(static_cast<std::size_t>(place.rows * place.cols));
     state_->backend.download(values.data(), state_->parameters.weights(options.averaged).data() + place.offset,
                              std::span(values).size_bytes(), options.stream);
@@ -109,11 +112,21 @@ std::vector<float> Model::block(std::string_view name, const WeightsOptions& opt
 
 void Model::set_block(std::string_view name, std::span<const float> values, const StreamOptions& options) {
     const ParamBlock place = config().block(name);
-    if (std::ssize(values) != place.rows * place.cols) {
-        detail::fail(ErrorKind::argument, "the block {} has {} x {} parameters, but was given {}", name, place.rows,
-                     place.cols, values.size());
+    const detail::Spec& spec = state_->spec;
+    const std::int64_t size = place.rows * place.cols;
+    if (std::ssize(values) != spec.n_instances * size) {
+        detail::fail(ErrorKind::argument, "the block {} has {} x {} parameters, but was given {}", name,
+                     spec.n_instances * place.rows, place.cols, values.size());
     }
-    state_->backend.upload(params_data() + place.offset, values.data(), values.size_bytes(), options.stream);
+    if (spec.has_instances()) {
+        std::vector<float> all = params({options.stream});
+        for (int instance = 0; instance < spec.n_instances; ++instance)
+            std::ranges::copy(values.subspan(instance * size, size),
+                              &all[instance * spec.instance_params + place.offset]);
+        state_->parameters.storage().upload(all, options.stream);
+    } else {
+        state_->backend.upload(params_data() + place.offset, values.data(), values.size_bytes(), options.stream);
+    }
     publish(*state_, options);
 }
 

@@ -11,6 +11,7 @@ ModelState::ModelState(const Engine& owner, const Config& description, float* me
       spec(*Access::state(config)),
       backend(Access::state(engine)->backend()),
       reads_integers(std::ranges::any_of(input_uses(spec), &InputUse::as_integer)),
+      inputs(config.inputs()),
       parameters(backend, spec, memory),
       executor(Access::state(engine)->make_executor(spec, parameters, std::move(scheduler))) {}
 

@@ -29,6 +29,7 @@ public:
     const Spec& spec;
     const Backend& backend;
     const bool reads_integers;  ///< Some input is a position in fixed point.
+    const std::vector<Port> inputs;
     Parameters parameters;
     const std::unique_ptr<Executor> executor;
     std::atomic<int> trainers = 0;  ///< Their optimizers hold the address of the parameters.

@@ -43,16 +43,19 @@ Json layout_of(const Spec& spec) {
         if (spec.layers[l].bias) layout.push_back({{"name", fmt::format("layer {} bias", l)}});
     }
     const std::vector<detail::NamedBlock> blocks = blocks_of(spec);
+    for (int number = 0; layout.size() < blocks.size() && blocks[layout.size()].is_fixed; ++number)
+        layout.push_back({{"name", fmt::format("projection {}", number)}});
     const auto grids = detail::grids_of(spec);
     for (std::size_t g = 0; g < grids.size(); ++g) {
         const auto& grid = std::get<detail::Grid>(grids[g]->kind);
         const Json of_node = input_columns_of(spec, spec.nodes[blocks[layout.size()].node].inputs);
-        const auto first = of_node.begin() + grids[g]->first_input;
+        Json columns = Json::array();
+        for (const int axis : grid.axes) columns.push_back(of_node[grids[g]->first_input + axis]);
         for (std::size_t l = 0; l < grid.levels.size(); ++l) {
             layout.push_back({{"name", fmt::format("grid {} level {}", g, l)},
                               {"scale", grid.levels[l].scale},
-                              {"input_columns", Json(first, first + grids[g]->n_inputs)},
-                              {"interpolates", grid.interpolation != detail::Interpolation::nearest}});
+                              {"input_columns", columns},
+                              {"interpolates", grid.has_edges()}});
         }
     }
     for (std::size_t i = 0; i < blocks.size(); ++i)
@@ -63,7 +66,7 @@ Json layout_of(const Spec& spec) {
 
 Json graph_of(const Spec& spec, const Json& config) {
     std::vector<std::int64_t> counts(spec.nodes.size());
-    for (const detail::NamedBlock& block : blocks_of(spec)) counts[block.node] += block.size();
+    for (const detail::NamedBlock& block : blocks_of(spec)) counts[block.node] += block.size() * spec.n_instances;
     const std::vector<bool> is_needed = spec.needed();
     Json graph = {{"inputs", Json::array()}, {"nodes", Json::array()}, {"outputs", names_of(spec, spec.outputs)}};
     for (std::size_t i = 0; i < spec.nodes.size(); ++i) {
@@ -164,13 +167,10 @@ Json gpu_report(const detail::EngineState& engine, std::optional<int>& driver_ve
 
 std::string Engine::inspect(const Config& config, const TargetOptions& target) const {
     const Spec& spec = *detail::Access::state(config);
-    Json report = {{"config", Json::parse(config.json())},
-                   {"n_input_dims", spec.n_inputs},
-                   {"n_output_dims", spec.n_outputs},
-                   {"n_params", spec.n_params},
-                   {"layout", layout_of(spec)},
-                   {"flops_per_row", flops_per_row(spec)},
-                   {"tolerance", detail::reference::output_tolerance(spec)}};
+    Json report = {{"config", Json::parse(config.json())}, {"n_input_dims", spec.n_inputs},
+                   {"n_output_dims", spec.n_outputs},      {"n_params", spec.n_params},
+                   {"n_instances", spec.n_instances},      {"layout", layout_of(spec)},
+                   {"flops_per_row", flops_per_row(spec)}, {"tolerance", detail::reference::output_tolerance(spec)}};
     report["graph"] = graph_of(spec, report["config"]);
     if (std::string problem = new_model_problem(spec); !problem.empty())
         report["new_model_problem"] = std::move(problem);

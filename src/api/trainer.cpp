@@ -97,7 +97,9 @@ void Trainer::step(const ConstViews& input, const ConstViews& target, const Step
                                    .max_level = options.max_level,
                                    .row_max_level = options.row_max_level,
                                    .input_gradient = options.input_gradient,
-                                   .gradients = options.gradients};
+                                   .gradients = options.gradients,
+                                   .level_weights = options.level_weights,
+                                   .row_count = options.row_count};
     detail::differentiate(state_->shared,
                           {.input = input,
                            .signal = target,
@@ -105,6 +107,7 @@ void Trainer::step(const ConstViews& input, const ConstViews& target, const Step
                            .pdf = &options.pdf,
                            .record = state_->record.data<device::StepRecord>(),
                            .huber_delta = detail::Access::state(state_->config)->loss.delta,
+                           .row_weights = options.row_weights,
                            .optimizer = overwrites && detail::rows_of(input) != 0 ? optimizer : nullptr});
     if (options.optimize && !overwrites) state_->optimize(options.stream);
 }
@@ -130,7 +133,8 @@ void Trainer::set_hyperparameters(const std::vector<std::string>& overrides, con
     const detail::Spec& spec = detail::trainable_spec(edited);
     const detail::Spec& before = *detail::Access::state(state_->config);
     for (const std::string& edit : overrides) {
-        if ((!edit.starts_with("optimizer.") && !edit.starts_with("loss.")) || spec.loss.kind != before.loss.kind) {
+        if ((!edit.starts_with("optimizer.") && !edit.starts_with("loss.")) ||
+            !spec.loss.is_same_function(before.loss)) {
             detail::fail(ErrorKind::argument, "\"{}\" is not a hyperparameter of the loss or the optimizer in use",
                          edit);
         }

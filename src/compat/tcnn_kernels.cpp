@@ -19,7 +19,7 @@ std::vector<std::string> encoding_paths(const Spec& spec) {
     std::vector<std::string> paths;
     for (std::size_t node = 0; node < spec.nodes.size(); ++node) {
         const Encoding* encoding = spec.encoding(node);
-        if (encoding == nullptr || std::holds_alternative<Activated>(encoding->kind)) continue;
+        if (encoding == nullptr || encoding->is_computed()) continue;
         paths.push_back((spec.has_nodes_key ? "nodes." : "") + spec.nodes[node].name);
     }
     return paths;

@@ -60,7 +60,12 @@ int Config::n_output_dims() const {
 }
 
 std::vector<Port> Config::inputs() const {
-    return ports_of(*state_, state_->inputs());
+    std::vector<Port> ports = ports_of(*state_, state_->inputs());
+    const std::vector<detail::InputUse> uses = input_uses(*state_);
+    for (Port& port : ports) {
+        for (int i = 0; i < port.n_dims; ++i) port.n_indices.push_back(uses[port.first_column + i].n_indices);
+    }
+    return ports;
 }
 
 std::vector<Port> Config::outputs() const {
@@ -82,6 +87,14 @@ ParamBlock Config::block(std::string_view name) const {
     }
     detail::fail(ErrorKind::argument, "the model has no parameter block named {}{}", detail::in_quotes(name),
                  detail::suggestion(name, names));
+}
+
+int Config::n_instances() const {
+    return state_->n_instances;
+}
+
+int Config::n_level_weights() const {
+    return state_->n_level_weights;
 }
 
 std::int64_t Config::n_params() const {

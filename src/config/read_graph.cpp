@@ -2,6 +2,7 @@
 
 #include "config/references.hpp"
 #include "config/spelling.hpp"
+#include "ops/formula_parser.hpp"
 #include "ops/limits.hpp"
 
 #include <fmt/ranges.h>
@@ -12,11 +13,21 @@
 namespace kiln::detail {
 namespace {
 
+constexpr std::string_view kFormulaOtype = "Formula";
+constexpr std::string_view kInstancesKey = "n_instances";
+constexpr std::string_view kInstanceInput = "instance";
+
 std::vector<std::string_view> node_otypes() {
     std::vector<std::string_view> names = encoding_otypes();
     names.insert(names.end(), std::begin(Mlp::kOtypes), std::end(Mlp::kOtypes));
     std::ranges::copy(Activation::names(), std::back_inserter(names));
+    names.push_back(kFormulaOtype);
     return names;
+}
+
+std::string_view read_otype(Section& section) {
+    static const std::vector<std::string_view> otypes = node_otypes();
+    return otypes[section.choose("otype", "", otypes)];
 }
 
 bool is_among(std::string_view name, std::span<const std::string_view> names) {
@@ -29,11 +40,15 @@ public:
 
     void read() && {
         for (Section& input : top_.objects("inputs", limits::kNamedValues)) read_input(input);
+        if (numbers_.contains(std::string(kInstanceInput)) && top_.has(kInstancesKey))
+            top_.refuse_key(kInstancesKey,
+                            fmt::format("adds an input named {}, so the graph may not list one", kInstanceInput));
+        if (read_instances(top_, spec_)) add_name(std::string(kInstanceInput));
         std::vector<Section> nodes = top_.objects("nodes", limits::kNodes);
         // All names first, so that a message can tell a cycle from a wrong order and from a typo.
         for (Section& node : nodes) {
             declare(node);
-            reads_.back() = read_references(node, "input", limits::kSlices);
+            reads_.back() = references_of(node);
         }
         for (Section& node : nodes) {
             read_node(node);
@@ -54,10 +69,22 @@ public:
 private:
     void declare(Section& section) {
         const std::string name = read_name(section);
-        if (!numbers_.emplace(name, names_.size()).second)
+        if (numbers_.contains(name))
             section.refuse_key("name", fmt::format("{} is already the name of an input or a node", name));
+        add_name(name);
+    }
+
+    void add_name(const std::string& name) {
+        numbers_.emplace(name, names_.size());
         names_.push_back(name);
         reads_.emplace_back();
+    }
+
+    static std::vector<Reference> references_of(Section& node) {
+        if (read_otype(node) != kFormulaOtype) return read_references(node, "input", limits::kSlices);
+        std::vector<Reference> references;
+        for (const std::string& name : names_in_formula(read_formula_text(node))) references.push_back({name, name});
+        return references;
     }
 
     void read_input(Section& section) {
@@ -71,8 +98,7 @@ private:
     }
 
     static int required_width(Section& section, std::string_view key) {
-        if (!section.has(key)) section.reject(key, fmt::format("an integer from 1 to {}", limits::kWidth));
-        return section.integer(key, 0, {1, limits::kWidth});
+        return section.required_integer(key, {1, limits::kWidth});
     }
 
     /// The nodes through which `from` reads `to`, with both ends. None if it does not.
@@ -90,25 +116,34 @@ private:
         return {};
     }
 
+    /// Nothing unless it is an input or an earlier node.
+    [[nodiscard]] std::optional<Slice> find(std::string_view name) const {
+        const auto found = numbers_.find(std::string(name));
+        if (found == numbers_.end() || found->second >= spec_.nodes.size()) return {};
+        return spec_.whole(found->second);
+    }
+
+    /// Why `find` gives nothing.
+    [[nodiscard]] std::string explain(std::string_view name) const {
+        const auto found = numbers_.find(std::string(name));
+        if (found == numbers_.end()) {
+            const std::vector<std::string_view> known(names_.begin(), names_.end());
+            return fmt::format("no input or node is named {}{}", in_quotes(name), suggestion(name, known));
+        }
+        const std::size_t reader = spec_.nodes.size();
+        std::vector<bool> is_seen(names_.size());
+        const std::vector<std::string_view> cycle = path(found->second, reader, is_seen);
+        if (cycle.empty())
+            return fmt::format("{} comes later; list it before {}, which reads it", name, names_[reader]);
+        return fmt::format("these nodes form a cycle: {} reads {}", names_[reader], fmt::join(cycle, ", which reads "));
+    }
+
     Slices resolve(std::span<const Reference> references, const Section& section, std::string_view key) const {
         Slices slices;
         for (const Reference& reference : references) {
-            const auto found = numbers_.find(reference.name);
-            if (found == numbers_.end()) {
-                const std::vector<std::string_view> known(names_.begin(), names_.end());
-                section.refuse_key(key, fmt::format("no input or node is named {}{}", in_quotes(reference.name),
-                                                    suggestion(reference.name, known)));
-            }
-            if (const std::size_t reader = spec_.nodes.size(); found->second >= reader) {
-                std::vector<bool> is_seen(names_.size());
-                const std::vector<std::string_view> cycle = path(found->second, reader, is_seen);
-                section.refuse_key(key, cycle.empty()
-                                            ? fmt::format("{} comes later; list it before {}, which reads it",
-                                                          reference.name, names_[reader])
-                                            : fmt::format("these nodes form a cycle: {} reads {}", names_[reader],
-                                                          fmt::join(cycle, ", which reads ")));
-            }
-            slices.push_back(slice_of(spec_, found->second, reference, section, key));
+            const std::optional<Slice> value = find(reference.name);
+            if (!value) section.refuse_key(key, explain(reference.name));
+            slices.push_back(slice_of(spec_, value->node, reference, section, key));
         }
         if (width_of(slices) > limits::kWidth)
             section.refuse_key(
@@ -116,12 +151,27 @@ private:
         return slices;
     }
 
+    void add_formula(Section& section, Node node) {
+        const FormulaNames names{[&](std::string_view name) { return find(name); },
+                                 [&](std::string_view name) { return explain(name); }};
+        ParsedFormula parsed = parse_formula(section, read_formula_text(section), names);
+        if (parsed.formula.n_inputs > limits::kFormulaValues)
+            section.refuse_key("formula", fmt::format("reads across {} columns, and the limit is {}",
+                                                      parsed.formula.n_inputs, limits::kFormulaValues));
+        node.inputs = std::move(parsed.inputs);
+        node.width = parsed.formula.width();
+        const int n_inputs = width_of(node.inputs);
+        spec_.add(std::move(node),
+                  Encoding::of(FormulaNode{std::make_shared<Formula>(std::move(parsed.formula))}, 0, n_inputs));
+    }
+
     void read_node(Section& section) {
         const std::size_t number = spec_.nodes.size();
-        Node node{names_[number], resolve(reads_[number], section, "input")};
-        const std::vector<std::string_view> otypes = node_otypes();
-        const std::string_view otype = otypes[section.choose("otype", "", otypes)];
-        if (is_among(otype, Mlp::kOtypes)) {
+        const std::string_view otype = read_otype(section);
+        Node node{names_[number], otype == kFormulaOtype ? Slices() : resolve(reads_[number], section, "input")};
+        if (otype == kFormulaOtype) {
+            add_formula(section, std::move(node));
+        } else if (is_among(otype, Mlp::kOtypes)) {
             node.width = required_width(section, "n_output_dims");
             add_mlp(section, std::move(node), spec_);
         } else if (is_among(otype, Activation::names())) {
@@ -187,6 +237,13 @@ private:
 
 void read_graph(Section& top, Spec& spec) {
     GraphReader(top, spec).read();
+}
+
+bool read_instances(Section& top, Spec& spec) {
+    if (!top.has(kInstancesKey)) return false;
+    spec.n_instances = top.integer(kInstancesKey, 1, {1, limits::kInstances});
+    spec.instance_node = spec.add({.name = std::string(kInstanceInput), .width = 1}, {});
+    return true;
 }
 
 std::size_t add_encoding(Section& section, Node node, EncodingOptions options, Spec& spec) {

@@ -27,6 +27,7 @@ public:
         for (const char* key : {"envmap", "distortion_map"}) top_.allow(key);
         const Slice position = add_input("position");
         const Slice direction = add_input("direction");
+        read_instances(top_, spec_);
 
         const Slice features =
             read_encoding_node("encoding", {"features", {position}},

@@ -77,6 +77,7 @@ void read_sections(Section& top, const ConfigOptions& options, Spec& spec) {
     const bool has_network = options.parts != Parts::encoding;
     Slice value =
         spec.whole(spec.add({.name = "input", .width = read_dims(top, "n_input_dims", options.n_input_dims)}, {}));
+    read_instances(top, spec);
     const int n_outputs = has_network ? read_dims(top, "n_output_dims", options.n_output_dims) : 0;
     if (options.parts != Parts::network) value = read_encoding_section(top, value, options, spec);
     if (has_network) {

@@ -51,8 +51,20 @@ void read_input_ranges(Section& top, Spec& spec) {
     for (std::size_t column = 0; column < uses.size(); ++column) {
         if (uses[column].as_integer && !spec.input_ranges[column].is_unit())
             top.reject(kKey, "[0, 1] for the inputs of a grid with fixed_point_pos, which are integers");
+        if (uses[column].n_indices != 0 && !spec.input_ranges[column].is_unit())
+            top.reject(kKey, fmt::format("[0, 1] for input {}, which is an index", column));
     }
     if (std::ranges::all_of(spec.input_ranges, &InputRange::is_unit)) spec.input_ranges.clear();
+}
+
+/// A GPU takes an instance's rows in no fixed order.
+void check_instances(Section& top, const Spec& spec) {
+    if (!spec.has_instances()) return;
+    if (spec.deterministic) top.reject("deterministic", "false, as the model has n_instances");
+    for_each_part_in<Grid>(spec, [&](const Grid& grid) {
+        if (grid.stochastic_interpolation)
+            top.refuse_key("n_instances", "cannot go with a grid's stochastic_interpolation");
+    });
 }
 
 void pick_outputs(const std::vector<std::string>& names, Spec& spec) {
@@ -84,6 +96,7 @@ Spec read_spec(const Document& document, const ConfigOptions& options) {
     read_nodes(top, options, spec);
     read_arithmetic(top, spec);
     read_input_ranges(top, spec);
+    check_instances(top, spec);
     spec.lay_out_params();
     if (spec.n_params > limits::kParams) {
         top.refuse(fmt::format("the model would have {} parameters, and the limit is {}; shrink its grids or layers",
@@ -91,7 +104,7 @@ Spec read_spec(const Document& document, const ConfigOptions& options) {
     }
     read_training(top, spec);
     if (spec.has_nodes_key) {
-        check_dims(top, "n_input_dims", options.n_input_dims, spec.n_inputs);
+        check_dims(top, "n_input_dims", options.n_input_dims, spec.n_inputs - (spec.has_instances() ? 1 : 0));
         check_dims(top, "n_output_dims", 0, spec.n_outputs);
     }
     pick_outputs(options.outputs, spec);

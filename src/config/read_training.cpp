@@ -22,6 +22,7 @@ constexpr Named<LossKind> kLosses[] = {
     {"CrossEntropy", LossKind::cross_entropy},
     {"Variance", LossKind::variance},
     {"Huber", LossKind::huber},
+    {"Formula", LossKind::formula},
 };
 
 constexpr Named<OptimizerKind> kOptimizers[] = {
@@ -41,6 +42,7 @@ Loss read_loss(Section& section, int n_outputs, std::string& problem) {
     Loss loss;
     loss.kind = section.training_otype("RelativeL2", kLosses, problem).value_or(loss.kind);
     if (loss.kind == LossKind::huber) section.read("delta", loss.delta, Reals::positive);
+    if (loss.kind == LossKind::formula) loss.formula = std::make_shared<Formula>(read_loss_formula(section, n_outputs));
     if (const std::string reason = loss.problem(n_outputs); !reason.empty()) {
         section.cannot_train(reason, problem);
         return {};
@@ -187,12 +189,22 @@ struct SettingsReader {
     }
 };
 
+/// Whether it treats each parameter by itself, and can leave one out of any step. A wrapper with a period cannot.
+bool suits_instances(const OptimizerKind& kind) {
+    return !std::holds_alternative<Novograd>(kind) && !std::holds_alternative<Shampoo>(kind) &&
+           !std::holds_alternative<Batched>(kind) && !std::holds_alternative<Average>(kind) &&
+           !std::holds_alternative<Lookahead>(kind) && !std::holds_alternative<CompositeOptimizer>(kind);
+}
+
 OptimizerSpec read_optimizer(Section& section, std::int64_t first_param, std::int64_t n_params, Tree& tree) {
     if (++tree.size > limits::kOptimizers) {
         section.refuse(fmt::format("a config may have at most {} optimizers in all", limits::kOptimizers));
     }
     const std::optional<OptimizerKind> kind = section.training_otype("Adam", kOptimizers, tree.problem);
     OptimizerSpec optimizer{kind.value_or(Adam{}), first_param, n_params};
+    if (tree.model.has_instances() && !suits_instances(optimizer.kind))
+        section.cannot_train("only Adam, SGD, ExponentialDecay and EMA can train a model with n_instances",
+                             tree.problem);
     if (kind) std::visit(SettingsReader{section, optimizer, tree}, optimizer.kind);
     return optimizer;
 }

@@ -250,6 +250,11 @@ std::vector<std::unique_ptr<Keys>> Section::parts(std::string_view key, int max_
     return elements;
 }
 
+std::unique_ptr<Keys> Section::inner(std::string_view key) {
+    const Json* value = find(key);
+    return value != nullptr && value->is_object() ? std::make_unique<Section>(object(key)) : nullptr;
+}
+
 std::vector<std::string_view> Section::object_keys() const {
     std::vector<std::string_view> keys;
     for (const auto& [key, value] : value_.get_ref<const Json::object_t&>()) {
@@ -329,8 +334,8 @@ Error Section::refusal(std::string_view reason) const {
     return {ErrorKind::config, document_.about(path_, reason)};
 }
 
-void Section::refuse_key(std::string_view key, std::string_view reason) const {
-    throw Error(ErrorKind::config, document_.about(path_to(key), reason));
+Error Section::refusal_at(std::string_view key, std::string_view reason) const {
+    return {ErrorKind::config, document_.about(path_to(key), reason)};
 }
 
 }  // namespace kiln::detail

@@ -34,8 +34,7 @@ public:
     bool boolean(std::string_view key, bool fallback) override;
     std::vector<int> integers(std::string_view key, Range range, int max_count) override;
 
-    /// Nothing unless the value is a string.
-    std::optional<std::string> text(std::string_view key);
+    std::optional<std::string> text(std::string_view key) override;
 
     /// A string, or an array of at least one.
     std::vector<std::string> texts(std::string_view key, int max_count);
@@ -66,6 +65,8 @@ public:
     std::vector<Section> objects(std::string_view key, int max_count);
     std::vector<std::unique_ptr<Keys>> parts(std::string_view key, int max_count) override;
 
+    std::unique_ptr<Keys> inner(std::string_view key) override;
+    void close_inner(std::string_view key, Keys& child) override { close_object(key, static_cast<Section&>(child)); }
     /// The keys whose values are objects.
     [[nodiscard]] std::vector<std::string_view> object_keys() const;
 
@@ -92,15 +93,13 @@ public:
     /// Warns that the model cannot be trained, and keeps the first such message in `problem`.
     void cannot_train(std::string_view reason, std::string& problem) const;
 
-    /// Fails for a reason that lies in one key's value.
-    [[noreturn]] void refuse_key(std::string_view key, std::string_view reason) const;
-
 private:
     Section(const Document& document, const Json& value, JsonPath path);
 
     [[nodiscard]] Error rejection(std::string_view key, std::string_view expected,
                                   std::string_view hint) const override;
     [[nodiscard]] Error refusal(std::string_view reason) const override;
+    [[nodiscard]] Error refusal_at(std::string_view key, std::string_view reason) const override;
 
     bool keep_unknown_otype(std::span<const std::string_view> names, std::string& problem);
     std::optional<std::int64_t> integer_between(std::string_view key, std::int64_t min, std::int64_t max);

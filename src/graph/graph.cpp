@@ -45,6 +45,7 @@ std::string Graph::name_of(const Slice& slice) const {
 std::vector<bool> Graph::needed_by(std::span<const Slice> values) const {
     std::vector<bool> is_needed(nodes.size());
     for (const Slice& value : values) is_needed[value.node] = true;
+    if (instance_node) is_needed[*instance_node] = true;
     for (std::size_t node = nodes.size(); node-- > 0;) {
         if (!is_needed[node]) continue;
         for (const Slice& input : nodes[node].inputs) is_needed[input.node] = true;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -41,6 +42,7 @@ struct NamedBlock {
     std::int64_t offset = 0;
     std::int64_t rows = 0;
     int cols = 0;
+    bool is_fixed = false;  ///< Nothing ever trains it.
 
     [[nodiscard]] std::int64_t size() const { return rows * cols; }
 };
@@ -50,6 +52,8 @@ struct Graph {
     Slices outputs;
     int n_inputs = 0;  ///< These two count columns.
     int n_outputs = 0;
+    /// The input by which each row names its copy of the parameters, if there are several. Every value needs it.
+    std::optional<std::size_t> instance_node = {};
 
     void set_outputs(Slices slices) {
         outputs = std::move(slices);

@@ -31,7 +31,7 @@ constexpr float kScaleTolerance = 1e-5F;
 
 /// The oldest version whose readers know every key that matters. Older ones would compute something else.
 std::int64_t version_for(const Spec& spec) {
-    if (spec.has_nodes_key) return 4;
+    if (spec.has_nodes_key || spec.has_instances()) return 4;
     if (!spec.input_ranges.empty() || spec.stated.has_quirks) return 3;
     return extensions_of(spec).empty() ? 1 : 2;
 }

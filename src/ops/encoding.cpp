@@ -20,6 +20,10 @@ int points_of(const Encoding& encoding, int copies) {
 PartTraits Encoding::traits() const {
     PartTraits result;
     with_part([&](const auto& part) { result = part.traits(n_inputs); });
+    if (!warp) return result;
+    const PartTraits of_formula = FormulaNode{warp->formula}.traits(0);
+    result.code_points += of_formula.code_points;
+    result.operations += of_formula.operations;
     return result;
 }
 
@@ -31,8 +35,19 @@ std::vector<const Encoding*> grids_of(const Encoding& encoding) {
     return grids;
 }
 
+bool reduces_by_level(const Encoding& encoding) {
+    const Composite* composite = encoding.composite();
+    if (composite == nullptr || composite->reduction == Reduction::concatenation) return false;
+    const auto* first = std::get_if<Grid>(&composite->parts.front().kind);
+    return first != nullptr && std::ranges::all_of(composite->parts, [&](const Encoding& part) {
+               const auto* grid = std::get_if<Grid>(&part.kind);
+               return grid != nullptr && grid->n_features == first->n_features &&
+                      grid->levels.size() == first->levels.size();
+           });
+}
+
 Encoding shifted(Encoding encoding, int columns) {
-    encoding.first_input += columns;
+    (encoding.warp ? encoding.warp->first_input : encoding.first_input) += columns;
     if (auto* composite = std::get_if<Composite>(&encoding.kind)) {
         for (Encoding& part : composite->parts) part = shifted(std::move(part), columns);
     }

@@ -3,11 +3,13 @@
 
 #include "ops/activated.hpp"
 #include "ops/empty.hpp"
+#include "ops/formula_node.hpp"
 #include "ops/frequency.hpp"
 #include "ops/grid.hpp"
 #include "ops/harmonics.hpp"
 #include "ops/identity.hpp"
 #include "ops/one_blob.hpp"
+#include "ops/random_fourier.hpp"
 #include "ops/triangle_wave.hpp"
 
 #include <variant>
@@ -27,8 +29,14 @@ struct Composite {
 };
 
 /// The list of parts. Messages name them in this order.
-using EncodingKind =
-    std::variant<Grid, Identity, Frequency, TriangleWave, OneBlob, SphericalHarmonics, Empty, Activated, Composite>;
+using EncodingKind = std::variant<Grid, Identity, Frequency, TriangleWave, OneBlob, SphericalHarmonics, RandomFourier,
+                                  Empty, Activated, FormulaNode, Composite>;
+
+/// A formula that a plan has folded into a leaf. The leaf then reads its results.
+struct Warp {
+    std::shared_ptr<const Formula> formula;
+    int first_input = 0;  ///< Of the formula, in place of the leaf's own.
+};
 
 struct Encoding {
     EncodingKind kind;
@@ -36,6 +44,7 @@ struct Encoding {
     int n_inputs = 0;
     int width = 0;    ///< Columns, padding included.
     int padding = 0;  ///< Where it lies and what it holds is among the part's traits.
+    std::optional<Warp> warp = {};
 
     template <class Part>
     static Encoding of(Part part, int first_input, int n_inputs) {
@@ -45,6 +54,10 @@ struct Encoding {
 
     [[nodiscard]] const Composite* composite() const { return std::get_if<Composite>(&kind); }
 
+    /// Whether it is an activation or a formula, which can take values that lie in registers.
+    [[nodiscard]] bool is_computed() const {
+        return std::holds_alternative<Activated>(kind) || std::holds_alternative<FormulaNode>(kind);
+    }
     /// Calls `use(part)`, unless it is a composite.
     template <class Use>
     void with_part(const Use& use) const {
@@ -77,6 +90,9 @@ void for_each_part(Tree& encoding, const Visit& visit) {
 
 /// Every grid of an encoding, in parameter order. Each holds a `Grid`.
 std::vector<const Encoding*> grids_of(const Encoding& encoding);
+
+/// Whether it is a sum or a product of grids that have equally many levels and features, as planes do.
+bool reduces_by_level(const Encoding& encoding);
 
 /// The same encoding of inputs that lie so many columns further on.
 Encoding shifted(Encoding encoding, int columns);

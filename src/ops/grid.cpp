@@ -20,33 +20,47 @@ constexpr std::string_view kTableSource = R"(static __constant__ const GridLevel
 
 struct Table{number} {{
     using Element = Stored;
-    using Ranges = ModelRanges;
+    using Inputs = {inputs};
     static constexpr GridShape kShape = {{
-        .first_input = {first_input}, .dims = {dims}, .levels = {count}, .features = {features},
+        .dims = {dims}, .axes = {axes:#x}U, .levels = {count}, .features = {features}, .groups = {groups},
         .interpolation = Interpolation::{interpolation}, .hash = GridHash::{hash},
-        .fixed_point = {fixed_point}, .stochastic = {stochastic}, .first_param = {first_param},
+        .fixed_point = {fixed_point}, .stochastic = {stochastic},
+        .is_embedding = {is_embedding}, .first_weight = {first_weight}, .first_param = {first_param},
         .first_copy = {first_copy}, .first_gathered = {first_gathered},
         .lone_levels = {lone_levels}, .is_lone_if_near = {is_lone_if_near}, .leaves_marks = {leaves_marks}}};
-    static KILN_DEVICE GridLevel level(int index) {{ return kLevels{number}[index]; }}
+    static KILN_DEVICE GridLevel level(int index) {{ return group_of<{groups}>(kLevels{number}, index); }}
 }};
 
 )";
 
 }  // namespace
 
-PartTraits Grid::traits(int n_inputs) const {
-    const int cell_values = n_features << n_inputs;
+PartTraits Grid::traits(int /*n_inputs*/) const {
+    constexpr int kMostVerticesAtOnce = 16;  // A larger cell is a loop over its faces.
+    // Finding a simplex, or a nearest vertex, takes about as much code as a cube of up to four dimensions.
+    const int vertices = std::max(n_vertices(), std::min(1 << n_dims(), kMostVerticesAtOnce));
+    const int cell_values = group_features() * std::min(vertices, kMostVerticesAtOnce);
+    const int lookups = width() / group_features() * vertices;
     return {.padding_value = 0,
             .is_written_by_columns = true,
             .code_points = cell_values,
-            .lookups = (static_cast<int>(levels.size()) << n_inputs) * (hash == GridHash::rng ? 8 : 1),
+            .lookups = lookups * (hash == GridHash::rng ? 8 : 1),
             .working_registers = 56 + cell_values / 2,  // Every vertex of a cell is in flight at once.
-            .steepness = std::max(levels.front().scale, levels.back().scale)};
+            .steepness = is_embedding ? 1 : std::max(levels.front().scale, levels.back().scale)};
 }
 
-std::string Grid::new_model_problem(int n_inputs) const {
+Grid Grid::in_groups() const {
+    Grid grouped = *this;
+    grouped.n_features = group_features();
+    grouped.n_groups = n_features / group_features();
+    grouped.levels.clear();
+    for (const GridLevel& level : levels) grouped.levels.insert(grouped.levels.end(), grouped.n_groups, level);
+    return grouped;
+}
+
+std::string Grid::new_model_problem() const {
     for (std::size_t level = 0; unstated.indexing && !is_frozen && level < levels.size(); ++level) {
-        const std::string blindness = blindness_of(levels[level], n_inputs);
+        const std::string blindness = blindness_of(levels[level], n_dims());
         if (blindness.empty()) continue;
         return fmt::format(
             "level {} of a Tiled grid {}; lower n_levels, change per_level_scale, or use a HashGrid "
@@ -57,19 +71,24 @@ std::string Grid::new_model_problem(int n_inputs) const {
 }
 
 DeviceType Grid::device_type(const DevicePlace& place) const {
-    constexpr std::string_view kInterpolationNames[] = {"nearest", "linear", "smoothstep"};
+    constexpr std::string_view kInterpolationNames[] = {"nearest", "linear", "smoothstep", "simplex"};
     constexpr std::string_view kHashNames[] = {"coherent_prime", "prime", "reversed_prime", "base_convert", "rng"};
     constexpr std::string_view kIndexingNames[] = {"strided", "hashed", "first_entry"};
     std::string rows;
-    for (const GridLevel& level : levels) {
+    for (std::size_t number = 0; number < levels.size(); number += n_groups) {
+        const GridLevel& level = levels[number];
         rows += fmt::format("    {{{}, {{{}U}}, {}U, {}, LevelIndexing::{}}},\n", float_literal(level.scale),
                             fmt::join(level.strides, "U, "), level.size, level.first_entry,
                             kIndexingNames[static_cast<int>(level.indexing)]);
     }
+    std::uint32_t packed_axes = 0;
+    for (std::size_t d = 0; d < axes.size(); ++d) packed_axes |= static_cast<std::uint32_t>(axes[d]) << 4 * d;
     return {"encodings/grid.cuh", fmt::format("Grid<Table{}>", place.table),
             fmt::format(kTableSource, fmt::arg("number", place.table), fmt::arg("levels", rows),
-                        fmt::arg("first_input", place.first_input), fmt::arg("dims", place.n_inputs),
-                        fmt::arg("count", levels.size()), fmt::arg("features", n_features),
+                        fmt::arg("inputs", place.inputs), fmt::arg("dims", n_dims()), fmt::arg("axes", packed_axes),
+                        fmt::arg("groups", n_groups), fmt::arg("is_embedding", is_embedding),
+                        fmt::arg("first_weight", first_weight), fmt::arg("count", levels.size()),
+                        fmt::arg("features", n_features),
                         fmt::arg("interpolation", kInterpolationNames[static_cast<int>(interpolation)]),
                         fmt::arg("hash", kHashNames[static_cast<int>(hash)]), fmt::arg("fixed_point", fixed_point_pos),
                         fmt::arg("stochastic", stochastic_interpolation), fmt::arg("first_param", param_offset),

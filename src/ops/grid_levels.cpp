@@ -13,7 +13,7 @@
 namespace kiln::detail {
 namespace {
 
-enum class GridType { hash, dense, tiled };
+enum class GridType { hash, dense, tiled, simplices };
 
 constexpr Named<GridType> kGridTypes[] = {
     {"Hash", GridType::hash}, {"Dense", GridType::dense}, {"Tiled", GridType::tiled}, {"Tile", GridType::tiled}};
@@ -64,6 +64,11 @@ std::uint32_t resolution_at(float scale) {
 
 std::uint32_t level_size(const Geometry& geometry, float scale) {
     const std::uint64_t vertices = count_vertices(resolution_at(scale), geometry.n_dims);
+    // Simplices are always hashed, so a coarse level has room to spare.
+    constexpr std::uint64_t kEntriesAVertex = 8;
+    if (geometry.type == GridType::simplices)
+        return static_cast<std::uint32_t>(
+            std::min(std::bit_ceil(kEntriesAVertex * vertices), std::uint64_t{1} << geometry.log2_hashmap_size));
     std::uint64_t size = round_up(std::min<std::uint64_t>(vertices, 0x7FFF'FFFF), 8);
     if (geometry.type == GridType::tiled) {
         size = std::min(size, count_vertices(static_cast<std::uint32_t>(geometry.base_resolution), geometry.n_dims));
@@ -74,6 +79,10 @@ std::uint32_t level_size(const Geometry& geometry, float scale) {
 
 /// Decides how a level of known resolution and size finds its entries.
 GridLevel indexed(GridLevel level, const Geometry& geometry, GridIndexing rule) {
+    if (geometry.type == GridType::simplices) {
+        level.indexing = LevelIndexing::hashed;
+        return level;
+    }
     std::uint64_t vertices = count_vertices(level.resolution, geometry.n_dims);
     std::uint32_t stride = level.resolution;
     for (int axis = 1; axis < geometry.n_dims; ++axis) {
@@ -156,17 +165,26 @@ void add_levels(Grid& grid, const Geometry& geometry, GridIndexing rule, const K
 }  // namespace
 
 Grid Grid::read(Keys& keys, const Reading& reading) {
+    if (reading.n_inputs > limits::kGridDims)
+        keys.refuse(fmt::format("a grid takes 1 to {} inputs, not {}", limits::kGridDims, reading.n_inputs));
+    return read_levels(keys, reading, GridForm::cubes);
+}
+
+Grid Grid::read_levels(Keys& keys, const Reading& reading, GridForm form) {
+    const bool has_simplices = form == GridForm::simplices;
     const int n_inputs = reading.n_inputs;
     const std::string_view default_type = reading.otype == "DenseGrid"   ? "Dense"
                                           : reading.otype == "TiledGrid" ? "Tiled"
                                                                          : "Hash";
-    if (n_inputs < 2 || n_inputs > 4) keys.refuse(fmt::format("a grid takes 2, 3 or 4 inputs, not {}", n_inputs));
 
     Grid grid;
-    Geometry geometry{.type = keys.choice("type", default_type, kGridTypes), .n_dims = n_inputs};
-    grid.n_features = keys.integer("n_features_per_level", 2, {1, 8});
+    for (int axis = 0; axis < n_inputs; ++axis) grid.axes.push_back(axis);
+    Geometry geometry{.type = has_simplices ? GridType::simplices : keys.choice("type", default_type, kGridTypes),
+                      .n_dims = n_inputs};
+    grid.n_features =
+        keys.integer("n_features_per_level", 2, {1, form == GridForm::plane ? limits::kPlaneFeatures : 8});
     if (!std::has_single_bit(static_cast<unsigned>(grid.n_features))) {
-        keys.reject("n_features_per_level", "1, 2, 4 or 8");
+        keys.reject("n_features_per_level", form == GridForm::plane ? "a power of two" : "1, 2, 4 or 8");
     }
     geometry.n_levels = read_level_count(keys, grid.n_features);
     geometry.log2_hashmap_size = keys.integer("log2_hashmap_size", 19, {0, 31});
@@ -174,18 +192,20 @@ Grid Grid::read(Keys& keys, const Reading& reading) {
     geometry.base_resolution =
         keys.integer("base_resolution", reading.finest_resolution ? ngp_resolution : 16, {1, limits::kBaseResolution});
     geometry.per_level_scale = read_per_level_scale(keys, geometry, reading.finest_resolution);
-    grid.interpolation = keys.choice("interpolation", "Linear", kInterpolations);
+    constexpr Named<Interpolation> kInSimplices[] = {{"Linear", Interpolation::simplex}};
+    grid.interpolation = has_simplices ? keys.choice("interpolation", "Linear", kInSimplices)
+                                       : keys.choice("interpolation", "Linear", kInterpolations);
     grid.hash = keys.choice("hash", "CoherentPrime", kHashes);
-    if (geometry.type != GridType::hash) {
+    if (geometry.type != GridType::hash && !has_simplices) {
         for (const char* key : {"log2_hashmap_size", "hash"}) keys.leave_unused(key, "used only by a Hash grid");
     }
-    grid.stochastic_interpolation = keys.boolean("stochastic_interpolation", false);
-    grid.fixed_point_pos = keys.boolean("fixed_point_pos", false);
+    grid.stochastic_interpolation = !has_simplices && keys.boolean("stochastic_interpolation", false);
+    grid.fixed_point_pos = !has_simplices && keys.boolean("fixed_point_pos", false);
     grid.unstated = {
         .base_resolution = !keys.has("base_resolution") && !reading.finest_resolution,
         .per_level_scale = !keys.has("per_level_scale") && !keys.has("max_resolution") && !reading.finest_resolution,
         .indexing = !reading.indexing};
-    if (reading.kernels == TcnnKernels::precompiled) {
+    if (reading.kernels == TcnnKernels::precompiled && !has_simplices) {
         grid.fixed_point_pos = false;
         geometry.has_fast_scales = true;
     }

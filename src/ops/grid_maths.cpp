@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 
 namespace kiln::detail {
 namespace {
 
-constexpr std::size_t kMaxDims = 4;
+constexpr std::size_t kMaxDims = limits::kSimplexDims;
 constexpr std::uint64_t kRandomSeed = 1337;
-constexpr std::uint32_t kPrimes[] = {1958374283, 2654435761, 805459861, 3674653429, 2097192037, 1434869437, 2165219737};
+constexpr std::uint32_t kPrimes[] = {1958374283, 2654435761, 805459861,  3674653429,
+                                     2097192037, 1434869437, 2165219737, 2870177453};
 
 using Vertex = std::span<const std::uint32_t>;
 
@@ -29,7 +31,7 @@ std::uint32_t hash_of(GridHash hash, Vertex vertex) {
         switch (hash) {
             case GridHash::coherent_prime: result ^= vertex[d] * (d == 0 ? 1 : kPrimes[d]); break;
             case GridHash::prime: result ^= vertex[d] * kPrimes[d]; break;
-            case GridHash::reversed_prime: result ^= vertex[d] * kPrimes[6 - d]; break;
+            case GridHash::reversed_prime: result ^= vertex[d] * kPrimes[d < 7 ? 6 - d : d]; break;
             case GridHash::base_convert: result = (result + vertex[d]) * 2531011; break;
             case GridHash::rng: return random_hash(vertex);
         }
@@ -73,17 +75,25 @@ Place<T> fixed_point_place(float scale, float x) {
     return {cell, T(scale) * T(0x1p-32) * static_cast<T>(position - cell * cell_size)};
 }
 
+/// The number of an entry. Any other value spoils the row.
+template <class T>
+Place<T> named_place(const GridLevel& level, float x) {
+    const bool is_entry = x >= 0 && x < static_cast<float>(level.size) && x == std::floor(x);
+    return {is_entry ? static_cast<std::uint32_t>(x) : 0, is_entry ? 0 : std::numeric_limits<T>::quiet_NaN()};
+}
+
 /// The cell of one level that holds a position. Bit d of a corner says whether it is the upper one along axis d.
 template <class T>
 class Cell {
 public:
     Cell(const Grid& grid, int level, Coordinates position)
-        : grid_(grid), level_(grid.levels[level]), n_dims_(position.size()) {
+        : grid_(grid), level_(grid.levels[level]), n_dims_(grid.axes.size()) {
         for (std::size_t d = 0; d < n_dims_; ++d) {
-            const auto [cell, fraction] = grid.fixed_point_pos
-                                              ? fixed_point_place<Real<T>>(level_.scale, position[d].rounded)
-                                              : float_place<Real<T>>(level_.scale, position[d].rounded);
-            const T t = changing<T>(fraction, Real<T>(level_.scale) * Real<T>(position[d].direction));
+            const Coordinate& x = position[grid.axes[d]];
+            const auto [cell, fraction] = grid.is_embedding      ? named_place<Real<T>>(level_, x.rounded)
+                                          : grid.fixed_point_pos ? fixed_point_place<Real<T>>(level_.scale, x.rounded)
+                                                                 : float_place<Real<T>>(level_.scale, x.rounded);
+            const T t = changing<T>(fraction, Real<T>(level_.scale) * Real<T>(x.direction));
             lowest_[d] = cell;
             blend_[d] = fraction * 0;  // Even Nearest keeps a position that is not finite.
             if (grid.interpolation == Interpolation::nearest) continue;
@@ -135,10 +145,74 @@ private:
     T blend_slope_[kMaxDims] = {};
 };
 
+/// The same in a permutohedral lattice. Skewed along the diagonal, that is a grid whose cubes are each cut into
+/// simplices. One is a walk from the cube's lowest vertex, along the axes in the order of the position's fractions.
+template <class T>
+class Simplex {
+public:
+    Simplex(const Grid& grid, int level, Coordinates position)
+        : grid_(grid),
+          level_(grid.levels[level]),
+          n_dims_(position.size()),
+          skew_(static_cast<float>((std::sqrt(static_cast<double>(n_dims_) + 1) - 1) / static_cast<double>(n_dims_))) {
+        float sum = 0;
+        double speed = 0;
+        for (const Coordinate& x : position) {
+            sum += x.rounded;
+            speed += x.direction;
+        }
+        for (std::size_t d = 0; d < n_dims_; ++d) {
+            const auto [cell, fraction] = float_place<Real<T>>(level_.scale, std::fma(sum, skew_, position[d].rounded));
+            lowest_[d] = cell;
+            fractions_[d] =
+                changing<T>(fraction, static_cast<Real<T>>(level_.scale * (position[d].direction + skew_ * speed)));
+            // An insertion sort, which NaN cannot lead astray.
+            std::size_t place = d;
+            for (; place > 0 && value_of(fractions_[walk_[place - 1]]) < fraction; --place)
+                walk_[place] = walk_[place - 1];
+            walk_[place] = d;
+        }
+    }
+
+    [[nodiscard]] unsigned corners() const { return static_cast<unsigned>(n_dims_) + 1; }
+    [[nodiscard]] std::int64_t first_param(unsigned corner) const {
+        std::uint32_t vertex[kMaxDims];
+        std::copy_n(lowest_, n_dims_, vertex);
+        for (unsigned step = 0; step < corner; ++step) ++vertex[walk_[step]];
+        return grid_.param_offset + entry_of(grid_, level_, {vertex, n_dims_}) * grid_.n_features;
+    }
+    [[nodiscard]] T weight(unsigned corner) const {
+        return (corner > 0 ? fractions_[walk_[corner - 1]] : T(1)) -
+               (corner < n_dims_ ? fractions_[walk_[corner]] : T(0));
+    }
+    [[nodiscard]] T weight_slope(unsigned corner, std::size_t axis) const {
+        const auto slope = [&](std::size_t step) {
+            return Real<T>(level_.scale) * (Real<T>(skew_) + (walk_[step] == axis ? 1 : 0));
+        };
+        return (corner > 0 ? slope(corner - 1) : 0) - (corner < n_dims_ ? slope(corner) : 0);
+    }
+
+private:
+    const Grid& grid_;
+    const GridLevel& level_;
+    std::size_t n_dims_;
+    float skew_;
+    std::uint32_t lowest_[kMaxDims] = {};
+    T fractions_[kMaxDims] = {};
+    std::size_t walk_[kMaxDims] = {};
+};
+
+template <class T, class Use>
+void with_cell(const Grid& grid, int level, Coordinates position, const Use& use) {
+    if (grid.interpolation == Interpolation::simplex) return use(Simplex<T>(grid, level, position));
+    use(Cell<T>(grid, level, position));
+}
+
 }  // namespace
 
 bool Grid::is_active(int level, float max_level) const {
-    const bool cut_off = static_cast<float>(level) >= max_level * static_cast<float>(levels.size()) + 0.001F;
+    const bool cut_off =
+        !is_embedding && static_cast<float>(level) >= max_level * static_cast<float>(levels.size()) + 0.001F;
     return level < std::ssize(levels) && !cut_off;
 }
 
@@ -152,13 +226,14 @@ template <class T>
 void Grid::encode(const Sample& sample, Coordinates position, T* features) const {
     std::fill_n(features, levels.size() * n_features, T(0));
     for (int level = 0; is_active(level, sample.max_level); ++level, features += n_features) {
-        const Cell<T> cell(*this, level, position);
-        for (unsigned corner = 0; corner < cell.corners(); ++corner) {
-            const float* entry = sample.params.data() + cell.first_param(corner);
-            const T weight = cell.weight(corner);
-            for (int f = 0; f < n_features; ++f)
-                features[f] += weight * (sample.has_half_range ? in_half_range(entry[f]) : entry[f]);
-        }
+        with_cell<T>(*this, level, position, [&](const auto& cell) {
+            for (unsigned corner = 0; corner < cell.corners(); ++corner) {
+                const float* entry = sample.params.data() + cell.first_param(corner);
+                const T weight = cell.weight(corner) * weight_of(level, sample.level_weights);
+                for (int f = 0; f < n_features; ++f)
+                    features[f] += weight * (sample.has_half_range ? in_half_range(entry[f]) : entry[f]);
+            }
+        });
     }
 }
 
@@ -166,35 +241,41 @@ template <class T>
 void Grid::add_input_gradient(const Sample& sample, Coordinates position, const T* dy, T* dx) const {
     if (interpolation == Interpolation::nearest) return;
     for (int level = 0; is_active(level, sample.max_level); ++level, dy += n_features) {
-        const Cell<T> cell(*this, level, position);
-        const float* lowest = sample.params.data() + cell.first_param(0);
-        for (unsigned corner = 1; corner < cell.corners(); ++corner) {
-            // The weights add up to one, so only the difference from the lowest corner counts.
-            const float* entry = sample.params.data() + cell.first_param(corner);
-            T pull = 0;
-            for (int f = 0; f < n_features; ++f) pull += dy[f] * (T(entry[f]) - lowest[f]);
-            for (std::size_t d = 0; d < position.size(); ++d) dx[d] += pull * cell.weight_slope(corner, d);
-        }
+        with_cell<T>(*this, level, position, [&](const auto& cell) {
+            const float* lowest = sample.params.data() + cell.first_param(0);
+            for (unsigned corner = 1; corner < cell.corners(); ++corner) {
+                // The weights add up to one, so only the difference from the lowest corner counts.
+                const float* entry = sample.params.data() + cell.first_param(corner);
+                T pull = 0;
+                for (int f = 0; f < n_features; ++f) pull += dy[f] * (T(entry[f]) - lowest[f]);
+                pull = pull * weight_of(level, sample.level_weights);
+                for (std::size_t d = 0; d < axes.size(); ++d) dx[axes[d]] += pull * cell.weight_slope(corner, d);
+            }
+        });
     }
 }
 
 template <class T>
-void Grid::add_table_gradient(int level, Coordinates position, std::uint32_t draw, const T* dy,
+void Grid::add_table_gradient(int level, Coordinates position, std::uint32_t draw, const T* dy, float level_weight,
                               Real<T>* gradients) const {
     if (is_all_zeros(std::span(dy, n_features))) return;
-    const Cell<T> cell(*this, level, position);
-    const auto add = [&](unsigned corner, T weight) {
-        Real<T>* entry = gradients + cell.first_param(corner);
-        for (int f = 0; f < n_features; ++f) entry[f] += result_of(weight * dy[f]);
+    if (is_embedding && std::isnan(named_place<float>(levels.front(), position.front().rounded).fraction)) return;
+    const auto add = [&](std::int64_t first_param, T weight) {
+        for (int f = 0; f < n_features; ++f) gradients[first_param + f] += result_of(weight * level_weight * dy[f]);
     };
-    if (stochastic_interpolation && !kIsDual<T>) return add(cell.drawn_corner(draw), 1 + cell.weight(0) * T(0));
-    for (unsigned corner = 0; corner < cell.corners(); ++corner) add(corner, cell.weight(corner));
+    if (stochastic_interpolation && !kIsDual<T>) {
+        const Cell<T> cell(*this, level, position);
+        return add(cell.first_param(cell.drawn_corner(draw)), 1 + cell.weight(0) * T(0));
+    }
+    with_cell<T>(*this, level, position, [&](const auto& cell) {
+        for (unsigned corner = 0; corner < cell.corners(); ++corner) add(cell.first_param(corner), cell.weight(corner));
+    });
 }
 
 #define KILN_INSTANTIATE(T)                                                                 \
     template void Grid::encode(const Sample&, Coordinates, T*) const;                       \
     template void Grid::add_input_gradient(const Sample&, Coordinates, const T*, T*) const; \
-    template void Grid::add_table_gradient(int, Coordinates, std::uint32_t, const T*, Real<T>*) const;
+    template void Grid::add_table_gradient(int, Coordinates, std::uint32_t, const T*, float, Real<T>*) const;
 KILN_FOR_EACH_SCALAR(KILN_INSTANTIATE)
 #undef KILN_INSTANTIATE
 

@@ -62,7 +62,7 @@ struct SphericalHarmonics {
 
     [[nodiscard]] DeviceType device_type(const DevicePlace& place) const {
         return {"encodings/harmonics.cuh",
-                fmt::format("SphericalHarmonics<{}, {}, ModelRanges>", place.first_input, degree)};
+                fmt::format("SphericalHarmonics<{}, {}, {}>", place.first_input, degree, place.ranges)};
     }
 
 private:

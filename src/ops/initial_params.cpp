@@ -51,9 +51,18 @@ void fill_grid(float* values, const Grid& grid, Pcg32 random) {
     const std::int64_t threads = initial_grid_stride(grid);
     for (std::int64_t thread = 0; thread < threads; ++thread) {
         for (std::int64_t i = thread; i < 4 * threads; i += threads) {
-            const float value = uniform(random, kInitialGridBound) + grid.initial_center;
+            const float value = uniform(random, grid.initial_bound) + grid.initial_center;
             if (i < grid.n_params) values[i] = value;
         }
+    }
+}
+
+/// By the Box-Muller transform.
+void fill_projection(float* values, const RandomFourier& part, Pcg32 random) {
+    constexpr double kDraws = 0x1p32;
+    for (std::int64_t i = 0; i < part.n_params(); ++i) {
+        const double radius = std::sqrt(-2 * std::log((random.next() + 1.0) / kDraws));
+        values[i] = static_cast<float>(part.scale * radius * std::cos(2 * std::numbers::pi * random.next() / kDraws));
     }
 }
 
@@ -72,6 +81,10 @@ std::vector<float> initial_network_params(const ModelGraph& model, std::uint64_t
             }
         }
     }
+    // Each value takes two draws, so they come from far along the stream.
+    for_each_part_in<RandomFourier>(model, [&](const RandomFourier& part) {
+        fill_projection(&params[part.param_offset], part, stream_at(seed, 2 * (limits::kParams + part.param_offset)));
+    });
     return params;
 }
 
@@ -80,11 +93,15 @@ std::int64_t initial_grid_stride(const Grid& grid) {
 }
 
 std::vector<float> initial_params(const ModelGraph& model, std::uint64_t seed) {
-    std::vector<float> params = initial_network_params(model, seed);
-    params.resize(static_cast<std::size_t>(model.n_params));
-    for (const Encoding* encoding : grids_of(model)) {
-        const auto& grid = std::get<Grid>(encoding->kind);
-        fill_grid(params.data() + grid.param_offset, grid, stream_at(seed, grid.param_offset));
+    std::vector<float> params(static_cast<std::size_t>(model.n_params));
+    for (int instance = 0; instance < model.n_instances; ++instance) {
+        constexpr std::uint64_t kGoldenRatio = 0x9E37'79B9'7F4A'7C15;
+        const std::uint64_t own_seed = seed + instance * kGoldenRatio;
+        float* own = params.data() + instance * model.instance_params;
+        std::ranges::copy(initial_network_params(model, own_seed), own);
+        for_each_part_in<Grid>(model, [&](const Grid& grid) {
+            fill_grid(own + grid.param_offset, grid, stream_at(own_seed, grid.param_offset));
+        });
     }
     return params;
 }

@@ -13,8 +13,6 @@ std::vector<float> initial_params(const ModelGraph& model, std::uint64_t seed);
 /// The start of that vector: all but the grids.
 std::vector<float> initial_network_params(const ModelGraph& model, std::uint64_t seed);
 
-constexpr float kInitialGridBound = 1e-4F;
-
 /// tiny-cuda-nn fills a grid in blocks of 128 threads that each take four consecutive draws, and put them this far
 /// apart.
 std::int64_t initial_grid_stride(const Grid& grid);

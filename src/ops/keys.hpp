@@ -47,6 +47,10 @@ public:
         return number;
     }
 
+    int required_integer(std::string_view key, Range range) {
+        if (!has(key)) reject(key, "an integer from " + std::to_string(range.min) + " to " + std::to_string(range.max));
+        return integer(key, 0, range);
+    }
     virtual float real(std::string_view key, double fallback) = 0;
     virtual bool boolean(std::string_view key, bool fallback) = 0;
 
@@ -55,6 +59,8 @@ public:
 
     virtual std::vector<int> integers(std::string_view key, Range range, int max_count) = 0;
 
+    /// Nothing unless the value is a string.
+    virtual std::optional<std::string> text(std::string_view key) = 0;
     /// Takes the default from the setting that it fills.
     virtual void read(std::string_view key, float& setting, Reals allowed) = 0;
 
@@ -70,6 +76,10 @@ public:
     /// The objects of an array. `close_part` ends the reading of each.
     virtual std::vector<std::unique_ptr<Keys>> parts(std::string_view key, int max_count) = 0;
     virtual void close_part(std::string_view key, Keys& part) = 0;
+
+    /// Null unless the value is an object. `close_inner` ends its reading.
+    virtual std::unique_ptr<Keys> inner(std::string_view key) = 0;
+    virtual void close_inner(std::string_view key, Keys& object) = 0;
 
     /// Accepts a key without reading it.
     virtual void allow(std::string_view key) = 0;
@@ -87,6 +97,8 @@ public:
         throw rejection(key, expected, hint);
     }
 
+    /// Fails for a reason that lies in one key's value.
+    [[noreturn]] void refuse_key(std::string_view key, std::string_view reason) const { throw refusal_at(key, reason); }
     /// Fails for a reason that is not one key's.
     [[noreturn]] void refuse(std::string_view reason) const { throw refusal(reason); }
 
@@ -94,6 +106,7 @@ protected:
     [[nodiscard]] virtual Error rejection(std::string_view key, std::string_view expected,
                                           std::string_view hint) const = 0;
     [[nodiscard]] virtual Error refusal(std::string_view reason) const = 0;
+    [[nodiscard]] virtual Error refusal_at(std::string_view key, std::string_view reason) const = 0;
 
     template <class T, std::size_t n>
     static std::array<std::string_view, n> names_of(const Named<T> (&choices)[n]) {

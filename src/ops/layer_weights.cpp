@@ -27,6 +27,8 @@ struct Columns {
 };
 
 const Layer& layer_at(const ModelGraph& model, int index) {
+    if (model.has_instances())
+        fail(ErrorKind::argument, "each instance has its own layers; reach them as blocks, by name");
     if (index < 0 || index >= std::ssize(model.layers)) {
         fail(ErrorKind::argument, "there is no layer {}: the model has {} layers, counted from 0", index,
              model.layers.size());

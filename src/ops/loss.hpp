@@ -1,5 +1,9 @@
 #pragma once
 
+#include "ops/formula.hpp"
+#include "ops/keys.hpp"
+
+#include <memory>
 #include <string>
 
 namespace kiln::detail {
@@ -14,18 +18,25 @@ enum class LossKind {
     smape,
     cross_entropy,
     variance,
-    huber
+    huber,
+    formula
 };
 
 struct Loss {
     LossKind kind = LossKind::relative_l2;
     float delta = 1;  ///< Of Huber.
 
+    /// Of a prediction and then a target: of one column of each, unless it mixes columns.
+    std::shared_ptr<const Formula> formula = {};
+
+    [[nodiscard]] bool mixes_columns() const { return formula && (formula->n_inputs != 2 || formula->width() != 1); }
     /// Why it does not suit a model. Empty if it does.
-    [[nodiscard]] std::string problem(int n_outputs) const {
-        if (kind != LossKind::relative_l2_luminance || n_outputs >= 3) return {};
-        return "RelativeL2Luminance needs at least 3 outputs, not " + std::to_string(n_outputs);
+    [[nodiscard]] std::string problem(int n_outputs) const;
+    [[nodiscard]] bool is_same_function(const Loss& other) const {
+        return kind == other.kind && (!formula || *formula == *other.formula);
     }
 };
+
+Formula read_loss_formula(Keys& keys, int n_outputs);
 
 }  // namespace kiln::detail

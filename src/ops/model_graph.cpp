@@ -1,8 +1,10 @@
 #include "ops/model_graph.hpp"
 
+#include "base/integers.hpp"
 #include "ops/padding.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 namespace kiln::detail {
@@ -21,10 +23,17 @@ void ModelGraph::lay_out_params() {
     for (Layer& layer : layers) {
         if (layer.bias) layer.bias_offset = take(layer.stored_outputs);
     }
-    for (Operator& op : operators) {
-        if (auto* tree = std::get_if<Encoding>(&op))
-            for_each_part<Grid>(*tree, [&](Grid& grid) { grid.param_offset = take(grid.n_params); });
-    }
+    for_each_part_in<RandomFourier>(*this, [&](RandomFourier& part) { part.param_offset = take(part.n_params()); });
+    n_level_weights = 0;
+    for_each_part_in<Grid>(*this, [&](Grid& grid) {
+        grid.param_offset = take(grid.n_params);
+        const auto levels = static_cast<int>(grid.levels.size());
+        if (grid.weighting == LevelWeighting::own) n_level_weights += levels;
+        if (grid.weighting != LevelWeighting::none) grid.first_weight = n_level_weights - levels;
+    });
+    // Kernels add to four aligned gradients at once.
+    instance_params = has_instances() ? round_up(n_params, 4) : n_params;
+    n_params = instance_params > limits::kParams ? instance_params : instance_params * n_instances;
 }
 
 std::span<const Layer> ModelGraph::layers_of(std::size_t node) const {
@@ -65,20 +74,24 @@ std::vector<const Encoding*> grids_of(const ModelGraph& model) {
 
 std::vector<InputUse> input_uses(const ModelGraph& model) {
     std::vector<InputUse> uses(model.n_inputs);
-    const auto mark = [&](const Slices& slices, bool as_integer) {
+    const auto mark = [&](const Slices& slices, const Grid* grid, int n_indices) {
         for (const Slice& slice : slices) {
             if (!model.nodes[slice.node].is_input()) continue;
-            for (InputUse& use : std::span(uses).subspan(model.input_column(slice), slice.count))
-                (as_integer ? use.as_integer : use.as_float) = true;
+            for (InputUse& use : std::span(uses).subspan(model.input_column(slice), slice.count)) {
+                (grid != nullptr && grid->fixed_point_pos ? use.as_integer : use.as_float) = true;
+                if (n_indices != 0) use.n_indices = use.n_indices == 0 ? n_indices : std::min(use.n_indices, n_indices);
+            }
         }
     };
+    if (model.instance_node) mark({model.whole(*model.instance_node)}, nullptr, model.n_instances);
     for (std::size_t node = 0; node < model.nodes.size(); ++node) {
         const Slices& inputs = model.nodes[node].inputs;
-        if (model.mlp(node) != nullptr) mark(inputs, false);
+        if (model.mlp(node) != nullptr) mark(inputs, nullptr, 0);
         if (model.encoding(node) == nullptr) continue;
         for_each_leaf(*model.encoding(node), [&](const Encoding& leaf) {
             const auto* grid = std::get_if<Grid>(&leaf.kind);
-            mark(columns_of(inputs, leaf.first_input, leaf.n_inputs), grid != nullptr && grid->fixed_point_pos);
+            const int entries = grid != nullptr && grid->is_embedding ? static_cast<int>(grid->levels.front().size) : 0;
+            mark(columns_of(inputs, leaf.first_input, leaf.n_inputs), grid, entries);
         });
     }
     return uses;
@@ -96,10 +109,16 @@ std::vector<NamedBlock> blocks_of(const ModelGraph& model) {
                 {fmt::format("{}.bias{}", name, layer.depth), node, layer.bias_offset, 1, layer.stored_outputs});
         }
         if (model.encoding(node) == nullptr) continue;
-        int number = 0;
+        std::map<std::string_view, int> counts;
+        const auto next_name = [&](std::string_view kind) {
+            return fmt::format("{}.{}{}", name, kind, counts[kind]++);
+        };
+        for_each_part<RandomFourier>(*model.encoding(node), [&](const RandomFourier& part) {
+            blocks.push_back({next_name("projection"), node, part.param_offset, part.n_frequencies, part.n_dims, true});
+        });
         for_each_part<Grid>(*model.encoding(node), [&](const Grid& grid) {
             for (const GridLevel& level : grid.levels) {
-                blocks.push_back({fmt::format("{}.level{}", name, number++), node,
+                blocks.push_back({next_name(grid.is_embedding ? "entries" : "level"), node,
                                   grid.param_offset + level.first_entry * grid.n_features, level.size,
                                   grid.n_features});
             }
@@ -126,11 +145,13 @@ std::vector<TrainedRange> trained_ranges(const ModelGraph& model) {
     }
     std::vector<TrainedRange> ranges;
     for (const NamedBlock& block : blocks_of(model)) {
-        const OutputSet outputs = model.is_frozen(block.node) ? 0 : of_nodes[block.node];
+        const OutputSet outputs = block.is_fixed || model.is_frozen(block.node) ? 0 : of_nodes[block.node];
         if (ranges.empty() || ranges.back().outputs != outputs)
             ranges.push_back({{block.offset, block.offset}, outputs});
         ranges.back().end += block.size();
     }
+    if (!ranges.empty() && ranges.back().end < model.instance_params)
+        ranges.push_back({{ranges.back().end, model.instance_params}});
     return ranges;
 }
 
@@ -140,7 +161,7 @@ const TrainedRange& range_holding(std::span<const TrainedRange> ranges, std::int
 
 std::string new_model_problem(const ModelGraph& model) {
     for (const Encoding* leaf : grids_of(model)) {
-        std::string problem = std::get<Grid>(leaf->kind).new_model_problem(leaf->n_inputs);
+        std::string problem = std::get<Grid>(leaf->kind).new_model_problem();
         if (!problem.empty()) return problem;
     }
     return {};
@@ -153,6 +174,7 @@ std::int64_t n_matrix_params(const ModelGraph& model) {
 std::int64_t n_network_params(const ModelGraph& model) {
     std::int64_t count = n_matrix_params(model);
     for (const Layer& layer : model.layers) count += layer.bias ? layer.stored_outputs : 0;
+    for_each_part_in<RandomFourier>(model, [&](const RandomFourier& part) { count += part.n_params(); });
     return count;
 }
 

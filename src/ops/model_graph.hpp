@@ -58,12 +58,17 @@ struct ModelGraph : Graph {
     Accumulate accumulate = Accumulate::automatic;
     bool deterministic = false;
     Loss loss;
+    int n_instances = 1;
+    std::int64_t instance_params = 0;  ///< Offsets are those of the first instance, and each next one lies so far on.
     std::int64_t n_params = 0;
+    int n_level_weights = 0;
 
     /// Returns its number.
     std::size_t add(Node node, Operator op);
 
-    /// The matrices in node order, then the biases, then the tables.
+    [[nodiscard]] bool has_instances() const { return instance_node.has_value(); }
+    [[nodiscard]] int instance_column() const { return input_column(whole(instance_node.value())); }
+    /// The matrices in node order, then the biases, the projections and the tables.
     void lay_out_params();
 
     /// Null for a node of another kind.
@@ -92,19 +97,41 @@ struct ModelGraph : Graph {
 /// Every grid, in parameter order. Each holds a `Grid`.
 std::vector<const Encoding*> grids_of(const ModelGraph& model);
 
+/// Calls `visit(part)` for each part of one kind, in parameter order.
+template <class Part, class Model, class Visit>
+void for_each_part_in(Model& model, const Visit& visit) {
+    for (auto& op : model.operators) {
+        if (auto* tree = std::get_if<Encoding>(&op)) for_each_part<Part>(*tree, visit);
+    }
+}
+
 /// How a column of the inputs is read. A grid with `fixed_point_pos` takes its 32 bits as an integer.
 struct InputUse {
     bool as_float = false;
     bool as_integer = false;
+    int n_indices = 0;  ///< If it names an entry of an Embedding, or an instance: how many are valid.
 };
 
 std::vector<InputUse> input_uses(const ModelGraph& model);
 
-/// The whole flat vector, in order: each matrix, each layer's biases, and each level of each grid.
+/// One instance's part of the flat vector, in order: each matrix, each layer's biases, each projection, and each level
+/// of each grid.
 std::vector<NamedBlock> blocks_of(const ModelGraph& model);
 
-/// The whole flat vector, in order. Neighbours differ in their outputs.
+/// One instance's part of the flat vector, in order. Neighbours differ in their outputs.
 std::vector<TrainedRange> trained_ranges(const ModelGraph& model);
+
+/// A run of the first instance's part of a flat vector, and then the same run of each other's.
+template <class T>
+std::vector<T> of_every_instance(const ModelGraph& model, std::span<const T> vector, std::int64_t first,
+                                 std::int64_t count) {
+    std::vector<T> values;
+    for (int instance = 0; instance < model.n_instances; ++instance) {
+        const auto run = vector.subspan(instance * model.instance_params + first, count);
+        values.insert(values.end(), run.begin(), run.end());
+    }
+    return values;
+}
 
 /// The range that holds a parameter.
 const TrainedRange& range_holding(std::span<const TrainedRange> ranges, std::int64_t param);
@@ -115,7 +142,7 @@ std::string new_model_problem(const ModelGraph& model);
 /// How many parameters belong to matrices. They come first in the flat vector.
 std::int64_t n_matrix_params(const ModelGraph& model);
 
-/// How many belong to matrices and to the biases, which follow them. The grids come last.
+/// How many belong to matrices, and to the biases and projections that follow them. The grids come last.
 std::int64_t n_network_params(const ModelGraph& model);
 
 std::string_view name_of(Precision precision);

@@ -11,7 +11,7 @@ namespace {
 int own_alignment(const Encoding& encoding) {
     int alignment = 1;
     for (const Encoding* grid : grids_of(encoding)) {
-        alignment = std::lcm(alignment, std::get<Grid>(grid->kind).n_features);
+        alignment = std::lcm(alignment, std::get<Grid>(grid->kind).group_features());
     }
     return alignment;
 }

@@ -44,6 +44,7 @@ struct PartTraits {
     bool is_written_by_columns = false;  ///< In tiny-cuda-nn, in front of a network.
     int code_points = 0;                 ///< As docs/config.md defines them, beyond those that any part has.
     int lookups = 0;                     ///< From tables, for one row.
+    int operations = 0;                  ///< Beyond a few for each column, if its loops are unrolled.
     int working_registers = 8;           ///< An estimate of those it needs beyond its results.
     float steepness = 1;                 ///< About how many times its features repeat or bend over a unit of input.
 };
@@ -59,8 +60,10 @@ struct GridChoices {
 struct DevicePlace {
     int first_input = 0;
     int n_inputs = 0;
-    std::size_t table = 0;  ///< The rest are for a grid, as in its `GridShape`.
-    std::int64_t first_copy = 0;
+    std::string_view ranges = "ModelRanges";
+    std::int64_t first_copy = 0;  ///< Of its parameters, in the working copy of the tables.
+    std::size_t table = 0;        ///< The rest are for a grid, as in its `GridShape`.
+    std::string inputs = {};      ///< The type that gives its position.
     int first_gathered = -1;
     GridChoices choices = {};
 };
@@ -73,7 +76,13 @@ struct DeviceType {
 
 /// For a part that treats each input by itself.
 inline DeviceType each_input(std::string_view header, const DevicePlace& place, std::string_view features) {
-    return {header, fmt::format("EachInput<{}, {}, {}, ModelRanges>", place.first_input, place.n_inputs, features)};
+    return {header,
+            fmt::format("EachInput<{}, {}, {}, {}>", place.first_input, place.n_inputs, features, place.ranges)};
+}
+
+/// For a part that takes its inputs together.
+inline std::string given_inputs_type(const DevicePlace& place) {
+    return fmt::format("GivenInputs<{}, {}, {}>", place.first_input, place.n_inputs, place.ranges);
 }
 
 /// Nine digits identify a float.
@@ -92,6 +101,7 @@ struct Sample {
     std::span<const float> params;       ///< The model's flat vector.
     float max_level = 0;
     bool has_half_range = false;  ///< Tables overflow and underflow as fp16 does.
+    const float* level_weights = nullptr;
 };
 
 using Coordinates = std::span<const Coordinate>;

@@ -2,6 +2,7 @@
 
 #include "ops/limits.hpp"
 #include "ops/padding.hpp"
+#include "ops/tables.hpp"
 
 #include <fmt/core.h>
 
@@ -104,7 +105,10 @@ std::vector<Inputs> share_inputs(const Keys& composite, const PartKeys& parts, i
 void center_later_factors(std::vector<Encoding>& factors) {
     bool is_later = false;
     for (Encoding& factor : factors) {
-        if (is_later) for_each_part<Grid>(factor, [](Grid& grid) { grid.initial_center = 1; });
+        if (is_later)
+            for_each_part<Grid>(factor, [](Grid& grid) {
+                if (grid.initial_center == 0) grid.initial_center = 1;
+            });
         is_later = is_later || !grids_of(factor).empty();
     }
 }
@@ -147,6 +151,15 @@ Encoding read_composite(Keys& keys, const Reading& reading, Whole& whole) {
     return encoding;
 }
 
+template <Encoding (*Read)(Keys&, const Reading&)>
+Encoding read_table(Keys& keys, const Reading& reading, Whole& /*whole*/) {
+    return Read(keys, reading);
+}
+
+Encoding read_joined_planes(Keys& keys, const Reading& reading, Whole& /*whole*/) {
+    return joined(read_planes(keys, reading, keys.choice("reduction", "Concatenation", kReductions)), reading);
+}
+
 using Reader = Named<Encoding (*)(Keys&, const Reading&, Whole&)>;
 
 template <class... Kinds>
@@ -158,7 +171,12 @@ std::vector<Reader> readers_of(const std::variant<Kinds...>* /*any*/) {
         }
     };
     (add(static_cast<const Kinds*>(nullptr)), ...);
-    list.insert(list.end(), {{"Composite", read_composite}, {"NRC", read_nrc}, {"OneBlobFrequency", read_nrc}});
+    list.insert(list.end(), {{"Embedding", read_table<read_embedding>},
+                             {"Permutohedral", read_table<read_permutohedral>},
+                             {"Planes", read_joined_planes},
+                             {"Composite", read_composite},
+                             {"NRC", read_nrc},
+                             {"OneBlobFrequency", read_nrc}});
     return list;
 }
 

@@ -47,7 +47,7 @@ public:
             of_nodes_[node].assign(model.nodes[node].width, {});
         row_dy_.resize(model.n_outputs);
         for (int place = 0; place < rows; ++place) {
-            loss_ += start(first_row + place, block_.outputs(place), std::span(row_dy_));
+            loss_ += start(pass_.row_at(first_row + place), block_.outputs(place), std::span(row_dy_));
             add_to_nodes(model.outputs, row_dy_, place);
         }
         for (auto step = pass_.steps.rbegin(); step != pass_.steps.rend(); ++step) run_step(*step, first_row, rows);

@@ -132,7 +132,8 @@ public:
                                            : Coordinate::of(nodes_[slice.node].output()[col][place]));
             }
         }
-        return {inputs_, pass_.params, pass_.max_level_of(first_row_ + place), pass_.has_half_range()};
+        return {inputs_, pass_.params, pass_.max_level_of(first_row_ + place), pass_.has_half_range(),
+                pass_.level_weights};
     }
 
     Sample sample_at_origin(const Step& step) {
@@ -172,15 +173,19 @@ void share_blocks(std::int64_t begin, std::int64_t end, int threads, const Work&
     });
 }
 
-/// Calls `visit(block, place_in_block, row)` for every row once it is evaluated, from several threads.
-template <class T, class Visit>
-void evaluate_rows(const ForwardPass& pass, const Visit& visit) {
-    const int threads = threads_for(divide_up(pass.input.rows, kTaskRows));
-    std::vector<Block<T>> blocks(threads, Block<T>(pass));
-    share_blocks<T>(0, pass.input.rows, threads, [&](int thread, std::int64_t first, int rows) {
-        blocks[thread].evaluate(first, rows);
-        for (int place = 0; place < rows; ++place) visit(blocks[thread], place, first + place);
-    });
+/// Calls `visit(block, place_in_block, row)` for every row once it is evaluated, from several threads, or
+/// `give_up(row, value)` as `ForwardPass::for_each_instance` does.
+template <class T, class Visit, class GiveUp>
+void evaluate_rows(const ForwardPass& whole, const Visit& visit, const GiveUp& give_up) {
+    const auto run = [&](const ForwardPass& pass, std::int64_t /*first_param*/) {
+        const int threads = threads_for(divide_up(pass.rows(), kTaskRows));
+        std::vector<Block<T>> blocks(threads, Block<T>(pass));
+        share_blocks<T>(0, pass.rows(), threads, [&](int thread, std::int64_t first, int rows) {
+            blocks[thread].evaluate(first, rows);
+            for (int place = 0; place < rows; ++place) visit(blocks[thread], place, pass.row_at(first + place));
+        });
+    };
+    whole.for_each_instance(nullptr, run, give_up);
 }
 
 }  // namespace kiln::detail::reference

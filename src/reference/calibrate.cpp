@@ -55,8 +55,10 @@ std::vector<Fate> fates_of(const Spec& spec) {
         if (spec.encoding(node) == nullptr) continue;
         for_each_leaf(*spec.encoding(node), [&](const Encoding& leaf) {
             const auto* activated = std::get_if<Activated>(&leaf.kind);
+            const auto* formula = std::get_if<FormulaNode>(&leaf.kind);
             const Fate fate = activated != nullptr ? fates[node].after(activated->activation)
-                                                   : Fate{fates[node].steepness * leaf.traits().steepness};
+                                                   : Fate{fates[node].steepness * leaf.traits().steepness,
+                                                          formula != nullptr && formula->formula->may_explode()};
             for (const Slice& input : columns_of(spec.nodes[node].inputs, leaf.first_input, leaf.n_inputs)) {
                 Fate& worst = fates[input.node];
                 worst = {std::max(worst.steepness, fate.steepness), worst.explodes || fate.explodes};
@@ -139,9 +141,7 @@ std::vector<double> calibrate_layer(const Spec& spec, const Layer& layer, const 
     return best.values;
 }
 
-}  // namespace
-
-std::vector<float> calibrate_params(const Spec& spec, const ConstView& sample, Recipe recipe) {
+std::vector<float> calibrate_one(const Spec& spec, const ConstView& sample, Recipe recipe) {
     std::vector<float> params(static_cast<std::size_t>(spec.n_params));
     draw_params(spec, params, 0, spec.n_params, recipe, 1);
     const std::vector<Fate> fates = fates_of(spec);
@@ -160,6 +160,25 @@ std::vector<float> calibrate_params(const Spec& spec, const ConstView& sample, R
             const Fate fate = (layer.is_last() ? fates[node] : Fate{}).after(layer.activation);
             values = calibrate_layer(spec, layer, fate, layer_input, recipe, params);
         }
+    }
+    return params;
+}
+
+}  // namespace
+
+std::vector<float> calibrate_params(const Spec& spec, const ConstView& sample, Recipe recipe) {
+    if (!spec.has_instances()) return calibrate_one(spec, sample, recipe);
+    // Calibrating is slow, so draws repeat. After a prime number of them, an instance in the wrong place still shows.
+    constexpr int kDraws = 7;
+    Spec one = spec;
+    one.instance_node.reset();
+    one.n_instances = 1;
+    one.n_params = spec.instance_params;
+    std::vector<std::vector<float>> draws;
+    std::vector<float> params;
+    for (int instance = 0; instance < spec.n_instances; ++instance) {
+        if (instance < kDraws) draws.push_back(calibrate_one(one, sample, {recipe.seed + 101U * instance}));
+        std::ranges::copy(draws[instance % kDraws], std::back_inserter(params));
     }
     return params;
 }

@@ -26,8 +26,10 @@ std::vector<float> make_input(const Spec& spec, std::int64_t rows, Recipe recipe
     for (std::size_t i = 0; i < input.size(); ++i) {
         const std::size_t column = i % uses.size();
         const auto [low, high] = spec.input_ranges.empty() ? InputRange{} : spec.input_ranges[column];
-        input[i] = uses[column].as_float ? low + (high - low) * recipe.unit_value(Recipe::kInputStream, i)
-                                         : std::bit_cast<float>(recipe.bits(Recipe::kInputStream, i));
+        const auto n_indices = static_cast<std::uint32_t>(uses[column].n_indices);
+        input[i] = n_indices != 0          ? static_cast<float>(recipe.bits(Recipe::kInputStream, i) % n_indices)
+                   : uses[column].as_float ? low + (high - low) * recipe.unit_value(Recipe::kInputStream, i)
+                                           : std::bit_cast<float>(recipe.bits(Recipe::kInputStream, i));
     }
     return input;
 }
@@ -47,7 +49,8 @@ double output_tolerance(const Spec& spec) {
     if (spec.layers.empty()) return 3e-3 * coarseness(spec);
     const bool deep = spec.layers.size() > 5;
     const bool wide_or_sine = std::any_of(spec.layers.begin(), spec.layers.end(), [](const Layer& layer) {
-        return layer.inputs >= 256 || layer.activation.is<activations::Sine>();
+        return layer.inputs >= 256 || layer.activation.is<activations::Sine>() ||
+               (layer.activation.formula && layer.activation.steepness() > 1);
     });
     return (deep || wide_or_sine ? 1e-2 : 5e-3) * coarseness(spec);
 }
@@ -77,9 +80,13 @@ std::vector<PartError> param_errors(const Spec& spec, std::span<const float> got
         if (error > parts.back().error) parts.back() = {part, std::move(block), error};
     };
     // A few sums can cancel by chance, so a block of those counts as at least `usual_norm` large.
+    const auto norm_of = [&](std::int64_t first, std::int64_t count) {
+        return l2_norm(of_every_instance(spec, want, first, count));
+    };
     const auto error_of = [&](std::int64_t first, std::int64_t count, double usual_norm = 0) {
-        const double error = relative_error(got.subspan(first, count), want.subspan(first, count));
-        const double own = l2_norm(want.subspan(first, count));
+        const double error =
+            relative_error(of_every_instance(spec, got, first, count), of_every_instance(spec, want, first, count));
+        const double own = norm_of(first, count);
         return own > 0 && usual_norm > own ? error * own / usual_norm : error;
     };
     for (std::size_t i = 0; i < spec.layers.size(); ++i)
@@ -89,14 +96,13 @@ std::vector<PartError> param_errors(const Spec& spec, std::span<const float> got
         const Layer& layer = spec.layers[i];
         if (!layer.bias) continue;
         // Biases are one more column of the matrix.
-        const double column = l2_norm(want.subspan(layer.param_offset, layer.matrix_size())) / std::sqrt(layer.inputs);
+        const double column = norm_of(layer.param_offset, layer.matrix_size()) / std::sqrt(layer.inputs);
         note("biases", fmt::format("layer {}", i), error_of(layer.bias_offset, layer.stored_outputs, column));
     }
     const std::vector<const Encoding*> grids = grids_of(spec);
     for (std::size_t number = 0; number < grids.size(); ++number) {
         const auto& grid = std::get<Grid>(grids[number]->kind);
-        const double level_norm =
-            l2_norm(want.subspan(grid.param_offset, grid.n_params)) / std::sqrt(grid.levels.size());
+        const double level_norm = norm_of(grid.param_offset, grid.n_params) / std::sqrt(grid.levels.size());
         for (std::size_t i = 0; i < grid.levels.size(); ++i) {
             const GridLevel& level = grid.levels[i];
             const bool has_one_entry = level.indexing == LevelIndexing::first_entry || level.size == 1;

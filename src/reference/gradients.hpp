@@ -18,6 +18,8 @@ struct Batch {
     ConstView pdf = {};  ///< None if its data is null.
     float max_level = std::numeric_limits<float>::infinity();
     const float* row_max_level = nullptr;
+    const float* level_weights = nullptr;
+    const float* row_weights = nullptr;  ///< Of the loss.
 };
 
 struct ExactGradients {

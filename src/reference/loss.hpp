@@ -43,10 +43,31 @@ LossTerm<T> loss_term(const Loss& loss, std::span<const T> outputs, int col, T t
         case LossKind::cross_entropy: return {-target * std::log(output), -target / output};
         case LossKind::variance:
             return {target * target * (1 / output - 1 / pdf), -target * target / (output * output)};
-        case LossKind::huber: break;
+        case LossKind::huber:
+        case LossKind::formula: break;
     }
     const T clamped = std::clamp<T>(error, -loss.delta, loss.delta);
     return {clamped * (error - clamped / 2), clamped};
+}
+
+/// One for each output. If the formula mixes columns, each has the mean of those, and the gradient of all the terms.
+template <class T>
+std::vector<LossTerm<T>> formula_terms(const Loss& loss, std::span<const T> outputs, std::span<const T> targets) {
+    const auto together = static_cast<std::size_t>(loss.formula->n_inputs / 2);
+    const auto width = static_cast<std::size_t>(loss.formula->width());
+    const std::vector<T> dy(width, static_cast<T>(together) / static_cast<T>(width));
+    FormulaValues<T> values(*loss.formula);
+    std::vector<LossTerm<T>> terms;
+    for (std::size_t first = 0; first < outputs.size(); first += together) {
+        std::vector<T> both(outputs.begin() + first, outputs.begin() + first + together);
+        both.insert(both.end(), targets.begin() + first, targets.begin() + first + together);
+        T mean = 0;
+        for (const T column : values.evaluate(both.data())) mean += column / static_cast<T>(width);
+        std::vector<T> dx(both.size());
+        values.add_input_gradient(dy.data(), dx.data());
+        for (std::size_t i = 0; i < together; ++i) terms.push_back({mean, dx[i]});
+    }
+    return terms;
 }
 
 }  // namespace kiln::detail::reference

@@ -67,7 +67,7 @@ void step_nested(const OptimizerStep& step) {
         OptimizerState& state = step.state.nested[i];
         run({step.spec, nested, state, part_of(step.params, step.optimizer, i),
              part_of(step.gradients, step.optimizer, i), step.rate_factor, steps_taken(nested, state) + 1, step.outputs,
-             step.ranges});
+             step.ranges, step.has_rows});
     }
 }
 
@@ -144,9 +144,10 @@ void run(const OptimizerStep& step) {
 }  // namespace
 
 void optimize(const Spec& spec, OptimizerState& state, std::span<float> params, std::span<const float> gradients,
-              OutputSet outputs) {
+              OutputSet outputs, const unsigned* has_rows) {
     const std::vector<TrainedRange> ranges = trained_ranges(spec);
-    run({spec, spec.optimizer, state, params, gradients, 1, steps_taken(spec.optimizer, state) + 1, outputs, ranges});
+    run({spec, spec.optimizer, state, params, gradients, 1, steps_taken(spec.optimizer, state) + 1, outputs, ranges,
+         has_rows});
 }
 
 void inference_weights(const Spec& spec, const OptimizerState& state, std::span<const float> params,

@@ -47,7 +47,6 @@ std::vector<SliceMatrix> matrices_of(const OptimizerStep& step) {
 
 void for_ranges(std::size_t count, std::size_t grain, const std::function<void(std::size_t, std::size_t)>& work) {
     const auto tasks = static_cast<std::int64_t>(divide_up(count, grain));
-    if (tasks == 1) return work(0, count);  // Asking how many threads there are costs more than a small task.
     share_tasks(tasks, threads_for(tasks), [&](int /*thread*/, std::int64_t task) {
         const std::size_t first = static_cast<std::size_t>(task) * grain;
         work(first, std::min(first + grain, count));
@@ -76,7 +75,7 @@ void take_step(const Adam& adam, const OptimizerStep& step) {
         BiasCorrection correction(adam);
         for (std::size_t i = first; i < end; ++i) {
             if (step.rests(i)) continue;
-            const bool in_matrix = i < matrix_params;
+            const bool in_matrix = step.in_instance(i) < matrix_params;
             if (in_matrix ? !adam.optimize_matrix_params : !adam.optimize_non_matrix_params) continue;
             if (!in_matrix && adam.skip_zero_grad_non_matrix_params && step.gradients[i] == 0) continue;
 

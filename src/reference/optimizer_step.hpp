@@ -20,10 +20,17 @@ struct OptimizerStep {
     std::int64_t number;  ///< Counted from 1.
     OutputSet outputs;    ///< Those that the gradients come from.
     std::span<const TrainedRange> ranges;
+    const unsigned* has_rows = nullptr;  ///< By instance. Null stands for all.
 
     /// Whether the step leaves a parameter of the slice, and its state, alone.
     [[nodiscard]] bool rests(std::size_t index) const {
-        return (range_holding(ranges, optimizer.first_param + static_cast<std::int64_t>(index)).outputs & outputs) == 0;
+        if (has_rows != nullptr && has_rows[index / spec.instance_params] == 0) return true;
+        return (range_holding(ranges, optimizer.first_param + static_cast<std::int64_t>(in_instance(index))).outputs &
+                outputs) == 0;
+    }
+    /// With instances, the slice is the whole vector.
+    [[nodiscard]] std::size_t in_instance(std::size_t index) const {
+        return spec.has_instances() ? index % spec.instance_params : index;
     }
 
     /// An array of the state, with this many values for each parameter.

@@ -34,8 +34,8 @@ inline constexpr std::int64_t kTaskRows = 256;
 
 /// At least one.
 inline int threads_for(std::int64_t tasks) {
-    return static_cast<int>(
-        std::max<std::int64_t>(std::min<std::int64_t>(tasks, std::thread::hardware_concurrency()), 1));
+    if (tasks <= 1) return 1;  // Asking how many threads there are costs more than a small task.
+    return static_cast<int>(std::clamp<std::int64_t>(std::thread::hardware_concurrency(), 1, tasks));
 }
 
 /// Calls `work(thread, task)` for every task. Each goes to a fixed thread, so that sums repeat from run to run.

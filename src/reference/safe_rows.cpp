@@ -11,6 +11,7 @@ namespace {
 
 /// The typical relative error of one rounding to fp16.
 constexpr double kHalfRounding = 2.5e-4;
+constexpr double kFloatRounding = 3e-8;
 
 // How many times its expected error a value must be from zero.
 constexpr double kKinkDistance = 5;
@@ -73,8 +74,13 @@ private:
     /// An input that other nodes worked out is uncertain. The features' slopes must not jump within its reach.
     std::vector<double> through_encoding(const Step& step) {
         std::vector<double> variances;
-        for (const Column<float>& feature : block_.of(step).features())
-            variances.push_back(square(2 * rounding_ * feature[place_]));  // It may take several roundings.
+        // A formula's value stays in fp32 until a network takes it, and a whole number is exact.
+        const bool stays_wide = step.layers.empty() && std::holds_alternative<FormulaNode>(step.encoding.kind);
+        for (const Column<float>& feature : block_.of(step).features()) {
+            const float value = feature[place_];
+            const double rounding = !stays_wide ? rounding_ : value == std::floor(value) ? 0 : kFloatRounding;
+            variances.push_back(square(2 * rounding * value));  // It may take several roundings.
+        }
         const std::vector<double> of_inputs = variances_of(step.inputs);
         if (const auto* identity = std::get_if<Identity>(&step.encoding.kind)) {
             for (std::size_t i = 0; i < of_inputs.size(); ++i) variances[i] += square(identity->scale) * of_inputs[i];
@@ -108,6 +114,15 @@ private:
         return features;
     }
 
+    /// A formula may have its kinks anywhere, so its slope is compared at both ends of the sum's reach.
+    void keep_from_kink(const Activation& activation, double sum, double reach) {
+        if (!activation.formula) return require(std::abs(sum), reach);
+        const double ends[] = {sum - reach, sum + reach};
+        double slopes[] = {1, 1};
+        activation.multiply_by_slope<double>(ends, slopes);
+        require(kLargestJump * coarseness(model_) * activation.typical_slope(), std::abs(slopes[1] - slopes[0]));
+    }
+
     std::vector<double> through_layers(const Step& step, std::vector<double> variances) {
         const StepValues<float>& values = block_.of(step);
         const double features_variance = std::accumulate(variances.begin(), variances.end(), 0.0);
@@ -124,7 +139,7 @@ private:
             for (int neuron = 0; neuron < layer.outputs; ++neuron) {
                 const float sum = values.sums_of(layer)[neuron][place_];
                 const float value = values.output_of(layer)[neuron][place_];
-                if (has_kink) require(std::abs(sum), kKinkDistance * std::sqrt(variance));
+                if (has_kink) keep_from_kink(layer.activation, sum, kKinkDistance * std::sqrt(variance));
                 require(kLargestValue, std::abs(value));
                 float slope = 1;
                 layer.activation.multiply_by_slope<float>({&sum, 1}, {&slope, 1});
@@ -162,12 +177,15 @@ SafeRows find_safe_rows(const Spec& spec, std::span<const float> params, std::in
     for (int attempt = 0; attempt < count_attempts(spec, rows) && !unsafe.empty(); ++attempt) {
         const std::vector<float> drawn = make_input(spec, std::ssize(unsafe), {seed + 1009U * attempt});
         const ForwardPass pass{spec, params, {drawn.data(), unsafe.size(), spec.n_inputs}};
-        evaluate_rows<float>(pass, [&](Block<float>& block, int place, std::int64_t i) {
-            const double safety = RowSafety(pass, mean_squares, block, place, demands).value();
-            if (safety <= safeties[unsafe[i]]) return;
-            safeties[unsafe[i]] = safety;
-            std::copy_n(&drawn[i * spec.n_inputs], spec.n_inputs, &result.input[unsafe[i] * spec.n_inputs]);
-        });
+        evaluate_rows<float>(
+            pass,
+            [&](Block<float>& block, int place, std::int64_t i) {
+                const double safety = RowSafety(pass, mean_squares, block, place, demands).value();
+                if (safety <= safeties[unsafe[i]]) return;
+                safeties[unsafe[i]] = safety;
+                std::copy_n(&drawn[i * spec.n_inputs], spec.n_inputs, &result.input[unsafe[i] * spec.n_inputs]);
+            },
+            [](std::int64_t, float) {});
         std::erase_if(unsafe, [&](std::int64_t row) { return safeties[row] >= 1; });
     }
 

@@ -19,9 +19,12 @@ void run_batch(const Spec& spec, std::span<const float> params, const SecondBatc
         }
         return 0.0;
     };
-    ForwardPass pass{spec, params, batch.input, batch.max_level, batch.row_max_level, batch.direction};
+    ForwardPass pass{spec,           params, batch.input, batch.max_level, batch.row_max_level, batch.level_weights,
+                     batch.direction};
     if constexpr (std::is_same_v<R, float>) pass.keep_to_model_range();
-    run_backward<Dual<R>>(pass, start, gradients, to_inputs, emit_input);
+    run_backward<Dual<R>>(pass, nullptr, start, gradients, to_inputs, emit_input, [&](std::int64_t row, float value) {
+        for (int col = 0; col < spec.n_outputs; ++col) emit_tangent(row, col, value);
+    });
 }
 
 }  // namespace

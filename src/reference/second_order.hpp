@@ -20,6 +20,7 @@ struct SecondBatch {
     ConstView first_order = {};  ///< Zeros if its data is null.
     float max_level = std::numeric_limits<float>::infinity();
     const float* row_max_level = nullptr;
+    const float* level_weights = nullptr;
 };
 
 struct ExactSecondGradients {

@@ -32,8 +32,8 @@ public:
         for (auto& [level, its_uses] : uses) levels_.push_back(std::move(its_uses));
         chunk_rows_ = std::clamp(kMaxChunkValues / std::max<std::int64_t>({width_.gradient, width_.input, 1}),
                                  kTaskRows, kMaxChunkRows);
-        gradients_.resize(std::min(chunk_rows_, pass.input.rows) * width_.gradient);
-        inputs_.resize(std::min(chunk_rows_, pass.input.rows) * width_.input);
+        gradients_.resize(std::min(chunk_rows_, pass.rows()) * width_.gradient);
+        inputs_.resize(std::min(chunk_rows_, pass.rows()) * width_.input);
     }
 
     [[nodiscard]] std::int64_t chunk_rows() const { return chunk_rows_; }
@@ -51,13 +51,14 @@ public:
         share_tasks(std::ssize(levels_), threads, [&](int, std::int64_t task) {
             for (const auto& [encoding, level, place] : levels_[task]) {
                 const auto& grid = std::get<Grid>(encoding->kind);
-                Pcg32 random = Grid::vertex_lottery(begin, level, pass_.input.rows);
+                Pcg32 random = Grid::vertex_lottery(begin, level, pass_.rows());
                 for (std::int64_t row = 0; row < end - begin; ++row) {
                     const std::uint32_t draw = random.next();
                     if (!grid.is_active(level, pass_.max_level_of(begin + row))) continue;
                     grid.add_table_gradient(
                         level, std::span(inputs_).subspan(row * width_.input + place.input, encoding->n_inputs), draw,
-                        &gradients_[row * width_.gradient + place.gradient], gradients.data());
+                        &gradients_[row * width_.gradient + place.gradient], grid.weight_of(level, pass_.level_weights),
+                        gradients.data());
                 }
             }
         });

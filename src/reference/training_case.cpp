@@ -47,16 +47,19 @@ bool needs_positive_outputs(LossKind loss) {
 /// A loss that divides by an output magnifies the rounding of those near zero. Smaller sums have less of it.
 float output_gain(LossKind loss) {
     if (loss == LossKind::relative_l1) return 0x1p-5F;
-    if (loss == LossKind::relative_l2 || loss == LossKind::relative_l2_luminance) return 0x1p-2F;
+    if (loss == LossKind::formula || loss == LossKind::relative_l2 || loss == LossKind::relative_l2_luminance)
+        return 0x1p-2F;
     return needs_positive_outputs(loss) ? 0x1p-3F : 1;
 }
 
 /// Scales the last layers that give outputs, or the tables of a model with no layers.
 void scale_outputs(const Spec& spec, float gain, std::span<float> params) {
     const auto scale = [&](std::int64_t begin, std::int64_t end) {
-        for (std::int64_t i = begin; i < end; ++i) params[i] = exact_in_model(spec, params[i] * gain);
+        for (std::int64_t shift = 0; shift < spec.n_params; shift += spec.instance_params) {
+            for (float& param : params.subspan(shift + begin, end - begin)) param = exact_in_model(spec, param * gain);
+        }
     };
-    if (spec.layers.empty()) return scale(0, spec.n_params);
+    if (spec.layers.empty()) return scale(0, spec.instance_params);
     for (std::size_t node = 0; node < spec.nodes.size(); ++node) {
         if (spec.mlp(node) == nullptr || std::ranges::count(spec.outputs, node, &Slice::node) == 0) continue;
         const Layer& last = spec.layers_of(node).back();
@@ -182,6 +185,13 @@ std::optional<LossCase> make_loss_case(const Spec& spec, std::int64_t rows, std:
     result.target = positive ? proportional_targets(outputs, recipe) : distant_targets(spec.loss, outputs, recipe);
     batch.signal = {result.target.data(), rows, spec.n_outputs};
     result.expected = backward_exactly(spec, result.params, batch);
+    if (spec.loss.formula && !std::isfinite(result.expected.loss)) {
+        // It may take the logarithm or the root of a target.
+        std::ranges::transform(outputs, result.target.begin(),
+                               [](double output) { return static_cast<float>(2 * std::abs(output) + 1); });
+        result.expected = backward_exactly(spec, result.params, batch);
+        if (!std::isfinite(result.expected.loss)) return std::nullopt;
+    }
     // The outputs' own error now enters the gradients too.
     result.tolerance = gradient_tolerance(spec) + output_tolerance(spec);
     // A kink that flips does not move the loss. In fp32, the rounding of its sum counts too.

@@ -25,6 +25,7 @@ struct Call {
     std::vector<ViewPart> parts = {};  ///< Columns that none covers read as zeros.
     device::TrainArgs common = {};     ///< What is the same for every chunk of rows.
     device::ClearArgs clear = {};      ///< Done first, if it has a record or outputs.
+    unsigned* has_rows = nullptr;      ///< As in `GroupArgs`.
     Stream stream = nullptr;
     const Workspace* workspace = nullptr;  ///< The caller's, if any.
 

@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "reference/evaluate.hpp"
+#include "reference/forward_pass.hpp"
 #include "reference/gradients.hpp"
 #include "reference/rows.hpp"
 #include "reference/second_order.hpp"
@@ -15,11 +16,18 @@
 namespace kiln::detail {
 namespace {
 
-/// Gives a call whole views in place of those that it has in parts.
+std::int64_t counted_rows(const Call& call) {
+    const int* count = call.common.row_count;
+    return count != nullptr ? std::clamp<std::int64_t>(*count, 0, call.rows()) : call.rows();
+}
+
+/// Gives a call whole views, of the rows that count, in place of those that it has.
 class JoinedViews : public ByRole<View> {
 public:
     explicit JoinedViews(const Call& call) : ByRole<View>(call.views), parts_(call.parts) {
-        for (const ViewPart& part : parts_) {
+        for (View& view : all) view.rows = std::min(view.rows, counted_rows(call));
+        for (ViewPart& part : parts_) {
+            part.view.rows = counted_rows(call);
             View& whole = (*this)[part.role];
             floats_[part.role].resize(static_cast<std::size_t>(whole.rows * whole.cols));
             whole.data = floats_[part.role].data();
@@ -48,7 +56,7 @@ private:
         }
     }
 
-    std::span<const ViewPart> parts_;
+    std::vector<ViewPart> parts_;
     ByRole<std::vector<float>> floats_;
 };
 
@@ -67,7 +75,7 @@ public:
     void infer(Call& call, bool averaged) override {
         run(call, [&](const Spec& spec, const ByRole<View>& views) {
             reference::evaluate(spec, weights(averaged), views[Role::input], views[Role::output], call.common.max_level,
-                                call.common.row_max_level);
+                                call.common.row_max_level, call.common.level_weights);
         });
     }
 
@@ -77,7 +85,7 @@ public:
         call.views[Role::signal] = unit.view(call.rows(), call.views[Role::output].cols, output_column);
         run(call, [&](const Spec& spec, const ByRole<View>& views) {
             reference::evaluate(spec, weights(true), views[Role::input], views[Role::output], call.common.max_level,
-                                call.common.row_max_level);
+                                call.common.row_max_level, call.common.level_weights);
             run_backward(spec, call, views, true);
         });
     }
@@ -93,16 +101,18 @@ public:
         if (!std::isfinite(loss) && !sums.empty()) sums[0] = std::numeric_limits<float>::quiet_NaN();
         const bool is_finite =
             std::isfinite(loss) && std::ranges::all_of(sums, [](float sum) { return std::isfinite(sum); });
-        *call.common.record = {loss, is_finite ? 0U : 1U};
+        const bool is_empty = call.common.row_count != nullptr && counted_rows(call) == 0;
+        *call.common.record = {loss, is_finite && !is_empty ? 0U : 1U};
     }
 
     void backward_backward(Call& call) override {
         clear(call);
         run(call, [&](const Spec& spec, const ByRole<View>& views) {
-            reference::backward_backward(spec, weights(false),
-                                         {views[Role::input], views[Role::signal], views[Role::direction],
-                                          views[Role::first_order], call.common.max_level, call.common.row_max_level},
-                                         gradients_of(call), views[Role::input_gradient], views[Role::output]);
+            reference::backward_backward(
+                spec, weights(false),
+                {views[Role::input], views[Role::signal], views[Role::direction], views[Role::first_order],
+                 call.common.max_level, call.common.row_max_level, call.common.level_weights},
+                gradients_of(call), views[Role::input_gradient], views[Role::output]);
         });
     }
 
@@ -138,6 +148,7 @@ private:
     static void clear(const Call& call) {
         const device::ClearArgs& args = call.clear;
         std::fill_n(args.gradients, args.count, 0.0F);
+        std::fill_n(args.has_rows, args.n_instances, 0U);
         if (args.outputs != nullptr) *args.outputs = (args.count == 0 ? *args.outputs : 0) | args.added_outputs;
     }
 
@@ -155,6 +166,10 @@ private:
         }
         const JoinedViews views(call);
         work(edited ? *edited : spec_, views);
+        if (call.has_rows != nullptr) {
+            const reference::RowsByInstance rows(spec_, views[Role::input], call.common.row_weights);
+            for (const auto& [instance, own] : rows.of_instances) call.has_rows[instance] = 1;
+        }
         views.hand_back();
     }
 
@@ -166,7 +181,9 @@ private:
                                     .with_loss = call.common.with_loss,
                                     .pdf = views[Role::pdf],
                                     .max_level = call.common.max_level,
-                                    .row_max_level = call.common.row_max_level},
+                                    .row_max_level = call.common.row_max_level,
+                                    .level_weights = call.common.level_weights,
+                                    .row_weights = call.common.row_weights},
                                    gradients_of(call), views[Role::input_gradient]);
     }
 

@@ -35,13 +35,16 @@ GpuExecutor::GpuExecutor(const Backend& backend, const Units& units, Scheduler s
       pool_(pool),
       spec_(spec),
       parameters_(parameters),
-      inference_(pass_of(Operation::inference, kAllOutputs).variants.front().schedule) {
+      inference_(pass_of({Operation::inference}).variants.front().schedule) {
     parameters.keep_marks(marked_params(spec, units.choices()));
 }
 
 void GpuExecutor::prepare(const PrepareOptions& options) {
     const OutputSet outputs = output_set(spec_, options.outputs);
-    for (const Operation operation : operations_of(options.passes)) prepared(operation, outputs, options.stream);
+    for (const Operation operation : operations_of(options.passes)) {
+        prepared({operation, outputs}, options.stream);
+        if (options.passes.counted) prepared({operation, outputs, true}, options.stream);
+    }
     const std::size_t bytes = workspace_bytes(options.passes, options.max_rows, outputs);
     if (bytes != 0 && !options.own_workspace) pool_.reserve(backend_, scratch_, options.stream, bytes);
 }
@@ -49,14 +52,14 @@ void GpuExecutor::prepare(const PrepareOptions& options) {
 std::size_t GpuExecutor::workspace_bytes(const Passes& passes, std::int64_t max_rows, OutputSet outputs) {
     std::size_t most = 0;
     for (const Operation operation : operations_of(passes)) {
-        for (const Variant& variant : pass_of(operation, outputs).variants)
+        for (const Variant& variant : pass_of({operation, outputs}).variants)
             most = std::max(most, variant.workspace.bytes_for(max_rows != 0 ? max_rows : kMostRowsPerLaunch));
     }
     return most;
 }
 
 void GpuExecutor::infer_with_gradient(Call& call, int output_column) {
-    prepared(Operation::training, call.outputs, call.stream);
+    prepared(Operation::training, call);
     call.views[Role::signal] = unit_gradient_->view(call.rows(), call.views[Role::output].cols, output_column);
     run(Operation::training, true, call);
 }
@@ -80,9 +83,9 @@ void GpuExecutor::step(Call& call, Optimizer& optimizer) {
 }
 
 device::EmbeddedArgs GpuExecutor::embedded_args(OutputSet outputs, Stream stream) {
-    const Pass& pass = prepared(Operation::embedded, outputs, stream);
+    const Pass& pass = prepared({Operation::embedded, outputs}, stream);
     const WorkingCopies::Copy copy = copy_of(pass.variants.front(), true);
-    return {copy.matrices, copy.tables, pass.embedded_layout};
+    return {.weights = copy.matrices, .tables = copy.tables, .layout = pass.embedded_layout};
 }
 
 void GpuExecutor::refresh(Stream stream, bool reset_averages) {
@@ -90,7 +93,7 @@ void GpuExecutor::refresh(Stream stream, bool reset_averages) {
 }
 
 void GpuExecutor::load_and_refresh(Stream stream) {
-    if (!has_copies_) prepared(Operation::inference, kAllOutputs, stream);
+    if (!has_copies_) prepared({Operation::inference}, stream);
     refresh(stream, true);
 }
 
@@ -101,7 +104,7 @@ void GpuExecutor::refresh_after_step(Stream stream) {
 std::unique_ptr<Optimizer> GpuExecutor::make_optimizer(const Spec& spec, Stream stream) {
     refuse_while_capturing(backend_, stream);
     const Kernels kernels =
-        load(pass_of(Operation::training, kAllOutputs), units_.optimizer(spec_, processor_.architecture()), stream);
+        load(pass_of({Operation::training}), units_.optimizer(spec_, processor_.architecture()), stream);
     if (averages_weights(spec.optimizer)) start_averaging(stream);
     make_step_sums(stream);
     OptimizerTargets targets = parameters_.optimizer_targets(stream);
@@ -109,24 +112,29 @@ std::unique_ptr<Optimizer> GpuExecutor::make_optimizer(const Spec& spec, Stream 
     return make_gpu_optimizer(backend_, kernels, spec, targets, stream);
 }
 
-GpuExecutor::Pass& GpuExecutor::pass_of(Operation operation, OutputSet outputs) {
+GpuExecutor::Pass& GpuExecutor::pass_of(PassKey key) {
+    key.counts_rows = key.counts_rows && !spec_.has_instances();
+    const auto [operation, outputs, counts_rows] = key;
     const std::lock_guard lock(passes_mutex_);
-    if (const auto known = passes_.find({operation, outputs}); known != passes_.end()) return known->second;
+    if (const auto known = passes_.find(key); known != passes_.end()) return known->second;
     Spec asked = spec_;
     keep_outputs(asked, outputs_in(spec_, outputs));
     const bool is_embedded = operation == Operation::embedded;
     if (const std::string problem = is_embedded ? embedding_problem(asked) : ""; !problem.empty())
         fail(ErrorKind::argument, "this model cannot be called from a kernel: {}", problem);
     std::vector<Variant> variants;
-    for (BatchSchedule& planned : scheduler_(operation, asked)) variants.emplace_back(std::move(planned));
-    Pass& pass = passes_[{operation, outputs}];
+    for (BatchSchedule& planned : scheduler_(operation, asked)) {
+        if (counts_rows) planned.schedule = counting_rows(std::move(planned.schedule));
+        variants.emplace_back(std::move(planned));
+    }
+    Pass& pass = passes_[key];
     pass.variants = std::move(variants);
     if (is_embedded) pass.embedded_layout = embedded_layout(asked, pass.variants.front().schedule);
     return pass;
 }
 
-GpuExecutor::Pass& GpuExecutor::prepared(Operation operation, OutputSet outputs, Stream stream) {
-    Pass& pass = pass_of(operation, outputs);
+GpuExecutor::Pass& GpuExecutor::prepared(PassKey key, Stream stream) {
+    Pass& pass = pass_of(key);
     if (!pass.is_prepared.load(std::memory_order_acquire)) load(pass, {}, stream);
     return pass;
 }
@@ -201,9 +209,9 @@ void GpuExecutor::start_averaging(Stream stream) {
 void GpuExecutor::make_step_sums(Stream stream) {
     constexpr std::int64_t kMostParams = 1 << 17;  // Moving more takes longer than a launch.
     const std::lock_guard lock(preparing_);
-    // With several outputs, the clearing also notes which ones the gradients come from.
+    // With several outputs or instances, the clearing also notes which ones the gradients come from.
     if (step_sums_memory_ || spec_.n_params == 0 || spec_.n_params > kMostParams || spec_.outputs.size() > 1 ||
-        parameters_.marks_gradients())
+        spec_.has_instances() || parameters_.marks_gradients())
         return;
     const auto floats = static_cast<std::size_t>(round_up(spec_.n_params, 4));
     const std::size_t bytes = floats * sizeof(float) + sizeof(device::StepRecord);
@@ -220,7 +228,7 @@ WorkingCopies::Copy GpuExecutor::copy_of(const Variant& variant, bool averaged) 
 }
 
 void GpuExecutor::run(Operation operation, bool averaged, Call& call) {
-    const Variant& variant = serving(prepared(operation, call.outputs, call.stream).variants, call.rows());
+    const Variant& variant = serving(prepared(operation, call).variants, call.rows());
     const WorkingCopies::Copy copy = copy_of(variant, averaged);
     const bool keeps_its_copy = parameters_.has_averages() || (operation == Operation::inference && averaged);
     if (!keeps_its_copy && averages_weights(spec_.optimizer) && backend_.is_capturing(call.stream))

@@ -57,9 +57,20 @@ private:
         std::atomic<bool> is_prepared = false;
     };
 
+    struct PassKey {
+        Operation operation;
+        OutputSet outputs = kAllOutputs;
+        bool counts_rows = false;
+
+        auto operator<=>(const PassKey&) const = default;  // NOLINT(modernize-use-nullptr): it sees a 0 in here.
+    };
+
     /// Schedules it, the first time.
-    Pass& pass_of(Operation operation, OutputSet outputs);
-    Pass& prepared(Operation operation, OutputSet outputs, Stream stream);
+    Pass& pass_of(PassKey key);
+    Pass& prepared(PassKey key, Stream stream);
+    Pass& prepared(Operation operation, const Call& call) {
+        return prepared({operation, call.outputs, call.common.row_count != nullptr}, call.stream);
+    }
 
     /// Prepares a pass, and meanwhile loads one more unit, if there is one. Returns the kernels of that.
     Kernels load(Pass& pass, std::optional<Unit> other, Stream stream);
@@ -84,7 +95,7 @@ private:
     std::mutex preparing_;
     std::mutex copies_mutex_;  ///< One thread may prepare a pass while others run another.
     std::mutex passes_mutex_;
-    std::map<std::pair<Operation, OutputSet>, Pass> passes_;
+    std::map<PassKey, Pass> passes_;
     const Schedule& inference_;  ///< The first for all the outputs.
     std::optional<Housekeeping> housekeeping_;
     std::atomic<bool> has_copies_ = false;

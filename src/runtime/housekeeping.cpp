@@ -14,9 +14,11 @@ Housekeeping::Housekeeping(const Processor& processor, const Kernels& kernels)
       clear_(kernels.at(kClearKernel).function),
       randomize_(kernels.at(kRandomizeKernel).function) {}
 
-void Housekeeping::pack(device::PackArgs args, int pieces, Stream stream) const {
+void Housekeeping::pack(device::PackArgs args, int pieces, int n_instances, Stream stream) const {
+    constexpr int kMostRows = 1 << 15;
     const int blocks = pieces + divide_up(args.hand_over.count, device::kHandOverPiece);
-    if (blocks != 0) launch(pack_, blocks, &args, stream);
+    for (; blocks != 0 && args.first_instance < n_instances; args.first_instance += kMostRows)
+        launch(pack_, blocks, &args, stream, std::min(kMostRows, n_instances - args.first_instance));
 }
 
 void Housekeeping::clear(device::ClearArgs args, Stream stream) const {
@@ -32,16 +34,18 @@ void Housekeeping::initialize_grids(const Spec& spec, float* params, std::uint64
                                    .seed = seed,
                                    .first_draw = grid.param_offset,
                                    .stride = initial_grid_stride(grid),
-                                   .bound = kInitialGridBound,
+                                   .bound = grid.initial_bound,
                                    .center = grid.initial_center};
         launch(randomize_, divide_up<std::int64_t>(args.stride, device::kPackThreads), &args, stream);
     }
 }
 
-void Housekeeping::launch(cuda::Function function, std::int64_t blocks, void* arguments, Stream stream) const {
-    const auto grid = static_cast<unsigned>(std::clamp<std::int64_t>(blocks, 1, 8LL * processor_.sm_count()));
+void Housekeeping::launch(cuda::Function function, std::int64_t blocks, void* arguments, Stream stream,
+                          int rows) const {
+    const auto grid =
+        static_cast<unsigned>(std::clamp<std::int64_t>(blocks, 1, divide_up(8 * processor_.sm_count(), rows)));
     processor_.launch(function,
-                      {.grid = {grid, 1, 1},
+                      {.grid = {grid, static_cast<unsigned>(rows), 1},
                        .block = {device::kPackThreads, 1, 1},
                        .shared_bytes = function == pack_ ? unsigned{device::kPackSharedBytes} : 0,
                        .stream = stream,

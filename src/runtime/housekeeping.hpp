@@ -11,14 +11,14 @@ class Housekeeping {
 public:
     Housekeeping(const Processor& processor, const Kernels& kernels);
 
-    void pack(device::PackArgs args, int pieces, Stream stream) const;
+    void pack(device::PackArgs args, int pieces, int n_instances, Stream stream) const;
     void clear(device::ClearArgs args, Stream stream) const;
 
     /// Gives the grids in a flat vector the values of `initial_params`.
     void initialize_grids(const Spec& spec, float* params, std::uint64_t seed, Stream stream) const;
 
 private:
-    void launch(cuda::Function function, std::int64_t blocks, void* arguments, Stream stream) const;
+    void launch(cuda::Function function, std::int64_t blocks, void* arguments, Stream stream, int rows = 1) const;
 
     const Processor& processor_;
     cuda::Function pack_;

@@ -32,19 +32,21 @@ void for_each_run(std::span<const Step> steps, const Visit& visit) {
 /// Takes one call through the steps, a chunk of rows at a time.
 class LoadedSchedule::Chunks {
 public:
-    Chunks(const LoadedSchedule& owner, const Call& call, const Route& route, std::span<char> workspace,
-           std::int64_t chunk)
+    Chunks(const LoadedSchedule& owner, const Call& call, const Route& route, const WorkspaceLayout& layout,
+           std::span<char> workspace)
         : owner_(owner),
           call_(call),
           route_(route),
-          chunk_(chunk),
-          areas_(reinterpret_cast<float*>(ScratchLayout::aligned(workspace.data()))),
-          scratch_(workspace.subspan(WorkspaceLayout::area_bytes(chunk, route.use))) {}
+          chunk_(layout.chunk_rows(workspace.size(), call.rows(), route.use)),
+          directory_(reinterpret_cast<int*>(ScratchLayout::aligned(workspace.data()))),
+          areas_(reinterpret_cast<float*>(directory_ + layout.directory_words())),
+          scratch_(workspace.subspan(layout.area_bytes(chunk_, route.use))) {}
 
     void run() {
         for (first_row_ = 0; first_row_ < call_.rows(); first_row_ += chunk_) {
             rows_ = std::min(chunk_, call_.rows() - first_row_);
             stage(false);
+            if (owner_.grouping_) group(*owner_.schedule_.instances);
             for (const Step& step : route_.steps) std::visit([&](const auto& kind) { take(kind); }, step);
             stage(true);
             launch_moves();
@@ -83,6 +85,38 @@ private:
         }
     }
 
+    [[nodiscard]] int* integers_in(const Area& area) const { return static_cast<int*>(view_of({area, 0, 1}).data); }
+
+    [[nodiscard]] device::MatrixView indices_of(const InstanceSchedule& instances) const {
+        return kernel_view(view_of({Role::input, instances.column, 1}), 0);
+    }
+
+    void group(const InstanceSchedule& instances) {
+        launch_moves();
+        const float* weights = call_.common.row_weights;
+        owner_.grouping_->run({.directory = {directory_, instances.count},
+                               .indices = indices_of(instances),
+                               .row_weights = weights != nullptr ? weights + first_row_ : nullptr,
+                               .count = {call_.common.row_count, first_row_},
+                               .rows = static_cast<int>(rows_),
+                               .granule = instances.granule,
+                               .ranks = integers_in(instances.ranks),
+                               .order = integers_in(instances.order),
+                               .has_rows = call_.has_rows},
+                              call_.stream);
+    }
+
+    [[nodiscard]] device::InstanceArgs arguments_for(const InstanceSchedule& instances) const {
+        const int element_bytes = owner_.schedule_.plans.front().element_bytes;
+        return {.directory = {directory_, instances.count},
+                .order = owner_.grouping_ ? integers_in(instances.order) : nullptr,
+                .indices = indices_of(instances),
+                .n_places = static_cast<int>(instances.most_places(rows_)),
+                .weight_bytes = owner_.schedule_.matrix_elements() * element_bytes,
+                .table_bytes = instances.table_elements * element_bytes,
+                .params = instances.params};
+    }
+
     void take(const CopyStep& step) {
         for (const Move& move : step.moves) queue(view_of(move.from), view_of(move.to), move.adds);
     }
@@ -95,20 +129,24 @@ private:
         const Schedule& schedule = owner_.schedule_;
         args.weights = static_cast<const char*>(args.weights) +
                        schedule.matrix_offsets[step.plan] * schedule.plans[step.plan].element_bytes;
-        if (args.row_max_level != nullptr) args.row_max_level += first_row_;
+        skip_rows(args, first_row_);
         if (!step.adds_param_gradients) args.gradients = nullptr;
         if (!step.takes_loss) {
             args.with_loss = false;
+            args.row_weights = nullptr;
             args.weight = 1;
         }
         args.partials = owner_.partials_;
-        args.first_row = first_row_;
         args.batch_rows = call_.rows();
-        owner_.programs_[step.plan].run(views, args, scratch_, call_.stream);
+        const Program& program = owner_.programs_[step.plan];
+        if (schedule.instances)
+            return program.run(views, args, arguments_for(*schedule.instances), scratch_, call_.stream);
+        program.run(views, args, scratch_, call_.stream);
     }
 
     void queue(const View& from, const View& to, bool adds) {
-        if (!moves_) moves_.emplace().rows = static_cast<int>(rows_);
+        if (!moves_)
+            moves_ = {.count = {call_.common.row_count, first_row_}, .rows = static_cast<int>(rows_), .moves = {}};
         moves_->moves[moves_->n_moves++] = {kernel_view(from, 0), kernel_view(to, 0), static_cast<int>(to.cols), adds};
         if (moves_->n_moves == device::kMostMoves) launch_moves();
     }
@@ -132,6 +170,7 @@ private:
     const Call& call_;
     const Route& route_;
     std::int64_t chunk_;
+    int* directory_;
     float* areas_;
     std::span<char> scratch_;
     std::int64_t first_row_ = 0;
@@ -147,6 +186,7 @@ LoadedSchedule::LoadedSchedule(const Backend& backend, const Housekeeping& house
         trains_tables_ = trains_tables_ || plan.subgraph.trains_tables();
     }
     if (schedule.copies_columns()) copy_ = kernels[programs_.size()].at(kCopyKernel).function;
+    if (schedule.groups_rows()) grouping_.emplace(processor_, housekeeping, kernels[programs_.size()]);
     if (schedule.is_training() && schedule.plans.front().subgraph.deterministic) make_partials(backend, stream);
 }
 
@@ -185,11 +225,12 @@ LoadedSchedule::Route LoadedSchedule::route_of(const Call& call) const {
     return route;
 }
 
-/// Several plans might add to one level, so only a lone one is spared the clearing.
+/// Several plans might add to one level, so only a lone one is spared the clearing, and only if it is sure to run.
 device::ParamRun LoadedSchedule::overwritten_by(const Call& call) const {
     const Plan& plan = schedule_.plans.front();
     const bool stores = schedule_.plans.size() == 1 && call.clear.count != 0 && call.rows() != 0 &&
-                        call.rows() >= plan.least_sorted_rows && !plan.sorted_params.overlaps(call.clear.marks.params);
+                        call.common.row_count == nullptr && call.rows() >= plan.least_sorted_rows &&
+                        !plan.sorted_params.overlaps(call.clear.marks.params);
     return stores ? plan.sorted_params : device::ParamRun{};
 }
 
@@ -198,7 +239,7 @@ void LoadedSchedule::run(Call& call, const Route& route, const WorkspaceLayout& 
     call.clear.overwritten = call.common.overwritten = overwritten_by(call);
     if (call.clear.record != nullptr || call.clear.outputs != nullptr) housekeeping_.clear(call.clear, call.stream);
     if (call.rows() == 0) return;
-    Chunks(*this, call, route, workspace, layout.chunk_rows(workspace.size(), call.rows(), route.use)).run();
+    Chunks(*this, call, route, layout, workspace).run();
 }
 
 }  // namespace kiln::detail

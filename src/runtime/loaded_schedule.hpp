@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/call.hpp"
+#include "runtime/grouping.hpp"
 #include "runtime/housekeeping.hpp"
 #include "runtime/program.hpp"
 #include "schedule/workspace.hpp"
@@ -13,7 +14,7 @@ namespace kiln::detail {
 /// A schedule, loaded. Its calls only launch.
 class LoadedSchedule {
 public:
-    /// `kernels` has those of each plan, and then the copy's if the schedule needs that. All the other arguments must
+    /// `kernels` has those of each plan, and then any that the plans share. All the other arguments must
     /// outlive it. It is ready once `stream` is done.
     LoadedSchedule(const Backend& backend, const Housekeeping& housekeeping, const Schedule& schedule,
                    std::span<const Kernels> kernels, Stream stream);
@@ -42,6 +43,7 @@ private:
     const Schedule& schedule_;
     std::vector<Program> programs_;
     cuda::Function copy_ = nullptr;
+    std::optional<Grouping> grouping_;
     bool trains_tables_ = false;
     std::shared_ptr<void> partials_memory_;
     device::Partials partials_;  ///< The plans take turns with them.

@@ -8,7 +8,7 @@ Parameters::Parameters(const Backend& backend, const Spec& spec, float* memory)
     : backend_(backend), spec_(spec), params_(backend, spec.n_params, memory) {}
 
 void Parameters::initialize(std::uint64_t seed, Stream stream) {
-    if (!params_.is_owned()) return params_.upload(initial_params(spec_, seed), stream);
+    if (!params_.is_owned() || spec_.has_instances()) return params_.upload(initial_params(spec_, seed), stream);
     params_.upload(initial_network_params(spec_, seed), backend_.own_stream());
     if (spec_.n_params > n_network_params(spec_)) grid_seed_ = seed;
 }
@@ -54,6 +54,10 @@ const DeviceFloats& Parameters::gradients(Stream stream) {
             gradient_outputs_ = backend_.allocate(sizeof(OutputSet));
             backend_.clear(gradient_outputs_.get(), sizeof(OutputSet), stream);
         }
+        if (spec_.has_instances()) {
+            has_rows_ = backend_.allocate(spec_.n_instances * sizeof(unsigned));
+            backend_.clear(has_rows_.get(), spec_.n_instances * sizeof(unsigned), stream);
+        }
         if (const auto count = static_cast<std::size_t>(marks_.params.size() / device::kParamsPerMark); count != 0) {
             marks_memory_ = backend_.allocate(count + sizeof(unsigned));
             backend_.clear(marks_memory_.get(), count + sizeof(unsigned), stream);
@@ -85,7 +89,8 @@ OptimizerTargets Parameters::optimizer_targets(Stream stream) {
             .gradients = gradients(stream).data(),
             .inference_params = has_averages_ ? weights(true).data() : nullptr,
             .gradient_outputs = gradient_outputs(),
-            .marks = marks()};
+            .marks = marks(),
+            .has_rows = has_rows()};
 }
 
 }  // namespace kiln::detail

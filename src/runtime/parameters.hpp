@@ -48,6 +48,8 @@ public:
         return static_cast<unsigned long long*>(gradient_outputs_.get());
     }
 
+    /// After `gradients`: where it notes the instances that they come from. Null if the model has none.
+    [[nodiscard]] unsigned* has_rows() const { return static_cast<unsigned*>(has_rows_.get()); }
     /// Before `gradients`, and only where every kernel that adds to those leaves marks.
     void keep_marks(device::ParamRun params) { marks_.params = params; }
     [[nodiscard]] bool marks_gradients() const { return marks_.params.size() != 0; }
@@ -78,6 +80,7 @@ private:
     std::optional<std::uint64_t> grid_seed_;  ///< While the grids have no values.
     std::optional<DeviceFloats> gradients_;
     std::shared_ptr<void> gradient_outputs_;
+    std::shared_ptr<void> has_rows_;
     std::shared_ptr<void> marks_memory_;
     device::GradientMarks marks_;
     std::atomic<bool> has_lent_gradients_ = false;

@@ -54,44 +54,65 @@ std::int64_t Program::most_network_copies() const {
     return most;
 }
 
-void Program::run(const ByRole<View>& views, device::SegmentArgs& args, std::span<char> workspace,
-                  Stream stream) const {
-    const std::int64_t rows = views[Role::input].rows;
-    const bool feature_gradient =
-        views[Role::input_gradient].data != nullptr || (trains_tables_ && args.gradients != nullptr);
-    const ScratchLayout& scratch = feature_gradient ? scratch_ : lean_scratch_;
+bool Program::needs_feature_gradient(const ByRole<View>& views, const device::TrainArgs& args) const {
+    return views[Role::input_gradient].data != nullptr || (trains_tables_ && args.gradients != nullptr);
+}
 
-    std::int64_t chunk = kMostRowsPerLaunch;
-    if (scratch.is_used(workspace.size(), rows)) {
-        chunk = scratch.chunk_rows(workspace.size(), std::min(rows, chunk), wave_);
-        place_scratch(args, scratch, ScratchLayout::aligned(workspace.data()), chunk);
-    }
+std::int64_t Program::open(device::TrainArgs& args, bool feature_gradient, std::span<char> workspace,
+                           std::int64_t rows) const {
+    const ScratchLayout& scratch = feature_gradient ? scratch_ : lean_scratch_;
+    args.covering = {static_cast<int>(scratch.granule()), plan_.tile_stride()};
     if (plan_.gain_offset) {
         const char* gains = static_cast<const char*>(args.weights) + *plan_.gain_offset * plan_.element_bytes;
         args.gains = {reinterpret_cast<const int*>(gains), static_cast<int>(plan_.subgraph.layers.size())};
     }
-    const std::int64_t first_row = args.first_row;
-    const float* const row_max_level = args.row_max_level;
+    const std::int64_t most_rows = kMostRowsPerLaunch / plan_.instance_granule * plan_.instance_granule;
+    if (!scratch.is_used(workspace.size(), rows)) return most_rows;
+    const std::int64_t chunk = scratch.chunk_rows(workspace.size(), std::min(rows, most_rows), wave_);
+    place_scratch(args, scratch, ScratchLayout::aligned(workspace.data()), chunk);
+    return chunk;
+}
+
+void Program::set_views(device::TrainArgs& args, const ByRole<View>& views, std::int64_t first_row) const {
+    args.input = kernel_view(views[Role::input], first_row);
+    (plan_.is_training() ? args.predictions : args.output) = kernel_view(views[Role::output], first_row);
+    if (!plan_.is_training()) return;
+    args.signal = kernel_view(views[Role::signal], first_row);
+    args.pdf = kernel_view(views[Role::pdf], first_row);
+    args.input_gradient = kernel_view(views[Role::input_gradient], first_row);
+    args.direction = kernel_view(views[Role::direction], first_row);
+    args.first_order = kernel_view(views[Role::first_order], first_row);
+    // A row's weight stands for each of its columns. A row whose outputs are wanted is never silent.
+    const device::MatrixView weights{.data = const_cast<float*>(args.row_weights), .row_stride = 1};
+    args.voices = args.with_loss ? weights : args.predictions.data == nullptr ? args.signal : device::MatrixView{};
+}
+
+void Program::run(const ByRole<View>& views, device::SegmentArgs& args, std::span<char> workspace,
+                  Stream stream) const {
+    const std::int64_t rows = views[Role::input].rows;
+    const bool feature_gradient = needs_feature_gradient(views, args);
+    const std::int64_t chunk = open(args, feature_gradient, workspace, rows);
     for (std::int64_t first = 0; first < rows; first += chunk) {
-        args.first_row = first_row + first;
         args.rows = static_cast<int>(std::min<std::int64_t>(chunk, rows - first));
-        args.covered_rows = plan_.is_training()
-                                ? round_up(args.rows, static_cast<int>(scratch.granule())) * plan_.tile_stride()
-                                : args.rows;
         if (args.first_row != 0) args.overwritten = {};
         args.is_sorted = plan_.sorted_bytes != 0 && args.sorted != nullptr &&
                          (args.rows >= plan_.least_sorted_rows || args.overwritten.size() != 0);
-        if (row_max_level != nullptr) args.row_max_level = row_max_level + first;
-        args.input = kernel_view(views[Role::input], first);
-        (plan_.is_training() ? args.predictions : args.output) = kernel_view(views[Role::output], first);
-        if (plan_.is_training()) {
-            args.signal = kernel_view(views[Role::signal], first);
-            args.pdf = kernel_view(views[Role::pdf], first);
-            args.input_gradient = kernel_view(views[Role::input_gradient], first);
-            args.direction = kernel_view(views[Role::direction], first);
-            args.first_order = kernel_view(views[Role::first_order], first);
-        }
-        run_chunk(args, feature_gradient, stream);
+        set_views(args, views, first);
+        run_chunk(args, nullptr, args.rows, feature_gradient, stream);
+        skip_rows(args, args.rows);
+    }
+}
+
+void Program::run(const ByRole<View>& views, device::SegmentArgs& args, device::InstanceArgs instances,
+                  std::span<char> workspace, Stream stream) const {
+    const int places = instances.n_places;
+    const bool feature_gradient = needs_feature_gradient(views, args);
+    const auto chunk = static_cast<int>(open(args, feature_gradient, workspace, places));
+    args.rows = static_cast<int>(views[Role::input].rows);
+    set_views(args, views, 0);
+    for (; instances.first_place < places; instances.first_place += chunk) {
+        instances.n_places = std::min(chunk, places - instances.first_place);
+        run_chunk(args, &instances, instances.n_places, feature_gradient, stream);
     }
 }
 
@@ -111,27 +132,30 @@ void Program::place_scratch(device::TrainArgs& args, const ScratchLayout& scratc
         args.tangent_units = args.input_sums + plan_.subgraph.n_inputs * stride;
 }
 
-void Program::run_chunk(device::SegmentArgs& args, bool feature_gradient, Stream stream) const {
+void Program::run_chunk(device::SegmentArgs& args, device::InstanceArgs* instances, int rows, bool feature_gradient,
+                        Stream stream) const {
+    args.covered_rows = plan_.is_training() ? round_up(rows, args.covering.granule) * plan_.tile_stride() : rows;
     const void* const weights = args.weights;
     const int earlier_copies = args.partials.network_copies;
     for (std::size_t i = 0; i < stages_.size(); ++i) {
         const Stage& stage = shape_of(plan_.stages[i]);
         if (!serves(stage.purpose, args, feature_gradient)) continue;
         const GridSize size =
-            grid_size(plan_.stages[i], {args.rows, args.covered_rows, stages_[i].most_blocks, args.is_sorted});
+            grid_size(plan_.stages[i], {rows, args.covered_rows, stages_[i].most_blocks, args.is_sorted});
         if (size.across == 0) continue;
         args.weights = weights;
         std::visit([&](const auto& kind) { kind.set_arguments(plan_, args); }, plan_.stages[i]);
         args.partials.network_copies += static_cast<int>(size.network_copies);
         args.blocks = size.segments;
-        void* arguments = static_cast<device::InferArgs*>(&args);  // Each kernel takes as much of them as it needs.
+        void* arguments[] = {static_cast<device::InferArgs*>(&args),
+                             instances};  // Each kernel takes as much of them as it needs.
         processor_.launch(stages_[i].function,
                           {.grid = {static_cast<unsigned>(size.across), static_cast<unsigned>(size.down), 1},
                            .block = {static_cast<unsigned>(stage.threads), 1, 1},
                            .shared_bytes = static_cast<unsigned>(stage.shared_bytes),
                            .stream = stream,
                            .awaits_previous_launch = plan_.architecture.overlapped_launches},
-                          &arguments);
+                          arguments);
     }
     args.weights = weights;
     args.partials.network_copies = earlier_copies;

@@ -63,8 +63,13 @@ std::vector<std::vector<Unit>> Units::stages(const Schedule& schedule) const {
             for (const PlanKernel& kernel : some) unit.entries.push_back(kernel.entry);
         }
     }
+    std::vector<Unit> shared;
     if (schedule.copies_columns())
-        all.push_back({{generated("copy.cu", copy_source(), precision, architecture), {kCopyKernel}}});
+        shared.push_back({generated("copy.cu", copy_source(), precision, architecture), {kCopyKernel}});
+    if (schedule.groups_rows())
+        shared.push_back({generated("grouping.cu", grouping_source(), precision, architecture),
+                          {kCountRowsKernel, kListRowsKernel}});
+    if (!shared.empty()) all.push_back(std::move(shared));
     return all;
 }
 

@@ -26,7 +26,8 @@ public:
     [[nodiscard]] Schedule schedule(Operation operation, const Spec& spec, const Architecture& architecture,
                                     const Candidate& candidate = {}) const;
 
-    /// For each plan, a unit for each kernel, so that they can compile side by side. Then the copy's, if it is needed.
+    /// For each plan, a unit for each kernel, so that they can compile side by side. Then those that the plans share,
+    /// if any.
     [[nodiscard]] std::vector<std::vector<Unit>> stages(const Schedule& schedule) const;
     [[nodiscard]] Unit housekeeping(const Spec& spec, const Architecture& architecture) const;
     [[nodiscard]] Unit optimizer(const Spec& spec, const Architecture& architecture) const;

@@ -13,7 +13,7 @@ WorkingCopies::WorkingCopies(const Backend& backend, const Spec& spec, const Sch
     : backend_(&backend),
       spec_(&spec),
       element_bytes_(inference.plans.front().element_bytes),
-      tables_{true, allocate(table_offsets(spec).back())},
+      tables_{true, allocate(table_elements(spec))},
       device_lists_(backend.allocate(sizeof lists_)) {
     add(inference, stream);
 }
@@ -22,14 +22,14 @@ void WorkingCopies::add(const Schedule& schedule, Stream stream) {
     WorkingCopies grown = *this;
     // An earlier try may have failed after this.
     std::erase_if(grown.matrices_, [&](const Matrices& old) { return old.schedule == &schedule; });
-    grown.matrices_.push_back({&schedule, {!schedule.is_training(), allocate(schedule.matrix_offsets.back())}});
+    grown.matrices_.push_back({&schedule, {!schedule.is_training(), allocate(schedule.matrix_elements())}});
     become(std::move(grown), &schedule, stream);
 }
 
 void WorkingCopies::add_averages(float* averages, Stream stream) {
     WorkingCopies grown = *this;
     grown.averages_ = averages;
-    grown.tables_.second = allocate(table_offsets(*spec_).back());
+    grown.tables_.second = allocate(table_elements(*spec_));
     become(std::move(grown), nullptr, stream);
 }
 
@@ -41,7 +41,9 @@ std::vector<TableMirror> WorkingCopies::table_mirrors() const {
     Jobs jobs;
     add_table_jobs(jobs, nullptr, tables_.get(false));
     std::vector<TableMirror> mirrors;
-    for (const device::PackJob& job : jobs) mirrors.push_back({job.first, job.count, job.destination});
+    for (const device::PackJob& job : jobs) {
+        if (job.kind == PackKind::table) mirrors.push_back({job.first, job.count, job.destination});
+    }
     return mirrors;
 }
 
@@ -62,22 +64,26 @@ void WorkingCopies::refresh_after_step(const Housekeeping& packer, const float* 
 
 void WorkingCopies::run(List list, const Housekeeping& packer, const float* params, Stream stream,
                         const device::HandOver& hand_over) const {
-    packer.pack({static_cast<const device::PackList*>(device_lists_.get()) + list, params, hand_over},
-                lists_[list].n_pieces, stream);
+    packer.pack(
+        {static_cast<const device::PackList*>(device_lists_.get()) + list, params, hand_over, spec_->instance_params},
+        lists_[list].n_pieces, spec_->n_instances, stream);
 }
 
 std::shared_ptr<void> WorkingCopies::allocate(std::int64_t elements) const {
-    return backend_->allocate(static_cast<std::size_t>(elements * element_bytes_));
+    return backend_->allocate(static_cast<std::size_t>(elements * element_bytes_ * spec_->n_instances));
 }
 
 void WorkingCopies::add_matrix_jobs(Jobs& jobs, const Schedule& schedule, const float* vector, void* copy) const {
+    const std::size_t first_job = jobs.size();
     for (std::size_t i = 0; i < schedule.plans.size(); ++i)
         add_plan_jobs(jobs, schedule.plans[i], vector,
                       static_cast<char*>(copy) + schedule.matrix_offsets[i] * element_bytes_);
+    for (device::PackJob& job : std::span(jobs).subspan(first_job))
+        job.instance_bytes = schedule.matrix_elements() * element_bytes_;
 }
 
 void WorkingCopies::add_plan_jobs(Jobs& jobs, const Plan& plan, const float* vector, void* copy) const {
-    const bool in_fragments = plan.operation == Operation::embedded && plan.instruction != Instruction::fma;
+    const bool in_fragments = plan.has_global_weights && plan.instruction != Instruction::fma;
     for (const MatrixPlan& matrix : plan.matrices) {
         const Layer& layer = plan.subgraph.layers[matrix.layer];
         const MatrixShape shape = shape_of(layer, matrix.role);
@@ -112,15 +118,13 @@ void WorkingCopies::add_plan_jobs(Jobs& jobs, const Plan& plan, const float* vec
 }
 
 void WorkingCopies::add_table_jobs(Jobs& jobs, const float* vector, void* copy) const {
-    const std::vector<const Encoding*> grids = grids_of(*spec_);
-    const std::vector<std::int64_t> offsets = table_offsets(*spec_);
-    for (std::size_t i = 0; i < grids.size(); ++i) {
-        const Grid& grid = std::get<Grid>(grids[i]->kind);
-        jobs.push_back({.kind = PackKind::table,
+    for (const TableCopy& table : table_copies(*spec_)) {
+        jobs.push_back({.kind = table.is_fp32 ? PackKind::floats : PackKind::table,
                         .vector = vector,
-                        .first = grid.param_offset,
-                        .destination = static_cast<char*>(copy) + offsets[i] * element_bytes_,
-                        .count = grid.n_params});
+                        .first = table.first_param,
+                        .destination = static_cast<char*>(copy) + table.offset * element_bytes_,
+                        .count = table.n_params,
+                        .instance_bytes = table_elements(*spec_) * element_bytes_});
     }
 }
 
@@ -151,8 +155,7 @@ void WorkingCopies::become(WorkingCopies grown, const Schedule* added, Stream st
         trains = trains || schedule->operation == Operation::training;
         const bool needs_both =
             schedule->operation == Operation::inference || schedule->operation == Operation::training;
-        if (averages != nullptr && needs_both && !twins.second)
-            twins.second = allocate(schedule->matrix_offsets.back());
+        if (averages != nullptr && needs_both && !twins.second) twins.second = allocate(schedule->matrix_elements());
         const auto first_job = std::ssize(jobs);
         add_matrix_jobs(jobs, *schedule, twins.first_is_averaged ? averages : nullptr, twins.first.get());
         if (twins.second)
@@ -163,7 +166,11 @@ void WorkingCopies::become(WorkingCopies grown, const Schedule* added, Stream st
     if (averages != nullptr) {
         add_table_jobs(jobs, averages, grown.tables_.get(true));
         grown.lists_[reset_averages_list] =
-            grown.upload({{.kind = PackKind::floats, .destination = averages, .count = spec_->n_params}}, stream);
+            grown.upload({{.kind = PackKind::floats,
+                           .destination = averages,
+                           .count = spec_->instance_params,
+                           .instance_bytes = spec_->instance_params * int{sizeof(float)}}},
+                         stream);
     }
     if (trains) grown.lists_[after_step_list] = grown.upload(jobs, stream);
     add_table_jobs(jobs, nullptr, grown.tables_.get(false));

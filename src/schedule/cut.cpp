@@ -7,11 +7,12 @@
 namespace kiln::detail {
 namespace {
 
-/// Takes the nodes in order. MLPs, and activations of their values, join an open group for as long as it can be fused.
-/// An encoding runs inside the MLPs that read it whole, and by itself only if something else needs its value.
+/// Takes the nodes in order. MLPs, and activations and formulas of their values, join an open group for as long as it
+/// can be fused. An encoding runs inside the MLPs that read it whole, and by itself only if something else needs its
+/// value.
 class Cutter {
 public:
-    Cutter(const ModelGraph& model, const CanFuse& can_fuse)
+    Cutter(const LoweredGraph& model, const CanFuse& can_fuse)
         : model_(model), can_fuse_(can_fuse), is_needed_(model.needed()), builder_(model) {}
 
     std::vector<Subgraph> cut() && {
@@ -24,7 +25,7 @@ public:
             close_group();
             if (subgraphs_.back().outputs != model_.outputs) subgraphs_.push_back(builder_.copying(model_.outputs));
         }
-        subgraphs_.back().loss = model_.loss.kind;
+        subgraphs_.back().loss = model_.loss;
         return std::move(subgraphs_);
     }
 
@@ -41,8 +42,8 @@ private:
 
     void add_encoding(std::size_t node) {
         const auto is_in_registers = [&](const Slice& input) { return is_in(group_, input); };
-        if (std::holds_alternative<Activated>(model_.encoding(node)->kind) &&
-            std::ranges::all_of(model_.nodes[node].inputs, is_in_registers) && join(node)) {
+        if (model_.encoding(node)->is_computed() && std::ranges::all_of(model_.nodes[node].inputs, is_in_registers) &&
+            join(node)) {
             return builder_.keep_in_registers(node);
         }
         if (!is_read_from_outside(node, {})) return;
@@ -119,7 +120,7 @@ private:
 }  // namespace
 
 std::vector<Subgraph> cut_into_subgraphs(const ModelGraph& model, const CanFuse& can_fuse) {
-    return Cutter(model, can_fuse).cut();
+    return Cutter(lowered(model), can_fuse).cut();
 }
 
 }  // namespace kiln::detail

@@ -33,35 +33,6 @@ std::string redefined(std::span<const std::string> defines) {
     return source;
 }
 
-std::string network_members(const Plan& plan) {
-    if (plan.subgraph.layers.empty()) return {};
-    const NetworkWriter network(plan);
-    return fmt::format(
-        "    static constexpr int kLayers = {};\n    static constexpr i64 kGainOffset = {};\n"
-        "    static constexpr int kSlopeSlots = {};\n    using Mma = {};\n    using Weights = {};\n"
-        "    using OutputActivation = {};\n    using Network = {};\n    using RoundTrip = {};\n",
-        plan.subgraph.layers.size(), plan.gain_offset.value_or(0), plan.tile_slots, network.mma(),
-        network.with_biases("GlobalWeights<Stored>", 0, plan.matrices.size()), network.output_activation(),
-        network.mlp(0), network.chain());
-}
-
-constexpr std::string_view kPartSource = R"(namespace part{number} {{
-
-{encoding}
-struct Part {{
-    using Element = Stored;
-    using Encoding = part{number}::Encoding;
-    using Inputs = RowPieces<{inputs}>;
-    static constexpr Piece kOutputs = {{0, {first_output}, {outputs}}};
-    static constexpr i64 kWeightOffset = {weight_offset};
-    static constexpr bool kUnrolled = {unrolled};
-    static constexpr int kTiles = {tiles};
-{network}}};
-
-}}
-
-)";
-
 /// Declares `Parts`. A lane holds one row of values: the inputs, and then what each part gives.
 EncodingSource parts_source(const ModelGraph& graph, const Schedule& schedule) {
     EncodingSource source{{"embedded/gradient.cuh"}, {}};
@@ -77,12 +48,9 @@ EncodingSource parts_source(const ModelGraph& graph, const Schedule& schedule) {
         std::vector<std::string> inputs;
         for (const Slice& slice : plan.subgraph.inputs)
             inputs.push_back(fmt::format("Piece{{0, {}, {}}}", columns[slice.node] + slice.first, slice.count));
-        source.text += fmt::format(kPartSource, fmt::arg("number", number), fmt::arg("encoding", encoding.text),
-                                   fmt::arg("inputs", fmt::format("{}", fmt::join(inputs, ", "))),
-                                   fmt::arg("first_output", next_column), fmt::arg("outputs", plan.subgraph.n_outputs),
-                                   fmt::arg("weight_offset", schedule.matrix_offsets[number]),
-                                   fmt::arg("unrolled", plan.unrolled_encoding), fmt::arg("tiles", plan.embedded_tiles),
-                                   fmt::arg("network", network_members(plan)));
+        source.text += fmt::format("namespace part{} {{\n\n{}\n{}\n}}\n\n", number, encoding.text,
+                                   warp_part_source(plan, fmt::format("{}", fmt::join(inputs, ", ")), next_column,
+                                                    schedule.matrix_offsets[number]));
         for (const Slice& output : plan.subgraph.outputs)
             columns[output.node] = std::exchange(next_column, next_column + output.count);
         names += fmt::format("{}part{}::Part", number == 0 ? "" : ", ", number);
@@ -101,6 +69,9 @@ using Stored = {element};
 struct Model {{
     static constexpr u64 kLayout = {layout:#x}ULL;
     static constexpr int kColumns = {columns};
+    static constexpr int kInstances = {instances};
+    static constexpr i64 kWeightBytes = {weight_bytes};
+    static constexpr i64 kTableBytes = {table_bytes};
     using Parts = model{number}::Parts;
 }};
 
@@ -128,13 +99,16 @@ std::string model_source(const EmbeddedModel& model, std::size_t number) {
     const auto [includes, parts] = parts_source(graph, schedule);
     std::string source;
     for (const std::string& header : includes) source += fmt::format("#include \"{}\"\n", embedded_header_name(header));
+    const int element_bytes = schedule.plans.front().element_bytes;
     int columns = graph.n_inputs;
     for (const Plan& plan : schedule.plans) columns += plan.subgraph.n_outputs;
     return source + fmt::format(kModelSource, fmt::arg("element", kElements[static_cast<int>(graph.precision)]),
                                 fmt::arg("number", number), fmt::arg("parts", parts),
                                 fmt::arg("layout", embedded_layout(graph, schedule)), fmt::arg("columns", columns),
-                                fmt::arg("name", name), fmt::arg("inputs", graph.n_inputs),
-                                fmt::arg("outputs", graph.n_outputs));
+                                fmt::arg("instances", graph.has_instances() ? graph.n_instances : 0),
+                                fmt::arg("weight_bytes", schedule.matrix_elements() * element_bytes),
+                                fmt::arg("table_bytes", table_elements(graph) * element_bytes), fmt::arg("name", name),
+                                fmt::arg("inputs", graph.n_inputs), fmt::arg("outputs", graph.n_outputs));
 }
 
 }  // namespace
@@ -147,7 +121,9 @@ std::string embedded_source(std::span<const EmbeddedModel> models, std::span<con
 }
 
 std::uint64_t embedded_layout(const ModelGraph& graph, const Schedule& schedule) {
-    const std::string text = fmt::format("{}{}", name_of(graph.precision), parts_source(graph, schedule).text);
+    const std::string text =
+        fmt::format("{} {} {} {}", name_of(graph.precision), graph.n_instances,
+                    graph.has_instances() ? table_elements(graph) : 0, parts_source(graph, schedule).text);
     return std::stoull(digest(text).substr(0, 16), nullptr, 16);
 }
 

@@ -8,11 +8,14 @@ namespace {
 /// One for each column and for each grid vertex.
 std::int64_t unrolled_size(const Encoding& encoding, bool gathered) {
     const Composite* composite = encoding.composite();
-    if (composite == nullptr) return encoding.width + (gathered ? 0 : encoding.traits().lookups);
+    if (composite == nullptr) {
+        const PartTraits traits = encoding.traits();
+        return encoding.width + (gathered && traits.lookups != 0 ? 0 : traits.lookups + traits.operations);
+    }
     std::int64_t size = 0;
     for (const Encoding& part : composite->parts)
         size += unrolled_size(part, gathered && composite->reduction == Reduction::concatenation);
-    return size;
+    return reduces_by_level(encoding) ? size - (std::ssize(composite->parts) - 1) * encoding.width : size;
 }
 
 }  // namespace
@@ -23,7 +26,9 @@ bool is_unrollable(const Encoding& encoding, bool gathered) {
 
 bool is_light_grid(const Encoding& grid) {
     constexpr int kMostValues = 96;
-    return std::get<Grid>(grid.kind).width() << grid.n_inputs <= kMostValues;
+    const Grid& own = std::get<Grid>(grid.kind);
+    return own.width() * (own.interpolation == Interpolation::simplex ? own.n_vertices() : 1 << own.n_dims()) <=
+           kMostValues;
 }
 
 bool is_for_rays(const Subgraph& subgraph) {
@@ -37,7 +42,7 @@ int working_registers(const Encoding& encoding, bool gathered) {
         const bool joins = composite->reduction == Reduction::concatenation;
         int most = 0;
         for (const Encoding& part : composite->parts) most = std::max(most, working_registers(part, gathered && joins));
-        return most + (joins ? 0 : encoding.width);
+        return most + (joins || reduces_by_level(encoding) ? 0 : encoding.width);
     }
     const PartTraits traits = encoding.traits();
     return (gathered && traits.lookups != 0 ? PartTraits{} : traits).working_registers;

@@ -18,10 +18,15 @@ int shared_room(const Plan& plan) {
     return std::min(kMostSharedBytes, plan.architecture.shared_bytes);
 }
 
+/// As kernels count them: a vertex that lies on no edge along x is one.
+int edges_of(const Grid& grid) {
+    return grid.has_edges() ? grid.n_vertices() / 2 : grid.n_vertices();
+}
+
 /// For one level.
-int update_bytes_a_row(const Encoding& grid) {
-    return device::kSliceStartBytes +
-           (device::update_bytes(std::get<Grid>(grid.kind).n_features) << (grid.n_inputs - 1));
+int update_bytes_a_row(const Encoding& encoding) {
+    const Grid& grid = std::get<Grid>(encoding.kind);
+    return device::kSliceStartBytes + device::update_bytes(grid.n_features) * edges_of(grid);
 }
 
 /// The scratch that a row's updates may take, if a usual batch is to go through in one chunk.
@@ -46,15 +51,17 @@ bool binning_pays(const Plan& plan, const Encoding& encoding) {
     int lookups = 0;
     for (int number = 0; const GridLevel& level : grid.levels) {
         if (!in_shared(number++) && std::int64_t{level.size} * grid.n_features * plan.element_bytes > kCachedBytes &&
-            std::pow(level.resolution, encoding.n_inputs) <= kMostCells)
-            lookups += 1 << (encoding.n_inputs - 1);
+            std::pow(level.resolution, grid.n_dims()) <= kMostCells)
+            lookups += edges_of(grid);
     }
     return grid.interpolation != Interpolation::nearest && lookups >= kLeastLookups;
 }
 
+/// Of all the level's groups.
 device::ParamRun params_of(const Grid& grid, const GridLevel& level) {
-    const std::int64_t first = grid.param_offset + level.first_entry * grid.n_features;
-    return {first, first + std::int64_t{level.size} * grid.n_features};
+    const std::int64_t features = std::int64_t{grid.n_features} * grid.n_groups;
+    const std::int64_t first = grid.param_offset + level.first_entry * features;
+    return {first, first + level.size * features};
 }
 
 /// Of runs in rising order, the longest stretch that has no gap.
@@ -62,6 +69,7 @@ device::ParamRun longest_stretch(std::span<const device::ParamRun> runs) {
     device::ParamRun longest;
     device::ParamRun last;
     for (const device::ParamRun& run : runs) {
+        if (run.end == last.end) continue;  // Another group of the same level.
         last = {run.first == last.end ? last.first : run.first, run.end};
         if (last.size() > longest.size()) longest = last;
     }
@@ -96,10 +104,12 @@ void add_binning_stages(Plan& plan, const PlanChoices& choices) {
     const BinChunksStage chunks;
     if (plan.source != RowSource::encoded || grids.size() != 1 || chunks.shared_bytes > shared_room(plan)) return;
     const Encoding& grid = *grids.front();
-    if (grid.n_inputs < 2 || grid.n_inputs > 3 || std::get<Grid>(grid.kind).fixed_point_pos ||
+    const int dims = std::get<Grid>(grid.kind).n_dims();
+    const int inputs = grid.warp ? grid.warp->formula->n_inputs : grid.n_inputs;
+    if (dims < 2 || dims > 3 || inputs > 3 || std::get<Grid>(grid.kind).fixed_point_pos ||
         !choices.bin_rows.value_or(binning_pays(plan, grid)))
         return;
-    plan.binned_dims = grid.n_inputs;
+    plan.binned_dims = inputs;
     plan.sorted_bytes = device::kBinScratchBytes;
     plan.least_sorted_rows = choices.bin_rows.has_value() ? device::kLeastBinnedRows : kLeastRows;
     plan.stages.insert(plan.stages.begin(), {chunks, BinRowsStage()});
@@ -113,14 +123,16 @@ bool has_room_to_sort(const Plan& plan, const Encoding& grid) {
 void cut_into_slices(device::LevelJob& job, const Plan& plan, const Encoding& encoding) {
     const Grid& grid = std::get<Grid>(encoding.kind);
     const GridLevel& level = grid.levels[job.level];
+    constexpr int kMostEdges = 9;  // Those of a simplex, or of a cube that is one face.
     // An update has 16-bit values, and weights that are a share and its rest.
-    if (plan.subgraph.deterministic || plan.element_bytes != 2 || plan.is_second_order() || encoding.n_inputs < 2 ||
-        grid.interpolation == Interpolation::nearest || grid.stochastic_interpolation)
+    if (plan.subgraph.deterministic || plan.element_bytes != 2 || plan.is_second_order() || grid.n_dims() < 2 ||
+        edges_of(grid) > kMostEdges || grid.interpolation == Interpolation::nearest || grid.stochastic_interpolation)
         return;
     // The two ends of an edge must be neighbours, and the index must need no division.
     const bool is_strided = level.indexing == LevelIndexing::strided;
-    const bool is_coherent = level.indexing == LevelIndexing::hashed && grid.hash == GridHash::coherent_prime;
-    const bool wraps = !is_strided || std::pow(level.resolution, encoding.n_inputs) > level.size;
+    const bool is_coherent =
+        level.indexing == LevelIndexing::hashed && (grid.hash == GridHash::coherent_prime || !grid.has_edges());
+    const bool wraps = !is_strided || std::pow(level.resolution, grid.n_dims()) > level.size;
     if ((!is_strided && !is_coherent) || (wraps && !std::has_single_bit(level.size))) return;
     constexpr int kLeastBits = 6;
     const unsigned wanted_slices = grid.levels.size() > 8 ? 32 : 64;  // So that the blocks end together.
@@ -146,7 +158,7 @@ void add_update_stages(Plan& plan, std::vector<device::LevelJob> jobs, const Pla
         const Grid& grid = std::get<Grid>(grids[job.grid]->kind);
         levels.push_back(params_of(grid, grid.levels[job.level]));
         most = {.features = std::max(most.features, grid.n_features),
-                .edges = std::max(most.edges, 1 << (grids[job.grid]->n_inputs - 1)),
+                .edges = std::max(most.edges, edges_of(grid)),
                 .slices = std::max(most.slices, job.parts),
                 .sums = std::max(most.sums, grid.n_features << job.slice_bits)};
     }
@@ -177,7 +189,7 @@ device::ParamRun marked_params(const ModelGraph& model, const PlanChoices& choic
     device::ParamRun longest;
     for (const Encoding* encoding : grids_of(model)) {
         const device::ParamRun own = markable_params(std::get<Grid>(encoding->kind), choices);
-        if (!model.deterministic && own.size() > longest.size()) longest = own;
+        if (!model.deterministic && !model.has_instances() && own.size() > longest.size()) longest = own;
     }
     return longest;
 }

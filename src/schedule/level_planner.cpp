@@ -49,6 +49,7 @@ struct Split {
 
 Split split_lookups(const Grid& grid, const GridLevel& level, int element_bytes, int room) {
     constexpr int kSlack = 32;  // For copying in whole pieces.
+    if (grid.n_groups > 1) return {};
     const std::int64_t feature_bytes = std::int64_t{level.size} * element_bytes;
     if (feature_bytes * grid.n_features + kSlack <= room)
         return {1, static_cast<int>(feature_bytes * grid.n_features + kSlack)};
@@ -85,7 +86,7 @@ bool gathering_pays(const Plan& plan, const Encoding& encoding) {
     const Grid& grid = std::get<Grid>(encoding.kind);
     const std::int64_t bytes = grid.n_params * plan.element_bytes;
     // Each part finds the cell again, which only the many vertices of a 3-D one repay, and only twice.
-    const int most_parts = encoding.n_inputs > 2 ? 2 : 1;
+    const int most_parts = grid.n_dims() > 2 ? 2 : 1;
     const bool all_fit = std::ranges::all_of(grid.levels, [&](const GridLevel& level) {
         const int parts = split_lookups(grid, level, plan.element_bytes, plan.architecture.shared_bytes).parts;
         return (level.indexing != LevelIndexing::hashed && level.size < grid.levels.back().size) ||
@@ -95,7 +96,7 @@ bool gathering_pays(const Plan& plan, const Encoding& encoding) {
         grid.width() > kNarrowLayer ||
         std::ranges::any_of(plan.subgraph.layers, [](const Layer& layer) { return layer.outputs > kNarrowLayer; });
     const bool is_heavy =
-        encoding.n_inputs > 3 || (is_wide && grid.n_features << encoding.n_inputs > kMostValuesInFlight);
+        grid.n_vertices() > 8 || (is_wide && grid.n_features * grid.n_vertices() > kMostValuesInFlight);
     return bytes > kCachedBytes ||
            (grid.interpolation != Interpolation::nearest && bytes >= kLeastBytes && (all_fit || is_heavy));
 }
@@ -106,7 +107,7 @@ GridChoices choose_for(const Encoding& encoding, const Plan& plan, const PlanCho
     constexpr int kWidestLoad = 16;  // With so long an entry, sharing a row's sums takes too many shuffles.
     const Grid& grid = std::get<Grid>(encoding.kind);
     GridChoices chosen{.leaves_marks = plan.is_training() && markable_params(grid, choices).size() != 0};
-    if (plan.operation == Operation::embedded || grid.interpolation == Interpolation::nearest) return chosen;
+    if (plan.operation == Operation::embedded || !grid.has_edges()) return chosen;
     const bool along_rays = is_for_rays(plan.subgraph);
     const auto paired = std::ranges::find_if_not(grid.levels, [&](const GridLevel& level) {
         const int entry_bytes = grid.n_features * plan.element_bytes;
@@ -119,6 +120,14 @@ GridChoices choose_for(const Encoding& encoding, const Plan& plan, const PlanCho
     return chosen;
 }
 
+/// Wide entries fill whole sectors, so adding straight to them beats any detour. Only an embedding's are too few.
+PlanChoices for_table(const Grid& grid, PlanChoices choices) {
+    if (grid.n_groups > 1 && !grid.is_embedding && !choices.sort_updates && !choices.scatter_in_shared &&
+        !choices.level_bytes)
+        choices.scatter_in_shared = false;
+    return choices;
+}
+
 /// Sorting takes about as long as four blocks that each go over a level's rows in 2-D, or three in 3-D. There, the
 /// coarse levels alone do not repay a launch.
 bool sorts_updates(const Plan& plan, const Encoding& encoding, const GridLevel& level, int sum_bytes, int room,
@@ -129,7 +138,7 @@ bool sorts_updates(const Plan& plan, const Encoding& encoding, const GridLevel& 
         !has_room_to_sort(plan, encoding))
         return false;
     const Grid& grid = std::get<Grid>(encoding.kind);
-    const bool is_flat = encoding.n_inputs == 2;
+    const bool is_flat = grid.n_dims() <= 2;
     const int parts = split_sums(grid, is_flat ? level : grid.levels.back(), sum_bytes, room).parts;
     return parts == 0 || parts > (is_flat ? 2 : 1);
 }
@@ -204,16 +213,16 @@ void add_scatter_stages(Plan& plan, const PlanChoices& choices) {
     device::LevelJob job;
     for (const Encoding* encoding : grids_of(subgraph.encoding)) {
         const Grid& grid = std::get<Grid>(encoding->kind);
+        const PlanChoices own = for_table(grid, choices);
         job.level = 0;
         for (const GridLevel& level : grid.levels) {
             if (grid.is_frozen) break;
             bound.levels.push_back(job);
             device::LevelJob sliced = job;
-            if (sorts_updates(plan, *encoding, level, sum_bytes, room, choices))
-                cut_into_slices(sliced, plan, *encoding);
-            const Split split = sliced.slice_bits != 0 ? Split{}
-                                                       : as_chosen(split_sums(grid, level, sum_bytes, room),
-                                                                   choices.scatter_in_shared, choices);
+            if (sorts_updates(plan, *encoding, level, sum_bytes, room, own)) cut_into_slices(sliced, plan, *encoding);
+            const Split split = sliced.slice_bits != 0
+                                    ? Split{}
+                                    : as_chosen(split_sums(grid, level, sum_bytes, room), own.scatter_in_shared, own);
             if (split.parts == 0) global.levels.push_back(sliced);
             for (device::LevelJob one = job; one.feature < grid.n_features; ++one.feature) add_parts(local, one, split);
             job.first_word += std::int64_t{level.size} * grid.n_features;

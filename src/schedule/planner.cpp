@@ -19,7 +19,7 @@ Planner::Planner(const Task& task)
     add_gather_stages(plan_, choices_);
     plan_.unrolled_encoding = is_unrollable(subgraph_.encoding, plan_.gathered_columns != 0);
     if (subgraph_.layers.empty()) return;
-    const bool by_warpgroup = task.architecture.wgmma && task.operation != Operation::embedded && !choices_.mma_sync;
+    const bool by_warpgroup = task.architecture.wgmma && !choices_.mma_sync;
     plan_.instruction = !half_ ? Instruction::fma : by_warpgroup ? Instruction::wgmma : Instruction::mma_sync;
     const bool faster_in_half = task.architecture.half_rate_fp32_sums && !plan_.is_training();
     plan_.half_sums =
@@ -42,7 +42,12 @@ bool Planner::can_fuse() const {
     };
     const int most_columns = half_ ? 1536 : 512;
     // Each value of a wiring is one band.
-    const auto is_narrow = [](const Wiring::Node& node) { return node.width <= kWidestBand; };
+    const auto is_narrow = [](const Wiring::Node& node) {
+        constexpr int kMostFormulaValues = 512;
+        if (node.formula && (node.formula->n_inputs > kWidestBand / 2 || node.formula->n_values() > kMostFormulaValues))
+            return false;
+        return node.width <= kWidestBand;
+    };
     if (subgraph_.wiring &&
         (subgraph_.n_outputs > kWidestBand || !std::ranges::all_of(subgraph_.wiring->nodes, is_narrow) ||
          subgraph_.wiring->nodes.size() > kMostWiredNodes)) {
@@ -90,7 +95,7 @@ int Planner::slope_slots(std::size_t layer, int columns) const {
 RowSource Planner::nearest_source() const {
     if (choices_.encode_apart || plan_.operation == Operation::second_order) return RowSource::taped;
     const Encoding& encoding = subgraph_.encoding;
-    if (std::holds_alternative<Identity>(encoding.kind) && subgraph_.input_ranges.empty() &&
+    if (std::holds_alternative<Identity>(encoding.kind) && subgraph_.input_ranges.empty() && !encoding.warp &&
         encoding.n_inputs == subgraph_.n_inputs && subgraph_.n_inputs > kStepDepth &&
         encoding.width == padded(subgraph_.n_inputs)) {
         return RowSource::direct;
@@ -123,7 +128,10 @@ int Planner::waiting_registers() const {
                                          ? earlier.activation
                                          : subgraph_.layers[earlier.first_layer + earlier.n_layers - 1].activation;
             if (!last.is<activations::None>()) count += round_up(earlier.width, kFragmentColumns) / 2;  // Its slopes.
+            if (earlier.formula) count += earlier.formula->n_inputs;
         }
+        // A lane holds a whole row of a formula, which is as much as it has of two tiles.
+        if (const auto& formula = wiring.nodes[node].formula) count += formula->n_inputs + formula->width();
         most = std::max(most, count);
         keep(wiring.nodes[node].inputs);
     }
@@ -162,7 +170,7 @@ int Planner::registers(std::span<const MatrixPlan> matrices, int tiles, RowSourc
     if (plan_.instruction == Instruction::mma_sync && plan_.gathered_columns == 0) {
         std::int64_t vertices = 0;
         for (const Encoding* grid : grids_of(subgraph_.encoding))
-            vertices += std::ssize(std::get<Grid>(grid->kind).levels) << grid->n_inputs;
+            vertices += std::ssize(std::get<Grid>(grid->kind).levels) << std::get<Grid>(grid->kind).n_dims();
         encoding += static_cast<int>(std::min<std::int64_t>(vertices, 128) / 3);
     }
     return inputs + std::max(bookkeeping + tiles * network + (2 - tiles) * features, bookkeeping + encoding);

@@ -101,4 +101,7 @@ std::optional<Plan> plan_training(const Planner::Task& task);
 
 Plan plan_embedded(const Planner::Task& task);
 
+/// Inference of every instance in one launch. Nothing unless the network is small.
+std::optional<Plan> plan_local_instances(const Planner::Task& task, int n_instances);
+
 }  // namespace kiln::detail

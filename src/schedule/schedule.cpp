@@ -4,9 +4,12 @@
 #include "schedule/cut.hpp"
 #include "schedule/planner.hpp"
 #include "schedule/steps.hpp"
+#include "stages/scratch.hpp"
 
 #include <algorithm>
 #include <map>
+#include <numeric>
+#include <utility>
 
 namespace kiln::detail {
 namespace {
@@ -33,7 +36,48 @@ int most_staged_columns(Operation operation, const ModelGraph& model) {
            (model.outputs.size() > 1 ? (is_inference ? 1 : 3) * model.n_outputs : 0);
 }
 
+/// Keeps every plan's matrices aligned.
+constexpr int kAlignedElements = 128;
+
+/// A block takes one instance's rows at a time, which may be few. So it keeps no table in shared memory, and nothing
+/// is sorted but by instance.
+PlanChoices for_instances(PlanChoices choices, const ModelGraph& model) {
+    constexpr std::int64_t kSmallNetwork = 1 << 13;
+    choices.gather_in_shared = choices.scatter_in_shared = choices.sort_updates = choices.bin_rows = false;
+    choices.longest_segment = 0;
+    // Several small blocks hide each other's waits for their next weights.
+    if (!choices.warpgroups && n_network_params(model) <= kSmallNetwork) choices.warpgroups = 1;
+    return choices;
+}
+
+void add_instances(Schedule& schedule, const ModelGraph& model) {
+    InstanceSchedule& instances = schedule.instances.emplace(InstanceSchedule{.count = model.n_instances,
+                                                                              .column = model.instance_column(),
+                                                                              .params = model.instance_params,
+                                                                              .table_elements = table_elements(model)});
+    if (schedule.plans.front().find<LocalInstancesStage>() != nullptr) return;
+    instances.granule = kWarpgroup;
+    for (const Plan& plan : schedule.plans)
+        instances.granule = std::lcm(instances.granule, static_cast<int>(ScratchLayout(plan).granule()));
+    for (Plan& plan : schedule.plans) plan.instance_granule = instances.granule;
+    instances.ranks = {schedule.area_columns++, 1};
+    instances.order = {schedule.area_columns++, 1};
+}
+
 }  // namespace
+
+std::int64_t Schedule::matrix_elements() const {
+    return round_up(matrix_offsets.back(), kAlignedElements);
+}
+
+Schedule counting_rows(Schedule schedule) {
+    for (Plan& plan : schedule.plans) plan.counts_rows = !schedule.instances;
+    return schedule;
+}
+
+bool Schedule::groups_rows() const {
+    return instances && instances->order.width != 0;
+}
 
 bool Schedule::copies_columns() const {
     const auto copies = [](const Step& step) { return std::holds_alternative<CopyStep>(step); };
@@ -45,8 +89,11 @@ const Plan& Schedule::main_plan() const {
     return *std::ranges::max_element(std::span(plans).first(n_subgraphs), {}, &Plan::matrix_elements);
 }
 
-Schedule make_schedule(Operation operation, const ModelGraph& model, const Architecture& architecture,
-                       const PlanChoices& choices) {
+Schedule make_schedule(Operation operation, const ModelGraph& model, const Architecture& target,
+                       const PlanChoices& asked) {
+    const PlanChoices choices = model.has_instances() ? for_instances(asked, model) : asked;
+    Architecture architecture = target;
+    if (model.has_instances()) architecture.bulk_copies = false;  // Their barriers are set up once a block.
     if (model.precision == Precision::bf16 && !architecture.bfloat16) {
         fail(ErrorKind::unavailable, R"("precision": "bf16" needs sm_80 (Ampere) or later; {} offers fp16 and fp32)",
              architecture.name());
@@ -65,6 +112,10 @@ Schedule make_schedule(Operation operation, const ModelGraph& model, const Archi
     schedule.operation = operation;
     schedule.n_subgraphs = subgraphs.size();
     for (const Subgraph& subgraph : subgraphs) schedule.plans.push_back(*plan_of(operation, subgraph));
+    if (model.has_instances() && operation == Operation::inference && subgraphs.size() == 1) {
+        if (auto local = plan_local_instances({operation, subgraphs.front(), architecture, asked}, model.n_instances))
+            schedule.plans.front() = std::move(*local);
+    }
     if (operation != Operation::embedded) {
         std::map<std::pair<Operation, std::size_t>, std::size_t> numbers;
         const auto number_of = [&](Operation pass, std::size_t subgraph) {
@@ -81,7 +132,7 @@ Schedule make_schedule(Operation operation, const ModelGraph& model, const Archi
         schedule.most_staged_columns = most_staged_columns(operation, model);
     }
 
-    constexpr int kAlignedElements = 128;
+    if (model.has_instances()) add_instances(schedule, model);
     schedule.matrix_offsets = {0};
     for (const Plan& plan : schedule.plans) {
         std::int64_t& start = schedule.matrix_offsets.back();

@@ -68,6 +68,23 @@ struct Wanted {
     [[nodiscard]] std::size_t index() const { return (params ? 1 : 0) + (inputs ? 2 : 0); }
 };
 
+/// What a model with instances adds to a schedule.
+struct InstanceSchedule {
+    int count = 0;
+    int column = 0;   ///< Of the inputs.
+    int granule = 1;  ///< As in each plan.
+    /// Of two areas that hold integers. There are none if the plan groups the rows by itself.
+    Area ranks = {};
+    Area order = {};
+    std::int64_t params = 0;  ///< These two are from one instance to the next.
+    std::int64_t table_elements = 0;
+
+    /// The most places that so many rows take in scratch.
+    [[nodiscard]] std::int64_t most_places(std::int64_t rows) const {
+        return round_up(rows + std::min<std::int64_t>(rows, count + 2) * (granule - 1), granule);
+    }
+};
+
 struct Schedule {
     Operation operation = Operation::inference;
     /// First the operation's own, one for each subgraph, and then any that give those their inputs and signals.
@@ -81,16 +98,24 @@ struct Schedule {
 
     /// Where each plan's matrices start in the working copy, and then where they end.
     std::vector<std::int64_t> matrix_offsets;
+    std::optional<InstanceSchedule> instances;
 
     [[nodiscard]] bool is_training() const { return plans.front().is_training(); }
     [[nodiscard]] bool copies_columns() const;
+    /// By instance, in launches ahead of the plans.
+    [[nodiscard]] bool groups_rows() const;
 
+    /// From one instance's matrices to the next one's.
+    [[nodiscard]] std::int64_t matrix_elements() const;
     /// That of the subgraph with the most weights.
     [[nodiscard]] const Plan& main_plan() const;
 };
 
-Schedule make_schedule(Operation operation, const ModelGraph& model, const Architecture& architecture,
-                       const PlanChoices& choices = {});
+Schedule make_schedule(Operation operation, const ModelGraph& model, const Architecture& target,
+                       const PlanChoices& asked = {});
+
+/// The same for calls whose number of rows lies in device memory. Kernels for instances serve those as they are.
+Schedule counting_rows(Schedule schedule);
 
 /// Why a user's kernel cannot hold this model. Empty if it can.
 std::string embedding_problem(const ModelGraph& model);

@@ -49,7 +49,7 @@ std::uint64_t steps_with_tables(const Composite& features) {
 
 }  // namespace
 
-SubgraphBuilder::SubgraphBuilder(const ModelGraph& model) : model_(model), encoded_(model.nodes.size()) {
+SubgraphBuilder::SubgraphBuilder(const LoweredGraph& model) : model_(model), encoded_(model.nodes.size()) {
     for (std::size_t node = 0; node < model.nodes.size(); ++node) {
         const Slices& inputs = model.nodes[node].inputs;
         int points = 0;
@@ -133,7 +133,10 @@ std::optional<Subgraph> SubgraphBuilder::wired(std::span<const std::size_t> grou
     for (const std::size_t node : group) {
         Wiring::Node wired{{}, model_.nodes[node].width, first_layer, model_.layers_of(node).size()};
         first_layer += wired.n_layers;
-        if (wired.n_layers == 0) wired.activation = std::get<Activated>(model_.encoding(node)->kind).activation;
+        if (const Encoding* computed = model_.encoding(node)) {
+            for_each_part<Activated>(*computed, [&](const Activated& part) { wired.activation = part.activation; });
+            for_each_part<FormulaNode>(*computed, [&](const FormulaNode& part) { wired.formula = part.formula; });
+        }
         int column = 0;
         for (Source& source : sources_of(node, group)) {
             device::Piece piece =
@@ -173,6 +176,8 @@ Subgraph SubgraphBuilder::around(std::vector<Features> parts, std::vector<std::s
         computed.insert(encoded_[node].begin(), encoded_[node].end());
         std::ranges::copy(model_.layers_of(node), std::back_inserter(subgraph.layers));
     }
+    for (const std::size_t node : std::set(computed))
+        computed.insert(model_.folded[node].begin(), model_.folded[node].end());
     subgraph.nodes.assign(computed.begin(), computed.end());
     subgraph.outputs = outputs;
     subgraph.n_outputs = width_of(outputs);
@@ -184,14 +189,8 @@ Subgraph SubgraphBuilder::around(std::vector<Features> parts, std::vector<std::s
     subgraph.encoding =
         parts.size() == 1 ? std::move(joined.parts.front()) : Encoding{std::move(joined), 0, subgraph.n_inputs, width};
 
-    const std::vector<const Encoding*> grids = grids_of(model_);
-    const std::vector<std::int64_t> offsets = table_offsets(model_);
-    const auto first_param = [](const Encoding* leaf) { return std::get<Grid>(leaf->kind).param_offset; };
-    for_each_part<Grid>(subgraph.encoding, [&](const Grid& grid) {
-        subgraph.table_offsets.push_back(
-            offsets[std::ranges::find(grids, grid.param_offset, first_param) - grids.begin()]);
-    });
-
+    subgraph.tables = table_copies(model_);
+    subgraph.has_instances = model_.has_instances();
     subgraph.precision = model_.precision;
     subgraph.accumulate = model_.accumulate;
     subgraph.deterministic = model_.deterministic;

@@ -1,18 +1,19 @@
 // Restates some nodes of a graph as one encoding and the layers behind it.
 #pragma once
 
+#include "schedule/lowering.hpp"
 #include "stages/subgraph.hpp"
 
 namespace kiln::detail {
 
 class SubgraphBuilder {
 public:
-    explicit SubgraphBuilder(const ModelGraph& model);
+    explicit SubgraphBuilder(const LoweredGraph& model);
 
     /// Whether a node works out this one of its inputs itself, rather than reading its value.
     [[nodiscard]] bool encodes(std::size_t reader, const Slice& input) const;
 
-    /// From now on no MLP works out this activation, as it has joined the MLPs that it reads.
+    /// From now on no MLP works out this activation or formula, as it has joined the MLPs that it reads.
     void keep_in_registers(std::size_t node);
 
     /// An MLP or an encoding, which gives its whole value.
@@ -21,7 +22,7 @@ public:
     /// It only lays stored values side by side.
     [[nodiscard]] Subgraph copying(const Slices& values) const;
 
-    /// MLPs, and activations of their values. Nothing if one encoding cannot hold all that they read.
+    /// MLPs, and activations and formulas of their values. Nothing if one encoding cannot hold all that they read.
     [[nodiscard]] std::optional<Subgraph> wired(std::span<const std::size_t> group, const Slices& outputs) const;
 
 private:
@@ -39,7 +40,7 @@ private:
                                   const Slices& outputs) const;
     void bind_inputs(std::vector<Features>& parts, Subgraph& subgraph) const;
 
-    const ModelGraph& model_;
+    const LoweredGraph& model_;
     std::vector<std::vector<std::size_t>> encoded_;  ///< For each MLP, the nodes that it works out itself.
 };
 

@@ -26,8 +26,9 @@ public:
     /// How many of so many rows go through the schedule at once.
     [[nodiscard]] std::int64_t chunk_rows(std::size_t bytes, std::int64_t rows, const Use& use) const;
 
-    /// It allows for a workspace that starts anywhere.
-    [[nodiscard]] static std::size_t area_bytes(std::int64_t chunk_rows, const Use& use);
+    /// It allows for a workspace that starts anywhere, and for the directory of instances, which comes first.
+    [[nodiscard]] std::size_t area_bytes(std::int64_t chunk_rows, const Use& use) const;
+    [[nodiscard]] std::int64_t directory_words() const;
 
     /// Keeps every area aligned.
     static constexpr std::int64_t kRowMultiple = 64;
@@ -40,6 +41,8 @@ private:
 
     std::vector<OfPlan> plans_;
     int most_columns_;
+    std::optional<InstanceSchedule> instances_;  ///< If the rows are grouped in scratch.
+    bool has_instances_;
     std::int64_t most_rows_ = kMostRowsPerLaunch;
 };
 

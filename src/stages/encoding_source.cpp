@@ -39,11 +39,15 @@ public:
     EncodingSource write() && {
         const std::string type = padded_type(layout_.subgraph.encoding);
         source_.text += fmt::format("using Encoding = {};\n", type);
+        const Subgraph& subgraph = layout_.subgraph;
+        const auto has_formula = [](const Layer& layer) { return layer.activation.formula != nullptr; };
+        if (std::ranges::any_of(subgraph.layers, has_formula)) source_.includes.emplace("formula.cuh");
         return std::move(source_);
     }
 
 private:
     std::string padded_type(const Encoding& encoding) {
+        if (reduces_by_level(encoding)) return level_by_level(encoding);
         if (const Composite* composite = encoding.composite()) return composite_type(*composite, encoding.width);
         std::string type = part_type(encoding);
         if (encoding.padding == 0) return type;
@@ -53,19 +57,39 @@ private:
         return fmt::format("Concatenation<{}, {}>", in_front ? padding : type, in_front ? type : padding);
     }
 
+    /// The grids share their padding, so that the kernels see that they are alike.
+    std::string level_by_level(Encoding encoding) {
+        auto& composite = std::get<Composite>(encoding.kind);
+        const int padding = composite.parts.front().padding;
+        for (Encoding& part : composite.parts) part.width -= std::exchange(part.padding, 0);
+        const std::string type = composite_type(composite, encoding.width);
+        return padding == 0 ? type : fmt::format("Concatenation<{}, Padding<{}, 0>>", type, padding);
+    }
+
     std::string part_type(const Encoding& leaf) {
         DevicePlace place{leaf.first_input, leaf.n_inputs};
-        if (std::holds_alternative<Grid>(leaf.kind)) {
+        const auto* grid = std::get_if<Grid>(&leaf.kind);
+        if (grid != nullptr) {
             place.table = grids_++;
-            place.first_copy = layout_.subgraph.table_offsets[place.table];
+            place.first_copy = layout_.subgraph.copy_of(grid->param_offset);
             place.first_gathered = layout_.first_gathered[place.table];
             place.choices = layout_.grid_choices[place.table];
         }
+        if (const auto* part = std::get_if<RandomFourier>(&leaf.kind))
+            place.first_copy = layout_.subgraph.copy_of(part->param_offset);
+        place.inputs = given_inputs_type(place);
+        if (leaf.warp) {
+            source_.includes.emplace("encodings/formula_part.cuh");
+            place.inputs = FormulaNode::formula_inputs_type(*leaf.warp->formula, leaf.warp->first_input);
+            place.ranges = "UnitRanges";
+        }
+
         DeviceType type;
         leaf.with_part([&](const auto& part) { type = part.device_type(place); });
         source_.includes.emplace(type.header);
         source_.text += type.declarations;
-        return type.name;
+        // Launches over levels must see a grid, so that takes the formula in.
+        return leaf.warp && grid == nullptr ? fmt::format("Warped<{}, {}>", place.inputs, type.name) : type.name;
     }
 
     std::string composite_type(const Composite& composite, int width) {

@@ -68,7 +68,8 @@ StageSource SegmentStage::source(const PlanLayout& layout) const {
                        .declarations = "\nstatic __constant__ const SegmentJob kSegments[] = {\n",
                        .arguments = "SegmentArgs"};
     source.alias("Mma", network.mma());
-    source.body += "    const SegmentShare share = share_of_block(kSegments, args.blocks);\n";
+    source.body += fmt::format("    const SegmentShare share = share_of_block(kSegments, {}.blocks);\n",
+                               layout.counts_rows ? "given" : "args");
     std::map<std::string, int> kinds;
     for (const SummedLayers& summed : segments) {
         // Sums are added four at a time where their offset allows.
@@ -116,11 +117,13 @@ StageSource SquareStage::source(const PlanLayout& layout) {
     std::string matrices;
     for (std::size_t i = 0; i < layers.size(); ++i)
         matrices += fmt::format("    {},\n", taped_matrix(i, layers[i], layout.taped[i], layers[i].inputs));
-    return {"weight_gradients",
-            {"training/tape_gradients.cuh"},
-            fmt::format("\nstatic __constant__ const TapedMatrix kMatrices[] = {{\n{}}};\n", matrices),
-            fmt::format("    run_tape_gradients<{}>(args, kMatrices);\n",
-                        NetworkWriter(layout).bias_stride(layers.front()))};
+    StageSource source{"weight_gradients",
+                       {"training/tape_gradients.cuh"},
+                       fmt::format("\nstatic __constant__ const TapedMatrix kMatrices[] = {{\n{}}};\n", matrices),
+                       fmt::format("    run_tape_gradients<{}>(args, kMatrices);\n",
+                                   NetworkWriter(layout).bias_stride(layers.front()))};
+    source.row_axis = 'y';
+    return source;
 }
 
 }  // namespace kiln::detail

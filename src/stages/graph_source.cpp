@@ -15,7 +15,13 @@ std::string pieces_type(const Wiring::Pieces& pieces) {
     return fmt::format("Pieces<{}>", fmt::join(names, ", "));
 }
 
-std::string activation_node(std::string_view name, const Wiring::Node& node) {
+/// One that has no layers.
+std::string computed_node(const Wiring::Node& node, bool is_trained) {
+    if (node.formula) {
+        return fmt::format("{}<{}, {}>", is_trained ? "TrainedFormula" : "FormulaNode", pieces_type(node.inputs),
+                           node.formula->device_type());
+    }
+    const std::string_view name = is_trained ? "TrainedActivation" : "ActivationNode";
     return fmt::format("{}<{}, {}>", name, pieces_type(node.inputs), node.activation.device_type());
 }
 
@@ -26,7 +32,7 @@ std::string fused_graph_type(const PlanLayout& layout) {
     std::vector<std::string> types = {pieces_type(wiring.outputs)};
     for (const Wiring::Node& node : wiring.nodes) {
         if (node.n_layers == 0) {
-            types.push_back(activation_node("ActivationNode", node));
+            types.push_back(computed_node(node, false));
             continue;
         }
         const MatrixPlan& last = layout.matrix(node.first_layer + node.n_layers - 1, MatrixRole::forward);
@@ -42,7 +48,7 @@ std::string trained_graph_type(const PlanLayout& layout, std::span<const SummedL
     std::vector<std::string> types = {fmt::format("{:#x}ULL", wiring.table_steps), pieces_type(wiring.outputs)};
     for (const Wiring::Node& node : wiring.nodes) {
         if (node.n_layers == 0) {
-            types.push_back(activation_node("TrainedActivation", node));
+            types.push_back(computed_node(node, true));
             continue;
         }
         const SummedLayers& own = summed.front();

@@ -103,7 +103,10 @@ struct PlanLayout {
     bool half_sums = false;
     bool unrolled_encoding = false;
     RowSource source = RowSource::taped;
-    int element_bytes = 0;  ///< Of the working copies and of the tape.
+    bool counts_rows = false;         ///< Its kernels read the number of rows from device memory.
+    int instance_granule = 1;         ///< In scratch, each instance's rows are padded to a multiple of this.
+    bool has_global_weights = false;  ///< Each warp reads them from global memory, where they lie in fragments.
+    int element_bytes = 0;            ///< Of the working copies and of the tape.
     std::vector<MatrixPlan> matrices;
     std::int64_t matrix_elements = 0;
     std::optional<std::int64_t> gain_offset;  ///< In the working copy, if its transposed matrices have gains.

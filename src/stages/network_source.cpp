@@ -44,7 +44,7 @@ std::string NetworkWriter::mma() const {
     if (plan_.instruction == Instruction::fma) return "Fma";
     return fmt::format("{}<{}{}>", plan_.instruction == Instruction::wgmma ? "Wgmma" : "MmaSync",
                        plan_.half_sums ? "Packed<Fp16>" : "FloatPair",
-                       plan_.operation == Operation::embedded ? ", GlobalPanel<Stored>" : "");
+                       plan_.has_global_weights ? ", GlobalPanel<Stored>" : "");
 }
 
 std::string NetworkWriter::mma_header() const {
@@ -136,12 +136,17 @@ std::string NetworkWriter::output_activation() const {
 }
 
 std::string NetworkWriter::seed() const {
-    constexpr std::string_view kLosses[] = {"l2",   "relative_l2", "relative_l2_luminance", "l1",       "relative_l1",
-                                            "mape", "smape",       "cross_entropy",         "variance", "huber"};
+    constexpr std::string_view kLosses[] = {"l2",     "relative_l2", "relative_l2_luminance", "l1",       "relative_l1",
+                                            "mape",   "smape",       "cross_entropy",         "variance", "huber",
+                                            "formula"};
     const Subgraph& subgraph = plan_.subgraph;
     if (plan_.is_second_order()) return fmt::format("TangentSeed<{}, {}>", subgraph.n_outputs, output_activation());
-    return fmt::format("Seed<{}, {}, Loss::{}, {}>", subgraph.n_outputs, output_activation(),
-                       kLosses[static_cast<int>(subgraph.loss)], !layers_.empty());
+    const Loss& loss = subgraph.loss;
+    const std::string formula = loss.formula ? fmt::format(", {}<{}>", loss.mixes_columns() ? "RowLoss" : "ElementLoss",
+                                                           loss.formula->device_type())
+                                             : "";
+    return fmt::format("Seed<{}, {}, Loss::{}, {}{}>", subgraph.n_outputs, output_activation(),
+                       kLosses[static_cast<int>(loss.kind)], !layers_.empty(), formula);
 }
 
 /// The output activation belongs to whatever turns the pass round.
@@ -170,6 +175,33 @@ std::uint32_t NetworkWriter::kept_bits(const LayerRun& run) const {
         if (run.first + i == layers_.size() || plan_.taped[run.first + i].is_joint) bits |= 1U << i;
     }
     return bits;
+}
+
+std::string warp_part_source(const PlanLayout& plan, std::string_view inputs, int first_output,
+                             std::int64_t weight_offset) {
+    std::string text = fmt::format(R"(using PartEncoding = Encoding;
+struct Part {{
+    using Element = Stored;
+    using Encoding = PartEncoding;
+    using Inputs = RowPieces<{}>;
+    static constexpr Piece kOutputs = {{0, {}, {}}};
+    static constexpr i64 kWeightOffset = {};
+    static constexpr bool kUnrolled = {};
+    static constexpr int kTiles = {};
+)",
+                                   inputs, first_output, plan.subgraph.n_outputs, weight_offset, plan.unrolled_encoding,
+                                   plan.embedded_tiles);
+    if (plan.subgraph.layers.empty()) return text + "};\n";
+    const NetworkWriter network(plan);
+    text += fmt::format("    using Mma = {};\n    using Weights = {};\n    using Network = {};\n", network.mma(),
+                        network.with_biases("GlobalWeights<Stored>", 0, plan.matrices.size()), network.mlp(0));
+    if (plan.operation != Operation::embedded) return text + "};\n";
+    return text + fmt::format(
+                      "    static constexpr int kLayers = {};\n    static constexpr i64 kGainOffset = {};\n"
+                      "    static constexpr int kSlopeSlots = {};\n    using OutputActivation = {};\n    using "
+                      "RoundTrip = {};\n}};\n",
+                      plan.subgraph.layers.size(), plan.gain_offset.value_or(0), plan.tile_slots,
+                      network.output_activation(), network.chain());
 }
 
 }  // namespace kiln::detail

@@ -53,4 +53,8 @@ private:
     const PlanLayout& plan_;
 };
 
+/// Declares the `Part` of kernels/embedded/function.cuh. `inputs` lists the pieces of a lane's values that it reads.
+std::string warp_part_source(const PlanLayout& plan, std::string_view inputs, int first_output,
+                             std::int64_t weight_offset);
+
 }  // namespace kiln::detail

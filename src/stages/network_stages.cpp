@@ -50,6 +50,15 @@ StageSource FusedStage::source(const PlanLayout& layout) const {
         threads, tiles, subgraph.n_outputs, looks_up, row_source(layout));
 }
 
+StageSource LocalInstancesStage::source(const PlanLayout& layout) const {
+    const int inputs = layout.subgraph.n_inputs;
+    return {.name = "infer",
+            .includes = {"instances/local.cuh", NetworkWriter(layout).mma_header()},
+            .declarations = warp_part_source(layout, fmt::format("Piece{{0, 0, {}}}", inputs), inputs, 0),
+            .body = fmt::format("    LocalInstances<{}, {}, Part>::run(given, instances);\n", threads, n_instances),
+            .finds_instances = true};
+}
+
 GridSize ChainStage::grid_size(const Chunk& chunk) const {
     GridSize size = NetworkStage::grid_size(chunk);
     if (!summed.empty()) size.network_copies = size.across;

@@ -28,6 +28,13 @@ struct FusedStage : NetworkStage {
     [[nodiscard]] StageSource source(const PlanLayout& layout) const;
 };
 
+/// The same for many small instances, with no launch ahead of it to group their rows.
+struct LocalInstancesStage : Stage {
+    int n_instances = 0;
+
+    [[nodiscard]] StageSource source(const PlanLayout& layout) const;
+};
+
 /// Forward, loss and backward through every layer.
 struct ChainStage : NetworkStage {
     std::vector<SummedLayers> summed;  ///< One for each MLP, or none if a later launch sums the weight gradients.

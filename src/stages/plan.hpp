@@ -12,9 +12,9 @@
 namespace kiln::detail {
 
 using AnyStage =
-    std::variant<BinChunksStage, BinRowsStage, GatherStage, EncodeStage, FusedStage, ChainStage, LayerStage, SeedStage,
-                 SegmentStage, SquareStage, SettleNetworkStage, FactorStage, BoundStage, SortUpdatesStage,
-                 SumUpdatesStage, LeftoverStage, ScatterStage, SettleLevelsStage, InputGradientStage>;
+    std::variant<BinChunksStage, BinRowsStage, GatherStage, EncodeStage, FusedStage, LocalInstancesStage, ChainStage,
+                 LayerStage, SeedStage, SegmentStage, SquareStage, SettleNetworkStage, FactorStage, BoundStage,
+                 SortUpdatesStage, SumUpdatesStage, LeftoverStage, ScatterStage, SettleLevelsStage, InputGradientStage>;
 
 inline const Stage& shape_of(const AnyStage& stage) {
     return std::visit([](const Stage& common) -> const Stage& { return common; }, stage);

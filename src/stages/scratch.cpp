@@ -15,6 +15,7 @@ ScratchLayout::ScratchLayout(const Plan& plan, bool feature_gradient)
     if (feature_gradient || !is_one_launch || plan.operation == Operation::second_order) {
         column_bytes_ = std::int64_t{plan.float_columns + plan.input_columns} * 4 * plan.tile_stride();
     }
+    granule_ = plan.instance_granule;
     for (const AnyStage& stage : plan.stages) granule_ = std::lcm(granule_, shape_of(stage).team);
     if (plan.binned_dims != 0 && row_bytes() == sorted_bytes_) least_rows_ = plan.least_sorted_rows;
 }

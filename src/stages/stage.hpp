@@ -47,6 +47,9 @@ struct StageSource {
     std::string_view arguments = {};      ///< Their type, unless it is the plan's usual one.
     bool awaits_previous_launch = false;  ///< By itself. Otherwise the kernel does so before the body.
 
+    bool finds_instances = false;  ///< By itself. Otherwise the kernel runs the body once for each.
+    char row_axis = 'x';           ///< Along which its blocks share out the rows.
+
     bool operator==(const StageSource&) const = default;
 
     StageSource& alias(std::string_view alias_name, std::string_view type) {

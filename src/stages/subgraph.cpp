@@ -29,13 +29,27 @@ bool Subgraph::trains_tables() const {
     return trains;
 }
 
-std::vector<std::int64_t> table_offsets(const ModelGraph& model) {
+std::int64_t Subgraph::copy_of(std::int64_t first_param) const {
+    return std::ranges::find(tables, first_param, &TableCopy::first_param)->offset;
+}
+
+std::vector<TableCopy> table_copies(const ModelGraph& model) {
     constexpr int kCacheLineElements = 64;
-    std::vector<std::int64_t> offsets = {0};
-    for (const Encoding* grid : grids_of(model)) {
-        offsets.push_back(round_up(offsets.back() + std::get<Grid>(grid->kind).n_params, kCacheLineElements));
-    }
-    return offsets;
+    std::vector<TableCopy> copies;
+    const auto add = [&](std::int64_t first_param, std::int64_t n_params, bool is_fp32) {
+        const std::int64_t offset = copies.empty() ? 0 : copies.back().end;
+        const std::int64_t elements = is_fp32 && model.precision != Precision::fp32 ? 2 * n_params : n_params;
+        copies.push_back({first_param, n_params, offset, round_up(offset + elements, kCacheLineElements), is_fp32});
+    };
+    for_each_part_in<Grid>(model, [&](const Grid& grid) { add(grid.param_offset, grid.n_params, false); });
+    for_each_part_in<RandomFourier>(model,
+                                    [&](const RandomFourier& part) { add(part.param_offset, part.n_params(), true); });
+    return copies;
+}
+
+std::int64_t table_elements(const ModelGraph& model) {
+    const std::vector<TableCopy> copies = table_copies(model);
+    return copies.empty() ? 0 : copies.back().end;
 }
 
 std::vector<LayerRun> layer_runs(std::span<const Layer> layers, std::size_t longest) {

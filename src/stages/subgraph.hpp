@@ -14,13 +14,14 @@ namespace kiln::detail {
 struct Wiring {
     using Pieces = std::vector<device::Piece>;
 
-    /// An MLP, or without layers an activation. That of number i makes value i + 1.
+    /// An MLP, or without layers a formula or else an activation. That of number i makes value i + 1.
     struct Node {
         Pieces inputs;
         int width = 0;
         std::size_t first_layer = 0;
         std::size_t n_layers = 0;
         Activation activation = {};
+        std::shared_ptr<const Formula> formula = {};
     };
 
     std::vector<Node> nodes;
@@ -28,6 +29,20 @@ struct Wiring {
     std::uint64_t table_steps =
         0;  ///< Bit i is set if a grid that is trained has a feature among columns 16i to 16i + 15.
 };
+
+/// A grid's table or a projection, in the working copy of the tables.
+struct TableCopy {
+    std::int64_t first_param = 0;
+    std::int64_t n_params = 0;
+    std::int64_t offset = 0;  ///< These two count elements of the model's precision.
+    std::int64_t end = 0;
+    bool is_fp32 = false;  ///< Whatever that precision is.
+};
+
+/// Those of one instance, in the order in which they lie there.
+std::vector<TableCopy> table_copies(const ModelGraph& model);
+/// From one instance's to the next one's.
+std::int64_t table_elements(const ModelGraph& model);
 
 struct Subgraph {
     std::vector<std::size_t> nodes;  ///< Of the model: all that it works out, in order.
@@ -38,14 +53,15 @@ struct Subgraph {
     std::vector<InputRange> input_ranges;  ///< One for each of its inputs, or none if all are the unit range.
 
     Encoding encoding;
-    std::vector<std::int64_t> table_offsets;  ///< Of each of its grids, in the working copy of the model's tables.
+    std::vector<TableCopy> tables;  ///< All the model's.
     std::vector<Layer> layers;
     std::optional<Wiring> wiring;  ///< Without it, the layers take the encoding and give the outputs.
 
     Precision precision = Precision::fp16;  ///< The rest is as in the model.
     Accumulate accumulate = Accumulate::automatic;
     bool deterministic = false;
-    LossKind loss = LossKind::l2;
+    bool has_instances = false;
+    Loss loss = {LossKind::l2};
     std::int64_t n_network_params = 0;
 
     /// The layers of each MLP.
@@ -53,13 +69,12 @@ struct Subgraph {
 
     [[nodiscard]] bool trains_layers() const;
     [[nodiscard]] bool trains_tables() const;
+    /// Where the copy of the table that starts at that parameter does.
+    [[nodiscard]] std::int64_t copy_of(std::int64_t first_param) const;
 
     /// No layer is wider than one step of an MMA, so the network needs few registers.
     [[nodiscard]] bool has_only_narrow_layers() const;
 };
-
-/// Where each grid starts in the working copy of the tables, in the order of `grids_of`, and then where they end.
-std::vector<std::int64_t> table_offsets(const ModelGraph& model);
 
 /// Consecutive layers that are alike, and so can be one loop. The first and the last layer of an MLP stand alone.
 struct LayerRun {

@@ -22,6 +22,11 @@ constexpr const char* kCopyKernel = "copy_columns";
 
 std::string copy_source();
 
+/// And two that sort rows by instance.
+constexpr const char* kCountRowsKernel = "count_rows";
+constexpr const char* kListRowsKernel = "list_rows";
+std::string grouping_source();
+
 struct PlanKernel {
     std::string entry;  ///< Its source's name, and a number if an earlier kernel of the plan has that too.
     StageSource source;

@@ -60,6 +60,9 @@ std::vector<Binary> build(const detail::EngineState& engine, const Config& confi
 int known_stack_bytes(const std::string& workload, const std::string& arch, const std::string& kernel,
                       const Binary& binary) {
     if (workload == "wide" && arch == "sm_75" && kernel == "train") return binary.compiler.starts_with("12.") ? 40 : 32;
+    // NVRTC 12.9 alone is two registers short here, where 1024 threads allow 64.
+    if (workload == "volume" && arch.starts_with("sm_12") && kernel == "small_table_lookups")
+        return binary.compiler.starts_with("12.9") ? 8 : 0;
     const bool has_large_segments = arch == "sm_100" || arch == "sm_103" || arch == "sm_110";
     return workload == "oneblob" && has_large_segments && kernel == "weight_gradients" ? 24 : 0;
 }
@@ -119,6 +122,17 @@ TEST_CASE("every plan compiles for every pass, in each precision") {
             for (const detail::Schedule& one : schedules) units += kernels_of(one.main_plan()).distinct.size();
             CHECK(build(*engine, config, target).size() == units);
         }
+    });
+}
+
+TEST_CASE("formulas, tables, instances and counted rows compile for every architecture") {
+    const std::vector<std::string> names = compilable_architectures();
+    constexpr const char* kModels[] = {"materials", "radiance_cache", "nerfacto", "k_planes"};
+    in_parallel(full_run() ? names.size() : 1, [&](std::size_t i) {
+        const char* model = kModels[i % std::size(kModels)];
+        INFO(model, " for ", names[i]);
+        const Config config = Config::load(fmt::format("examples/models/{}.json", model));
+        build(*engine_state(), config, {.arch = names[i], .passes = {.train = i % 4 < 3, .counted = i % 4 == 1}});
     });
 }
 

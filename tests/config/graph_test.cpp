@@ -135,7 +135,7 @@ TEST_CASE("a fault in a child's nodes is blamed on the child") {
     const TempDir folder;
     folder.write("nerf.json", kSmallNerf);
     const auto child = folder.write("child.json", R"({"parent": "nerf.json", "nodes": [{"name": "color"}]})");
-    check_fails([&] { Config::load(child); }, "child.json: nodes[0].input");
+    check_fails([&] { Config::load(child); }, "child.json: nodes[0].otype");
 }
 
 TEST_CASE("three inputs, or a section by name, give one of a NeRF's models alone") {

@@ -75,7 +75,8 @@ struct Place {
 };
 
 Place place_of(const std::string& section, const json& node, const json& otype, bool is_part) {
-    const json base = {{"n_input_dims", otype == "NRC" || otype == "OneBlobFrequency" ? 8 : 3},
+    const int n_inputs = otype == "NRC" || otype == "OneBlobFrequency" ? 8 : 3;
+    const json base = {{"n_input_dims", otype == "Embedding" ? 1 : n_inputs},
                        {"n_output_dims", 3},
                        {"encoding", json::object()},
                        {"network", json::object()}};
@@ -88,6 +89,8 @@ Place place_of(const std::string& section, const json& node, const json& otype, 
     if (is_part && section == "encoding") place.config[place.path]["n_dims_to_encode"] = 1;
     if (otype == "Empty") place.config[place.path]["include_input"] = true;  // Or the network would have no input.
     if (otype == "Composite") place.config[place.path]["nested"] = json::array({json::object()});
+    if (otype == "Embedding") place.config[place.path].update({{"n_entries", 5}, {"n_output_dims", 4}});
+    if (otype == "Formula") place.config[place.path]["formula"] = "p - t";
     return place;
 }
 
@@ -111,7 +114,7 @@ std::set<std::string> words_of_the_readers() {
         if (!file.path().filename().string().starts_with("read_") && file.path().parent_path() != "src/ops") continue;
         std::ifstream source(file.path());
         for (std::string word; std::getline(source, word, '"');) {
-            if (!word.empty() &&
+            if (!word.empty() && std::isdigit(static_cast<unsigned char>(word.front())) == 0 &&
                 word.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_$") == std::string::npos) {
                 words.insert(word);
             }
@@ -176,7 +179,7 @@ TEST_CASE("the schema has the keys that the parser reads, and no others") {
 TEST_CASE("the schema has the names that the parser takes, and no others") {
     for_each_key([](const Place& place, const std::string& key, const json& rule) {
         const std::string error = place.with_nonsense(key).error;
-        const json offered = rule.value("enum", json::array());
+        const json offered = (rule.contains("anyOf") ? rule["anyOf"].at(0) : rule).value("enum", json::array());
         if (error.find("one of ") == std::string::npos) {
             for (const json& number : offered) CHECK(place.with(key, number).error.find(key) == std::string::npos);
             return;

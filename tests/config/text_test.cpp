@@ -89,7 +89,8 @@ TEST_CASE("a message about a value of a file ends with its line") {
     check_with(
         "note=1",
         R"(got "1,5"; a number has a decimal comma or a thousands separator; write it as in 1.5 or 20000 (line 5))");
-    check_with("encoding.nested.0.n_dims_to_encode=2", "nested[1]: a grid takes 2, 3 or 4 inputs, not 1 (line 4)");
+    check_fails([&] { Config::load(file, {.n_input_dims = 9, .n_output_dims = 1}); },
+                "nested[1]: a grid takes 1 to 7 inputs, not 8 (line 4)");
     check_with("encoding.otype=OneBlob", "n_neurons: expected an integer from 1 to 16384, got 0 (line 2)");
 }
 

@@ -15,43 +15,6 @@ namespace {
 
 namespace reference = detail::reference;
 
-struct Results {
-    std::vector<float> output;
-    std::vector<float> input_gradient;
-};
-
-Results call_each_row(const Engine& engine, const Config& config, DeviceParams params, std::span<const float> input,
-                      std::span<const float> output_gradient = {}) {
-    const bool with_gradient = !output_gradient.empty();
-    const Kernel kernel = engine.compile(kCallEachRow, "call", call_options(config, with_gradient));
-    const DeviceMatrix x(engine, input, config.n_input_dims());
-    const auto rows = static_cast<int>(x.view().rows);
-    const DeviceMatrix dy(engine, output_gradient, config.n_output_dims());
-    const DeviceMatrix y(engine, rows, config.n_output_dims());
-    const DeviceMatrix dx(engine, rows, config.n_input_dims());
-    std::vector<int> strays = {0};
-    const Buffer stray_count(engine, strays);
-    kernel.launch({.grid = rows / 54 + 2, .block = {4, 8, 2}}, params, x.view().data, dy.view().data, y.view().data,
-                  dx.view().data, stray_count.data(), rows);
-    stray_count.download(strays);
-    CHECK(strays[0] == 0);
-    return {y.read(), dx.read()};
-}
-
-void check_against_reference(const Engine& engine, const Config& config, std::int64_t rows, bool with_gradient) {
-    const detail::Spec& spec = spec_of(config);
-    const auto data = reference::make_gradient_case(spec, rows, 5);
-    Model model(engine, config);
-    model.set_params(data.params);
-    const Results got = call_each_row(engine, config, model.device_params(), data.input,
-                                      with_gradient ? std::span(data.output_gradient) : std::span<const float>());
-    const Engine cpu = OnCpu::engine();
-    Model oracle(cpu, config);
-    oracle.set_params(data.params);
-    CHECK(distance(got.output, infer_rows(cpu, oracle, data.input)) <= reference::output_tolerance(spec));
-    if (with_gradient) CHECK(relative_error(got.input_gradient, data.expected.input) <= data.tolerance);
-}
-
 TEST_CASE_TEMPLATE_DEFINE("random configs agree with the reference inside a kernel", On, random) {
     const std::size_t wanted = On::kIsGpu ? 64 : full_run() ? 20 : 6;
     std::vector<std::pair<std::uint32_t, Config>> configs;
@@ -66,8 +29,8 @@ TEST_CASE_TEMPLATE_DEFINE("random configs agree with the reference inside a kern
         const Config& config = configs[number].second;
         const Path path = path_number(seed).suited_to(config);
         INFO("seed ", seed, " on ", path.name(), ": ", config.json());
-        check_against_reference(On::engine(path.compute_capability, path.choices), config, On::kIsGpu ? 3001 : 150,
-                                seed % 4 != 3);
+        check_in_kernel(On::engine(path.compute_capability, path.choices), config, On::kIsGpu ? 3001 : 150,
+                        seed % 4 != 3);
     });
 }
 TEST_CASE_TEMPLATE_INVOKE(random, OnEmulator);
@@ -80,8 +43,7 @@ TEST_CASE_TEMPLATE_DEFINE("graphs agree with the reference inside a kernel", On,
     in_parallel(configs.size(), [&](std::size_t number) {
         const Path path = path_number(number).suited_to(configs[number]);
         INFO(path.name(), ": ", configs[number].json());
-        check_against_reference(On::engine(path.compute_capability), configs[number], On::kIsGpu ? 3001 : 150,
-                                number != 1);
+        check_in_kernel(On::engine(path.compute_capability), configs[number], On::kIsGpu ? 3001 : 150, number != 1);
     });
 }
 TEST_CASE_TEMPLATE_INVOKE(graphs, OnEmulator);
@@ -90,7 +52,7 @@ KILN_ALSO_ON_GPU(graphs);
 TEST_CASE_TEMPLATE_DEFINE("the widest network fits in a kernel, with a skip and biases", On, widest) {
     const Config config = small_config(
         {"network.n_neurons=256", "network.n_hidden_layers=4", "network.bias=true", "network.skip_connections=[3]"});
-    check_against_reference(On::engine(), config, On::kIsGpu ? 3001 : 40, On::kIsGpu);
+    check_in_kernel(On::engine(), config, On::kIsGpu ? 3001 : 40, On::kIsGpu);
 }
 TEST_CASE_TEMPLATE_INVOKE(widest, OnEmulator);
 KILN_ALSO_ON_GPU(widest);
@@ -186,7 +148,7 @@ TEST_CASE_TEMPLATE_DEFINE("the lanes of a warp may name different models, and a 
     const DeviceMatrix dx(engine, 64, 4);
     std::vector<Model> models;
     std::vector<DeviceParams> params;
-    std::vector<Results> alone;
+    std::vector<KernelResults> alone;
     for (std::uint32_t seed = 0; seed < 3; ++seed) {
         Model& model = models.emplace_back(engine, config);
         model.set_params(reference::make_params(spec_of(config), 64, {seed}));
@@ -203,7 +165,7 @@ TEST_CASE_TEMPLATE_DEFINE("the lanes of a warp may name different models, and a 
         kernel.launch({.block = threads}, all_params.data(), x.view().data, y.view().data, dx.view().data);
     };
     launch(64);
-    const Results got{y.read(), dx.read()};
+    const KernelResults got{y.read(), dx.read()};
     for (std::size_t row = 0; row < 64; ++row) {
         CAPTURE(row);
         const auto check_row = [&](std::span<const float> values, std::span<const float> want, std::size_t width) {

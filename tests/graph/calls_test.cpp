@@ -67,7 +67,7 @@ TEST_CASE("the check fails if a value that fans out loses one reader's gradient"
                    .at("passed") == true;
     };
     CHECK_FALSE(passes(false, {"pieces.cuh", "Add ? old + moved : moved", "moved"}));
-    if (full_run()) CHECK_FALSE(passes(true, {"copy.cuh", "move.adds ?", "false ?"}));
+    if (full_run()) CHECK_FALSE(passes(true, {"copy.cuh", "if (move.adds)", "if (false)"}));
 }
 
 TEST_CASE("a NeRF is one kernel, and its density alone has no layer of the colour's") {

@@ -73,7 +73,7 @@ KILN_ALSO_ON_GPU(lanes);
 
 TEST_CASE("the device bins scattered rows, and leaves those along a line as they come") {
     // With this fault, binned rows get each other's outputs.
-    const emulator::Fault fault{"row_order.cuh", "ptx::load_constant(&rows_[place].row)", "place"};
+    const emulator::Fault fault{"row_order.cuh", "ptx::load_guarded(&rows_[place].row)", "place"};
     const Config config = small_config(solid);
     auto data = detail::reference::make_check_case(spec_of(config), 1024, 1);
     const auto outputs = [&](const Engine& engine) {

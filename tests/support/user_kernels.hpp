@@ -1,7 +1,7 @@
 // Users' kernels that call models.
 #pragma once
 
-#include <kiln/kiln.hpp>
+#include "support/matrices.hpp"
 
 #include <fmt/core.h>
 
@@ -40,6 +40,43 @@ inline CompileOptions call_options(const Config& config, bool with_gradient) {
     return {.defines = {fmt::format("Inputs={}", config.n_input_dims()),
                         fmt::format("Outputs={}", config.n_output_dims()), fmt::format("GRADIENT={:d}", with_gradient)},
             .models = {{"net", config}}};
+}
+
+struct KernelResults {
+    std::vector<float> output;
+    std::vector<float> input_gradient;
+};
+
+inline KernelResults call_each_row(const Engine& engine, const Config& config, DeviceParams params,
+                                   std::span<const float> input, std::span<const float> output_gradient = {}) {
+    const bool with_gradient = !output_gradient.empty();
+    const Kernel kernel = engine.compile(kCallEachRow, "call", call_options(config, with_gradient));
+    const DeviceMatrix x(engine, input, config.n_input_dims());
+    const auto rows = static_cast<int>(x.view().rows);
+    const DeviceMatrix dy(engine, output_gradient, config.n_output_dims());
+    const DeviceMatrix y(engine, rows, config.n_output_dims());
+    const DeviceMatrix dx(engine, rows, config.n_input_dims());
+    std::vector<int> strays = {0};
+    const Buffer stray_count(engine, strays);
+    kernel.launch({.grid = rows / 54 + 2, .block = {4, 8, 2}}, params, x.view().data, dy.view().data, y.view().data,
+                  dx.view().data, stray_count.data(), rows);
+    stray_count.download(strays);
+    CHECK(strays[0] == 0);
+    return {y.read(), dx.read()};
+}
+
+inline void check_in_kernel(const Engine& engine, const Config& config, std::int64_t rows, bool with_gradient) {
+    const detail::Spec& spec = spec_of(config);
+    const auto data = detail::reference::make_gradient_case(spec, rows, 5);
+    Model model(engine, config);
+    model.set_params(data.params);
+    const KernelResults got = call_each_row(engine, config, model.device_params(), data.input,
+                                            with_gradient ? std::span(data.output_gradient) : std::span<const float>());
+    const Engine cpu = OnCpu::engine();
+    Model oracle(cpu, config);
+    oracle.set_params(data.params);
+    CHECK(distance(got.output, infer_rows(cpu, oracle, data.input)) <= detail::reference::output_tolerance(spec));
+    if (with_gradient) CHECK(relative_error(got.input_gradient, data.expected.input) <= data.tolerance);
 }
 
 }  // namespace kiln::test

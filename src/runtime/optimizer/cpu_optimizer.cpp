@@ -51,7 +51,8 @@ private:
         if (!is_finite) return;
         const bool is_known = origin == Origin::recorded && targets_.gradient_outputs != nullptr;
         reference::optimize(spec_, state_, {targets_.params, size_}, gradients,
-                            is_known ? *targets_.gradient_outputs : kAllOutputs);
+                            is_known ? *targets_.gradient_outputs : kAllOutputs,
+                            origin == Origin::recorded ? targets_.has_rows : nullptr);
         publish();
     }
 

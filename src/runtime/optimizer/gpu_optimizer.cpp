@@ -34,19 +34,17 @@ public:
     }
 
     void step(Origin origin, Stream stream) override {
-        const opt::Outputs* outputs = origin == Origin::recorded ? targets_.gradient_outputs : nullptr;
         const unsigned* non_finite = &schedule_.control->non_finite;
         launch(schedule_.scan, non_finite, false, stream);
         for (const Pass& pass : schedule_.passes)
-            launch(pass, non_finite, &pass == &schedule_.passes.back(), stream, outputs);
+            launch(pass, non_finite, &pass == &schedule_.passes.back(), stream, origin);
     }
 
     void step_on(const device::StepSums& sums, Stream stream) override {
         for (const Pass& usual : schedule_.passes) {
             Pass pass = usual;
             if (pass.step.gradients.data == targets_.gradients) pass.step.gradients.data = sums.gradients;
-            launch(pass, &sums.record->non_finite, &usual == &schedule_.passes.back(), stream,
-                   targets_.gradient_outputs);
+            launch(pass, &sums.record->non_finite, &usual == &schedule_.passes.back(), stream, Origin::recorded);
         }
     }
 
@@ -96,13 +94,14 @@ public:
 
 private:
     void launch(const Pass& pass, const unsigned* non_finite, bool closes_step, Stream stream,
-                const opt::Outputs* outputs = nullptr) const {
+                Origin origin = Origin::unknown) const {
         opt::StepArgs step = pass.step;
         step.control = schedule_.control;
         step.nodes = schedule_.device_nodes;
         step.n_nodes = static_cast<int>(schedule_.nodes.size());
         step.non_finite = non_finite;
-        step.outputs = outputs;
+        step.outputs = origin == Origin::recorded ? targets_.gradient_outputs : nullptr;
+        step.instances.has_rows = origin == Origin::recorded ? targets_.has_rows : nullptr;
         step.closes_step = closes_step;
         kernels_.launch(pass.kind, pass.shape, step, pass.args.get(), stream);
     }

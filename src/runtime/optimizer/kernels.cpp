@@ -62,7 +62,7 @@ std::vector<KernelEntry> kernels_for(const OptimizerSpec& optimizer) {
 
 std::string optimizer_source(const Spec& spec) {
     std::set<std::string_view> headers;
-    std::string includes;
+    std::string includes = spec.has_instances() ? "#define KILN_BY_INSTANCE\n" : "";
     std::string kernels;
     for (const KernelEntry& kernel : kernels_for(spec.optimizer)) {
         if (headers.insert(kernel.header).second) {

@@ -29,9 +29,11 @@ struct OptimizerTargets {
     const unsigned long long* gradient_outputs = nullptr;  ///< As in `ClearArgs`. Null stands for all.
     device::GradientMarks marks = {};
     std::vector<TableMirror> mirrors = {};  ///< Each applied step refreshes them from `params`.
+    const unsigned* has_rows = nullptr;     ///< As in `ClearArgs`. Null stands for all.
 };
 
-/// Which outputs the gradients come from. Parameters that none of those depends on rest, and so does their state.
+/// Which outputs and instances the gradients come from. Parameters that none of those depends on rest, and so does
+/// their state.
 enum class Origin { recorded, unknown };
 
 struct StepCounts {

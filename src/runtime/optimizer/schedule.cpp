@@ -3,6 +3,7 @@
 #include "base/integers.hpp"
 #include "runtime/optimizer/runs.hpp"
 #include "runtime/optimizer/settings.hpp"
+#include "stages/subgraph.hpp"
 
 #include <algorithm>
 
@@ -253,11 +254,16 @@ private:
     template <class Args>
     Pass over(ParamSlice slice, PassKind kind, const Site& site, const Args& args) {
         const bool is_copy = kind == PassKind::publish || kind == PassKind::restart;
-        const std::vector<TrainedRange> everything = {{{0, spec_.n_params}, kAllOutputs}};
+        const std::vector<TrainedRange> everything = {{{0, spec_.instance_params}, kAllOutputs}};
+        if (spec_.has_instances()) slice.count = spec_.instance_params;
         const std::vector<opt::Run> runs =
             runs_of(spec_, targets_, {slice.first, slice.first + slice.count}, is_copy ? everything : trained_);
         const std::int64_t items = runs.empty() ? 0 : runs.back().end_item;
-        Pass pass = shaped(kind, {divide_up(items, opt::kThreads)}, site, args);
+        constexpr int kMostRows = 1 << 12;
+        Pass pass = shaped(
+            kind, {divide_up(items, opt::kThreads), static_cast<std::size_t>(std::min(spec_.n_instances, kMostRows))},
+            site, args);
+        pass.step.instances = {spec_.n_instances, spec_.instance_params, table_elements(spec_)};
         pass.step.runs = memory_.copy_of(runs);
         pass.step.n_items = items;
         return pass;

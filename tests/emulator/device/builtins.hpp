@@ -93,6 +93,10 @@ inline int __popc(unsigned bits) {
 inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
     return static_cast<unsigned>((static_cast<unsigned long long>(high) << 32 | low) << shift % 32 >> 32);
 }
+inline int __clz(int bits) {
+    return bits == 0 ? 32 : __builtin_clz(static_cast<unsigned>(bits));
+}
+inline void __threadfence() {}
 inline int __ffs(int bits) {
     return __builtin_ffs(bits);
 }

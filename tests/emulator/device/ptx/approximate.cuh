@@ -26,5 +26,8 @@ inline float tanh(float x) {
 inline float min_or_nan(float a, float b) {
     return isnan(a) || a < b ? a : b;
 }
+inline float max_or_nan(float a, float b) {
+    return isnan(a) || a > b ? a : b;
+}
 
 }  // namespace kiln::device::ptx

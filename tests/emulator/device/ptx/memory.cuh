@@ -71,4 +71,8 @@ void wait_for_copies() {
     emulator::current->wait_for_copies(Pending);
 }
 
+inline int load_guarded(const int* pointer) {
+    return load_constant(pointer);
+}
+
 }  // namespace kiln::device::ptx
