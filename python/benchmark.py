@@ -57,7 +57,7 @@ def passes(workload: dict[str, Any], rows: int, device: str) -> list[Callable[[]
     dy = torch.randn(rows, config.n_output_dims, device=device).to(module.dtype)
     y = torch.empty_like(dy)
     native = kiln.Model(config, device=device)._native
-    launch, x_view, y_view, dy_view = (0, 0, 0, math.inf), view(x), view(y), view(dy)
+    launch, x_view, y_view, dy_view = (0, 0, 0, math.inf, 0, 0), view(x), view(y), view(dy)
 
     def direct(y: Tensor = y) -> None:  # A view does not keep its tensor alive.
         native.infer(launch, x_view, y_view)

@@ -70,6 +70,8 @@ void bind_config(nb::module_& module) {
         .def_prop_ro("n_input_dims", &Config::n_input_dims)
         .def_prop_ro("n_output_dims", &Config::n_output_dims)
         .def_prop_ro("n_params", &Config::n_params)
+        .def_prop_ro("n_instances", &Config::n_instances)
+        .def_prop_ro("n_level_weights", &Config::n_level_weights)
         .def("inputs", widths_by_name<&Config::inputs>)
         .def("outputs", widths_by_name<&Config::outputs>)
         .def("blocks", blocks_of)

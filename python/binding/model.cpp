@@ -6,8 +6,9 @@ namespace {
 using Path = std::filesystem::path;
 using Floats = nb::ndarray<nb::numpy, float, nb::ndim<1>>;
 
-/// The stream, a workspace's address and size (0 for the model's own), and `max_level`.
-using Launch = std::tuple<Address, Address, std::size_t, float>;
+/// The stream, a workspace's address and size (0 for the model's own), `max_level`, and the address and number of
+/// the level weights.
+using Launch = std::tuple<Address, Address, std::size_t, float, Address, std::size_t>;
 
 /// One matrix, or one for each name.
 using Matrices = std::variant<Matrix, std::vector<std::tuple<std::string, Matrix>>>;
@@ -33,9 +34,10 @@ template <class Options>
 class Call {
 public:
     explicit Call(const Launch& launch) {
-        const auto [stream, scratch, scratch_bytes, max_level] = launch;
+        const auto [stream, scratch, scratch_bytes, max_level, level_weights, n_level_weights] = launch;
         options.stream = pointer(stream);
         options.max_level = max_level;
+        options.level_weights = {pointer<float>(level_weights), n_level_weights};
         if (scratch != 0) options.workspace = &workspace_.emplace(pointer(scratch), scratch_bytes);
     }
 
@@ -83,9 +85,10 @@ void backward_backward(Model& model, const Launch& launch, const Matrices& input
 }
 
 void step(Trainer& trainer, const Launch& launch, const Matrices& input, const Matrices& target,
-          const std::optional<Matrices>& pdf) {
+          const std::optional<Matrices>& pdf, Address row_weights) {
     Call<StepOptions> call(launch);
     call.options.pdf = view(pdf);
+    call.options.row_weights = pointer<float>(row_weights);
     trainer.step(view(input), view(target), call.options);
 }
 
@@ -112,7 +115,7 @@ void bind_trainer(nb::module_& module) {
         .def(nb::init<const Model&>(), Unlocked())
         .def_static("load", load<Trainer>, Unlocked())
         .def("model", &Trainer::model)
-        .def("step", step, "launch"_a, "input"_a, "target"_a, "pdf"_a.none(), Unlocked())
+        .def("step", step, "launch"_a, "input"_a, "target"_a, "pdf"_a.none(), "row_weights"_a, Unlocked())
         .def(
             "status",
             [](const Trainer& trainer, Address stream) {

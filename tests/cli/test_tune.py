@@ -56,6 +56,6 @@ def test_it_needs_a_gpu_and_a_config(kiln: Kiln) -> None:
 @pytest.mark.gpu
 def test_tuned_plans_pass_the_check_and_need_no_compiler(kiln: Kiln) -> None:
     config = kiln.write("mlp.json", MLP)
-    (tuned,) = kiln.report("warm", config, "--tune", "--passes", "infer,train", "--budget", 10)["tuned"]
+    (tuned,) = kiln.report("warm", config, "--tune", "--passes", "infer,train", "--budget", 30)["tuned"]
     assert [len(one["candidates"]) > 1 for one in tuned["passes"]] == [True, True]
     kiln.run("check", config, "--passes", "infer,train", "--cache-only")

@@ -220,6 +220,9 @@ Config load_config(const std::string& file, ConfigOptions options, Dims fallback
     } catch (const Error& error) {
         if (lacks_dims(error, "n_input_dims") && fallback.inputs > 0) {
             options.n_input_dims = std::exchange(fallback.inputs, 0);
+            Config config = load_config(file, options, fallback);
+            if (config.n_input_dims() == options.n_input_dims || options.n_input_dims == 1) return config;
+            --options.n_input_dims;  // The data's last column is the instance, which this does not count.
         } else if (lacks_dims(error, "n_output_dims") && fallback.outputs > 0) {
             options.n_output_dims = std::exchange(fallback.outputs, 0);
         } else {

@@ -81,7 +81,7 @@ public:
         }
     }
 
-    [[nodiscard]] std::vector<Extent> extents() override { return {{0, 1}, {0, 1}}; }
+    [[nodiscard]] std::vector<Extent> extents() override { return {{0, 1, false}, {0, 1, false}}; }
 
     [[nodiscard]] Sampler sampler(const Device& device, const Config& config, const RowSet& training) override {
         // A target between pixel centres would mix in held-out pixels.
@@ -176,8 +176,10 @@ public:
             input_.read(first, values);
             for (std::size_t i = 0; i < values.size(); ++i) {
                 Extent& column = columns[i % columns.size()];
-                if (std::isfinite(values[i]))
-                    column = {std::min(column.low, values[i]), std::max(column.high, values[i])};
+                const float value = values[i];
+                if (!std::isfinite(value)) continue;
+                column = {std::min(column.low, value), std::max(column.high, value),
+                          column.is_whole && value == std::floor(value)};
             }
         }
         return columns;

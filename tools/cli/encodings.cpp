@@ -40,6 +40,12 @@ void for_each_encoding(const Config& config, Nodes nodes, const std::function<vo
     }
 }
 
+std::vector<int> indices_by_column(const Config& config) {
+    std::vector<int> all;
+    for (const Port& port : config.inputs()) all.insert(all.end(), port.n_indices.begin(), port.n_indices.end());
+    return all;
+}
+
 InputFormat input_format(const Config& config) {
     int parts = 0;
     int columns_as_bits = 0;

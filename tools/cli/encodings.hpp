@@ -22,6 +22,9 @@ enum class Nodes { needed, all };
 /// `fixed_point_pos` is turned off where `tcnn_kernels` makes a grid ignore it.
 void for_each_encoding(const Config& config, Nodes nodes, const std::function<void(const Json&, InputColumns)>& visit);
 
+/// For each column of the inputs: how many entries or instances it can name, or 0 if it is no index.
+std::vector<int> indices_by_column(const Config& config);
+
 /// How a model reads the 32 bits of each input.
 enum class InputFormat {
     floats,

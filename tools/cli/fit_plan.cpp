@@ -84,6 +84,8 @@ std::vector<FitRun> load_variants(const Flags& flags, const FitArguments& argume
             if (arguments.steps > 0 && config.n_params() > 0 && !has_params_to_train(config))
                 reject("{} has nothing to train, as every node with parameters that its outputs need is frozen", name);
             if (std::ssize(extents) != config.n_input_dims()) extents = data.extents();
+            if (const std::string problem = index_problem(config, extents); !problem.empty())
+                reject("{}: {}", name, problem);
             config = with_input_range(config, file, variant.options, arguments, dims, extents);
             runs.push_back({file, config, variant.options.overrides, variant.swept, name});
         }

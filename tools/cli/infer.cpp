@@ -2,6 +2,7 @@
 #include "commands.hpp"
 #include "configs.hpp"
 #include "console.hpp"
+#include "encodings.hpp"
 #include "engines.hpp"
 #include "files.hpp"
 #include "npy.hpp"
@@ -43,6 +44,18 @@ struct Chunk {
     std::int64_t first_row = 0;
     std::span<const float> input = {};
 };
+
+void check_indices(std::span<const int> n_indices, const Chunk& chunk) {
+    for (std::size_t i = 0; i < chunk.input.size(); ++i) {
+        const int count = n_indices[i % n_indices.size()];
+        const float value = chunk.input[i];
+        if (count == 0 || std::isnan(value) ||
+            (value >= 0 && value < static_cast<float>(count) && value == std::floor(value)))
+            continue;
+        reject("input {} is an index, a whole number from 0 to {}, but row {} has {}", i % n_indices.size(), count - 1,
+               chunk.first_row + static_cast<std::int64_t>(i / n_indices.size()), value);
+    }
+}
 
 // A row that holds NaN gives NaN. Any other that is not finite has left the range of the model's precision.
 void check_range(const Config& config, const Chunk& chunk, std::span<const float> output) {
@@ -86,10 +99,12 @@ ExitStatus infer(const Flags& flags, const InferArguments& arguments) {
     const std::string header = npy_header(rows, config.n_output_dims());
     output.write(std::as_bytes(std::span(header)));
     const bool is_half = !half_range_advice(config).empty();
+    const std::vector<int> n_indices = indices_by_column(config);
     Chunk chunk;
     const auto fill = [&](std::int64_t first_row, std::span<float> x) {
         read_rows(input, columns, first_row, config.n_input_dims(), x);
         chunk = {first_row, x};
+        check_indices(n_indices, chunk);
     };
     const auto take = [&](std::span<const float> y) {
         if (is_half) check_range(config, chunk, y);

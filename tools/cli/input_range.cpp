@@ -30,8 +30,8 @@ struct Needs {
 void add_needs(const Json& encoding, std::size_t i, Needs& needs) {
     const std::string otype = encoding.value("otype", "Identity");
     const bool is_nrc = otype == "NRC" || otype == "OneBlobFrequency";
-    if (otype.ends_with("Grid")) {
-        (encoding.at("fixed_point_pos").get<bool>() ? needs.raw_bits : needs.unit_range) = true;
+    if (otype.ends_with("Grid") || otype == "Planes" || otype == "Permutohedral") {
+        (encoding.value("fixed_point_pos", false) ? needs.raw_bits : needs.unit_range) = true;
     } else if (otype == "OneBlob" || (is_nrc && i >= 3 && i < 8)) {
         needs.unit_range = true;
         needs.margin = std::max(needs.margin, std::min(1 / encoding.at("n_bins").get<double>(), 0.25));
@@ -73,6 +73,18 @@ std::optional<std::string> needed_input_range(const Config& config, std::span<co
         ranges.push_back(fmt::format("[{},{}]", range.low, range.high));
     }
     return fmt::format("[{}]", fmt::join(ranges, ","));
+}
+
+std::string index_problem(const Config& config, std::span<const Extent> columns) {
+    const std::vector<int> n_indices = indices_by_column(config);
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+        const Extent& data = columns[i];
+        if (n_indices[i] == 0 || (data.is_whole && data.low >= 0 && data.high < static_cast<float>(n_indices[i])))
+            continue;
+        return fmt::format("input {} is an index, a whole number from 0 to {}, but its values run from {} to {}{}", i,
+                           n_indices[i] - 1, data.low, data.high, data.is_whole ? "" : " and have fractions");
+    }
+    return {};
 }
 
 std::string input_range_problem(const Config& config, std::span<const Extent> columns) {

@@ -13,10 +13,14 @@ namespace kiln::cli {
 struct Extent {
     float low = 0;
     float high = 1;
+    bool is_whole = true;  ///< No value has a fraction.
 };
 
 /// For a new model whose config gives no range: the value for that key, if the data needs one.
 std::optional<std::string> needed_input_range(const Config& config, std::span<const Extent> columns);
+
+/// Says which column is an index, but holds other values. Empty if there is none.
+std::string index_problem(const Config& config, std::span<const Extent> columns);
 
 /// Says which column the model cannot learn with the range that it has. Empty if there is none.
 std::string input_range_problem(const Config& config, std::span<const Extent> columns);

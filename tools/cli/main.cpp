@@ -16,6 +16,7 @@ namespace {
 constexpr std::int64_t kMaxRows = std::int64_t{1} << 28;
 constexpr std::int64_t kMaxSteps = 1'000'000'000;
 const std::vector<std::string> every_pass = {"infer", "train", "backward", "second", "all"};
+const std::vector<std::string> compiled_passes = {"infer", "train", "backward", "second", "all", "counted"};
 
 // A repeatable option that takes one word each time, and so leaves the configs after it alone.
 template <class Values>
@@ -40,6 +41,8 @@ void add_passes_flag(CLI::App& command, Passes& passes, const std::vector<std::s
         };
         passes = {
             .infer = named("infer"), .train = named("train"), .backward = named("backward"), .second = named("second")};
+        passes.counted = std::ranges::count(names, "counted") > 0;
+        if (std::ranges::count(names, "counted") == std::ssize(names)) passes.infer = true;
     };
     command.add_option_function<std::vector<std::string>>("--passes", set_passes, help)
         ->type_name("LIST")
@@ -144,7 +147,7 @@ private:
         command.add_option("configs", arguments.paths, "Config files, or folders to search for them");
         add_list(command, "--arch", arguments.archs, "A list such as sm_80,sm_90, or all (default: this GPU)")
             ->delimiter(',');
-        add_passes_flag(command, arguments.passes, every_pass, "What to compile (default: infer)");
+        add_passes_flag(command, arguments.passes, compiled_passes, "What to compile (default: infer)");
         command.add_option("-j,--jobs", arguments.jobs, "Configs at a time (default: one a core)")
             ->check(CLI::Range(1, 4096));
         CLI::Option* tune =
@@ -204,7 +207,7 @@ private:
         auto [command, arguments] = add(name, help, run);
         command.add_option("config", arguments.config, "A config file or a checkpoint")->required();
         command.add_option("--arch", arguments.arch, "Such as sm_90 (default: this GPU)");
-        add_passes_flag(command, arguments.passes, every_pass, "Whose kernels to show (default: infer)");
+        add_passes_flag(command, arguments.passes, compiled_passes, "Whose kernels to show (default: infer)");
         return {command, arguments};
     }
 

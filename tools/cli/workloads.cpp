@@ -53,6 +53,37 @@ Points points_of(const Json& entry) {
     reject(R"("points" is {}; expected "uniform" or "rays")", points.dump());
 }
 
+bool has_sorted_indices(const Json& entry) {
+    const Json indices = entry.value("indices", Json("shuffled"));
+    if (indices != "shuffled" && indices != "sorted")
+        reject(R"("indices" is {}; expected "shuffled" or "sorted")", indices.dump());
+    return indices == "sorted";
+}
+
+std::vector<float> make_coordinates(Points points, std::int64_t rows, std::size_t dims, std::mt19937& random) {
+    std::vector<float> values(static_cast<std::size_t>(rows) * dims);
+    if (points == Points::rays) {
+        for (std::size_t first = 0; first < values.size(); first += kRayPoints * dims) {
+            fill_ray(std::span(values).subspan(first, std::min(kRayPoints * dims, values.size() - first)), dims,
+                     random);
+        }
+    } else {
+        for (float& value : values) value = uniform(random);
+    }
+    return values;
+}
+
+/// The points of a ray share theirs.
+std::vector<float> make_indices(const Workload& workload, std::size_t rows, int n_indices, std::mt19937& random) {
+    const std::size_t run = workload.points == Points::rays ? kRayPoints : 1;
+    std::vector<float> indices(rows);
+    for (std::size_t row = 0; row < rows; ++row)
+        indices[row] =
+            row % run == 0 ? static_cast<float>(random() % static_cast<unsigned>(n_indices)) : indices[row - 1];
+    if (workload.has_sorted_indices) std::ranges::sort(indices);
+    return indices;
+}
+
 void add_listed(const Flags& flags, const std::string& file, std::vector<Workload>& workloads) {
     const Json list = read_json(file);
     const auto is_workload = [](const Json& entry) {
@@ -66,7 +97,8 @@ void add_listed(const Flags& flags, const std::string& file, std::vector<Workloa
         const auto parse = [&](const ConfigOptions& options) { return Config::parse(entry["config"].dump(), options); };
         try {
             for (const Variant& variant : variants_of(flags, parse)) {
-                workloads.push_back({name + variant.suffix, parse(variant.options), points_of(entry)});
+                workloads.push_back(
+                    {name + variant.suffix, parse(variant.options), points_of(entry), has_sorted_indices(entry)});
             }
         } catch (const Error& error) {
             reject("{}, workload {}: {}", file, name, error.what());
@@ -102,15 +134,17 @@ std::vector<Workload> load_workloads(const Flags& flags, const BenchArguments& a
 }
 
 std::vector<float> make_points(const Workload& workload, std::int64_t rows, std::mt19937& random) {
-    const auto dims = static_cast<std::size_t>(workload.config.n_input_dims());
-    std::vector<float> values(static_cast<std::size_t>(rows) * dims);
-    if (workload.points == Points::rays) {
-        for (std::size_t first = 0; first < values.size(); first += kRayPoints * dims) {
-            fill_ray(std::span(values).subspan(first, std::min(kRayPoints * dims, values.size() - first)), dims,
-                     random);
-        }
-    } else {
-        for (float& value : values) value = uniform(random);
+    const std::vector<int> n_indices = indices_by_column(workload.config);
+    const auto n_coordinates = static_cast<std::size_t>(std::ranges::count(n_indices, 0));
+    const std::vector<float> coordinates = make_coordinates(workload.points, rows, n_coordinates, random);
+    const auto count = static_cast<std::size_t>(rows);
+    std::vector<float> values(count * n_indices.size());
+    for (std::size_t column = 0, axis = 0; column < n_indices.size(); ++column) {
+        const bool is_index = n_indices[column] > 0;
+        const auto indices = is_index ? make_indices(workload, count, n_indices[column], random) : std::vector<float>();
+        for (std::size_t row = 0; row < count; ++row)
+            values[row * n_indices.size() + column] = is_index ? indices[row] : coordinates[row * n_coordinates + axis];
+        if (!is_index) ++axis;
     }
     if (input_format(workload.config) == InputFormat::fixed_point) {
         for (float& value : values) value = std::bit_cast<float>(static_cast<std::uint32_t>(value * 0x1p32F));
@@ -150,6 +184,12 @@ std::vector<float> make_params(const Json& inspection, std::mt19937& random) {
         for (std::size_t i = 0; i < count; ++i) {
             values[i] = i < kFreshParams ? bound * (2 * uniform(random) - 1) : values[i - kFreshParams];
         }
+    }
+    // Each further instance has the first one's values, at a size of its own.
+    const std::size_t each = params.size() / inspection.at("n_instances").get<std::size_t>();
+    for (std::size_t first = each; first < params.size(); first += each) {
+        const float size = 0.75F + uniform(random) / 2;
+        for (std::size_t i = 0; i < each; ++i) params[first + i] = size * params[i];
     }
     return params;
 }

@@ -20,6 +20,7 @@ struct Workload {
     std::string name;
     Config config;
     Points points = Points::uniform;
+    bool has_sorted_indices = false;
 };
 
 /// Every variant of the configs and of the workloads file's entries. Their names are distinct.
@@ -28,7 +29,7 @@ std::vector<Workload> load_workloads(const Flags& flags, const BenchArguments& a
 /// Reads a workloads or baseline file.
 Json read_json(const std::string& file);
 
-/// Dense rows of input.
+/// Dense rows of input. A column that is an index gets valid ones.
 std::vector<float> make_points(const Workload& workload, std::int64_t rows, std::mt19937& random);
 
 /// A smooth function of the points, with noise that keeps the gradients alive.

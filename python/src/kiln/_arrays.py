@@ -85,16 +85,29 @@ def widths_of(views: Views) -> int | dict[str, int]:
 class Exchange:
     """The arrays of one call. Those on the model's device are used in place; host arrays are copied to a GPU."""
 
-    def __init__(self, device: Device, stream: int, max_level: float) -> None:
-        self.launch = (stream, 0, 0, max_level)
+    def __init__(self, device: Device, stream: int, max_level: float, level_weights: Array | None) -> None:
         self._device = device
         self._stream = stream
         self._held: list[object] = []
         self._must_wait = False
         self._results: list[Callable[[], Array]] = []
+        self.launch = (stream, 0, 0, max_level, *self.read_weights("level_weights", level_weights))
 
     def read(self, arrays: Arrays) -> Views:
         return _each(arrays, self._read)
+
+    def read_weights(self, name: str, weights: Array | None) -> tuple[int, int]:
+        """The address and the length of a vector, or zeros for none."""
+        if weights is None:
+            return 0, 0
+        if not self._is_on_gpu(weights):
+            weights = np.asarray(host_array(weights), np.float32, order="C")
+        if len(weights.shape) != 1:
+            raise ValueError(f"{name} must be a vector, got shape {tuple(weights.shape)}")
+        address, element, _, length, _, stride = self._read(weights[None])
+        if element != FP32 or (stride != 1 and length > 1):
+            raise TypeError(f"{name} on a GPU must be contiguous float32")
+        return address, length
 
     def write(self, arrays: Arrays) -> Views:
         """Makes the caller's arrays the next result."""

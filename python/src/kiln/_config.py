@@ -50,7 +50,7 @@ def as_names(names: str | Sequence[str] | None) -> list[str]:
 
 
 class ParamBlock(NamedTuple):
-    """A matrix, a layer's biases or a level of a grid: a row-major run of the flat parameter vector."""
+    """A matrix, a layer's biases or a table: a row-major run of the flat parameter vector."""
 
     offset: int
     shape: tuple[int, int]
@@ -105,6 +105,16 @@ class Config:
     def n_params(self) -> int:
         """The length of the flat parameter vector."""
         return self._native.n_params
+
+    @property
+    def n_instances(self) -> int:
+        """How many copies of the parameters the flat vector holds, one after the other."""
+        return self._native.n_instances
+
+    @property
+    def n_level_weights(self) -> int:
+        """How many `level_weights` a call takes: one for each level of each grid."""
+        return self._native.n_level_weights
 
     @property
     def inputs(self) -> dict[str, int]:

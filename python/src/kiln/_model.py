@@ -18,7 +18,8 @@ class Model:
     """A graph of encodings and networks, with parameters, on `device`: "cuda" (GPU 0), "cuda:N" or "cpu".
 
     Arrays have one sample a row. `stream` is the integer value of a CUDA stream, and 0 is the default stream.
-    Of a grid's L levels, those from `max_level * L + 0.001` on give zeros.
+    Of a grid's L levels, those from `max_level * L + 0.001` on give zeros. `level_weights` has a factor for each
+    level of each grid.
 
     A graph's inputs or outputs may be a dict with an array for each name. Results then come as dicts too. A call that
     names only some outputs needs and computes only what those depend on.
@@ -62,11 +63,12 @@ class Model:
         out: Arrays | None = None,
         stream: int = 0,
         max_level: float = math.inf,
+        level_weights: Array | None = None,
     ) -> Array:
         """Evaluates each row into `out`, which must not overlap `x`, or else into new float32 arrays like `x`."""
         if outputs is not None and out is not None:
             raise ValueError("give outputs or out, not both; out may be a dict that names the outputs")
-        arrays = Exchange(self._device, stream, max_level)
+        arrays = Exchange(self._device, stream, max_level, level_weights)
         rows = arrays.read(x)
         y = arrays.create(x, rows_of(rows), self._output_widths(x, outputs)) if out is None else arrays.write(out)
         self._native.infer(arrays.launch, rows, y)
@@ -82,9 +84,10 @@ class Model:
         output_column: int = 0,
         stream: int = 0,
         max_level: float = math.inf,
+        level_weights: Array | None = None,
     ) -> tuple[Array, Array]:
         """The outputs and, for each row, the gradient of one of them by the inputs: a distance field's normals."""
-        arrays = Exchange(self._device, stream, max_level)
+        arrays = Exchange(self._device, stream, max_level, level_weights)
         rows = arrays.read(x)
         y = arrays.create(x, rows_of(rows), self._output_widths(x, outputs))
         dx = arrays.create(x, rows_of(rows), widths_of(rows))
@@ -92,9 +95,11 @@ class Model:
         values, gradients = arrays.finish()
         return values, gradients
 
-    def backward(self, x: Arrays, dy: Arrays, *, stream: int = 0, max_level: float = math.inf) -> Array:
+    def backward(
+        self, x: Arrays, dy: Arrays, *, stream: int = 0, max_level: float = math.inf, level_weights: Array | None = None
+    ) -> Array:
         """Returns the gradient of sum(dy * output) by `x`, and leaves the one by the parameters in `gradients`."""
-        arrays = Exchange(self._device, stream, max_level)
+        arrays = Exchange(self._device, stream, max_level, level_weights)
         rows = arrays.read(x)
         self._native.backward(arrays.launch, rows, arrays.read(dy), arrays.create(x, rows_of(rows), widths_of(rows)), 0)
         return arrays.finish()[0]
@@ -124,16 +129,19 @@ class Model:
         self._native.set_params(flat, stream)
 
     def block(self, name: str, *, averaged: bool = False, stream: int = 0) -> NDArray[np.float32]:
-        """A copy of one of `config.blocks`, in its shape."""
-        return self._native.block(name, averaged, stream).reshape(self.config.blocks[name].shape)
+        """A copy of one of `config.blocks`, in its shape. With several instances, a first axis counts those."""
+        return self._native.block(name, averaged, stream).reshape(self._shape_of(name))
 
     def set_block(self, name: str, values: Array, *, stream: int = 0) -> None:
         """Replaces one of `config.blocks` with values in host memory, in its shape or flat."""
         given = np.asarray(host_array(values), np.float32, order="C")
-        block = self.config.blocks.get(name)
-        if block and given.ndim != 1 and given.shape != block.shape:
-            raise ValueError(f"{name} has the shape {block.shape}, got {given.shape}")
+        if name in self.config.blocks and given.ndim != 1 and given.shape != self._shape_of(name):
+            raise ValueError(f"{name} has the shape {self._shape_of(name)}, got {given.shape}")
         self._native.set_block(name, given.reshape(-1), stream)
+
+    def _shape_of(self, block: str) -> tuple[int, ...]:
+        shape, n_instances = self.config.blocks[block].shape, self.config.n_instances
+        return (n_instances, *shape) if n_instances > 1 else shape
 
     def save(self, file: File, *, stream: int = 0) -> None:
         """Writes a checkpoint of the weights that `infer` uses, whole or not at all."""

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from . import _core
-from ._arrays import Arrays, Exchange
+from ._arrays import Array, Arrays, Exchange, rows_of
 from ._config import File, Overrides, edits
 from ._engine import Device
 from ._errors import warn
@@ -39,11 +39,26 @@ class Trainer:
         return trainer
 
     def step(
-        self, x: Arrays, target: Arrays, *, pdf: Arrays | None = None, stream: int = 0, max_level: float = math.inf
+        self,
+        x: Arrays,
+        target: Arrays,
+        *,
+        pdf: Arrays | None = None,
+        row_weights: Array | None = None,
+        stream: int = 0,
+        max_level: float = math.inf,
+        level_weights: Array | None = None,
     ) -> None:
-        """Queues forward, loss, backward and an optimizer step. `pdf` divides each element's loss."""
-        arrays = Exchange(self.model._device, stream, max_level)
-        self._native.step(arrays.launch, arrays.read(x), arrays.read(target), None if pdf is None else arrays.read(pdf))
+        """Queues forward, loss, backward and an optimizer step.
+
+        `pdf` divides each element's loss, and `row_weights` multiplies each row's. A row of weight 0 is ignored.
+        """
+        arrays = Exchange(self.model._device, stream, max_level, level_weights)
+        rows = arrays.read(x)
+        weights, n_weights = arrays.read_weights("row_weights", row_weights)
+        if row_weights is not None and n_weights != rows_of(rows):
+            raise ValueError(f"x has {rows_of(rows)} rows, but there are {n_weights} row_weights")
+        self._native.step(arrays.launch, rows, arrays.read(target), None if pdf is None else arrays.read(pdf), weights)
         arrays.finish()
 
     def status(self, *, stream: int = 0) -> TrainerStatus:

@@ -106,7 +106,7 @@ class Runner:
                 self._refreshed = ticket, address
             size = self._workspace_size(name, x[2])
             workspace = self._empty((size,), (1,), torch.uint8) if size else None
-            call((stream, 0 if workspace is None else workspace.data_ptr(), size, math.inf), x, *arguments)
+            call((stream, 0 if workspace is None else workspace.data_ptr(), size, math.inf, 0, 0), x, *arguments)
 
     def _workspace_size(self, name: str, rows: int) -> int:
         sizes, bits = self._workspace_bytes.setdefault(name, {}), (rows - 1).bit_length()
