@@ -27,7 +27,8 @@ These run only when named, not even with --full:
   --no-lint    All but those two.
 KILN_BUILD_DIR names the build folder (default: build).
 KILN_FUZZ_SECONDS=600 tools/test.sh fuzz runs each fuzzer that long, optimised and with a fresh seed, and keeps its
-corpus. An input that fails is kept in build/fuzz-found; build/clang++-fuzz*/bin/kiln_fuzz --target=NAME FILE replays it.
+corpus. KILN_FUZZ_TARGET=formula runs one alone.
+An input that fails is kept in build/fuzz-found; build/clang++-fuzz*/bin/kiln_fuzz --target=NAME FILE replays it.
 END
 }
 
@@ -159,8 +160,9 @@ stage_fuzz() {
     configure "$folder"
     cmake --build "$build/$folder" --target kiln_fuzz
     mkdir -p "$build/fuzz-found"
-    for entry in npy:5000 cache:500 checkpoint:250 snapshot:250 config:500; do
+    for entry in npy:5000 cache:500 checkpoint:250 snapshot:250 config:500 formula:300; do
         target=${entry%:*}
+        [[ ${KILN_FUZZ_TARGET:-$target} == "$target" ]] || continue
         length=(-seed=1 -runs="${entry#*:}" -mutate_depth=1 -verbosity=0)
         if [[ $fuzz_seconds ]]; then
             mkdir -p "$build/fuzz-corpus/$target"

@@ -25,6 +25,8 @@ std::vector<std::string> config_seeds() {
         configs.push_back(Config::parse(random.json, random.options));
     }
     for (std::uint32_t seed = 0; seed < 15; ++seed) configs.push_back(Config::parse(test::random_graph(seed)));
+    for (const char* name : {"k_planes", "materials", "nerfacto", "radiance_cache", "wire"})
+        configs.push_back(Config::load(std::string("examples/models/") + name + ".json"));
     scratch().write("parent.json", configs.front().json());
     std::vector<std::string> seeds = {
         "\xEF\xBB\xBF{/* a */ \"parent\": \"parent.json\", // b\r\n \"loss\": {\"otype\": \"Huber\", \"delta\": 2,},}",
@@ -60,6 +62,7 @@ void check_layout(const detail::Spec& spec) {
         next += std::int64_t{layer.stored_outputs} * layer.inputs;
     }
     for (const detail::Layer& layer : spec.layers) next += layer.bias ? layer.stored_outputs : 0;
+    for (const detail::NamedBlock& block : blocks_of(spec)) next += block.is_fixed ? block.size() : 0;
     for (std::size_t node = 0; node < spec.nodes.size(); ++node) {
         const detail::Slices& inputs = spec.nodes[node].inputs;
         for (const detail::Slice& slice : inputs)
@@ -77,6 +80,7 @@ void check_layout(const detail::Spec& spec) {
             next += std::int64_t{level.size} * grid.n_features;
         }
     }
+    if (spec.has_instances()) next = (next + 3) / 4 * 4 * spec.n_instances;
     expect(next == spec.n_params && next <= detail::limits::kParams, "the parameters add up, within the limit");
 }
 

@@ -27,7 +27,8 @@ const Target* find_target(std::string_view flag) {
                                                                {"--target=cache", &cache_target},
                                                                {"--target=checkpoint", &checkpoint_target},
                                                                {"--target=snapshot", &snapshot_target},
-                                                               {"--target=config", &config_target}};
+                                                               {"--target=config", &config_target},
+                                                               {"--target=formula", &formula_target}};
     if (targets.contains(flag)) return targets.at(flag);
     fmt::print(stderr, "the first argument must be --target=npy, cache, checkpoint, snapshot or config\n");
     std::exit(2);

@@ -32,6 +32,7 @@ extern const Target cache_target;
 extern const Target checkpoint_target;
 extern const Target snapshot_target;
 extern const Target config_target;
+extern const Target formula_target;
 
 /// A folder that lasts as long as the process.
 const test::TempDir& scratch();

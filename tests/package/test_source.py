@@ -1,5 +1,6 @@
 """Builds that start from kiln's source."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -43,6 +44,7 @@ def test_a_cu_file_gets_cxx20_from_a_subdirectory(tmp_path: Path) -> None:
     assert "-std=c++20" in run("ninja", "-C", tmp_path, "--verbose", "app/CMakeFiles/app.dir/main.cu.o")
 
 
+@pytest.mark.skipif(os.environ.get("KILN_TEST_FULL") != "1", reason="it builds the library again, so it takes --full")
 def test_fetch_content_with_gcc(tmp_path: Path) -> None:
     """Here kiln has the newer libraries, and the outside project the older."""
     repository = tmp_path / "repository"
