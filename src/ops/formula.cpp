@@ -3,6 +3,7 @@
 #include "ops/part.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace kiln::detail {
 namespace {
