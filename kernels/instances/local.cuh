@@ -4,7 +4,7 @@
 
 #include "counted.cuh"
 #include "embedded/function.cuh"
-#include "instances/arguments.cuh"
+#include "instances/directory.cuh"
 #include "view_elements.cuh"
 
 namespace kiln::device {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "counted.cuh"
-#include "instances/arguments.cuh"
+#include "instances/directory.cuh"
 #include "view_elements.cuh"
 
 namespace kiln::device {

@@ -3,7 +3,7 @@
 #include "runtime/backend.hpp"
 #include "runtime/housekeeping.hpp"
 
-#include "instances/arguments.cuh"
+#include "instances/directory.cuh"
 
 namespace kiln::detail {
 

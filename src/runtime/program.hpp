@@ -4,7 +4,7 @@
 #include "schedule/schedule.hpp"
 #include "stages/scratch.hpp"
 
-#include "instances/arguments.cuh"
+#include "instances/directory.cuh"
 
 #include <span>
 #include <vector>

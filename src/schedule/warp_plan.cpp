@@ -1,5 +1,5 @@
 // Plans in which a warp works alone, with weights from global memory.
-#include "instances/arguments.cuh"
+#include "instances/directory.cuh"
 #include "schedule/planner.hpp"
 
 namespace kiln::detail {

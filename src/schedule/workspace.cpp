@@ -1,6 +1,6 @@
 #include "schedule/workspace.hpp"
 
-#include "instances/arguments.cuh"
+#include "instances/directory.cuh"
 
 #include <algorithm>
 
