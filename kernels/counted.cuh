@@ -15,8 +15,7 @@ KILN_DEVICE int rows_within(const RowCount& count, int rows) {
 
 KILN_DEVICE void cover_rows(InferArgs& args, int rows) {
     args.rows = rows;
-    args.covered_rows =
-        (rows + args.covering.granule - 1) / args.covering.granule * args.covering.granule * args.covering.tile_stride;
+    args.covered_rows = round_up(rows, args.covering.granule) * args.covering.tile_stride;
 }
 
 /// As the host would have passed them, had it known the count.

@@ -18,7 +18,8 @@ struct OneFeature {
                                          .groups = 1,
                                          .interpolation = Table::kShape.interpolation,
                                          .hash = Table::kShape.hash,
-                                         .fixed_point = Table::kShape.fixed_point};
+                                         .fixed_point = Table::kShape.fixed_point,
+                                         .half_sums = Table::kShape.half_sums};
 };
 
 /// With `Splits`, some jobs take one feature of a level that is too large as a whole. With `Binned`, the rows may be.
@@ -31,18 +32,17 @@ struct Gather {
             const GridLevel level = Table::level(job.level);
             const auto* entries = Part::entries_of(static_cast<const Stored*>(args.tables), level);
             auto* results = Part::gathered_level(args, job.level);
-            const float weight = Part::weight_of(job.level, args.level_weights);
             if constexpr (Splits) {
                 using Single = Vector<Stored, 1>;
                 if (job.parts > 1) {
                     const Single* feature =
                         copy_feature<Part::kFeatures>(reinterpret_cast<const Single*>(entries) + job.part, level.size);
                     return look_up_rows<Grid<OneFeature<Table>>, Part::kFeatures>(
-                        args, level, feature, reinterpret_cast<Single*>(results) + job.part, weight);
+                        args, level, feature, reinterpret_cast<Single*>(results) + job.part);
                 }
             }
             if constexpr (InShared) entries = copy_level(entries, level.size);
-            look_up_rows<Part, 1>(args, level, entries, results, weight);
+            look_up_rows<Part, 1>(args, level, entries, results);
         }
     }
 
@@ -50,23 +50,23 @@ private:
     /// Choosing once, outside the loop, lets the compiler overlap its rounds.
     template <class Part, int Stride, class Entry>
     static KILN_DEVICE void look_up_rows(const InferArgs& args, const GridLevel& level, const Entry* entries,
-                                         Entry* results, float weight) {
+                                         Entry* results) {
         if constexpr (Binned) {
             if (const RowOrder order(args); order.is_binned())
-                return look_up_in<Part, Stride>(order, args, level, entries, results, weight);
+                return look_up_in<Part, Stride>(order, args, level, entries, results);
         }
-        look_up_in<Part, Stride>(RowOrder(), args, level, entries, results, weight);
+        look_up_in<Part, Stride>(RowOrder(), args, level, entries, results);
     }
 
     template <class Part, int Stride, class Entry>
     static KILN_DEVICE void look_up_in(const RowOrder& order, const InferArgs& args, const GridLevel& level,
-                                       const Entry* entries, Entry* results, float weight) {
-        constexpr int kRowsAThread = Part::kDims > 3 ? 1 : InShared ? 4 : 2;
+                                       const Entry* entries, Entry* results) {
+        constexpr int kRowsAThread = Part::kDims > 3 ? 1 : InShared && Part::kFeatures <= 4 ? 4 : 2;
         // A load from global memory may not pass a store, so lookups come first where there are registers for that.
         constexpr int kTogether = InShared || Part::kFeatures > 4 ? 1 : kRowsAThread;
         const RowRun<Threads * kRowsAThread> rows(args.rows);
-        for (int first = rows.first + static_cast<int>(threadIdx.x); first < rows.last;
-             first += Threads * kRowsAThread) {
+        const int place = static_cast<int>(threadIdx.x) + (InShared ? 0 : row_of_lane() - lane_index());
+        for (int first = rows.first + place; first < rows.last; first += Threads * kRowsAThread) {
             float positions[kRowsAThread][Part::kInputs];
             if (order.is_binned()) {
 #pragma unroll
@@ -84,7 +84,7 @@ private:
                 Entry features[kTogether];
 #pragma unroll
                 for (int i = 0; i < kTogether; ++i)
-                    features[i] = Part::template look_up<InShared>(level, entries, positions[done + i], weight);
+                    features[i] = Part::template look_up<InShared>(level, entries, positions[done + i]);
 #pragma unroll
                 for (int i = done; i < done + kTogether; ++i) {
                     if (first + i * Threads < args.rows) mine[i * Threads * Stride] = features[i - done];

@@ -22,8 +22,12 @@ constexpr int kColumnsPerSlot = 4;
 constexpr int kUnitSlot = 0;
 constexpr int kFirstInputSlot = 1;
 
+KILN_LAYOUT int round_up(int number, int multiple) {
+    return (number + multiple - 1) / multiple * multiple;
+}
+
 KILN_LAYOUT int padded(int columns) {
-    return (columns + kStepDepth - 1) / kStepDepth * kStepDepth;
+    return round_up(columns, kStepDepth);
 }
 
 /// How a layer keeps its activation's slopes for the backward pass.

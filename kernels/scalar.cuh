@@ -81,6 +81,13 @@ KILN_DEVICE float with_value(float /*x*/, float value) {
 KILN_DEVICE float from_lane(float x, int lane) {
     return __shfl_sync(kAllLanes, x, lane);
 }
+template <class Element>
+KILN_DEVICE Packed<Element> from_lane(Packed<Element> pair, int lane) {
+    return {__shfl_sync(kAllLanes, pair.bits, lane)};
+}
+KILN_DEVICE FloatPair from_lane(FloatPair pair, int lane) {
+    return {from_lane(pair.low, lane), from_lane(pair.high, lane)};
+}
 KILN_DEVICE float sum_over_warp(float x) {
 #pragma unroll
     for (int bit = 1; bit < kWarpSize; bit *= 2) x += from_lane(x, lane_index() ^ bit);

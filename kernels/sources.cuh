@@ -19,7 +19,7 @@ public:
     KILN_DEVICE EncodedRows(const InferArgs& args, int first_row)
         : args_(args),
           order_(BinnedDims != 0 ? RowOrder(args) : RowOrder()),
-          ahead_(args, first_row + lane_index(), order_) {}
+          ahead_(args, first_row + row_of_lane(), order_) {}
 
     [[nodiscard]] KILN_DEVICE const RowOrder& order() const { return order_; }
 
@@ -27,9 +27,9 @@ public:
         PairedSink<kWidth> sink;
         if constexpr (kReadAhead) {
             Encoding::encode(ahead_, 0, sink);
-            ahead_ = {args_, next_row + lane_index(), order_};
+            ahead_ = {args_, next_row + row_of_lane(), order_};
         } else {
-            Encoding::encode(InputRow<true>(args_, first_row + lane_index(), order_), 0, sink);
+            Encoding::encode(InputRow<true>(args_, first_row + row_of_lane(), order_), 0, sink);
         }
         stages[threadIdx.x / kWarpSize].to_tiles(sink.pairs, features_);
     }

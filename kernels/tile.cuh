@@ -67,19 +67,26 @@ struct PairedSink {
     KILN_DEVICE void put_pair(int even_column, Pair pair) { pairs[even_column / 2] = pair; }
 };
 
+/// Which of a warp's 32 rows a lane encodes. Even lanes take the first 16 and odd lanes the rest, so a grid lookup that
+/// two lanes share serves a run of neighbouring rows, and those touch few cache lines. Swapping the odd lanes' rows in
+/// fours keeps them out of the even lanes' banks in a `RowStage`.
+KILN_DEVICE int row_of_lane() {
+    return lane_index() >> 1 ^ (lane_index() & 1) * (16 + 4);
+}
+
 /// A warp's own buffer in shared memory, through which rows held by single lanes become tiles.
 struct RowStage {
     Vector<StoredPair, 4> eighths[2][kWarpSize];
 
-    /// Lane r gives row r, and the warp gets rows 0 to 15 and rows 16 to 31.
+    /// Each lane gives its `row_of_lane`, and the warp gets rows 0 to 15 and rows 16 to 31.
     template <int Columns>
     KILN_DEVICE void to_tiles(const StoredPair (&row)[Columns / 2], Operand<Columns> (&tiles)[2]) {
         const int lane = lane_index();
 #pragma unroll
         for (int step = 0; step < Columns / kStepDepth; ++step) {
             const StoredPair* mine = row + 8 * step;
-            eighths[0][lane] = {{mine[0], mine[1], mine[2], mine[3]}};
-            eighths[1][lane] = {{mine[4], mine[5], mine[6], mine[7]}};
+            eighths[0][row_of_lane()] = {{mine[0], mine[1], mine[2], mine[3]}};
+            eighths[1][row_of_lane()] = {{mine[4], mine[5], mine[6], mine[7]}};
             __syncwarp();
 #pragma unroll
             for (int tile = 0; tile < 2; ++tile) {

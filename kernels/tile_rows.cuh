@@ -8,14 +8,6 @@
 
 namespace kiln::device {
 
-template <class Element>
-KILN_DEVICE Packed<Element> from_lane(Packed<Element> pair, int lane) {
-    return {__shfl_sync(kAllLanes, pair.bits, lane)};
-}
-KILN_DEVICE FloatPair from_lane(FloatPair pair, int lane) {
-    return {from_lane(pair.low, lane), from_lane(pair.high, lane)};
-}
-
 /// Transposes the 4 x 4 matrix whose rows four neighbours hold.
 template <class Pair>
 KILN_DEVICE void transpose_among_four(Pair (&pairs)[4]) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pcg32.cuh"
+#include "ptx/index.cuh"
 #include "scalar.cuh"
 
 namespace kiln::device {
@@ -68,7 +69,14 @@ KILN_DEVICE void find_entries(const GridLevel& level, const u32 (&origin)[Dims],
             u32 vertex[Dims];
 #pragma unroll
             for (int d = 0; d < Dims; ++d) vertex[d] = origin[d] + step_along(d, i);
-            entries[i] = hash_vertex<Hash>(vertex) & mask;
+            if constexpr (Hash == GridHash::coherent_prime) {
+                // An edge's two ends share the hash of the other axes.
+                const u32 x = vertex[0];
+                vertex[0] = 0;
+                entries[i] = ptx::masked_xor(x, hash_vertex<Hash>(vertex), mask);
+            } else {
+                entries[i] = hash_vertex<Hash>(vertex) & mask;
+            }
         }
     } else {
 #pragma unroll

@@ -139,7 +139,7 @@ private:
         const InstanceDirectory& directory = args.directory;
         const volatile int* counts = directory.counts();
         const int n_runs = *static_cast<const volatile int*>(&directory.n_runs());
-        const auto padded_count = [&](int count) { return (count + args.granule - 1) / args.granule * args.granule; };
+        const auto padded_count = [&](int count) { return round_up(count, args.granule); };
         const int share = (directory.n_buckets() + kGroupThreads - 1) / kGroupThreads;
         const int first = static_cast<int>(threadIdx.x) * share;
         const int end = first + share < directory.n_buckets() ? first + share : directory.n_buckets();

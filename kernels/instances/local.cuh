@@ -17,8 +17,8 @@ public:
         const int rows = rows_within({args.row_count, args.first_row + instances.first_place}, instances.n_places);
         // Every block gets equally many batches.
         const int blocks = static_cast<int>(gridDim.x);
-        const int batches = rounded_up(rows + 1, blocks * kLocalBatchRows) / kLocalBatchRows;
-        const int batch_rows = rounded_up((rows + batches - 1) / batches, kWarpSize);
+        const int batches = round_up(rows + 1, blocks * kLocalBatchRows) / kLocalBatchRows;
+        const int batch_rows = round_up((rows + batches - 1) / batches, kWarpSize);
 #pragma unroll 1
         for (int first = static_cast<int>(blockIdx.x) * batch_rows; first < rows; first += blocks * batch_rows) {
             const int count = rows - first < batch_rows ? rows - first : batch_rows;
@@ -37,10 +37,6 @@ private:
     static constexpr LocalLayout kLayout = {Threads, Instances, kInputs, kOutputs};
     static constexpr int kInvalid = Instances;  ///< The bucket of rows that name no instance.
     static constexpr int kNoRow = -1;
-
-    static KILN_DEVICE int rounded_up(int number, int multiple) {
-        return (number + multiple - 1) / multiple * multiple;
-    }
 
     template <class T>
     static KILN_DEVICE T* in_shared(int offset) {
@@ -118,7 +114,7 @@ private:
         __syncthreads();
         for (int bucket = thread; bucket <= kInvalid; bucket += Threads) {
             const int count = counts()[bucket];
-            const int length = rounded_up(count, kWarpSize);
+            const int length = round_up(count, kWarpSize);
             const int start = counts()[bucket] = atomicAdd(counts() + kInvalid + 1, length);
             for (int i = count; i < length; ++i) list()[start + i] = short{kNoRow};
             for (int i = 0; i < length; i += kWarpSize)

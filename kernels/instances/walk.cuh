@@ -127,7 +127,7 @@ KILN_DEVICE void for_each_instance(const Args& given, const InstanceArgs& instan
             give_up<Inputs, Outputs>(args, run, bucket == directory.invalid_bucket() ? not_a_number() : 0.0F);
         }
         __syncthreads();  // The next instance takes over shared memory.
-        place += (run.rows + granule - 1) / granule * granule;
+        place += round_up(run.rows, granule);
     }
 }
 

@@ -51,7 +51,7 @@ private:
 
 /// An array that holds the first (0) or second (1) moments of that parameter's item.
 KILN_DEVICE Array moments_of(const Array& both, i64 param, int moment) {
-    return {both.data, both.origin + param - (moment_index(param) + moment * kWide)};
+    return {both.data, both.origin + param - moment_index(param, moment)};
 }
 
 KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Settings& settings, StepState state) {

@@ -137,10 +137,13 @@ struct RestartArgs {
 
 struct SgdArgs {};
 
-/// Where Adam keeps a parameter's first moment. The second is `kWide` further, so a sparse step finds both in one
-/// access.
-KILN_LAYOUT long long moment_index(long long param) {
-    return param + (param & -kWide);
+/// Adam keeps the first moments of so many parameters, and then their second ones. Each fills a sector of the cache,
+/// and a sparse step finds both in one access to memory.
+constexpr int kMomentRun = 8;
+
+/// Where it keeps a parameter's first (0) or second (1) moment.
+KILN_LAYOUT long long moment_index(long long param, int moment) {
+    return param + (param & -kMomentRun) + static_cast<long long>(moment) * kMomentRun;
 }
 
 /// A parameter's step count is split in two arrays of 16 bits, and the upper one is left alone while it is all 0.

@@ -48,10 +48,7 @@ public:
         first_column_ = level_index * Part::kFeatures + first_feature;
         visit_parts(Encoding{}, typename Order::Row(args, index), 0, typename Order::Gradient{args, index}, *this);
         is_active_ = Part::is_active(level_index, max_level_);
-        if (Table::kShape.first_weight >= 0 && args.level_weights != nullptr) {
-#pragma unroll
-            for (T& value : values_) value = value * Part::weight_of(level_index, args.level_weights);
-        }
+        level_weight_ = Part::weight_of(level_index, args.level_weights);
         if constexpr (kIsStochastic) {
             const auto draw = static_cast<u64>(args.first_row + index + level_index * args.batch_rows);
             chance_ = Pcg32(kGridSeed, draw).next_fraction();
@@ -72,7 +69,7 @@ public:
         auto cell = Part::cell_at(level, position());
         bool is_silent = true;
 #pragma unroll
-        for (const T& value : values_) is_silent = is_silent && is_zero(value);
+        for (const T& value : values().at) is_silent = is_silent && is_zero(value);
             // Such a row adds nothing, even if its position is NaN.
 #pragma unroll
         for (T& weight : cell.weight) weight = is_silent || !is_active_ || Table::kShape.is_embedding ? T{} : weight;
@@ -82,8 +79,13 @@ public:
     [[nodiscard]] KILN_DEVICE auto position() const {
         return Part::position_of(inputs_[0]);
     }
-    [[nodiscard]] KILN_DEVICE const auto& values() const {
-        return values_;
+
+    /// The gradient of the features before the level's weight. It too is worked out on use.
+    [[nodiscard]] KILN_DEVICE LevelFeatures<T, Count> values() const {
+        LevelFeatures<T, Count> weighed;
+#pragma unroll
+        for (int f = 0; f < Count; ++f) weighed.at[f] = values_[f] * level_weight_;
+        return weighed;
     }
 
     /// Of one face. Each bit of `flips` reverses the order along an axis, so that lanes in one cell need not meet at a
@@ -120,7 +122,7 @@ public:
     [[nodiscard]] KILN_DEVICE float bound(const GridLevel& level) const {
         float sum = 0;
 #pragma unroll
-        for (const T& value : values_) {
+        for (const T& value : values().at) {
             sum += fabsf(objective_of(value));
             if constexpr (!kSame<T, float>) {
 #pragma unroll
@@ -146,7 +148,7 @@ private:
     }
     KILN_DEVICE void share_out(const GridLevel& level, T weight, float (&shares)[Count]) const {
 #pragma unroll
-        for (int f = 0; f < Count; ++f) shares[f] = objective_of(weight * (counts_in(level) ? values_[f] : T{}));
+        for (int f = 0; f < Count; ++f) shares[f] = objective_of(weight * (counts_in(level) ? values().at[f] : T{}));
     }
 
     [[nodiscard]] KILN_DEVICE T weight_at(const Cell<T, Part::kDims>& cell, int edge, int end) const {
@@ -162,6 +164,7 @@ private:
     T values_[Count] = {};
     int first_column_ = 0;
     float max_level_ = 0;
+    float level_weight_ = 1;
     float chance_ = 0;
     bool is_active_ = false;
 };

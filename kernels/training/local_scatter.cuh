@@ -55,7 +55,7 @@ struct LocalScatter {
         // Lanes in one cell would queue at each vertex. Instructions bound this loop, so the common case has a copy of
         // it that neither keeps them apart nor tests for the rest.
         if (__popc(leaders_of<1>(next.cell_in(level).origin)) < kWarpSize / 2 || !is_usual(args.input) ||
-            args.row_max_level != nullptr) {
+            args.row_max_level != nullptr || args.level_weights != nullptr) {
             add_rows(lane_index());
         } else {
             add_rows(0);

@@ -94,7 +94,7 @@ private:
         bool sorts = sum_over_warp(shares_cell ? 1 : 0) < kManyNeighbours;
         const int typical = typical_exponent(row.bound(level));
 #pragma unroll
-        for (const float value : row.values()) {
+        for (const float value : row.values().at) {
             const int own = typical_exponent(value);
             sorts &= own == 0 || own >= typical - kFaintOctaves;
         }
@@ -141,7 +141,7 @@ private:
 #pragma unroll
         for (int i = 0; i < kEdges; ++i) {
             const u32 slice = entries[i] >> slice_bits;
-            entered[i] = {Item::of(entries[i] & ((1U << slice_bits) - 1), differing[i], share, row.values(),
+            entered[i] = {Item::of(entries[i] & ((1U << slice_bits) - 1), differing[i], share, row.values().at,
                                    Grid<Table>::weight_at(cell, i, 0) * scale),
                           sort.enter(slice) << 16 | slice};
         }
@@ -159,9 +159,9 @@ private:
 #pragma unroll
         for (int i = 0; i < kEdges; ++i) {
             const u32 slice = simplex.entries[i] >> slice_bits;
-            entered[i] = {
-                Item::of(simplex.entries[i] & ((1U << slice_bits) - 1), 0, 0, row.values(), simplex.weights[i] * scale),
-                sort.enter(slice) << 16 | slice};
+            entered[i] = {Item::of(simplex.entries[i] & ((1U << slice_bits) - 1), 0, 0, row.values().at,
+                                   simplex.weights[i] * scale),
+                          sort.enter(slice) << 16 | slice};
         }
         return true;
     }

@@ -27,7 +27,8 @@ struct Table{number} {{
         .fixed_point = {fixed_point}, .stochastic = {stochastic},
         .is_embedding = {is_embedding}, .first_weight = {first_weight}, .first_param = {first_param},
         .first_copy = {first_copy}, .first_gathered = {first_gathered},
-        .lone_levels = {lone_levels}, .is_lone_if_near = {is_lone_if_near}, .leaves_marks = {leaves_marks}}};
+        .lone_levels = {lone_levels}, .is_lone_if_near = {is_lone_if_near}, .leaves_marks = {leaves_marks},
+        .half_sums = {half_sums}}};
     static KILN_DEVICE GridLevel level(int index) {{ return group_of<{groups}>(kLevels{number}, index); }}
 }};
 
@@ -95,7 +96,8 @@ DeviceType Grid::device_type(const DevicePlace& place) const {
                         fmt::arg("first_copy", place.first_copy), fmt::arg("first_gathered", place.first_gathered),
                         fmt::arg("lone_levels", place.choices.lone_levels),
                         fmt::arg("is_lone_if_near", place.choices.is_lone_if_near),
-                        fmt::arg("leaves_marks", place.choices.leaves_marks))};
+                        fmt::arg("leaves_marks", place.choices.leaves_marks),
+                        fmt::arg("half_sums", place.choices.half_sums))};
 }
 
 }  // namespace kiln::detail

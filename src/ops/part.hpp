@@ -54,6 +54,7 @@ struct GridChoices {
     int lone_levels = 0;
     bool is_lone_if_near = false;
     bool leaves_marks = false;
+    bool half_sums = false;
 };
 
 /// Where a part stands in a unit.

@@ -76,6 +76,16 @@ void add_parts(LevelStage& stage, device::LevelJob job, Split split) {
     for (job.part = 0; job.part < job.parts; ++job.part) stage.levels.push_back(job);
 }
 
+/// The error is then about twice that of rounding a feature once, which a network's input is anyway. It would grow with
+/// the many vertices of a larger cell.
+bool interpolates_in_half(const Plan& plan, const Encoding& encoding) {
+    const Subgraph& subgraph = plan.subgraph;
+    const Grid& grid = std::get<Grid>(encoding.kind);
+    return plan.operation == Operation::inference && subgraph.precision == Precision::fp16 &&
+           subgraph.accumulate != Accumulate::fp32 && !subgraph.layers.empty() &&
+           stands_alone(subgraph.encoding, encoding) && grid.has_edges() && grid.n_dims() >= 2 && grid.n_dims() <= 4;
+}
+
 /// Whether inference is quicker for looking a grid up ahead.
 bool gathering_pays(const Plan& plan, const Encoding& encoding) {
     // Tables between these stay in the second-level cache, and smaller ones in the first.
@@ -92,11 +102,14 @@ bool gathering_pays(const Plan& plan, const Encoding& encoding) {
         return (level.indexing != LevelIndexing::hashed && level.size < grid.levels.back().size) ||
                (parts != 0 && parts <= most_parts);
     });
-    const bool is_wide =
-        grid.width() > kNarrowLayer ||
+    const bool has_wide_layer =
         std::ranges::any_of(plan.subgraph.layers, [](const Layer& layer) { return layer.outputs > kNarrowLayer; });
-    const bool is_heavy =
-        grid.n_vertices() > 8 || (is_wide && grid.n_features * grid.n_vertices() > kMostValuesInFlight);
+    const bool has_many_values = grid.n_features * grid.n_vertices() > kMostValuesInFlight;
+    const bool crowds_network = grid.n_vertices() > 8 || (has_wide_layer && has_many_values);
+    // Going level by level gains little where one level alone outgrows the cache.
+    const std::int64_t level_bytes = std::int64_t{grid.levels.back().size} * grid.n_features * plan.element_bytes;
+    if (level_bytes > kCachedBytes && !crowds_network && interpolates_in_half(plan, encoding)) return false;
+    const bool is_heavy = crowds_network || (grid.width() > kNarrowLayer && has_many_values);
     return bytes > kCachedBytes ||
            (grid.interpolation != Interpolation::nearest && bytes >= kLeastBytes && (all_fit || is_heavy));
 }
@@ -104,15 +117,17 @@ bool gathering_pays(const Plan& plan, const Encoding& encoding) {
 GridChoices choose_for(const Encoding& encoding, const Plan& plan, const PlanChoices& choices) {
     constexpr std::int64_t kCachedBytes = 32 << 10;
     constexpr float kCoarseForRays = 50;
-    constexpr int kWidestLoad = 16;  // With so long an entry, sharing a row's sums takes too many shuffles.
+    constexpr int kWidestLoad = 16;  // With so long an entry, sharing a row's fp32 sums takes too many shuffles.
     const Grid& grid = std::get<Grid>(encoding.kind);
-    GridChoices chosen{.leaves_marks = plan.is_training() && markable_params(grid, choices).size() != 0};
+    GridChoices chosen{.leaves_marks = plan.is_training() && markable_params(grid, choices).size() != 0,
+                       .half_sums = interpolates_in_half(plan, encoding)};
     if (plan.operation == Operation::embedded || !grid.has_edges()) return chosen;
     const bool along_rays = is_for_rays(plan.subgraph);
     const auto paired = std::ranges::find_if_not(grid.levels, [&](const GridLevel& level) {
         const int entry_bytes = grid.n_features * plan.element_bytes;
         return choices.lone_lanes.value_or(std::int64_t{level.size} * entry_bytes <= kCachedBytes ||
-                                           entry_bytes >= kWidestLoad || (along_rays && level.scale < kCoarseForRays));
+                                           (entry_bytes >= kWidestLoad && !chosen.half_sums) ||
+                                           (along_rays && level.scale < kCoarseForRays));
     });
     chosen.lone_levels = static_cast<int>(paired - grid.levels.begin());
     chosen.is_lone_if_near = !choices.lone_lanes.has_value() && plan.operation == Operation::inference &&

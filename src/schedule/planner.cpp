@@ -198,7 +198,11 @@ void Planner::choose_block(NetworkStage& stage, std::span<const MatrixPlan> matr
     const bool one_is_better = infers_by_warpgroup() && is_resident &&
                                !(plan_.source == RowSource::encoded && network_fits) &&
                                warpgroups_for(2) < std::min(warpgroups_for(1), kEnoughWarpgroups);
-    stage.tiles = registers_for(2) + margin <= kMostRegisters ? choices_.tiles.value_or(one_is_better ? 1 : 2) : 1;
+    // Behind so many lookups, a second tile only takes longer to compile.
+    const bool one_is_enough =
+        infers_by_warpgroup() && plan_.looks_up_in_place() && subgraph_.encoding.width >= kWidestBand;
+    const int tiles = choices_.tiles.value_or(one_is_better || one_is_enough ? 1 : 2);
+    stage.tiles = registers_for(2) + margin <= kMostRegisters ? tiles : 1;
     stage.tiles = std::max(stage.tiles, plan_.tile_stride());  // A tile and its tangents go together.
     stage.threads = kWarpgroup * warpgroups_for(stage.tiles);
     // Long rows into a narrow network wait for memory, which three warpgroups keep busy.

@@ -60,9 +60,6 @@ std::vector<Binary> build(const detail::EngineState& engine, const Config& confi
 int known_stack_bytes(const std::string& workload, const std::string& arch, const std::string& kernel,
                       const Binary& binary) {
     if (workload == "wide" && arch == "sm_75" && kernel == "train") return binary.compiler.starts_with("12.") ? 40 : 32;
-    // NVRTC 12.9 alone is two registers short here, where 1024 threads allow 64.
-    if (workload == "volume" && arch.starts_with("sm_12") && kernel == "small_table_lookups")
-        return binary.compiler.starts_with("12.9") ? 8 : 0;
     const bool has_large_segments = arch == "sm_100" || arch == "sm_103" || arch == "sm_110";
     return workload == "oneblob" && has_large_segments && kernel == "weight_gradients" ? 24 : 0;
 }

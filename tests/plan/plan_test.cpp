@@ -134,6 +134,18 @@ TEST_CASE("a large grid has its rows binned and its updates sorted, in one chunk
     }
 }
 
+TEST_CASE("lookups go level by level where the cache holds one level but not all") {
+    const std::string keys = R"("n_features_per_level": 4, "log2_hashmap_size": )";
+    CHECK(grid_plan(Operation::inference, 3, keys + "20").gathered_columns != 0);
+    CHECK(grid_plan(Operation::inference, 3, keys + "22").gathered_columns == 0);
+}
+
+TEST_CASE("only inference interpolates in fp16") {
+    CHECK(grid_plan(Operation::inference, 3, R"("n_levels": 4)").grid_choices.at(0).half_sums);
+    CHECK_FALSE(grid_plan(Operation::inference, 5, R"("n_levels": 4)").grid_choices.at(0).half_sums);
+    CHECK_FALSE(grid_plan(Operation::training, 3, R"("n_levels": 4)").grid_choices.at(0).half_sums);
+}
+
 TEST_CASE("updates are sorted only where scratch holds those of several levels") {
     const std::string keys = R"("n_features_per_level": 8, "per_level_scale": 1.4, "n_levels": )";
     CHECK(grid_plan(Operation::training, 3, keys + "8").sorted_params.size() != 0);

@@ -100,11 +100,12 @@ ExitStatus infer(const Flags& flags, const InferArguments& arguments) {
     output.write(std::as_bytes(std::span(header)));
     const bool is_half = !half_range_advice(config).empty();
     const std::vector<int> n_indices = indices_by_column(config);
+    const bool has_indices = std::ranges::any_of(n_indices, [](int count) { return count != 0; });
     Chunk chunk;
     const auto fill = [&](std::int64_t first_row, std::span<float> x) {
         read_rows(input, columns, first_row, config.n_input_dims(), x);
         chunk = {first_row, x};
-        check_indices(n_indices, chunk);
+        if (has_indices) check_indices(n_indices, chunk);
     };
     const auto take = [&](std::span<const float> y) {
         if (is_half) check_range(config, chunk, y);

@@ -13,8 +13,9 @@ constexpr const char* kMoments[] = {"first_moments", "second_moments"};
 
 /// Within `adam.moments`, for a parameter that counts from the optimizer's first.
 std::size_t place_of(const PlacedNode& adam, std::size_t param, int moment) {
-    const std::int64_t index = opt::moment_index(adam.optimizer->first_param + static_cast<std::int64_t>(param));
-    return static_cast<std::size_t>(index + moment * opt::kWide - adam.moments.first_param);
+    const std::int64_t index =
+        opt::moment_index(adam.optimizer->first_param + static_cast<std::int64_t>(param), moment);
+    return static_cast<std::size_t>(index - adam.moments.first_param);
 }
 
 /// The walks through the tree below visit optimizers in the order of `OptimizerSchedule::nodes`, and `next` counts

@@ -108,8 +108,8 @@ private:
         node.low_counts = memory_.zeros(site.optimizer.first_param, site.optimizer.n_params, 1, sizeof(std::uint16_t));
         node.high_counts = memory_.zeros(site.optimizer.first_param, site.optimizer.n_params, 1, sizeof(std::uint16_t));
         const auto [first, count] = site.slice();
-        const std::int64_t start = first / opt::kWide * opt::kWide;
-        node.moments = memory_.zeros(2 * start, 2 * round_up(first + count - start, opt::kWide));
+        const std::int64_t start = first / opt::kMomentRun * opt::kMomentRun;
+        node.moments = memory_.zeros(2 * start, 2 * round_up(first + count - start, opt::kMomentRun));
         opt::AdamArgs args{node.moments.view, node.low_counts.view, node.high_counts.view, count > kCachedParams};
         if (!can_follow_marks(site)) return add_pass(PassKind::adam, site, args);
         const device::ParamRun marked = targets_.marks.params;
