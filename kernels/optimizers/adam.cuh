@@ -49,11 +49,6 @@ private:
     float largest_gradient_;
 };
 
-/// An array that holds the first (0) or second (1) moments of that parameter's item.
-KILN_DEVICE Array moments_of(const Array& both, i64 param, int moment) {
-    return {both.data, both.origin + param - moment_index(param, moment)};
-}
-
 KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Settings& settings, StepState state) {
     using Count = unsigned short;
     const AdamRule rule(settings, state);
@@ -68,10 +63,12 @@ KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Setting
             return;
 
         auto weights = item.load(step.params);
-        const Array first_moments = moments_of(args.moments, item.param, 0);
-        const Array second_moments = moments_of(args.moments, item.param, 1);
-        auto first = item.load(first_moments);
-        auto second = item.load(second_moments);
+        Item first_moments = item;
+        Item second_moments = item;
+        first_moments.param = moment_index(item.param, 0);
+        second_moments.param = moment_index(item.param, 1);
+        auto first = first_moments.load(args.moments);
+        auto second = second_moments.load(args.moments);
         auto low = item.load<Count>(args.low_counts);
         auto high = has_long_counts ? item.load<Count>(args.high_counts) : decltype(low){};
         bool carried = false;
@@ -86,8 +83,8 @@ KILN_DEVICE void apply(const StepArgs& step, const AdamArgs& args, const Setting
             rule.update(item.is_matrix, gradients.at[i], count, weights.at[i], first.at[i], second.at[i]);
         }
         item.store_params(step, weights);
-        item.store(first_moments, first);
-        item.store(second_moments, second);
+        first_moments.store(args.moments, first);
+        second_moments.store(args.moments, second);
         item.store(args.low_counts, low);
         if (carried) item.store(args.high_counts, high);
     };

@@ -23,9 +23,10 @@ using detail::jit::Request;
 
 constexpr std::string_view kStandIns = "tests/emulator/device";
 
-// Traps, not reports, so that a unit needs no sanitizer library.
+// Traps, not reports, so that a unit needs no sanitizer library. Compiling takes most of the tests' time, so units are
+// barely optimised, see only C's headers, and find their few library calls in the process that loads them.
 constexpr std::string_view kCommand =
-    "c++ -std=c++20 -O1 -fno-unroll-loops -fPIC -shared -fvisibility=hidden -w -ffp-contract=off"
+    "c++ -std=c++20 -Og -nostdinc++ -nodefaultlibs -fPIC -shared -fvisibility=hidden -w -ffp-contract=off"
     " -fno-strict-aliasing -fsanitize=alignment,bounds,signed-integer-overflow,shift"
     " -fsanitize-undefined-trap-on-error -I. unit.cpp -o unit.so";
 
