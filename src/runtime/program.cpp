@@ -36,7 +36,8 @@ Program::Program(const Processor& processor, const Plan& plan, const Kernels& ke
         const cuda::Function function = kernels.at(named.distinct[named.of_stages[i]].entry).function;
         const int per_sm = processor.blocks_per_sm(function, stage.threads, stage.shared_bytes);
         stages_.push_back({function, std::int64_t{std::max(per_sm, 1)} * processor.sm_count()});
-        if (runs_network(plan.stages[i])) wave_ = std::int64_t{processor.sm_count()} * stage.threads;
+        if (std::visit([]<class Kind>(const Kind&) { return std::is_base_of_v<NetworkStage, Kind>; }, plan.stages[i]))
+            wave_ = std::int64_t{processor.sm_count()} * stage.threads;
     }
 }
 

@@ -9,7 +9,6 @@
 #include "stages/unit.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <set>
 
 namespace kiln::detail {
@@ -53,9 +52,7 @@ std::vector<std::vector<Unit>> Units::stages(const Schedule& schedule) const {
     const Architecture& architecture = schedule.plans.front().architecture;
     std::vector<std::vector<Unit>> all;
     for (const Plan& plan : schedule.plans) {
-        std::vector<PlanKernel> distinct = kernels_of(plan).distinct;
-        // NVRTC parses one unit at a time, so those that take longest afterwards go first.
-        std::stable_partition(distinct.begin(), distinct.end(), std::mem_fn(&PlanKernel::runs_network));
+        const std::vector<PlanKernel> distinct = kernels_of(plan).distinct;
         const std::size_t together = choices_.one_unit ? distinct.size() : 1;
         std::vector<Unit>& units = all.emplace_back();
         for (std::size_t first = 0; first < distinct.size(); first += together) {

@@ -20,10 +20,6 @@ inline const Stage& shape_of(const AnyStage& stage) {
     return std::visit([](const Stage& common) -> const Stage& { return common; }, stage);
 }
 
-inline bool runs_network(const AnyStage& stage) {
-    return std::visit([]<class Kind>(const Kind&) { return std::is_base_of_v<NetworkStage, Kind>; }, stage);
-}
-
 inline GridSize grid_size(const AnyStage& stage, const Chunk& chunk) {
     return std::visit([&](const auto& kind) { return kind.grid_size(chunk); }, stage);
 }

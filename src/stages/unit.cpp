@@ -25,9 +25,7 @@ std::string after_previous_launch(std::string_view body) {
 
 /// If the device decides on the rows, the stage's body sees arguments that are worked out from the given ones.
 std::string plan_kernel(const Plan& plan, const PlanKernel& own) {
-    const auto& entry = own.entry;
-    const StageSource& source = own.source;
-    const Stage& shape = own.shape;
+    const auto& [entry, source, shape] = own;
     const int blocks = std::min(shape.blocks, plan.architecture.threads_per_sm / shape.threads);
     const std::string bounds = fmt::format("__launch_bounds__({}, {}) ", shape.threads, blocks);
     const std::string_view usual = plan.is_training() ? "TrainArgs" : "InferArgs";
@@ -99,7 +97,7 @@ PlanKernels kernels_of(const Plan& plan) {
         const auto namesakes =
             std::ranges::count(kernels.distinct, source.name, [](const PlanKernel& one) { return one.source.name; });
         std::string entry = namesakes == 0 ? source.name : fmt::format("{}_{}", source.name, namesakes + 1);
-        kernels.distinct.push_back({std::move(entry), std::move(source), shape_of(stage), runs_network(stage)});
+        kernels.distinct.push_back({std::move(entry), std::move(source), shape_of(stage)});
     }
     return kernels;
 }

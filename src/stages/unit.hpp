@@ -31,7 +31,6 @@ struct PlanKernel {
     std::string entry;  ///< Its source's name, and a number if an earlier kernel of the plan has that too.
     StageSource source;
     Stage shape;
-    bool runs_network = false;
 };
 
 /// Stages whose source is the same share a kernel.
