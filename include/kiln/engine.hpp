@@ -126,6 +126,10 @@ public:
     /// JSON: the resolved config, the parameter layout, the plan, and each kernel's registers and spills.
     [[nodiscard]] std::string inspect(const Config& config, const TargetOptions& target = {}) const;
 
+    /// JSON: the registers, spills and shared memory of what `compile` would build.
+    [[nodiscard]] std::string inspect(std::string_view source, std::string_view entry,
+                                      const CompileOptions& options = {}, const TargetOptions& target = {}) const;
+
     /// JSON: how far this device's results lie from the double-precision reference, on seeded data.
     [[nodiscard]] std::string check(const Config& config, const CheckOptions& options = {}) const;
 

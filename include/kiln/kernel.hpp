@@ -11,6 +11,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -81,6 +82,20 @@ struct LaunchOptions {
     Stream stream = nullptr;
 };
 
+/// What the compiler gave a kernel. All are 0 on a GPU that is newer than NVRTC, where the driver compiles it.
+struct KernelResources {
+    int registers = 0;     ///< These three are for a thread.
+    int stack_bytes = 0;   ///< Spilled registers, and arrays that are indexed at run time.
+    int spill_bytes = 0;   ///< Stores and loads together.
+    int shared_bytes = 0;  ///< Those that it declares, without `LaunchOptions::shared_bytes`.
+};
+
+/// In device memory.
+struct KernelVariable {
+    void* data = nullptr;
+    std::size_t bytes = 0;
+};
+
 /// One of the user's own kernels, from `Engine::compile`. Copies share it.
 class Kernel {
 public:
@@ -92,6 +107,15 @@ public:
         launch_packed(options,
                       std::array<detail::Argument, sizeof...(Arguments)>{{{&arguments, sizeof(Arguments)}...}});
     }
+
+    [[nodiscard]] KernelResources resources() const;
+
+    /// Its `CUfunction`, which is valid for as long as the engine's context lives.
+    [[nodiscard]] void* function() const;
+
+    /// A `__device__` or `__constant__` variable of its source. In one context, all the kernels that come from the same
+    /// source and options share it.
+    [[nodiscard]] KernelVariable variable(std::string_view name) const;
 
 private:
     friend struct detail::Access;

@@ -56,8 +56,21 @@ Kernel Engine::compile(std::string_view source, std::string_view entry, const Co
 
 Kernel::Kernel(std::shared_ptr<detail::KernelState> state) : state_(std::move(state)) {}
 
+KernelResources Kernel::resources() const {
+    const detail::jit::KernelResources& found = state_->loaded.resources;
+    return {found.registers, found.stack_bytes, found.spill_bytes, found.static_shared_bytes};
+}
+
+void* Kernel::function() const {
+    return state_->loaded.function;
+}
+
+KernelVariable Kernel::variable(std::string_view name) const {
+    return state_->processor->variable(state_->loaded.function, std::string(name));
+}
+
 void Kernel::launch_packed(const LaunchOptions& options, std::span<const detail::Argument> arguments) const {
-    const std::vector<int>& parameters = state_->loaded.parameter_bytes;
+    const std::vector<int>& parameters = state_->loaded.resources.parameter_bytes;
     if (arguments.size() != parameters.size()) {
         fail(ErrorKind::argument, "kernel {} takes {} arguments, but was given {}", state_->entry, parameters.size(),
              arguments.size());

@@ -197,6 +197,20 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
     return detail::report_text(report);
 }
 
+std::string Engine::inspect(std::string_view source, std::string_view entry, const CompileOptions& options,
+                            const TargetOptions& target) const {
+    const detail::jit::Request request = state_->units().request(source, options, state_->architecture(target));
+    const detail::jit::Binary binary = state_->build({&request, 1}, target, false).front();
+    const detail::jit::KernelResources& resources = detail::find_kernel(binary, entry);
+    return detail::report_text(Json{{"name", entry},
+                                    {"arch", binary.arch},
+                                    {"compiler", binary.compiler},
+                                    {"shared_bytes", resources.static_shared_bytes},
+                                    {"registers", resources.registers},
+                                    {"stack_bytes", resources.stack_bytes},
+                                    {"spill_bytes", resources.spill_bytes}});
+}
+
 std::string Engine::diagnose() const {
     std::optional<int> driver_version;
     Json report = {{"version", version()}, {"gpu", gpu_report(*state_, driver_version)}};

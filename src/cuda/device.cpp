@@ -5,6 +5,7 @@
 #include "base/fail.hpp"
 #include "cuda/driver.hpp"
 
+#include <bit>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -214,6 +215,24 @@ Function Device::load(const std::string& image, const std::string& entry) const 
     const int dynamic_bytes = properties().max_shared_bytes - static_bytes;
     driver.check(driver.cuFuncSetAttribute(function, cu::kFunctionMaxDynamicShared, dynamic_bytes), action);
     return function;
+}
+
+KernelVariable Device::variable(Function function, const std::string& name) const {
+    const Driver& driver = state_->driver;
+    const ContextGuard guard = state_->enter();
+    const RelaxedCapture relaxed(driver);
+    const std::string action = fmt::format("find variable '{}'", name);
+    void* module = nullptr;
+    driver.check(driver.cuFuncGetModule(&module, function), action);
+    unsigned long long address = 0;
+    std::size_t bytes = 0;
+    const int result = driver.cuModuleGetGlobal(&address, &bytes, module, name.c_str());
+    if (result == cu::kErrorNotFound) {
+        fail(ErrorKind::argument,
+             "there is no variable '{}'; it must be declared __device__ or __constant__, outside any namespace", name);
+    }
+    driver.check(result, action);
+    return {std::bit_cast<void*>(address), bytes};
 }
 
 int Device::blocks_per_sm(Function function, int threads, int shared_bytes) const {

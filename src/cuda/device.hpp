@@ -65,6 +65,9 @@ public:
     /// there is. Modules stay loaded, because a captured graph may outlive whatever launched into it.
     [[nodiscard]] Function load(const std::string& image, const std::string& entry) const;
 
+    /// The memory of a `__device__` or `__constant__` variable in the module of that kernel.
+    [[nodiscard]] KernelVariable variable(Function function, const std::string& name) const;
+
     [[nodiscard]] int blocks_per_sm(Function function, int threads, int shared_bytes) const;
     void launch(Function function, const Launch& launch, void** arguments) const;
 

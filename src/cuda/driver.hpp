@@ -33,6 +33,8 @@
     X(cuMemsetD8Async, 3020, unsigned long long, unsigned char, std::size_t, void*)     \
     X(cuModuleLoadData, 2000, void**, const void*)                                      \
     X(cuModuleGetFunction, 2000, void**, void*, const char*)                            \
+    X(cuModuleGetGlobal, 3020, unsigned long long*, std::size_t*, void*, const char*)   \
+    X(cuFuncGetModule, 11000, void**, void*)                                            \
     X(cuFuncGetAttribute, 2020, int*, int, void*)                                       \
     X(cuFuncSetAttribute, 9000, void*, int, int)                                        \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050, int*, void*, int, std::size_t) \

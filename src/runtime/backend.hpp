@@ -17,7 +17,7 @@ namespace kiln::detail {
 
 struct LoadedKernel {
     cuda::Function function = nullptr;
-    std::vector<int> parameter_bytes;
+    jit::KernelResources resources;
 };
 
 /// By name.
@@ -39,6 +39,8 @@ public:
 
     /// Compiles them side by side, and gives the kernels of each.
     [[nodiscard]] virtual std::vector<Kernels> load(std::vector<Unit> units) const = 0;
+
+    [[nodiscard]] virtual KernelVariable variable(cuda::Function function, const std::string& name) const = 0;
 
     [[nodiscard]] virtual int blocks_per_sm(cuda::Function function, int threads, int shared_bytes) const = 0;
 

@@ -55,10 +55,14 @@ public:
         for (std::size_t i = 0; i < units.size(); ++i) {
             for (const std::string& entry : units[i].entries) {
                 const jit::KernelResources& resources = find_kernel(binaries[i], entry);
-                kernels[i][entry] = {device_.load(binaries[i].image, entry), resources.parameter_bytes};
+                kernels[i][entry] = {device_.load(binaries[i].image, entry), resources};
             }
         }
         return kernels;
+    }
+
+    [[nodiscard]] KernelVariable variable(cuda::Function function, const std::string& name) const override {
+        return device_.variable(function, name);
     }
 
     [[nodiscard]] int blocks_per_sm(cuda::Function function, int threads, int shared_bytes) const override {

@@ -1,5 +1,7 @@
 """inspect, source, check and doctor."""
 
+import re
+
 import pytest
 
 from harness import EXAMPLE, MLP, MLP_PARAMS, Kiln
@@ -139,3 +141,12 @@ def test_doctor(kiln: Kiln) -> None:
 
     kiln.env["KILN_NVRTC"] = str(kiln.folder / "absent.so")
     assert "absent.so" in kiln.report("doctor")["nvrtc"]["problem"]
+
+
+def test_inspect_gives_each_kernel_the_threads_that_it_is_compiled_for(kiln: Kiln) -> None:
+    target = (EXAMPLE, "--in-dims", "2", "--out-dims", "3", "--arch", "sm_80")
+    source = kiln.report("source", *target)["source"]
+    kernels = kiln.report("inspect", *target)["kernels"]
+    assert len({kernel["threads"] for kernel in kernels}) > 1
+    for kernel in kernels:
+        assert re.search(rf"__launch_bounds__\({kernel['threads']}, \d+\) {kernel['name']}\(", source)

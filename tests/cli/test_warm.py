@@ -2,6 +2,7 @@ import pytest
 
 from harness import EXAMPLE, MLP, Kiln
 
+HARMONICS = {"otype": "SphericalHarmonics", "degree": 2}
 KERNEL = '#include "scale.h"\nextern "C" __global__ void scale(float* x) { x[threadIdx.x] *= SCALE + EXTRA; }\n'
 
 
@@ -75,6 +76,37 @@ def test_own_kernel_with_a_model(kiln: Kiln) -> None:
         *command, f"--model=colour={config}", "--passes=train", "--cache-only", "-j1", status=1
     )
     assert "NAME=FILE" in kiln.refuse(*command, "--model", config)
+
+
+def test_each_model_of_a_kernel_has_its_own_sizes_and_sections(kiln: Kiln) -> None:
+    source = """extern "C" __global__ void shade(kiln::Params p, float* y) {
+        static_assert(sizeof(a(p, {1, 2})) == 4 * 5 && sizeof(b(p, {1, 2, 3})) == 4 * 9);
+    }"""
+    config = kiln.write("two.json", {"encoding": {"otype": "Identity"}, "network": {}, "view": HARMONICS})
+    command = ("inspect", "--kernel", kiln.write("k.cu", source), "--entry", "shade", "--arch", "sm_80")
+    models = (f"--model=a={config}", f"--model=b={config}", "--in-dims=2", "--model-flag=a.out-dims=5")
+    of_b = [f"--model-flag=b.{flag}" for flag in ("in-dims=3", "encoding=view", "only=encoding", "set=view.degree=3")]
+    assert kiln.report(*command, *models, *of_b)["name"] == "shade"
+    assert "static assertion" in kiln.run(*command, *models, *of_b[:-1], status=1).stderr
+    assert "name of a --model" in kiln.refuse(*command, *models, "--model-flag=c.in-dims=3")
+    assert "--colour" in kiln.refuse(*command, *models, "--model-flag=a.colour=3")
+    assert "--in-dims" in kiln.refuse(*command, *models, "--model-flag=a.in-dims=0")
+
+
+def test_inspect_shows_what_a_kernel_takes(kiln: Kiln) -> None:
+    source = """extern "C" __global__ void turn(float* x, int i) {
+        __shared__ float shared[96];
+        volatile float own[50];
+        for (int j = 0; j < 50; ++j) own[j] = shared[threadIdx.x] = x[j];
+        __syncthreads();
+        *x = shared[i] + own[i];
+    }"""
+    command = ("inspect", "--kernel", kiln.write("k.cu", source), "--entry", "turn", "--arch", "sm_86")
+    report = kiln.report(*command)
+    assert (report["arch"], report["shared_bytes"], report["spill_bytes"]) == ("sm_86", 384, 0)
+    assert report["stack_bytes"] >= 200
+    assert f"turn {report['registers']} 384" in " ".join(kiln.run(*command).stdout.split())
+    assert "a config or --kernel" in kiln.refuse("inspect")
 
 
 def test_cache_dir_flag_wins_over_the_environment(kiln: Kiln) -> None:

@@ -111,10 +111,17 @@ public:
             if (!library.problem().empty()) fail(ErrorKind::device, "emulator: {}", library.problem());
             for (const std::string& name : entries) {
                 auto* entry = static_cast<Entry*>(library.symbol(("emulated_" + name).c_str()));
-                kernels[name] = {entry, {entry->parameter_bytes, entry->parameter_bytes + entry->parameter_count}};
+                kernels[name] = {
+                    entry,
+                    {.name = name,
+                     .parameter_bytes = {entry->parameter_bytes, entry->parameter_bytes + entry->parameter_count}}};
             }
         }
         return loaded;
+    }
+
+    [[nodiscard]] KernelVariable variable(detail::cuda::Function, const std::string& name) const override {
+        fail(ErrorKind::unavailable, "emulator: a unit does not export its variable {}", name);
     }
 
     void launch(detail::cuda::Function function, const detail::cuda::Launch& launch, void** arguments) const override {

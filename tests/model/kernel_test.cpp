@@ -1,4 +1,5 @@
 // A user's own kernel.
+#include "cuda/driver.hpp"
 #include "support/failure.hpp"
 #include "support/paths.hpp"
 
@@ -43,6 +44,39 @@ TEST_CASE("a launch may take all the shared memory that the GPU has, whatever it
     CHECK_NOTHROW(launch(most));
     check_failure(ErrorKind::argument, {"shared memory"}, [&] { launch(most + 1); });
     engine.synchronize();
+}
+
+TEST_CASE("a kernel gives its resources, its function and its variables" * doctest::test_suite("gpu")) {
+    constexpr std::string_view kCounting = R"(
+__constant__ int steps[2];
+__device__ int total = 100;
+extern "C" __global__ void count() {
+    __shared__ int turned[2];
+    turned[threadIdx.x] = steps[threadIdx.x];
+    __syncthreads();
+    atomicAdd(&total, turned[1 - threadIdx.x]);
+})";
+    const Engine engine = gpu_engine();
+    const detail::Backend& backend = detail::Access::state(engine)->backend();
+    const Kernel kernel = engine.compile(kCounting, "count");
+    const KernelVariable steps = kernel.variable("steps");
+    const std::array values = {3, 4};
+    REQUIRE(steps.bytes == sizeof values);
+    backend.upload(steps.data, values.data(), steps.bytes, nullptr);
+    kernel.launch({.block = 2});
+    backend.processor()->launch(kernel.function(), {.block = {2, 1, 1}}, nullptr);
+    int total = 0;
+    backend.download(&total, engine.compile(kCounting, "count").variable("total").data, sizeof total, nullptr);
+    CHECK(total == 114);
+    check_failure(ErrorKind::argument, {"no variable 'count'"}, [&] { (void)kernel.variable("count"); });
+
+    constexpr int kRegisterCount = 4;  // As cuda.h numbers the attributes of a function.
+    int registers = 0;
+    backend.processor()->in_context(
+        [&] { detail::cuda::Driver::system().cuFuncGetAttribute(&registers, kRegisterCount, kernel.function()); });
+    CHECK(registers > 0);
+    CHECK(kernel.resources().registers == registers);
+    CHECK(kernel.resources().shared_bytes == 8);
 }
 
 TEST_CASE("the cpu device refuses a kernel") {

@@ -48,6 +48,10 @@ public:
         return loaded;
     }
 
+    [[nodiscard]] KernelVariable variable(detail::cuda::Function function, const std::string& name) const override {
+        return inner_->processor()->variable(function, name);
+    }
+
     void launch(detail::cuda::Function function, const detail::cuda::Launch& launch, void** arguments) const override {
         if (entries_.contains(function)) {
             auto& args = *static_cast<device::InferArgs*>(*arguments);

@@ -27,19 +27,28 @@ struct Flags {
     bool json = false;
 };
 
-struct WarmArguments {
-    std::vector<std::string> paths;
-    std::vector<std::string> archs;
-    Passes passes;
-    unsigned jobs = 0;  ///< 0: one for each core.
-    std::string kernel;
+/// A kernel of the user's own.
+struct KernelArguments {
+    std::string file;
     std::string entry;
     std::vector<std::string> defines;
     std::vector<std::string> include_dirs;
     std::string include_id;
     std::vector<std::string> nvrtc_options;
-    std::vector<std::string> models;   ///< `NAME=CONFIG`.
-    std::vector<std::string> headers;  ///< `NAME=FILE`.
+    std::vector<std::string> models;       ///< `NAME=CONFIG`.
+    std::vector<std::string> model_flags;  ///< `NAME.FLAG=VALUE`.
+    std::vector<std::string> headers;      ///< `NAME=FILE`.
+};
+
+/// With one more of the flags that say how to read a config, such as `--in-dims=3`.
+Flags with_config_flag(const Flags& flags, const std::string& flag);
+
+struct WarmArguments {
+    std::vector<std::string> paths;
+    std::vector<std::string> archs;
+    Passes passes;
+    unsigned jobs = 0;  ///< 0: one for each core.
+    KernelArguments kernel;
     bool tune = false;
     double budget = TuneOptions().seconds;  ///< These three are for tuning.
     std::vector<std::int64_t> rows;
@@ -51,6 +60,7 @@ struct TargetArguments {
     std::string arch;
     Passes passes;
     bool dot = false;
+    KernelArguments kernel;
 };
 
 struct InferArguments {

@@ -22,6 +22,7 @@ Examples:
     {"inspect", R"(With neither a GPU nor --arch, it shows only the config, the graph and the layout.
 Examples:
   kiln inspect config.json --arch sm_90
+  kiln inspect --kernel march.cu --entry march --model sdf=config.json --arch sm_90
   kiln inspect nerf.json --dot | dot -Tsvg > nerf.svg)"},
     {"source", R"(Example:
   kiln source config.json --arch sm_90 --passes train)"},

@@ -4,6 +4,7 @@
 #include "console.hpp"
 #include "drawing.hpp"
 #include "engines.hpp"
+#include "own_kernel.hpp"
 #include "tune.hpp"
 
 #include <nlohmann/json.hpp>
@@ -53,9 +54,27 @@ void print_report(const Json& report) {
     }
 }
 
+ExitStatus inspect_kernel(const Flags& flags, const TargetArguments& arguments) {
+    const OwnKernel kernel = load_kernel(flags, arguments.kernel);
+    const Engine engine = engine_with_target(flags, !arguments.arch.empty());
+    const Json report =
+        Json::parse(engine.inspect(kernel.source, kernel.entry, kernel.options, {.arch = arguments.arch}));
+    if (flags.json) {
+        print_json(report);
+    } else {
+        const Table table = {{"kernel", "registers", "shared bytes", "stack bytes", "spill bytes"},
+                             {cell(report, "name"), cell(report, "registers"), cell(report, "shared_bytes"),
+                              cell(report, "stack_bytes"), cell(report, "spill_bytes")}};
+        print_out("{}, NVRTC {}\n\n{}", cell(report, "arch"), cell(report, "compiler"), format_table(table));
+    }
+    return ExitStatus::done;
+}
+
 }  // namespace
 
 ExitStatus inspect(const Flags& flags, const TargetArguments& arguments) {
+    if (!arguments.kernel.file.empty()) return inspect_kernel(flags, arguments);
+    if (arguments.config.empty()) reject("inspect needs a config or --kernel");
     const std::vector<NamedConfig> configs = load_configs(flags, {arguments.config});
     const Engine engine = arguments.arch.empty() ? open_device(flags).engine : unopened_engine(flags);
     Json reports = Json::array();

@@ -105,6 +105,28 @@ void add_engine_flags(CLI::App& command, Flags& flags) {
     add_cache_flags(command, flags);
 }
 
+CLI::Option* add_kernel_flags(CLI::App& command, KernelArguments& arguments) {
+    CLI::Option* kernel = command.add_option("--kernel", arguments.file, "A CUDA source file of your own");
+    kernel->needs(command.add_option("--entry", arguments.entry, "Its extern \"C\" kernel")->needs(kernel));
+    add_list(command, "-D", arguments.defines, "Define NAME or NAME=VALUE for it")->needs(kernel);
+    add_list(command, "-I", arguments.include_dirs, "A folder of its headers")
+        ->needs(kernel)
+        ->check(CLI::ExistingDirectory);
+    command.add_option("--include-id", arguments.include_id, "Stands for those folders in the cache key")
+        ->needs(kernel);
+    add_list(command, "--model", arguments.models, "Declare a model as a device function in it")
+        ->type_name("NAME=CONFIG")
+        ->needs(kernel);
+    add_list(command, "--model-flag", arguments.model_flags, "A config flag for one model, as in sdf.in-dims=3")
+        ->type_name("NAME.FLAG=VALUE")
+        ->needs(kernel);
+    add_list(command, "--header", arguments.headers, "A header that the program passes as text")
+        ->type_name("NAME=FILE")
+        ->needs(kernel);
+    add_list(command, "--nvrtc-option", arguments.nvrtc_options, "As in --nvrtc-option=--use_fast_math")->needs(kernel);
+    return kernel;
+}
+
 /// Declares the commands, and runs the one that was named.
 class Commands {
 public:
@@ -164,22 +186,7 @@ private:
             ->needs(tune);
         add_file(command, "--sample", arguments.sample, "A .npy, .npz or CSV file of real input rows to tune on")
             ->needs(tune);
-        CLI::Option* kernel = command.add_option("--kernel", arguments.kernel, "A CUDA source file of your own");
-        kernel->needs(command.add_option("--entry", arguments.entry, "Its extern \"C\" kernel")->needs(kernel));
-        add_list(command, "-D", arguments.defines, "Define NAME or NAME=VALUE for it")->needs(kernel);
-        add_list(command, "-I", arguments.include_dirs, "A folder of its headers")
-            ->needs(kernel)
-            ->check(CLI::ExistingDirectory);
-        command.add_option("--include-id", arguments.include_id, "Stands for those folders in the cache key")
-            ->needs(kernel);
-        add_list(command, "--model", arguments.models, "Declare a model as a device function in it")
-            ->type_name("NAME=CONFIG")
-            ->needs(kernel);
-        add_list(command, "--header", arguments.headers, "A header that the program passes as text")
-            ->type_name("NAME=FILE")
-            ->needs(kernel);
-        add_list(command, "--nvrtc-option", arguments.nvrtc_options, "As in --nvrtc-option=--use_fast_math")
-            ->needs(kernel);
+        add_kernel_flags(command, arguments.kernel);
     }
 
     void add_cache() {
@@ -200,6 +207,8 @@ private:
         auto [command, arguments] = add_target_command(
             "inspect", "Show the resolved config, graph, parameter layout, plan and kernels", inspect);
         command.add_flag("--dot", arguments.dot, "Print only the graph, for Graphviz")->excludes("--json");
+        command.get_option("config")->required(false);
+        add_kernel_flags(command, arguments.kernel)->excludes("config", "--dot", "--passes");
     }
 
     std::pair<CLI::App&, TargetArguments&> add_target_command(const std::string& name, const std::string& help,
@@ -329,6 +338,22 @@ ExitStatus run_and_report(int argc, char** argv) {
 }
 
 }  // namespace
+
+Flags with_config_flag(const Flags& flags, const std::string& flag) {
+    Flags own = flags;
+    own.sets.clear();
+    CLI::App parser;
+    parser.set_help_flag();
+    add_config_flags(parser, own);
+    try {
+        parser.parse(std::vector{flag});
+    } catch (const CLI::ParseError& error) {
+        reject("--model-flag: {}", error.what());
+    }
+    own.sets.insert(own.sets.begin(), flags.sets.begin(), flags.sets.end());
+    return own;
+}
+
 }  // namespace kiln::cli
 
 int main(int argc, char** argv) {

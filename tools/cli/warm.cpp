@@ -4,7 +4,7 @@
 #include "console.hpp"
 #include "datasets.hpp"
 #include "engines.hpp"
-#include "files.hpp"
+#include "own_kernel.hpp"
 #include "tune.hpp"
 
 #include <nlohmann/json.hpp>
@@ -111,39 +111,9 @@ std::vector<NamedConfig> load_each(const Flags& flags, const std::vector<std::st
     return configs;
 }
 
-std::pair<std::string, std::string> name_and_file(std::string_view flag, const std::string& text) {
-    const std::size_t equals = text.find('=');
-    if (equals == 0 || equals == std::string::npos || equals + 1 == text.size())
-        reject("{} {}: expected NAME=FILE", flag, text);
-    return {text.substr(0, equals), text.substr(equals + 1)};
-}
-
-// Warming a kernel covers its models' inference, and no other pass.
-std::vector<std::string> config_paths(const WarmArguments& arguments) {
-    std::vector<std::string> paths = arguments.paths;
-    if (arguments.passes.train || arguments.passes.backward || arguments.passes.second) {
-        for (const std::string& model : arguments.models) paths.push_back(name_and_file("--model", model).second);
-    }
-    return paths;
-}
-
-Job kernel_job(const Flags& flags, const WarmArguments& arguments) {
-    CompileOptions options = {.name = fs::path(arguments.kernel).filename().string(),
-                              .defines = arguments.defines,
-                              .include_dirs = {arguments.include_dirs.begin(), arguments.include_dirs.end()},
-                              .options = arguments.nvrtc_options,
-                              .include_id = arguments.include_id};
-    for (const std::string& model : arguments.models) {
-        const auto [name, file] = name_and_file("--model", model);
-        options.models.emplace_back(name, load_config(file, only_variant(flags)));
-    }
-    for (const std::string& header : arguments.headers) {
-        const auto [name, file] = name_and_file("--header", header);
-        options.headers.push_back({name, read_text(file)});
-    }
-    return {arguments.kernel, [text = read_text(arguments.kernel), entry = arguments.entry, options](
-                                  const Engine& engine, const TargetOptions& target) {
-                return engine.warm(text, entry, options, target);
+Job kernel_job(const std::string& name, const OwnKernel& kernel) {
+    return {name, [&kernel](const Engine& engine, const TargetOptions& target) {
+                return engine.warm(kernel.source, kernel.entry, kernel.options, target);
             }};
 }
 
@@ -193,13 +163,19 @@ void tune_each(const Flags& flags, const WarmArguments& arguments, std::span<con
 }  // namespace
 
 ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
-    if (arguments.paths.empty() && arguments.kernel.empty()) reject("warm needs a config, a folder or --kernel");
+    const bool has_kernel = !arguments.kernel.file.empty();
+    if (arguments.paths.empty() && !has_kernel) reject("warm needs a config, a folder or --kernel");
     if (arguments.tune && arguments.paths.empty())
         reject("--tune needs a config or a folder; a kernel of your own has no plan");
     if (arguments.tune && open_device(flags).is_cpu) reject("--tune needs the GPU that the plans are for");
     const Engine engine = engine_with_target(flags, !arguments.archs.empty());
     Tally tally;
-    const std::vector<NamedConfig> configs = load_each(flags, config_paths(arguments), tally);
+    std::vector<NamedConfig> configs = load_each(flags, arguments.paths, tally);
+    const OwnKernel kernel = has_kernel ? load_kernel(flags, arguments.kernel) : OwnKernel();
+    // Warming a kernel covers its models' inference, and no other pass.
+    if (arguments.passes.train || arguments.passes.backward || arguments.passes.second) {
+        for (const NamedModel& model : kernel.options.models) configs.push_back({model.name, model.config});
+    }
     if (arguments.tune) tune_each(flags, arguments, configs, tally);
     std::vector<Job> jobs;
     for (const NamedConfig& named : configs) {
@@ -208,7 +184,7 @@ ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
                         }});
     }
     if (arguments.passes.train && !jobs.empty()) jobs.push_back({"the samplers of fit", warm_samplers});
-    if (!arguments.kernel.empty()) jobs.push_back(kernel_job(flags, arguments));
+    if (has_kernel) jobs.push_back(kernel_job(arguments.kernel.file, kernel));
     const unsigned threads = arguments.jobs > 0 ? arguments.jobs : std::max(1U, std::thread::hardware_concurrency());
     run_jobs(engine, jobs, targets_of(arguments), threads, tally);
     return tally.report(flags.json);

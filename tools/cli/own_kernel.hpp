@@ -1,0 +1,16 @@
+// What `Engine::compile` would be given, for the kernel that the flags describe.
+#pragma once
+
+#include "commands.hpp"
+
+namespace kiln::cli {
+
+struct OwnKernel {
+    std::string source;
+    std::string entry;
+    CompileOptions options;
+};
+
+OwnKernel load_kernel(const Flags& flags, const KernelArguments& arguments);
+
+}  // namespace kiln::cli
