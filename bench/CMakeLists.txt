@@ -1,3 +1,5 @@
-add_executable(bench_two_models two_models.cpp)
-target_link_libraries(bench_two_models PRIVATE kiln::kiln kiln_fmt kiln_json)
-kiln_compile_options(bench_two_models)
+foreach(name two_models in_kernel)
+    add_executable(bench_${name} ${name}.cpp)
+    target_link_libraries(bench_${name} PRIVATE kiln::kiln kiln_fmt kiln_json)
+    kiln_compile_options(bench_${name})
+endforeach()

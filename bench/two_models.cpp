@@ -1,6 +1,6 @@
 // Times a NeRF of nerf-workloads.json as one graph, and as two models with kernels of our own between them.
 // Usage: bench_two_models WORKLOADS NAME
-#include <kiln/kiln.hpp>
+#include "timing.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -48,19 +48,6 @@ std::vector<float> rays(std::mt19937& random) {
         }
     }
     return rows;
-}
-
-template <class Call>
-double microseconds(const kiln::Engine& engine, const Call& call) {
-    constexpr int kCalls = 20;
-    const auto run = [&] {
-        for (int i = 0; i < kCalls; ++i) call(i % 4);
-    };
-    run();
-    std::array<double, 7> seconds = {};
-    for (double& elapsed : seconds) elapsed = engine.time(run);
-    std::ranges::sort(seconds);
-    return seconds[3] / kCalls * 1e6;
 }
 
 kiln::View columns(const kiln::Buffer& matrix, int rows, int width, int first, int count) {

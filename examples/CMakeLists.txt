@@ -13,6 +13,12 @@ kiln_example(eikonal eikonal/main.cpp kiln_embed_eikonal)
 kiln_embed(sphere_tracer ${CMAKE_CURRENT_SOURCE_DIR}/sphere_tracer)
 kiln_example(sphere_tracer sphere_tracer/main.cpp kiln_embed_sphere_tracer kiln_pictures)
 
+kiln_embed(nerf ${CMAKE_CURRENT_SOURCE_DIR}/nerf)
+kiln_example(nerf nerf/main.cpp kiln_embed_nerf kiln_pictures kiln_cli11 kiln_json)
+
+kiln_embed(radiance_cache ${CMAKE_CURRENT_SOURCE_DIR}/radiance_cache)
+kiln_example(radiance_cache radiance_cache/main.cpp kiln_embed_radiance_cache kiln_pictures)
+
 # These two are CUDA-runtime applications. They need its headers and library, which a toolkit or a wheel has, not nvcc.
 set(places HINTS ${KILN_CUDART_ROOT} ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda /opt/cuda)
 find_path(KILN_CUDART_INCLUDE_DIR crt/host_defines.h ${places} PATH_SUFFIXES include)

@@ -1,11 +1,11 @@
 // Fits a signed distance field, renders it in one kernel, and times that against calling `infer` once a step.
 // Usage: example_sphere_tracer OUT.png
+#include "../timing.hpp"
 #include "shape.hpp"
 #include "tracer.hpp"
 
 #include <stb_image_write.h>
 
-#include <functional>
 #include <iostream>
 #include <stdexcept>
 
@@ -26,14 +26,6 @@ void write_png(const char* file, const std::vector<std::uint8_t>& rays) {
     }
 }
 
-/// The median of several frames.
-double milliseconds(const kiln::Engine& engine, const std::function<void()>& render) {
-    std::vector<double> seconds(11);
-    for (double& frame : seconds) frame = engine.time(render);
-    std::ranges::sort(seconds);
-    return 1e3 * seconds[seconds.size() / 2];
-}
-
 int main(int argc, char** argv) try {
     if (argc != 2) {
         std::cerr << "usage: example_sphere_tracer OUT.png\n";
@@ -44,10 +36,10 @@ int main(int argc, char** argv) try {
     std::cout << "mean error of the fit: " << tracer::fit_shape(engine, model, 1 << 17, 1000) << '\n';
 
     tracer::Tracer scene(engine, model, 2 * kColumns, 2 * kLines);
-    const double fused = milliseconds(engine, [&] { scene.render_fused(); });
+    const double fused = median_milliseconds(engine, [&] { scene.render_fused(); });
     const auto image = scene.take_image();
     write_png(argv[1], image);
-    const double stepwise = milliseconds(engine, [&] { scene.render_stepwise(); });
+    const double stepwise = median_milliseconds(engine, [&] { scene.render_stepwise(); });
     const double difference = tracer::mean_difference(image, scene.take_image());
 
     std::cout << "ms a frame, fused: " << fused << "\nms a frame, infer once a step: " << stepwise

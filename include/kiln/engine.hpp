@@ -123,6 +123,10 @@ public:
     /// The CUDA source generated for a config: each unit that the passes need, one after another.
     [[nodiscard]] std::string source(const Config& config, const TargetOptions& target = {}) const;
 
+    /// A header that declares a model's device functions, for programs that compile their own kernels. It needs no GPU,
+    /// and serves any. Naming one, such as `sm_89`, gives the arithmetic that is quickest there.
+    [[nodiscard]] std::string header(const NamedModel& model, const std::string& arch = {}) const;
+
     /// JSON: the resolved config, the parameter layout, the plan, and each kernel's registers and spills.
     [[nodiscard]] std::string inspect(const Config& config, const TargetOptions& target = {}) const;
 

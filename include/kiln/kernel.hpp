@@ -31,8 +31,9 @@ class Model;
 
 /// A device function for `Engine::compile` to declare. Only the config is compiled in: any model of it can be passed.
 struct NamedModel {
-    NamedModel(std::string function_name, Config description);
-    NamedModel(std::string function_name, const Model& model);
+    /// With `outputs`, the function gives only those, in the graph's order, and computes only what they need.
+    NamedModel(std::string function_name, Config description, const std::vector<std::string>& outputs = {});
+    NamedModel(std::string function_name, const Model& model, const std::vector<std::string>& outputs = {});
 
     std::string name;
     Config config;
@@ -58,6 +59,12 @@ struct CompileOptions {
 /// What a kernel receives as `kiln::Params`, from `Model::device_params`. Its contents are not promised.
 struct DeviceParams {
     std::array<std::uint64_t, 5> opaque = {};
+};
+
+/// What a kernel receives as `kiln::TrainerParams`, from `Trainer::device_params`.
+struct TrainerDeviceParams {
+    DeviceParams weights = {};  ///< Alone, they serve as `kiln::Params`.
+    std::array<std::uint64_t, 12> queue = {};
 };
 
 /// A grid or block size: a count, or `{x, y}`, or `{x, y, z}`.

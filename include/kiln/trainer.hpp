@@ -17,7 +17,13 @@ struct Access;
 struct TrainerState;
 }  // namespace detail
 
-struct TrainerOptions {};
+/// Either count gives the trainer a queue, in which users' kernels leave rows for its next optimizer step. Each such
+/// step then leaves the model's gradients zero.
+struct TrainerOptions {
+    std::int64_t backward_rows = 0;         ///< The most that kernels give to `NAME_backward` between two steps.
+    std::int64_t train_rows = 0;            ///< The same for `NAME_train`.
+    std::vector<std::string> outputs = {};  ///< Those that the rows are for. Empty: all.
+};
 
 struct StepOptions {
     Stream stream = nullptr;
@@ -35,9 +41,10 @@ struct StepOptions {
 };
 
 struct TrainerStatus {
-    double loss = 0;                 ///< Of the latest `step`.
+    double loss = 0;                 ///< Of the latest `step`, or queued targets. NaN if rows were dropped.
     std::int64_t steps = 0;          ///< Optimizer steps that were applied.
-    std::int64_t skipped_steps = 0;  ///< Those dropped for a loss or a gradient that was not finite.
+    std::int64_t skipped_steps = 0;  ///< Those with a loss or a gradient that was not finite, or with dropped rows.
+    std::int64_t dropped_rows = 0;   ///< That kernels gave, and that the queue could not take.
 };
 
 struct SaveOptions {
@@ -53,16 +60,25 @@ public:
     explicit Trainer(const Model& model, const TrainerOptions& options = {});
 
     /// Resumes from a checkpoint, with its optimizer state if it has any.
-    static Trainer load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options = {});
+    static Trainer load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options = {},
+                        const TrainerOptions& trainer_options = {});
 
     /// A handle to the model being trained.
     [[nodiscard]] Model model() const;
 
-    /// Prepares the `train` pass, and whichever others are named.
+    /// Prepares the `train` pass, the passes over its queue, and whichever others are named.
     void prepare(const PrepareOptions& options = {}) const;
 
     /// Queues forward, loss, backward and an optimizer step.
     void step(const ConstViews& input, const ConstViews& target, const StepOptions& options = {});
+
+    /// The argument through which a kernel reads the weights being trained, and gives rows to the queue. It stays valid
+    /// while the trainer lives. The rows' gradients take `max_level` and `level_weights` from the latest call.
+    [[nodiscard]] TrainerDeviceParams device_params(const DeviceParamsOptions& options = {});
+
+    /// Adds the gradients of the rows that kernels have given to the model's, and empties the queue. It only queues
+    /// work, and each optimizer step does it first.
+    void flush(const StreamOptions& options = {});
 
     /// Queues an optimizer step on whatever the model's gradients hold. Nodes that none of the calls which made
     /// them needed are left alone, unless `Model::gradients_data` has been called.

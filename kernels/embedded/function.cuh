@@ -1,11 +1,15 @@
-// A model as a function inside a user's kernel. It needs only the warp: weights come from global memory.
+// A model as a function inside a user's kernel. It needs only the warp, or the thread: weights come from global memory.
 #pragma once
 
 #include "arguments.cuh"
+#include "embedded/thread_mlp.cuh"
 #include "mlp.cuh"
 #include "tile_rows.cuh"
 
 namespace kiln::device {
+
+/// Who makes a call: all the lanes of a warp together, or any thread by itself.
+enum class Caller { warp, thread };
 
 template <class Precision>
 class GlobalWeights {
@@ -27,10 +31,11 @@ private:
 };
 
 /// The inputs of one part, which the lane holds.
-template <int Inputs, bool Unrolled, class Element>
+template <int Inputs, bool Unrolled, class Element, Caller By>
 struct GivenRow {
     using Scalar = float;
     static constexpr bool kUnrolled = Unrolled;
+    static constexpr bool kIsAlone = By == Caller::thread;
 
     const Element* tables;
     float max_level;
@@ -57,9 +62,9 @@ template <Piece... Each>
 struct RowPieces {
     static constexpr int kColumns = (Each.count + ...);
 
-    template <bool Unrolled, class Element>
-    static KILN_DEVICE GivenRow<kColumns, Unrolled, Element> row_of(const EmbeddedArgs& args, const float* values) {
-        GivenRow<kColumns, Unrolled, Element> row{
+    template <bool Unrolled, class Element, Caller By = Caller::warp>
+    static KILN_DEVICE auto row_of(const EmbeddedArgs& args, const float* values) {
+        GivenRow<kColumns, Unrolled, Element, By> row{
             static_cast<const Element*>(args.tables), args.max_level, args.level_weights, {}};
         int column = 0;
         ((copy<Each.count>(values + Each.first, row.values + column), column += Each.count), ...);
@@ -112,20 +117,9 @@ KILN_DEVICE const void* pointer_from_lane(const void* pointer, int lane) {
     return pointer;
 }
 
-/// The lanes of a warp share the weights that they read. So this calls `work(args, is_mine)` once for each model and
-/// instance that the active lanes name. Those that name a model of another config, or no instance, take no part.
-template <class Model, class Params, class Work>
-KILN_DEVICE void for_each_params(const Params& params, float last_input, bool active, const Work& work) {
-    static_assert(sizeof(Params) == sizeof(EmbeddedArgs));
-    EmbeddedArgs own;
-    memcpy(static_cast<void*>(&own), &params, sizeof own);
-    bool waits = active && own.layout == Model::kLayout;
-    if constexpr (Model::kInstances != 0) {
-        waits = waits && is_index(last_input, Model::kInstances);
-        const i64 instance = waits ? __float2int_rd(last_input) : 0;
-        own.weights = static_cast<const char*>(own.weights) + instance * Model::kWeightBytes;
-        own.tables = static_cast<const char*>(own.tables) + instance * Model::kTableBytes;
-    }
+/// The lanes of a warp share the weights that they read, so those with other weights must wait.
+template <class Work>
+KILN_DEVICE void take_turns(const EmbeddedArgs& own, bool waits, const Work& work) {
 #pragma unroll 1
     for (u32 waiting = __ballot_sync(kAllLanes, waits); waiting != 0; waiting = __ballot_sync(kAllLanes, waits)) {
         const int leader = __popc((waiting - 1) & ~waiting);
@@ -137,6 +131,27 @@ KILN_DEVICE void for_each_params(const Params& params, float last_input, bool ac
                              args.level_weights == own.level_weights;
         work(args, is_mine);
         waits = waits && !is_mine;
+    }
+}
+
+/// Calls `work(args, is_mine)` once for each model and instance that the active lanes name. Those that name a model of
+/// another config, or no instance, take no part.
+template <class Model, Caller By, class Params, class Work>
+KILN_DEVICE void for_each_params(const Params& params, float last_input, bool active, const Work& work) {
+    static_assert(sizeof(Params) == sizeof(EmbeddedArgs));
+    EmbeddedArgs own;
+    memcpy(static_cast<void*>(&own), &params, sizeof own);
+    bool waits = active && own.layout == Model::kLayout;
+    if constexpr (Model::kInstances != 0) {
+        waits = waits && is_index(last_input, Model::kInstances);
+        const i64 instance = waits ? __float2int_rd(last_input) : 0;
+        own.weights = static_cast<const char*>(own.weights) + instance * Model::kWeightBytes;
+        own.tables = static_cast<const char*>(own.tables) + instance * Model::kTableBytes;
+    }
+    if constexpr (By == Caller::thread) {
+        if (waits) work(own, true);
+    } else {
+        take_turns(own, waits, work);
     }
 }
 
@@ -155,16 +170,33 @@ KILN_DEVICE auto weights_of(const EmbeddedArgs& args) {
     return ptx::unknown(static_cast<const typename Part::Element*>(args.weights) + Part::kWeightOffset);
 }
 
-/// Works out a subgraph's outputs among the lane's `values`. `Part` has `Element`, `Encoding`, `Inputs`, `kOutputs`,
-/// `kUnrolled` and `kTiles`. Unless that is 0, also `kWeightOffset`, `Mma`, `Weights` and `Network`.
+/// A row of values as `ThreadMlp` takes it.
 template <class Part>
+struct ThreadRow {
+    static constexpr int kFeatures = Part::Encoding::kWidth;
+
+    float values[kFeatures + Part::kWidestLayer];
+
+    /// Takes a feature.
+    KILN_DEVICE void put(int column, float value) { values[column] = widen(to_stored<typename Part::Element>(value)); }
+};
+
+/// Works out a subgraph's outputs among the lane's `values`. `Part` has `Element`, `Encoding`, `Inputs`, `kOutputs`,
+/// `kUnrolled` and `kTiles`. Unless that is 0, also `kWeightOffset`, and either `Mma`, `Weights` and `Network` for
+/// a warp, or `ThreadNetwork` and `kWidestLayer`.
+template <class Part, Caller By = Caller::warp>
 KILN_DEVICE void evaluate_part(const EmbeddedArgs& args, float* values) {
     constexpr int kOutputs = Part::kOutputs.count;
-    const auto row = Part::Inputs::template row_of<Part::kUnrolled, typename Part::Element>(args, values);
+    const auto row = Part::Inputs::template row_of<Part::kUnrolled, typename Part::Element, By>(args, values);
     float outputs[kOutputs];
     if constexpr (Part::kTiles == 0) {
         FloatSink sink{outputs};
         Part::Encoding::encode(row, 0, sink);
+    } else if constexpr (By == Caller::thread) {
+        ThreadRow<Part> own;
+        Part::Encoding::encode(row, 0, own);
+        Part::ThreadNetwork::template evaluate<ThreadRow<Part>::kFeatures>(weights_of<Part>(args), own.values);
+        copy<kOutputs>(own.values + own.kFeatures, outputs);
     } else {
         constexpr int kPadded = padded(kOutputs);
         TileQueue<FeatureTile<Part>> features;
@@ -187,21 +219,21 @@ KILN_DEVICE void evaluate_part(const EmbeddedArgs& args, float* values) {
 template <class... Parts>
 struct EmbeddedParts {};
 
-template <class... Parts>
+template <Caller By, class... Parts>
 KILN_DEVICE void evaluate_parts(EmbeddedParts<Parts...> /*parts*/, const EmbeddedArgs& args, float* values) {
-    (evaluate_part<Parts>(args, values), ...);
+    (evaluate_part<Parts, By>(args, values), ...);
 }
 
 /// `Model` has `kLayout`, `Parts` and `kColumns`, the length of a lane's row of values, which ends with the outputs.
 /// Unless its `kInstances` is 0, each next one's copies lie `kWeightBytes` and `kTableBytes` further on.
 /// An inactive lane works on zeros, whatever it was given.
-template <class Model, class Params, int Inputs, int Outputs>
+template <class Model, Caller By, class Params, int Inputs, int Outputs>
 KILN_DEVICE void evaluate(const Params& params, const float (&input)[Inputs], float (&output)[Outputs], bool active) {
     fill(output, active ? not_a_number() : 0.0F);
-    for_each_params<Model>(params, input[Inputs - 1], active, [&](const EmbeddedArgs& args, bool is_mine) {
+    for_each_params<Model, By>(params, input[Inputs - 1], active, [&](const EmbeddedArgs& args, bool is_mine) {
         float values[Model::kColumns] = {};
         copy_if<Inputs>(is_mine, input, values);
-        evaluate_parts(typename Model::Parts{}, args, values);
+        evaluate_parts<By>(typename Model::Parts{}, args, values);
         copy_if<Outputs>(is_mine, values + (Model::kColumns - Outputs), output);
     });
 }

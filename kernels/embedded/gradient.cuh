@@ -120,14 +120,26 @@ KILN_DEVICE void through_network(const EmbeddedArgs& args, const Row& row, const
     tiles_to_row(gradients.tiles, of_features);
 }
 
+template <class Part, class Row, int Outputs, int Features>
+KILN_DEVICE void through_thread_network(const EmbeddedArgs& args, const Row& row, const float (&of_output)[Outputs],
+                                        float (&output)[Outputs], float (&of_features)[Features]) {
+    ThreadRow<Part> own;
+    ThreadRow<Part> gradients = {};
+    Part::Encoding::encode(row, 0, own);
+    copy<Outputs>(of_output, gradients.values + Features);
+    Part::ThreadNetwork::template differentiate<Features>(weights_of<Part>(args), own.values, gradients.values);
+    copy<Outputs>(own.values + Features, output);
+    copy<Features>(gradients.values, of_features);
+}
+
 /// As `evaluate_part`, and adds to the `gradients` of its inputs. `Part` also has `RoundTrip`, `OutputActivation`,
 /// `kSlopeSlots`, `kGainOffset` and `kLayers`, unless it is an encoding alone.
-template <class Part>
+template <class Part, Caller By>
 KILN_DEVICE void differentiate_part(const EmbeddedArgs& args, float* values, float* gradients) {
     using Encoding = typename Part::Encoding;
     constexpr int kOutputs = Part::kOutputs.count;
-    const auto row = Part::Inputs::template row_of<Part::kUnrolled, typename Part::Element>(args, values);
-    const auto rolled_row = Part::Inputs::template row_of<false, typename Part::Element>(args, values);
+    const auto row = Part::Inputs::template row_of<Part::kUnrolled, typename Part::Element, By>(args, values);
+    const auto rolled_row = Part::Inputs::template row_of<false, typename Part::Element, By>(args, values);
     float signal[kOutputs] = {};
     float outputs[kOutputs];
     float of_features[Encoding::kWidth > 0 ? Encoding::kWidth : 1];
@@ -136,6 +148,8 @@ KILN_DEVICE void differentiate_part(const EmbeddedArgs& args, float* values, flo
     if constexpr (Part::kTiles == 0) {
         FloatSink sink{outputs};
         Encoding::encode(row, 0, sink);
+    } else if constexpr (By == Caller::thread) {
+        through_thread_network<Part>(args, row, signal, outputs, of_features);
     } else {
         through_network<Part>(args, row, signal, outputs, of_features);
     }
@@ -146,28 +160,28 @@ KILN_DEVICE void differentiate_part(const EmbeddedArgs& args, float* values, flo
 }
 
 /// All but the last part run forward twice, so that only their values need to wait.
-template <class Part, class... Later>
+template <Caller By, class Part, class... Later>
 KILN_DEVICE void differentiate_parts(EmbeddedParts<Part, Later...> /*parts*/, const EmbeddedArgs& args, float* values,
                                      float* gradients) {
     if constexpr (sizeof...(Later) > 0) {
-        evaluate_part<Part>(args, values);
-        differentiate_parts(EmbeddedParts<Later...>{}, args, values, gradients);
+        evaluate_part<Part, By>(args, values);
+        differentiate_parts<By>(EmbeddedParts<Later...>{}, args, values, gradients);
     }
-    differentiate_part<Part>(args, values, gradients);
+    differentiate_part<Part, By>(args, values, gradients);
 }
 
-template <class Model, class Params, int Inputs, int Outputs>
+template <class Model, Caller By, class Params, int Inputs, int Outputs>
 KILN_DEVICE void evaluate_with_gradient(const Params& params, const float (&input)[Inputs], float (&output)[Outputs],
                                         const float (&of_output)[Outputs], float (&of_input)[Inputs], bool active) {
     constexpr int kFirstOutput = Model::kColumns - Outputs;
     fill(output, active ? not_a_number() : 0.0F);
     fill(of_input, active ? not_a_number() : 0.0F);
-    for_each_params<Model>(params, input[Inputs - 1], active, [&](const EmbeddedArgs& args, bool is_mine) {
+    for_each_params<Model, By>(params, input[Inputs - 1], active, [&](const EmbeddedArgs& args, bool is_mine) {
         float values[Model::kColumns] = {};
         float gradients[Model::kColumns] = {};
         copy_if<Inputs>(is_mine, input, values);
         copy_if<Outputs>(is_mine, of_output, gradients + kFirstOutput);
-        differentiate_parts(typename Model::Parts{}, args, values, gradients);
+        differentiate_parts<By>(typename Model::Parts{}, args, values, gradients);
         copy_if<Outputs>(is_mine, values + kFirstOutput, output);
         copy_if<Inputs>(is_mine, gradients, of_input);
     });

@@ -1,5 +1,7 @@
 // What a user's kernel sees of kiln, beside the functions of its models.
-#pragma once
+// A header from `kiln header` has a copy of this file, which only a guard can recognise.
+#ifndef KILN_EMBEDDED_TYPES
+#define KILN_EMBEDDED_TYPES
 
 namespace kiln {
 
@@ -24,4 +26,11 @@ struct Params {
     unsigned long long opaque[5];
 };
 
+/// From `Trainer::device_params`.
+struct TrainerParams : Params {
+    unsigned long long queue[12];
+};
+
 }  // namespace kiln
+
+#endif

@@ -7,6 +7,12 @@
 
 namespace kiln::device {
 
+/// Whether the other lanes of the warp may be elsewhere.
+template <class Row>
+constexpr bool kRowIsAlone = requires {
+    requires Row::kIsAlone;
+};
+
 template <class Table>
 struct Grid : GridLookup<Table> {
     using Lookup = GridLookup<Table>;
@@ -34,7 +40,7 @@ struct Grid : GridLookup<Table> {
     /// One level of what `encode` gives, for a grid that is not looked up ahead.
     template <class Row>
     static KILN_DEVICE auto encode_level(const Row& row, int index) {
-        const PairedPositions<typename Row::Scalar> positions(position_in(row));
+        const PairedPositions<typename Row::Scalar> positions(position_in(row), !kRowIsAlone<Row>);
         const bool is_lone = kLoneLevels<Row> == kLevels || index < kLoneLevels<Row>;
         const auto sums = is_lone ? level_sums<true>(row, positions, index) : level_sums<false>(row, positions, index);
         return weighed(sums.widened(), row, index);
@@ -75,7 +81,9 @@ private:
 
     /// A loop over the levels has one kind of code for all.
     template <class Row>
-    static constexpr int kLoneLevels = Row::kUnrolled || kShape.lone_levels == kLevels ? kShape.lone_levels : 0;
+    static constexpr int kLoneLevels = kRowIsAlone<Row> || kShape.lone_levels == kLevels ? kLevels
+                                       : Row::kUnrolled                                  ? kShape.lone_levels
+                                                                                         : 0;
 
     template <class Row>
     static KILN_DEVICE auto position_in(const Row& row) {
@@ -134,7 +142,7 @@ private:
     static KILN_DEVICE Values<T> weighed(Values<T> values, const Row& row, int index) {
         const bool active = is_active(index, row.max_level);
         // Many levels or wide ones leave no registers for a load at each, so one serves them all.
-        constexpr bool kSharesLoad = (kLevels > 8 || kFeatures > 4) && kLevels <= kWarpSize;
+        constexpr bool kSharesLoad = (kLevels > 8 || kFeatures > 4) && kLevels <= kWarpSize && !kRowIsAlone<Row>;
         const auto of_lane = static_cast<int>(static_cast<u32>(lane_index()) % kLevels);
         const float weight = Row::kUnrolled && kSharesLoad && kShape.first_weight >= 0
                                  ? from_lane(weight_of(of_lane, row.level_weights), index)
@@ -185,7 +193,7 @@ private:
     /// A loop for each kind of level compiles sooner than one that holds both.
     template <int LoneLevels, class Row, class T, class Sink>
     static KILN_DEVICE void look_up_all(const Row& row, const Position<T>& own, int column, Sink& sink) {
-        const PairedPositions<T> positions(own);
+        const PairedPositions<T> positions(own, !kRowIsAlone<Row>);
         if constexpr (LoneLevels > 0) look_up_levels<true, 0, LoneLevels>(row, positions, column, sink);
         if constexpr (LoneLevels < kLevels) look_up_levels<false, LoneLevels, kLevels>(row, positions, column, sink);
     }

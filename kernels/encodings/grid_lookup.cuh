@@ -128,9 +128,9 @@ protected:
         Position<T> own;
         Position<T> of[2];
 
-        KILN_DEVICE explicit PairedPositions(const Position<T>& position) : own(position), of{} {
+        KILN_DEVICE explicit PairedPositions(const Position<T>& position, bool is_paired = true) : own(position), of{} {
 #pragma unroll
-            for (int d = 0; d < kDims && kEnds == 2; ++d) {
+            for (int d = 0; d < kDims && kEnds == 2 && is_paired; ++d) {
                 of[0].at[d] = from_lane(position.at[d], lane_index() & ~1);
                 of[1].at[d] = from_lane(position.at[d], lane_index() | 1);
             }

@@ -16,7 +16,8 @@ KILN_DEVICE float power_of_two(int exponent) {
 KILN_DEVICE int exponent_from(const Gains& gains, int first_layer) {
     int exponent = 0;
     // As a plain loop, this adds to the stack of a wide chain on sm_75.
-#pragma unroll(TCNN_MIN_GPU_ARCH < 80 ? 4 : 1)
+    [[maybe_unused]] constexpr int kAtOnce = TCNN_MIN_GPU_ARCH < 80 ? 4 : 1;
+#pragma unroll kAtOnce
     for (int layer = first_layer; layer < gains.layers; ++layer)
         exponent += ptx::load_constant(gains.exponents + layer);
     return exponent;

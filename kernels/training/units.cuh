@@ -14,8 +14,10 @@ class Units {
 public:
     Units() = default;
 
-    KILN_DEVICE Units(OfRows rows, float tile)
-        : bits_(__float_as_uint(tile) | __float_as_uint(rows.low) >> 8 | __float_as_uint(rows.high) >> 16) {}
+    /// nvcc would show an initializer list to the host's compiler.
+    KILN_DEVICE Units(OfRows rows, float tile) {
+        bits_ = __float_as_uint(tile) | __float_as_uint(rows.low) >> 8 | __float_as_uint(rows.high) >> 16;
+    }
 
     [[nodiscard]] KILN_DEVICE float of_tile() const { return power_in(bits_); }
     [[nodiscard]] KILN_DEVICE OfRows of_rows() const { return {power_in(bits_ << 8), power_in(bits_ << 16)}; }

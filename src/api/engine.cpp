@@ -57,6 +57,10 @@ std::string Engine::source(const Config& config, const TargetOptions& target) co
     return text;
 }
 
+std::string Engine::header(const NamedModel& model, const std::string& arch) const {
+    return state_->units().header(model, state_->architecture({.arch = arch.empty() ? "sm_80" : arch}));
+}
+
 std::string Engine::device_name() const {
     return state_->backend().name();
 }

@@ -5,6 +5,7 @@
 #include "api/engine_state.hpp"
 #include "base/access.hpp"
 #include "base/fail.hpp"
+#include "config/outputs.hpp"
 
 #include <limits>
 
@@ -37,13 +38,22 @@ std::array<unsigned, 3> extent(const Dim3& size, std::string_view what) {
     return {static_cast<unsigned>(size.x), static_cast<unsigned>(size.y), static_cast<unsigned>(size.z)};
 }
 
+Config with_outputs(Config config, const std::vector<std::string>& names) {
+    if (names.empty()) return config;
+    auto spec = std::make_shared<detail::Spec>(*detail::Access::state(config));
+    detail::keep_outputs(*spec, detail::outputs_in(*spec, detail::output_set(*spec, names)));
+    spec->picked_outputs.clear();
+    for (const detail::Slice& output : spec->outputs) spec->picked_outputs.push_back(spec->name_of(output));
+    return detail::Access::wrap<Config>(std::shared_ptr<const detail::Spec>(std::move(spec)));
+}
+
 }  // namespace
 
-NamedModel::NamedModel(std::string function_name, Config description)
-    : name(std::move(function_name)), config(std::move(description)) {}
+NamedModel::NamedModel(std::string function_name, Config description, const std::vector<std::string>& outputs)
+    : name(std::move(function_name)), config(with_outputs(std::move(description), outputs)) {}
 
-NamedModel::NamedModel(std::string function_name, const Model& model)
-    : NamedModel(std::move(function_name), model.config()) {}
+NamedModel::NamedModel(std::string function_name, const Model& model, const std::vector<std::string>& outputs)
+    : NamedModel(std::move(function_name), model.config(), outputs) {}
 
 Kernel Engine::compile(std::string_view source, std::string_view entry, const CompileOptions& options) const {
     const detail::Processor& processor = state_->processor("a CUDA kernel");

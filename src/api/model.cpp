@@ -8,8 +8,6 @@
 #include "ops/layer_weights.hpp"
 #include "runtime/views.hpp"
 
-#include <cstring>
-
 namespace kiln {
 namespace {
 
@@ -81,15 +79,7 @@ void Model::backward_backward(const ConstViews& input, const ConstViews& output_
 }
 
 DeviceParams Model::device_params(const DeviceParamsOptions& options) const {
-    detail::check_max_level(options.max_level);
-    device::EmbeddedArgs args =
-        state_->executor->embedded_args(detail::output_set(state_->spec, options.outputs), options.stream);
-    args.max_level = options.max_level;
-    args.level_weights = detail::checked_level_weights(state_->spec, options.level_weights);
-    DeviceParams params;
-    static_assert(sizeof args == sizeof params.opaque);
-    std::memcpy(params.opaque.data(), &args, sizeof args);
-    return params;
+    return state_->device_params(options, true);
 }
 
 std::vector<float> Model::gradients(const StreamOptions& options) const {

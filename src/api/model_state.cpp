@@ -1,7 +1,10 @@
 #include "api/model_state.hpp"
 
+#include "api/calls.hpp"
 #include "base/access.hpp"
 #include "base/fail.hpp"
+
+#include <cstring>
 
 namespace kiln::detail {
 
@@ -22,6 +25,17 @@ void ModelState::prepare(const PrepareOptions& options) {
     if (passes.train || ((passes.backward || passes.second) && !options.own_gradients))
         parameters.gradients(options.stream);
     executor->prepare(options);
+}
+
+DeviceParams ModelState::device_params(const DeviceParamsOptions& options, bool averaged) const {
+    check_max_level(options.max_level);
+    device::EmbeddedArgs args = executor->embedded_args(output_set(spec, options.outputs), averaged, options.stream);
+    args.max_level = options.max_level;
+    args.level_weights = checked_level_weights(spec, options.level_weights);
+    DeviceParams params;
+    static_assert(sizeof args == sizeof params.opaque);
+    std::memcpy(params.opaque.data(), &args, sizeof args);
+    return params;
 }
 
 void ModelState::watch(const std::shared_ptr<Optimizer>& optimizer) {

@@ -20,6 +20,9 @@ public:
 
     void prepare(const PrepareOptions& options);
 
+    /// `averaged` is as for the executor.
+    [[nodiscard]] DeviceParams device_params(const DeviceParamsOptions& options, bool averaged) const;
+
     /// While the optimizer lives, `restart_averages` reaches it.
     void watch(const std::shared_ptr<Optimizer>& optimizer);
     void restart_averages(Stream stream);

@@ -2,12 +2,14 @@
 
 #include "api/call_views.hpp"
 #include "api/calls.hpp"
+#include "api/row_queue.hpp"
 #include "base/access.hpp"
 #include "base/fail.hpp"
 #include "config/reload.hpp"
 #include "io/checkpoint.hpp"
 
 #include <array>
+#include <optional>
 
 namespace kiln {
 namespace detail {
@@ -22,12 +24,13 @@ const Spec& trainable_spec(const Config& config) {
 }  // namespace
 
 struct TrainerState {
-    explicit TrainerState(const Model& trained)
+    TrainerState(const Model& trained, const TrainerOptions& options)
         : model(trained),
           shared(*Access::state(model)),
           config(model.config()),
           record(shared.engine, std::array{device::StepRecord{}}) {
         trainable_spec(config);
+        if (options.backward_rows != 0 || options.train_rows != 0) queue.emplace(shared, options);
         ++shared.trainers;
     }
 
@@ -43,9 +46,25 @@ struct TrainerState {
         return *optimizer;
     }
 
-    void optimize(Stream stream) {
+    RowQueue& own_queue() {
+        if (!queue)
+            fail(ErrorKind::argument,
+                 "this Trainer has no queue for kernels' rows; give it backward_rows or train_rows");
+        return *queue;
+    }
+
+    void flush(Stream stream, bool follows_step) {
+        RowQueue& rows = own_queue();
+        rows.flush(Access::state(config)->loss.delta,
+                   {{}, record.data<device::StepRecord>(), follows_step, prepared(stream).skip_flag()}, stream);
+    }
+
+    void optimize(Stream stream, bool follows_step) {
+        if (queue) flush(stream, follows_step);
         prepared(stream).step(shared.parameters.has_lent_gradients() ? Origin::unknown : Origin::recorded, stream);
         shared.executor->refresh_after_step(stream);
+        // Kernels only ever add to the gradients.
+        if (queue) queue->clear_gradients(stream);
     }
 
     Model model;
@@ -53,16 +72,19 @@ struct TrainerState {
     Config config;  ///< The model's, with the hyperparameters as they are now.
     Buffer record;
     std::shared_ptr<Optimizer> optimizer;
+    std::optional<RowQueue> queue;
 };
 
 }  // namespace detail
 
-Trainer::Trainer(const Model& model, const TrainerOptions& /*options*/)
-    : state_(std::make_shared<detail::TrainerState>(model)) {}
+Trainer::Trainer(const Model& model, const TrainerOptions& options)
+    : state_(std::make_shared<detail::TrainerState>(model, options)) {}
 
-Trainer Trainer::load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options) {
+Trainer Trainer::load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options,
+                      const TrainerOptions& trainer_options) {
     const detail::io::Checkpoint checkpoint = detail::io::read_checkpoint(file, options);
-    Trainer trainer(detail::Access::wrap<Model>(std::make_shared<detail::ModelState>(engine, checkpoint.config)));
+    Trainer trainer(detail::Access::wrap<Model>(std::make_shared<detail::ModelState>(engine, checkpoint.config)),
+                    trainer_options);
     detail::TrainerState& state = *trainer.state_;
     const Stream stream = state.shared.backend.own_stream();
     state.model.set_params(checkpoint.params, {stream});
@@ -84,6 +106,13 @@ void Trainer::prepare(const PrepareOptions& options) const {
     with_training.passes.train = true;
     state_->prepared(options.stream);
     state_->shared.prepare(with_training);
+    if (state_->queue) state_->queue->prepare(options);
+}
+
+TrainerDeviceParams Trainer::device_params(const DeviceParamsOptions& options) {
+    detail::RowQueue& queue = state_->own_queue();
+    state_->prepared(options.stream);  // Averaging gives the weights being trained a new place.
+    return queue.device_params(options);
 }
 
 void Trainer::step(const ConstViews& input, const ConstViews& target, const StepOptions& options) {
@@ -91,7 +120,7 @@ void Trainer::step(const ConstViews& input, const ConstViews& target, const Step
         detail::fail(ErrorKind::argument, "a step that skips the gradients cannot optimize; set optimize to false");
     }
     detail::Optimizer* optimizer = options.optimize ? &state_->prepared(options.stream) : nullptr;
-    const bool overwrites = options.gradients == Gradients::overwrite;
+    const bool is_whole_step = options.gradients == Gradients::overwrite && !state_->queue;
     const BackwardOptions backward{.stream = options.stream,
                                    .workspace = options.workspace,
                                    .max_level = options.max_level,
@@ -108,12 +137,16 @@ void Trainer::step(const ConstViews& input, const ConstViews& target, const Step
                            .record = state_->record.data<device::StepRecord>(),
                            .huber_delta = detail::Access::state(state_->config)->loss.delta,
                            .row_weights = options.row_weights,
-                           .optimizer = overwrites && detail::rows_of(input) != 0 ? optimizer : nullptr});
-    if (options.optimize && !overwrites) state_->optimize(options.stream);
+                           .optimizer = is_whole_step && detail::rows_of(input) != 0 ? optimizer : nullptr});
+    if (options.optimize && !is_whole_step) state_->optimize(options.stream, true);
+}
+
+void Trainer::flush(const StreamOptions& options) {
+    state_->flush(options.stream, false);
 }
 
 void Trainer::optimize(const StreamOptions& options) {
-    state_->optimize(options.stream);
+    state_->optimize(options.stream, false);
 }
 
 TrainerStatus Trainer::status(const StreamOptions& options) const {
@@ -121,7 +154,8 @@ TrainerStatus Trainer::status(const StreamOptions& options) const {
     state_->record.download(&record, sizeof record, {.stream = options.stream});
     const detail::StepCounts counts =
         state_->optimizer ? state_->optimizer->counts(options.stream) : detail::StepCounts{};
-    return {static_cast<float>(record.loss), counts.applied, counts.skipped};
+    return {static_cast<float>(record.loss), counts.applied, counts.skipped,
+            state_->queue ? state_->queue->dropped_rows(options.stream) : 0};
 }
 
 void Trainer::set_hyperparameters(const std::vector<std::string>& overrides, const StreamOptions& options) {

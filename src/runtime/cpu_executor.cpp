@@ -16,6 +16,10 @@
 namespace kiln::detail {
 namespace {
 
+[[noreturn]] void refuse_kernels() {
+    fail(ErrorKind::argument, "a model in a CUDA kernel needs a GPU, but this engine's device is cpu");
+}
+
 std::int64_t counted_rows(const Call& call) {
     const int* count = call.common.row_count;
     return count != nullptr ? std::clamp<std::int64_t>(*count, 0, call.rows()) : call.rows();
@@ -116,9 +120,12 @@ public:
         });
     }
 
-    [[nodiscard]] device::EmbeddedArgs embedded_args(OutputSet /*outputs*/, Stream /*stream*/) override {
-        fail(ErrorKind::argument, "a model in a CUDA kernel needs a GPU, but this engine's device is cpu");
+    [[nodiscard]] device::EmbeddedArgs embedded_args(OutputSet /*outputs*/, bool /*averaged*/,
+                                                     Stream /*stream*/) override {
+        refuse_kernels();
     }
+
+    void empty_queue(const device::EmptyQueueArgs& /*args*/, Stream /*stream*/) override { refuse_kernels(); }
 
     void refresh(Stream stream, bool reset_averages) override {
         if (reset_averages && parameters_.has_averages()) parameters_.weights(true).upload(weights(false), stream);

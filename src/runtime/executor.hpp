@@ -3,6 +3,7 @@
 
 #include <kiln/model.hpp>
 
+#include "queue_arguments.cuh"
 #include "runtime/call.hpp"
 #include "runtime/optimizer/optimizer.hpp"
 #include "runtime/parameters.hpp"
@@ -32,7 +33,9 @@ public:
     /// A backward pass that overwrites the model's own gradients, a step of the optimizer on them, and the refresh.
     virtual void step(Call& call, Optimizer& optimizer) = 0;
 
-    [[nodiscard]] virtual device::EmbeddedArgs embedded_args(OutputSet outputs, Stream stream) = 0;
+    [[nodiscard]] virtual device::EmbeddedArgs embedded_args(OutputSet outputs, bool averaged, Stream stream) = 0;
+    /// Only after some pass is prepared.
+    virtual void empty_queue(const device::EmptyQueueArgs& args, Stream stream) = 0;
 
     /// Queues what must follow a change to the parameters. Until a pass is prepared, there is nothing to do.
     virtual void refresh(Stream stream, bool reset_averages) = 0;

@@ -82,9 +82,9 @@ void GpuExecutor::step(Call& call, Optimizer& optimizer) {
     has_stale_sums_ = stays_stale;
 }
 
-device::EmbeddedArgs GpuExecutor::embedded_args(OutputSet outputs, Stream stream) {
+device::EmbeddedArgs GpuExecutor::embedded_args(OutputSet outputs, bool averaged, Stream stream) {
     const Pass& pass = prepared({Operation::embedded, outputs}, stream);
-    const WorkingCopies::Copy copy = copy_of(pass.variants.front(), true);
+    const WorkingCopies::Copy copy = copy_of(pass.variants.front(), averaged);
     return {.weights = copy.matrices, .tables = copy.tables, .layout = pass.embedded_layout};
 }
 

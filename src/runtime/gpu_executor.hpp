@@ -35,7 +35,10 @@ public:
     void backward(Call& call) override { run(Operation::training, false, call); }
     void backward_backward(Call& call) override { run(Operation::second_order, false, call); }
     void step(Call& call, Optimizer& optimizer) override;
-    [[nodiscard]] device::EmbeddedArgs embedded_args(OutputSet outputs, Stream stream) override;
+    [[nodiscard]] device::EmbeddedArgs embedded_args(OutputSet outputs, bool averaged, Stream stream) override;
+    void empty_queue(const device::EmptyQueueArgs& args, Stream stream) override {
+        housekeeping_->empty_queue(args, stream);
+    }
 
     void refresh(Stream stream, bool reset_averages) override;
     void load_and_refresh(Stream stream) override;

@@ -12,7 +12,8 @@ Housekeeping::Housekeeping(const Processor& processor, const Kernels& kernels)
     : processor_(processor),
       pack_(kernels.at(kPackKernel).function),
       clear_(kernels.at(kClearKernel).function),
-      randomize_(kernels.at(kRandomizeKernel).function) {}
+      randomize_(kernels.at(kRandomizeKernel).function),
+      empty_queue_(kernels.at(kEmptyQueueKernel).function) {}
 
 void Housekeeping::pack(device::PackArgs args, int pieces, int n_instances, Stream stream) const {
     constexpr int kMostRows = 1 << 15;
@@ -24,6 +25,10 @@ void Housekeeping::pack(device::PackArgs args, int pieces, int n_instances, Stre
 void Housekeeping::clear(device::ClearArgs args, Stream stream) const {
     launch(clear_, divide_up<std::int64_t>((args.count - args.overwritten.size()) / 4, device::kPackThreads), &args,
            stream);
+}
+
+void Housekeeping::empty_queue(device::EmptyQueueArgs args, Stream stream) const {
+    launch(empty_queue_, 1, &args, stream);
 }
 
 void Housekeeping::initialize_grids(const Spec& spec, float* params, std::uint64_t seed, Stream stream) const {

@@ -6,6 +6,7 @@
 #include "base/identifier.hpp"
 #include "runtime/optimizer/optimizer.hpp"
 #include "schedule/embedded_source.hpp"
+#include "schedule/standalone_header.hpp"
 #include "stages/unit.hpp"
 
 #include <algorithm>
@@ -24,6 +25,29 @@ std::string macro_name(const std::string& define) {
         fail(ErrorKind::argument, "the define of {} does not end on its own line", name);
     }
     return name;
+}
+
+constexpr std::string_view kIntegersHeader = "embedded/integers.cuh";
+
+/// The names under which users' source can include some of the device headers.
+constexpr std::pair<std::string_view, std::string_view> kOfferedHeaders[] = {
+    {"cstdint", kIntegersHeader}, {"stdint.h", kIntegersHeader}, {"kiln/math.cuh", "embedded/math.cuh"}};
+
+std::string include_of(std::string_view device_header) {
+    return fmt::format("#include \"{}\"\n", embedded_header_name(device_header));
+}
+
+/// Without models, the source needs only a few of kiln's headers. The user's own go first.
+void add_device_headers(jit::Request& request, const CompileOptions& options) {
+    constexpr std::string_view kForAnyKernel[] = {kIntegersHeader, "embedded/math.cuh", "embedded/types.cuh"};
+    for (const DeviceHeader& header : device_headers()) {
+        if (!options.models.empty() || std::ranges::count(kForAnyKernel, header.name) != 0)
+            request.headers.push_back({embedded_header_name(header.name), embedded_header_text(header.text)});
+    }
+    for (const auto& [name, header] : kOfferedHeaders) {
+        if (std::ranges::count(options.headers, name, &SourceHeader::name) == 0)
+            request.headers.push_back({std::string(name), include_of(header)});
+    }
 }
 
 }  // namespace
@@ -75,7 +99,7 @@ std::vector<std::vector<Unit>> Units::stages(const Schedule& schedule) const {
 
 Unit Units::housekeeping(const Spec& spec, const Architecture& architecture) const {
     return {generated("housekeeping.cu", housekeeping_source(), spec.precision, architecture),
-            {kPackKernel, kClearKernel, kRandomizeKernel}};
+            {kPackKernel, kClearKernel, kRandomizeKernel, kEmptyQueueKernel}};
 }
 
 Unit Units::optimizer(const Spec& spec, const Architecture& architecture) const {
@@ -86,13 +110,15 @@ jit::Request Units::request(std::string_view source, const CompileOptions& optio
                             const Architecture& architecture) const {
     const Precision precision =
         options.models.empty() ? Precision::fp16 : Access::state(options.models.front().config)->precision;
-    jit::Request request = unit(options.name, std::string(source), precision, architecture);
+    jit::Request request = unit(options.name, include_of(kIntegersHeader), precision, architecture);
     for (const std::string& define : options.defines) {
         const std::string name = macro_name(define);
         std::erase_if(request.defines, [&](const std::string& earlier) { return macro_name(earlier) == name; });
         request.defines.push_back(define);
     }
     if (!options.models.empty()) add_models(request, options, architecture);
+    request.source += fmt::format("#line 1\n{}", without_byte_order_mark(source));
+    add_device_headers(request, options);
     for (const SourceHeader& header : options.headers) request.headers.push_back({header.name, header.text});
     request.include_dirs = options.include_dirs;
     request.options = options.options;
@@ -100,26 +126,30 @@ jit::Request Units::request(std::string_view source, const CompileOptions& optio
     return request;
 }
 
+std::string Units::header(const NamedModel& model, const Architecture& architecture) const {
+    return standalone_header(embedded(model, architecture));
+}
+
+EmbeddedModel Units::embedded(const NamedModel& model, const Architecture& architecture) const {
+    const Spec& spec = *Access::state(model.config);
+    if (!is_identifier(model.name))
+        fail(ErrorKind::argument, "\"{}\" cannot name a model; expected letters, digits and _, and no digit first",
+             model.name);
+    if (const std::string problem = embedding_problem(spec); !problem.empty())
+        fail(ErrorKind::argument, "model \"{}\" cannot be called from a kernel: {}", model.name, problem);
+    return {model.name, spec, schedule(Operation::embedded, spec, architecture)};
+}
+
 void Units::add_models(jit::Request& request, const CompileOptions& options, const Architecture& architecture) const {
     std::vector<EmbeddedModel> models;
     std::set<std::string_view> names;
     for (const NamedModel& model : options.models) {
-        const Spec& spec = *Access::state(model.config);
-        if (!is_identifier(model.name))
-            fail(ErrorKind::argument, "\"{}\" cannot name a model; expected letters, digits and _, and no digit first",
-                 model.name);
+        models.push_back(embedded(model, architecture));
         if (!names.insert(model.name).second) fail(ErrorKind::argument, "two models are named \"{}\"", model.name);
-        if (const std::string problem = embedding_problem(spec); !problem.empty()) {
-            fail(ErrorKind::argument, "model \"{}\" cannot be called from a kernel: {}", model.name, problem);
-        }
-        models.push_back({model.name, spec, schedule(Operation::embedded, spec, architecture)});
     }
     request.headers.push_back({std::string(kModelsHeader), embedded_source(models, request.defines)});
     request.defines = unit_defines(models.front().graph.precision, architecture);
-    for (const DeviceHeader& header : device_headers())
-        request.headers.push_back({embedded_header_name(header.name), embedded_header_text(header.text)});
-    request.source =
-        fmt::format("#include \"{}\"\n#line 1\n{}", kModelsHeader, without_byte_order_mark(request.source));
+    request.source += fmt::format("#include \"{}\"\n", kModelsHeader);
 }
 
 std::vector<jit::Request> Units::requests(std::span<const Schedule> schedules) const {

@@ -6,6 +6,7 @@
 #include "config/spec.hpp"
 #include "runtime/backend.hpp"
 #include "schedule/candidates.hpp"
+#include "schedule/embedded_source.hpp"
 
 #include <string>
 #include <string_view>
@@ -38,7 +39,12 @@ public:
     /// The units of their stages, each once.
     [[nodiscard]] std::vector<jit::Request> requests(std::span<const Schedule> schedules) const;
 
+    /// A model's functions, for programs that compile their kernels themselves.
+    [[nodiscard]] std::string header(const NamedModel& model, const Architecture& architecture) const;
+
 private:
+    /// It refers to the model.
+    [[nodiscard]] EmbeddedModel embedded(const NamedModel& model, const Architecture& architecture) const;
     void add_models(jit::Request& request, const CompileOptions& options, const Architecture& architecture) const;
     /// What all units share, the user's too.
     [[nodiscard]] jit::Request unit(std::string name, std::string source, Precision precision,

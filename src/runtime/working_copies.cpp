@@ -153,8 +153,7 @@ void WorkingCopies::become(WorkingCopies grown, const Schedule* added, Stream st
     bool trains = false;
     for (auto& [schedule, twins] : grown.matrices_) {
         trains = trains || schedule->operation == Operation::training;
-        const bool needs_both =
-            schedule->operation == Operation::inference || schedule->operation == Operation::training;
+        const bool needs_both = schedule->operation != Operation::second_order;
         if (averages != nullptr && needs_both && !twins.second) twins.second = allocate(schedule->matrix_elements());
         const auto first_job = std::ssize(jobs);
         add_matrix_jobs(jobs, *schedule, twins.first_is_averaged ? averages : nullptr, twins.first.get());

@@ -1,7 +1,7 @@
 #include "schedule/embedded_source.hpp"
 
 #include "base/digest.hpp"
-#include "stages/encoding_source.hpp"
+#include "base/replaced.hpp"
 #include "stages/network_source.hpp"
 
 #include <fmt/format.h>
@@ -11,15 +11,6 @@
 
 namespace kiln::detail {
 namespace {
-
-std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
-    std::string result;
-    for (std::size_t place = text.find(from); place != std::string_view::npos; place = text.find(from)) {
-        result.append(text.substr(0, place)).append(to);
-        text.remove_prefix(place + from.size());
-    }
-    return result.append(text);
-}
 
 /// Does what `-D` would.
 std::string redefined(std::span<const std::string> defines) {
@@ -35,7 +26,7 @@ std::string redefined(std::span<const std::string> defines) {
 
 /// Declares `Parts`. A lane holds one row of values: the inputs, and then what each part gives.
 EncodingSource parts_source(const ModelGraph& graph, const Schedule& schedule) {
-    EncodingSource source{{"embedded/gradient.cuh"}, {}};
+    EncodingSource source{{"embedded/gradient.cuh", "embedded/queue.cuh", "embedded/types.cuh"}, {}};
     std::vector<int> columns(graph.nodes.size());
     for (const Slice& input : graph.inputs()) columns[input.node] = graph.input_column(input);
     int next_column = graph.n_inputs;
@@ -59,9 +50,8 @@ EncodingSource parts_source(const ModelGraph& graph, const Schedule& schedule) {
     return source;
 }
 
-/// The second function is a template only so that it costs nothing unless it is called.
 constexpr std::string_view kModelSource = R"(
-namespace kiln::device::model{number} {{
+namespace kiln::device::model_{name} {{
 
 using Stored = {element};
 
@@ -72,55 +62,89 @@ struct Model {{
     static constexpr int kInstances = {instances};
     static constexpr i64 kWeightBytes = {weight_bytes};
     static constexpr i64 kTableBytes = {table_bytes};
-    using Parts = model{number}::Parts;
+    using Parts = model_{name}::Parts;
 }};
 
 }}
-
-__device__ __forceinline__ kiln::vec<{outputs}> {name}(kiln::Params params, kiln::vec<{inputs}> input, bool active = true) {{
-    kiln::vec<{outputs}> output;
-    kiln::device::evaluate<kiln::device::model{number}::Model>(params, input.values, output.values, active);
-    return output;
-}}
-
-template <class Model = kiln::device::model{number}::Model>
-__device__ __forceinline__ kiln::vec<{outputs}> {name}_with_gradient(kiln::Params params, kiln::vec<{inputs}> input,
-        kiln::vec<{outputs}> output_gradient, kiln::vec<{inputs}>& input_gradient, bool active = true) {{
-    kiln::vec<{outputs}> output;
-    kiln::device::evaluate_with_gradient<Model>(params, input.values, output.values, output_gradient.values,
-        input_gradient.values, active);
-    return output;
+{for_warp}
+namespace kiln::single_thread {{
+{for_thread}
 }}
 )";
 
-std::string model_source(const EmbeddedModel& model, std::size_t number) {
-    constexpr std::string_view kElements[] = {"Fp16", "float", "Bf16"};
-    const auto& [name, graph, schedule] = model;
-    const auto [includes, parts] = parts_source(graph, schedule);
-    std::string source;
-    for (const std::string& header : includes) source += fmt::format("#include \"{}\"\n", embedded_header_name(header));
-    const int element_bytes = schedule.plans.front().element_bytes;
-    int columns = graph.n_inputs;
-    for (const Plan& plan : schedule.plans) columns += plan.subgraph.n_outputs;
-    return source + fmt::format(kModelSource, fmt::arg("element", kElements[static_cast<int>(graph.precision)]),
-                                fmt::arg("number", number), fmt::arg("parts", parts),
-                                fmt::arg("layout", embedded_layout(graph, schedule)), fmt::arg("columns", columns),
-                                fmt::arg("instances", graph.has_instances() ? graph.n_instances : 0),
-                                fmt::arg("weight_bytes", schedule.matrix_elements() * element_bytes),
-                                fmt::arg("table_bytes", table_elements(graph) * element_bytes), fmt::arg("name", name),
-                                fmt::arg("inputs", graph.n_inputs), fmt::arg("outputs", graph.n_outputs));
+/// They are templates only so that they cost nothing unless they are called.
+constexpr std::string_view kFunctionsSource = R"(
+{head} kiln::vec<{outputs}> {name}(kiln::Params params, kiln::vec<{inputs}> input, bool active = true) {{
+    kiln::vec<{outputs}> output;
+    kiln::device::evaluate<KilnModel, {caller}>(params, input.values, output.values, active);
+    return output;
+}}
+
+{head} kiln::vec<{outputs}> {name}_with_gradient(kiln::Params params, kiln::vec<{inputs}> input,
+        kiln::vec<{outputs}> output_gradient, kiln::vec<{inputs}>& input_gradient, bool active = true) {{
+    kiln::vec<{outputs}> output;
+    kiln::device::evaluate_with_gradient<KilnModel, {caller}>(params, input.values, output.values,
+        output_gradient.values, input_gradient.values, active);
+    return output;
+}}
+
+{head} bool {name}_backward(const kiln::TrainerParams& params, kiln::vec<{inputs}> input,
+        kiln::vec<{outputs}> output_gradient, bool active = true) {{
+    return kiln::device::queue_row<KilnModel, {caller}, kiln::device::output_gradients>(params, input.values,
+        output_gradient.values, active);
+}}
+
+{head} bool {name}_train(const kiln::TrainerParams& params, kiln::vec<{inputs}> input,
+        kiln::vec<{outputs}> target, bool active = true) {{
+    return kiln::device::queue_row<KilnModel, {caller}, kiln::device::targets>(params, input.values, target.values, active);
+}}
+)";
+
+std::string functions_source(const EmbeddedModel& model, std::string_view caller) {
+    const std::string head = fmt::format(
+        "template <class KilnModel = kiln::device::model_{}::Model>\n__device__ __forceinline__", model.name);
+    return fmt::format(kFunctionsSource, fmt::arg("head", head), fmt::arg("name", model.name),
+                       fmt::arg("caller", fmt::format("kiln::device::Caller::{}", caller)),
+                       fmt::arg("inputs", model.graph.n_inputs), fmt::arg("outputs", model.graph.n_outputs));
 }
 
 }  // namespace
 
+EncodingSource model_source(const EmbeddedModel& model) {
+    constexpr std::string_view kElements[] = {"Fp16", "float", "Bf16"};
+    const auto& [name, graph, schedule] = model;
+    EncodingSource source = parts_source(graph, schedule);
+    const int element_bytes = schedule.plans.front().element_bytes;
+    int columns = graph.n_inputs;
+    for (const Plan& plan : schedule.plans) columns += plan.subgraph.n_outputs;
+    source.text =
+        fmt::format(kModelSource, fmt::arg("element", kElements[static_cast<int>(graph.precision)]),
+                    fmt::arg("parts", source.text), fmt::arg("layout", embedded_layout(graph, schedule)),
+                    fmt::arg("columns", columns), fmt::arg("instances", graph.has_instances() ? graph.n_instances : 0),
+                    fmt::arg("weight_bytes", schedule.matrix_elements() * element_bytes),
+                    fmt::arg("table_bytes", table_elements(graph) * element_bytes), fmt::arg("name", name),
+                    fmt::arg("for_warp", functions_source(model, "warp")),
+                    fmt::arg("for_thread", functions_source(model, "thread")));
+    return source;
+}
+
 std::string embedded_source(std::span<const EmbeddedModel> models, std::span<const std::string> defines) {
-    std::string source =
-        fmt::format("#define KILN_IN_USER_KERNEL\n#include \"{}\"\n", embedded_header_name("embedded/types.cuh"));
-    for (std::size_t number = 0; number < models.size(); ++number) source += model_source(models[number], number);
+    std::string source = "#define KILN_IN_USER_KERNEL\n";
+    for (const EmbeddedModel& model : models) {
+        const auto [includes, text] = model_source(model);
+        for (const std::string& header : includes)
+            source += fmt::format("#include \"{}\"\n", embedded_header_name(header));
+        source += text;
+    }
     return source + redefined(defines);
 }
 
-std::uint64_t embedded_layout(const ModelGraph& graph, const Schedule& schedule) {
+std::uint64_t embedded_layout(const ModelGraph& graph, Schedule schedule) {
+    // These follow the architecture, and move no parameter. So code for one GPU can read those of any other.
+    for (Plan& plan : schedule.plans) {
+        plan.half_sums = false;
+        plan.embedded_tiles = 0;
+    }
     const std::string text =
         fmt::format("{} {} {} {}", name_of(graph.precision), graph.n_instances,
                     graph.has_instances() ? table_elements(graph) : 0, parts_source(graph, schedule).text);

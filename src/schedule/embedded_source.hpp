@@ -2,6 +2,7 @@
 #pragma once
 
 #include "schedule/schedule.hpp"
+#include "stages/encoding_source.hpp"
 
 #include <cstdint>
 #include <span>
@@ -17,6 +18,9 @@ struct EmbeddedModel {
     Schedule schedule;
 };
 
+/// One model's functions, and the device headers that they need.
+EncodingSource model_source(const EmbeddedModel& model);
+
 /// The header that `embedded_source` is to be included as.
 constexpr std::string_view kModelsHeader = "kiln/models.cuh";
 
@@ -24,7 +28,7 @@ constexpr std::string_view kModelsHeader = "kiln/models.cuh";
 std::string embedded_source(std::span<const EmbeddedModel> models, std::span<const std::string> defines);
 
 /// Equal for models whose functions can read each other's parameters.
-std::uint64_t embedded_layout(const ModelGraph& graph, const Schedule& schedule);
+std::uint64_t embedded_layout(const ModelGraph& graph, Schedule schedule);
 
 /// The device headers go in a folder of their own, so that no header of the user's is mistaken for one of kiln's.
 std::string embedded_header_name(std::string_view name);

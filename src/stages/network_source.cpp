@@ -86,6 +86,20 @@ std::string NetworkWriter::mlp(std::size_t first_layer) const {
     return listed("Mlp", types);
 }
 
+std::string NetworkWriter::thread_mlp() const {
+    std::vector<std::string> types;
+    for (const LayerRun& run : layer_runs(layers_)) {
+        const Layer& layer = layers_[run.first];
+        const MatrixPlan& matrix = plan_.matrix(run.first, MatrixRole::forward);
+        types.push_back(fmt::format(
+            "ThreadLayers<ThreadShape{{.count = {}, .first_input = {}, .inputs = {}, "
+            ".outputs = {}, .offset = {}, .bias_offset = {}}}, {}>",
+            run.count, layer.is_first() || layer.skip_inputs != 0 ? 0 : plan_.subgraph.encoding.width, matrix.inputs,
+            layer.outputs, matrix.offset, layer.bias ? matrix.bias_offset : -1, layer.activation.device_type()));
+    }
+    return listed("ThreadMlp", types);
+}
+
 std::string NetworkWriter::chain() const {
     constexpr std::size_t kLongestInBits = 30;
     std::vector<std::string> types;
@@ -196,12 +210,19 @@ struct Part {{
     text += fmt::format("    using Mma = {};\n    using Weights = {};\n    using Network = {};\n", network.mma(),
                         network.with_biases("GlobalWeights<Stored>", 0, plan.matrices.size()), network.mlp(0));
     if (plan.operation != Operation::embedded) return text + "};\n";
-    return text + fmt::format(
-                      "    static constexpr int kLayers = {};\n    static constexpr i64 kGainOffset = {};\n"
-                      "    static constexpr int kSlopeSlots = {};\n    using OutputActivation = {};\n    using "
-                      "RoundTrip = {};\n}};\n",
-                      plan.subgraph.layers.size(), plan.gain_offset.value_or(0), plan.tile_slots,
-                      network.output_activation(), network.chain());
+    return text + fmt::format(R"(    static constexpr int kLayers = {};
+    static constexpr i64 kGainOffset = {};
+    static constexpr int kSlopeSlots = {};
+    using OutputActivation = {};
+    using RoundTrip = {};
+    static constexpr int kWidestLayer = {};
+    using ThreadNetwork = {};
+}};
+)",
+                              plan.subgraph.layers.size(), plan.gain_offset.value_or(0), plan.tile_slots,
+                              network.output_activation(), network.chain(),
+                              padded(std::ranges::max(plan.subgraph.layers, {}, &Layer::outputs).outputs),
+                              network.thread_mlp());
 }
 
 }  // namespace kiln::detail

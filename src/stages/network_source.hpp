@@ -29,6 +29,7 @@ public:
 
     /// The MLP that begins with this layer.
     [[nodiscard]] std::string mlp(std::size_t first_layer) const;
+    [[nodiscard]] std::string thread_mlp() const;
 
     /// All the layers, with the plan's own tape.
     [[nodiscard]] std::string chain() const;

@@ -69,10 +69,12 @@ std::set<std::string> common_includes(const Plan& plan) {
 }  // namespace
 
 std::string housekeeping_source() {
-    return "#include \"fill.cuh\"\n#include \"pack.cuh\"\n\nusing namespace kiln::device;\n" +
+    return "#include \"empty_queue.cuh\"\n#include \"fill.cuh\"\n#include \"pack.cuh\"\n\nusing namespace "
+           "kiln::device;\n" +
            kernel(kPackKernel, "", "PackArgs", "    run_pack(args);\n") +
            kernel(kClearKernel, "", "ClearArgs", after_previous_launch("    run_clear(args);\n")) +
-           kernel(kRandomizeKernel, "", "RandomizeArgs", after_previous_launch("    run_randomize(args);\n"));
+           kernel(kRandomizeKernel, "", "RandomizeArgs", after_previous_launch("    run_randomize(args);\n")) +
+           kernel(kEmptyQueueKernel, "", "EmptyQueueArgs", after_previous_launch("    run_empty_queue(args);\n"));
 }
 
 std::string copy_source() {

@@ -10,10 +10,12 @@
 
 namespace kiln::detail {
 
-/// Kernels that no config shapes: they fill the working copies, start a step, and give grids their first values.
+/// Kernels that no config shapes: they fill the working copies, start a step, give grids their first values, and empty
+/// a trainer's queue.
 constexpr const char* kPackKernel = "pack";
 constexpr const char* kClearKernel = "clear";
 constexpr const char* kRandomizeKernel = "randomize";
+constexpr const char* kEmptyQueueKernel = "empty_queue";
 
 std::string housekeeping_source();
 

@@ -52,10 +52,12 @@ def test_the_eikonal_loss_compiles() -> None:
     assert json.loads(output("kiln", "warm", *kernel, "--arch", "sm_90", "--json"))["compiled"] == 1
 
 
-@pytest.mark.parametrize("name", ["example_own_stream", "example_graph", "example_sphere_tracer"])
+@pytest.mark.parametrize(
+    "name", ["example_own_stream", "example_graph", "example_sphere_tracer", "example_radiance_cache"]
+)
 def test_without_a_gpu_they_say_so(name: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    result = run(name, tmp_path / "out.png" if name == "example_sphere_tracer" else CONFIG)
+    result = run(name, tmp_path / "out.png" if name.endswith(("tracer", "cache")) else CONFIG)
     assert result.returncode == 1
     assert any(word in result.stderr for word in ("driver", "device", "GPU"))
 
@@ -77,3 +79,25 @@ def test_the_sphere_tracer_draws_the_picture_in_the_manual(tmp_path: Path) -> No
     drawn = np.asarray(Image.open(tmp_path / "out.png"), dtype=float)
     shown = np.asarray(Image.open(EXAMPLES.parent / "docs" / "sphere_tracer.png").convert("RGB"), dtype=float)
     assert np.abs(drawn - shown).mean() < 2
+
+
+def test_the_nerf_names_what_is_wrong_and_overwrites_nothing(tmp_path: Path) -> None:
+    (tmp_path / "transforms.json").write_text('{"fl_x": 1, "frames": [{"file_path": "gone.png"}]}')
+    assert "1 of its 1 are missing" in run("example_nerf", tmp_path, "--output", tmp_path / "new").stderr
+    assert "is not empty" in run("example_nerf", "--output", tmp_path).stderr
+
+
+@pytest.mark.gpu
+def test_the_nerf_learns_its_own_scene_and_saves_it(tmp_path: Path) -> None:
+    found = figures("example_nerf", "--steps", "2000", "--views", "2", "--output", tmp_path / "out")
+    assert found["held-out PSNR after 2000 steps"] > 28
+    assert found["skipped steps"] == 0
+    assert Image.open(tmp_path / "out" / "turntable-1.png").size == (400, 400)
+    assert "geometry" in output("kiln", "inspect", tmp_path / "out" / "model.safetensors")
+
+
+@pytest.mark.gpu
+def test_the_radiance_cache_draws_the_converged_picture(tmp_path: Path) -> None:
+    found = figures("example_radiance_cache", tmp_path / "out.png")
+    assert found["relative error with it"] < 0.06
+    assert found["skipped steps"] == 0

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -120,6 +121,21 @@ def test_a_cu_file_gets_cxx20_and_no_warning(installs: dict[str, Install], kind:
     configure(CUDA_CONSUMER, tmp_path, CMAKE_PREFIX_PATH=installs[kind].prefix, CMAKE_CUDA_COMPILER=NVCC)
     run("cmake", "--build", tmp_path, "--target", "app")
     assert run(tmp_path / "app" / "app").split() == ["202002", "6"]
+
+
+@needs_nvcc
+def test_nvcc_builds_a_header_whose_single_thread_needs_no_warp(installs: dict[str, Install], tmp_path: Path) -> None:
+    """The program compares both forms with `infer`, where there is a GPU."""
+    install, config = installs["static"], ROOT / "examples" / "models" / "nerfacto.json"
+    run(install.prefix / "bin" / "kiln", "header", config, "--name", "field", "--output", tmp_path / "field.cuh")
+    flags = ["-std=c++20", "-arch=sm_75", "--Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror", "--keep"]
+    places = [f"-I{tmp_path}", f"-I{install.prefix}/include", f"-L{install.lib}"]
+    run(str(NVCC), *flags, *places, CUDA_CONSUMER / "app" / "header.cu", "-lkiln", "-lz", "-o", "app", cwd=tmp_path)
+    kernels = {text.split("(")[0]: text for text in (tmp_path / "header.ptx").read_text().split(".entry ")[1:]}
+    for_warps = re.compile(r"\b(shfl|vote|mma|ldmatrix|movmatrix|bar|barrier|redux|match|activemask)\.")
+    assert for_warps.search(kernels["by_warp"])
+    assert not for_warps.search(kernels["by_thread"])
+    assert subprocess.run([tmp_path / "app", config], check=False).returncode in (0, 77)
 
 
 @pytest.mark.parametrize("kind", ["static", "shared"])

@@ -63,6 +63,13 @@ struct TargetArguments {
     KernelArguments kernel;
 };
 
+struct HeaderArguments {
+    std::string config;
+    std::string name = "model";
+    std::string arch;
+    std::string output;
+};
+
 struct InferArguments {
     std::string config;
     std::string input;
@@ -111,6 +118,7 @@ struct BenchArguments {
 ExitStatus warm(const Flags& flags, const WarmArguments& arguments);
 ExitStatus inspect(const Flags& flags, const TargetArguments& arguments);
 ExitStatus source(const Flags& flags, const TargetArguments& arguments);
+ExitStatus header(const Flags& flags, const HeaderArguments& arguments);
 ExitStatus infer(const Flags& flags, const InferArguments& arguments);
 ExitStatus fit(const Flags& flags, const FitArguments& arguments);
 ExitStatus convert(const Flags& flags, const ConvertArguments& arguments);

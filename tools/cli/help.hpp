@@ -26,6 +26,9 @@ Examples:
   kiln inspect nerf.json --dot | dot -Tsvg > nerf.svg)"},
     {"source", R"(Example:
   kiln source config.json --arch sm_90 --passes train)"},
+    {"header", R"(It needs no GPU. The header needs nothing but -std=c++20.
+Example:
+  kiln header nerf.json --name density --outputs density --output density.cuh)"},
     {"infer", R"(Reads float16, float32 or float64, and writes float32 of shape (rows, outputs). Without --params,
 the parameters are the checkpoint's, or else the initial ones of --seed.
 Examples:

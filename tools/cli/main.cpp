@@ -134,6 +134,7 @@ public:
         add_warm();
         add_inspect();
         add_target_command("source", "Print the generated CUDA source", source);
+        add_header();
         add_infer();
         add_fit();
         add_convert();
@@ -218,6 +219,15 @@ private:
         command.add_option("--arch", arguments.arch, "Such as sm_90 (default: this GPU)");
         add_passes_flag(command, arguments.passes, compiled_passes, "Whose kernels to show (default: infer)");
         return {command, arguments};
+    }
+
+    void add_header() {
+        auto [command, arguments] =
+            add("header", "Write a model's device functions as a header for nvcc or NVRTC", header);
+        add_file(command, "config", arguments.config, "A config file or a checkpoint")->required();
+        command.add_option("--name", arguments.name, "What the functions are called")->capture_default_str();
+        command.add_option("--arch", arguments.arch, "Use the arithmetic that is quickest there; it runs on any GPU");
+        add_file(command, "--output", arguments.output, "The file to write (default: standard output)");
     }
 
     void add_infer() {

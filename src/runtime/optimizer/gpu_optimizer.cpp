@@ -49,6 +49,8 @@ public:
         }
     }
 
+    [[nodiscard]] unsigned* skip_flag() const override { return &schedule_.control->non_finite; }
+
     void set_hyperparameters(const OptimizerSpec& spec, Stream stream) override {
         check_same_state(spec_, spec);
         std::size_t next = 0;

@@ -52,6 +52,9 @@ public:
     /// The same for the sums of one backward pass, whose record spares the scan. They need not be the targets' own.
     virtual void step_on(const device::StepSums& sums, Stream stream) = 0;
 
+    /// In the device's memory. If a kernel sets it, the next `step` is skipped. Null on the CPU.
+    [[nodiscard]] virtual unsigned* skip_flag() const { return nullptr; }
+
     /// Only launches. Throws unless `spec` is a tree of the same shape, with the same sizes of state.
     virtual void set_hyperparameters(const OptimizerSpec& spec, Stream stream) = 0;
 
