@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <cstdio>
 #include <fstream>
 
 namespace {
@@ -93,6 +94,7 @@ void measure(const kiln::Engine& engine, const nlohmann::json& workload) {
     };
     fmt::print("{:10} {:9.1f} {:9.1f} {:9.1f} {:9.1f} {:9.1f} {:9.1f}\n", workload.at("name").get<std::string>(),
                queued, alone, from_buffers, infer, in_kernel(kernel("by_warp")), in_kernel(kernel("by_thread")));
+    std::fflush(stdout);
 }
 
 }  // namespace

@@ -3,7 +3,9 @@
 
 using namespace nerf;
 
-extern "C" __global__ void render(kiln::Params params, Volume volume, Camera camera, unsigned* image) {
+/// The bounds trade a few registers for more warps, which hide the lookups' latency.
+extern "C" __global__ void __launch_bounds__(64, 8)
+    render(kiln::Params params, Volume volume, Camera camera, unsigned* image) {
     const Pixel pixel;
     Marcher marcher(ray_through(camera, volume, pixel.x, pixel.y, 0.5F));
     while (true) {

@@ -5,19 +5,21 @@
 
 #include <stb_image_write.h>
 
+#include <array>
 #include <cstdint>
 #include <iostream>
 #include <stdexcept>
 
 constexpr int kColumns = 960;
 constexpr int kLines = 720;
-constexpr int kCachedPaths = 4;
+constexpr int kCachedPaths = 32;
 
-/// Side by side, they show their left, middle and right thirds.
-void write_png(const char* file, const std::vector<radiance::Image>& images) {
+/// The middle third of each, side by side.
+void write_png(const char* file, const std::array<radiance::Image, 3>& images) {
     std::vector<std::uint8_t> bytes(images.front().size());
     for (std::size_t i = 0; i < bytes.size(); ++i) {
-        const float light = images[i / 3 % kColumns * images.size() / kColumns][i];
+        const std::size_t third = i / 3 % kColumns / (kColumns / 3);
+        const float light = images[third][i + kColumns - third * kColumns];
         bytes[i] = static_cast<std::uint8_t>(std::lround(255 * std::pow(std::clamp(light, 0.0F, 1.0F), 1 / 2.2F)));
     }
     if (!stbi_write_png(file, kColumns, kLines, 3, bytes.data(), 0))
@@ -47,7 +49,7 @@ int main(int argc, char** argv) try {
     }
     const radiance::Image plain = tracers.image();
 
-    write_png(argv[1], {plain, converged, cached});
+    write_png(argv[1], {plain, cached, converged});
     std::cout << "ms a frame with the cache, training included: " << cached_time
               << "\npaths a pixel with it: " << kCachedPaths
               << "\nrelative error with it: " << radiance::relative_error(cached, converged)

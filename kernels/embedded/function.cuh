@@ -175,7 +175,9 @@ template <class Part>
 struct ThreadRow {
     static constexpr int kFeatures = Part::Encoding::kWidth;
 
-    float values[kFeatures + Part::kWidestLayer];
+    /// An array in local memory must be written as soon as it is declared. Otherwise CUDA 13.0 may move it to the place
+    /// of one that comes and goes in between, and then give that place to a third as well.
+    float values[kFeatures + Part::kWidestLayer] = {};
 
     /// Takes a feature.
     KILN_DEVICE void put(int column, float value) { values[column] = widen(to_stored<typename Part::Element>(value)); }

@@ -120,43 +120,47 @@ KILN_DEVICE void through_network(const EmbeddedArgs& args, const Row& row, const
     tiles_to_row(gradients.tiles, of_features);
 }
 
-template <class Part, class Row, int Outputs, int Features>
-KILN_DEVICE void through_thread_network(const EmbeddedArgs& args, const Row& row, const float (&of_output)[Outputs],
-                                        float (&output)[Outputs], float (&of_features)[Features]) {
-    ThreadRow<Part> own;
-    ThreadRow<Part> gradients = {};
-    Part::Encoding::encode(row, 0, own);
-    copy<Outputs>(of_output, gradients.values + Features);
-    Part::ThreadNetwork::template differentiate<Features>(weights_of<Part>(args), own.values, gradients.values);
-    copy<Outputs>(own.values + Features, output);
-    copy<Features>(gradients.values, of_features);
+/// Adds to the `gradients` of a part's inputs, from those of its features.
+template <class Part, Caller By>
+KILN_DEVICE void through_encoding(const EmbeddedArgs& args, const float* values, const float* of_features,
+                                  float* gradients) {
+    const auto row = Part::Inputs::template row_of<false, typename Part::Element, By>(args, values);
+    float sums[Part::Inputs::kColumns] = {};
+    InputGradient<decltype(row)> visitor{row, sums, 1};
+    visit_parts(typename Part::Encoding{}, row, 0, HeldGradient{of_features}, visitor);
+    Part::Inputs::add_to(gradients, sums);
 }
 
 /// As `evaluate_part`, and adds to the `gradients` of its inputs. `Part` also has `RoundTrip`, `OutputActivation`,
 /// `kSlopeSlots`, `kGainOffset` and `kLayers`, unless it is an encoding alone.
 template <class Part, Caller By>
 KILN_DEVICE void differentiate_part(const EmbeddedArgs& args, float* values, float* gradients) {
-    using Encoding = typename Part::Encoding;
+    constexpr int kFeatures = Part::Encoding::kWidth;
     constexpr int kOutputs = Part::kOutputs.count;
     const auto row = Part::Inputs::template row_of<Part::kUnrolled, typename Part::Element, By>(args, values);
-    const auto rolled_row = Part::Inputs::template row_of<false, typename Part::Element, By>(args, values);
     float signal[kOutputs] = {};
-    float outputs[kOutputs];
-    float of_features[Encoding::kWidth > 0 ? Encoding::kWidth : 1];
-    float sums[Part::Inputs::kColumns] = {};
     copy<kOutputs>(gradients + Part::kOutputs.first, signal);
     if constexpr (Part::kTiles == 0) {
-        FloatSink sink{outputs};
-        Encoding::encode(row, 0, sink);
+        evaluate_part<Part, By>(args, values);
+        through_encoding<Part, By>(args, values, signal, gradients);
     } else if constexpr (By == Caller::thread) {
-        through_thread_network<Part>(args, row, signal, outputs, of_features);
+        ThreadRow<Part> own;
+        ThreadRow<Part> of_own;
+        Part::Encoding::encode(row, 0, own);
+        copy<kOutputs>(signal, of_own.values + kFeatures);
+        Part::ThreadNetwork::template differentiate<kFeatures>(weights_of<Part>(args), own.values, of_own.values);
+        copy<kOutputs>(own.values + kFeatures, values + Part::kOutputs.first);
+        through_encoding<Part, By>(args, values, of_own.values, gradients);
     } else {
-        through_network<Part>(args, row, signal, outputs, of_features);
+        float outputs[kOutputs];
+        float in_registers[kFeatures];
+        through_network<Part>(args, row, signal, outputs, in_registers);
+        copy<kOutputs>(outputs, values + Part::kOutputs.first);
+        // This may lie in local memory, so it is declared only now, as `ThreadRow` explains.
+        float of_features[kFeatures];
+        copy<kFeatures>(in_registers, of_features);
+        through_encoding<Part, By>(args, values, of_features, gradients);
     }
-    InputGradient<decltype(rolled_row)> visitor{rolled_row, sums, 1};
-    visit_parts(Encoding{}, rolled_row, 0, HeldGradient{Part::kTiles == 0 ? signal : of_features}, visitor);
-    copy<kOutputs>(outputs, values + Part::kOutputs.first);
-    Part::Inputs::add_to(gradients, sums);
 }
 
 /// All but the last part run forward twice, so that only their values need to wait.

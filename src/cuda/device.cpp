@@ -227,7 +227,7 @@ KernelVariable Device::variable(Function function, const std::string& name) cons
     unsigned long long address = 0;
     std::size_t bytes = 0;
     const int result = driver.cuModuleGetGlobal(&address, &bytes, module, name.c_str());
-    if (result == cu::kErrorNotFound) {
+    if (result == cu::kErrorNotFound || result == cu::kErrorInvalidValue) {  // The second is for a kernel's name.
         fail(ErrorKind::argument,
              "there is no variable '{}'; it must be declared __device__ or __constant__, outside any namespace", name);
     }

@@ -58,6 +58,7 @@ constexpr int kErrorOutOfMemory = 2;
 constexpr int kErrorNotInitialized = 3;
 constexpr int kErrorStubLibrary = 34;
 constexpr int kErrorNoDevice = 100;
+constexpr int kErrorInvalidValue = 1;
 constexpr int kErrorNotFound = 500;
 constexpr int kDeviceMultiprocessorCount = 16;
 constexpr int kDeviceCapabilityMajor = 75;

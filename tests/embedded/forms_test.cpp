@@ -38,6 +38,24 @@ TEST_CASE_TEMPLATE_DEFINE("a single thread agrees with the reference, while othe
 TEST_CASE_TEMPLATE_INVOKE(alone, OnEmulator);
 KILN_ALSO_ON_GPU(alone);
 
+/// The slopes, the features' gradient and a factor's gradient all lie in local memory, where only a GPU can mix them
+/// up.
+TEST_CASE("looped layers behind a product give the input gradient, in both forms" * doctest::test_suite("gpu")) {
+    in_parallel(4, [](std::size_t number) {
+        const Config config =
+            Config::parse(R"({
+            "n_input_dims": 5, "n_output_dims": 5,
+            "encoding": {"otype": "Composite", "reduction": "Product", "nested": [
+                {"otype": "OneBlob", "n_bins": 4, "n_dims_to_encode": 1},
+                {"otype": "TriangleWave", "n_frequencies": 2, "n_dims_to_encode": 2},
+                {"otype": "TriangleWave", "n_frequencies": 2}]},
+            "network": {"n_neurons": 32, "activation": "Tanh"}})",
+                          {.overrides = {number < 2 ? "network.n_hidden_layers=3" : "network.n_hidden_layers=9"}});
+        CAPTURE(number);
+        check_in_kernel(gpu_engine(), config, 3001, true, {.is_alone = number % 2 == 1});
+    });
+}
+
 TEST_CASE("a header for one GPU gives the reference's results on another, in both forms" * doctest::test_suite("gpu")) {
     const std::vector<Config> configs = varied_configs(16);
     in_parallel(configs.size(), [&](std::size_t number) {

@@ -99,5 +99,5 @@ def test_the_nerf_learns_its_own_scene_and_saves_it(tmp_path: Path) -> None:
 @pytest.mark.gpu
 def test_the_radiance_cache_draws_the_converged_picture(tmp_path: Path) -> None:
     found = figures("example_radiance_cache", tmp_path / "out.png")
-    assert found["relative error with it"] < 0.06
+    assert found["relative error with it"] < 0.02
     assert found["skipped steps"] == 0

@@ -29,6 +29,7 @@ TEST_CASE("the constants match cuda.h") {
     CHECK(cu::kErrorNotInitialized == CUDA_ERROR_NOT_INITIALIZED);
     CHECK(cu::kErrorStubLibrary == CUDA_ERROR_STUB_LIBRARY);
     CHECK(cu::kErrorNoDevice == CUDA_ERROR_NO_DEVICE);
+    CHECK(cu::kErrorInvalidValue == CUDA_ERROR_INVALID_VALUE);
     CHECK(cu::kErrorNotFound == CUDA_ERROR_NOT_FOUND);
     CHECK(cu::kDeviceMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     CHECK(cu::kDeviceCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
