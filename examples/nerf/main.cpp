@@ -30,14 +30,15 @@ struct Progress {
 };
 
 /// Trains until one of those reaches the goal. It waits for the GPU only to draw the bar.
-void train(const kiln::Engine& engine, nerf::Learner& learner, Progress& progress, const double& measure, double goal) {
+void train(const kiln::Engine& engine, nerf::Learner& learner, Progress& progress, double Progress::*measure,
+           double goal) {
     constexpr int kBar = 40;
     const auto start = std::chrono::steady_clock::now() - std::chrono::duration<double>(progress.seconds);
-    for (int drawn = -1; measure < goal;) {
-        for (int i = 0; i < 16 && measure < goal; ++i, ++progress.steps) learner.step();
+    for (int drawn = -1; progress.*measure < goal;) {
+        for (int i = 0; i < 16 && progress.*measure < goal; ++i, ++progress.steps) learner.step();
         engine.synchronize();
         progress.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-        const int done = std::min(kBar, static_cast<int>(kBar * measure / goal));
+        const int done = std::min(kBar, static_cast<int>(kBar * progress.*measure / goal));
         if (std::exchange(drawn, done) != done)
             std::cerr << "\r[" << std::string(done, '#') << std::string(kBar - done, ' ') << "] " << progress.steps
                       << " steps";
@@ -78,7 +79,7 @@ int main(int argc, char** argv) try {
     create_directories(folder);
     Progress progress;
     for (const double mark : marks) {
-        train(engine, learner, progress, *by_steps ? progress.steps : progress.seconds, mark);
+        train(engine, learner, progress, *by_steps ? &Progress::steps : &Progress::seconds, mark);
         double sum = 0;
         for (int number = 0; const auto& [camera, photograph] : held_out) {
             renderer.render(camera);
