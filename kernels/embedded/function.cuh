@@ -175,8 +175,6 @@ template <class Part>
 struct ThreadRow {
     static constexpr int kFeatures = Part::Encoding::kWidth;
 
-    /// An array in local memory must be written as soon as it is declared. Otherwise CUDA 13.0 may move it to the place
-    /// of one that comes and goes in between, and then give that place to a third as well.
     float values[kFeatures + Part::kWidestLayer] = {};
 
     /// Takes a feature.
@@ -190,15 +188,15 @@ template <class Part, Caller By = Caller::warp>
 KILN_DEVICE void evaluate_part(const EmbeddedArgs& args, float* values) {
     constexpr int kOutputs = Part::kOutputs.count;
     const auto row = Part::Inputs::template row_of<Part::kUnrolled, typename Part::Element, By>(args, values);
-    float outputs[kOutputs];
+    Floats<kOutputs> outputs;
     if constexpr (Part::kTiles == 0) {
-        FloatSink sink{outputs};
+        FloatSink sink{outputs.at};
         Part::Encoding::encode(row, 0, sink);
     } else if constexpr (By == Caller::thread) {
         ThreadRow<Part> own;
         Part::Encoding::encode(row, 0, own);
         Part::ThreadNetwork::template evaluate<ThreadRow<Part>::kFeatures>(weights_of<Part>(args), own.values);
-        copy<kOutputs>(own.values + own.kFeatures, outputs);
+        copy<kOutputs>(own.values + own.kFeatures, outputs.at);
     } else {
         constexpr int kPadded = padded(kOutputs);
         TileQueue<FeatureTile<Part>> features;
@@ -212,9 +210,9 @@ KILN_DEVICE void evaluate_part(const EmbeddedArgs& args, float* values) {
             Part::Network::template run<typename Part::Mma>(weights, taken, taken,
                                                             ToQueue<kPadded, typename Part::Element>{results}, 0);
         }
-        tiles_to_row(results.tiles, outputs);
+        tiles_to_row(results.tiles, outputs.at);
     }
-    copy<kOutputs>(outputs, values + Part::kOutputs.first);
+    copy<kOutputs>(outputs.at, values + Part::kOutputs.first);
 }
 
 /// A model's subgraphs, in order.

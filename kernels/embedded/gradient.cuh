@@ -125,10 +125,10 @@ template <class Part, Caller By>
 KILN_DEVICE void through_encoding(const EmbeddedArgs& args, const float* values, const float* of_features,
                                   float* gradients) {
     const auto row = Part::Inputs::template row_of<false, typename Part::Element, By>(args, values);
-    float sums[Part::Inputs::kColumns] = {};
-    InputGradient<decltype(row)> visitor{row, sums, 1};
+    Floats<Part::Inputs::kColumns> sums = {};
+    InputGradient<decltype(row)> visitor{row, sums.at, 1};
     visit_parts(typename Part::Encoding{}, row, 0, HeldGradient{of_features}, visitor);
-    Part::Inputs::add_to(gradients, sums);
+    Part::Inputs::add_to(gradients, sums.at);
 }
 
 /// As `evaluate_part`, and adds to the `gradients` of its inputs. `Part` also has `RoundTrip`, `OutputActivation`,
@@ -138,28 +138,25 @@ KILN_DEVICE void differentiate_part(const EmbeddedArgs& args, float* values, flo
     constexpr int kFeatures = Part::Encoding::kWidth;
     constexpr int kOutputs = Part::kOutputs.count;
     const auto row = Part::Inputs::template row_of<Part::kUnrolled, typename Part::Element, By>(args, values);
-    float signal[kOutputs] = {};
-    copy<kOutputs>(gradients + Part::kOutputs.first, signal);
+    Floats<kOutputs> signal = {};
+    copy<kOutputs>(gradients + Part::kOutputs.first, signal.at);
     if constexpr (Part::kTiles == 0) {
         evaluate_part<Part, By>(args, values);
-        through_encoding<Part, By>(args, values, signal, gradients);
+        through_encoding<Part, By>(args, values, signal.at, gradients);
     } else if constexpr (By == Caller::thread) {
         ThreadRow<Part> own;
         ThreadRow<Part> of_own;
         Part::Encoding::encode(row, 0, own);
-        copy<kOutputs>(signal, of_own.values + kFeatures);
+        copy<kOutputs>(signal.at, of_own.values + kFeatures);
         Part::ThreadNetwork::template differentiate<kFeatures>(weights_of<Part>(args), own.values, of_own.values);
         copy<kOutputs>(own.values + kFeatures, values + Part::kOutputs.first);
         through_encoding<Part, By>(args, values, of_own.values, gradients);
     } else {
         float outputs[kOutputs];
-        float in_registers[kFeatures];
-        through_network<Part>(args, row, signal, outputs, in_registers);
+        Floats<kFeatures> of_features;
+        through_network<Part>(args, row, signal.at, outputs, of_features.at);
         copy<kOutputs>(outputs, values + Part::kOutputs.first);
-        // This may lie in local memory, so it is declared only now, as `ThreadRow` explains.
-        float of_features[kFeatures];
-        copy<kFeatures>(in_registers, of_features);
-        through_encoding<Part, By>(args, values, of_features, gradients);
+        through_encoding<Part, By>(args, values, of_features.at, gradients);
     }
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "dual.cuh"
+#include "embedded/floats.cuh"
 #include "tile.cuh"
 
 namespace kiln::device {
@@ -45,19 +46,19 @@ KILN_DEVICE void add_matrix_product(const Element* matrix, const float* values, 
         for (int top = 0; top < Outputs; top += kStepDepth) {
             const float* from = values + (Transposed ? top : left);
             float* to = sums + (Transposed ? left : top);
-            float factors[kStepDepth];
-            float totals[kStepDepth];
+            Floats<kStepDepth> factors;
+            Floats<kStepDepth> totals;
 #pragma unroll
             for (int i = 0; i < kStepDepth; ++i) {
-                factors[i] = from[i];
-                totals[i] = to[i];
+                factors.at[i] = from[i];
+                totals.at[i] = to[i];
             }
             for_each_weight(matrix + left * Outputs + top * kStepDepth, [&](int row, int column, float weight) {
-                float& total = totals[Transposed ? column : row];
-                total = fmaf(weight, factors[Transposed ? row : column], total);
+                float& total = totals.at[Transposed ? column : row];
+                total = fmaf(weight, factors.at[Transposed ? row : column], total);
             });
 #pragma unroll
-            for (int i = 0; i < kStepDepth; ++i) to[i] = totals[i];
+            for (int i = 0; i < kStepDepth; ++i) to[i] = totals.at[i];
         }
     }
 }
@@ -73,18 +74,19 @@ struct ThreadLayers {
     static KILN_DEVICE void forward(const Element* weights, float* values, float* slopes) {
 #pragma unroll 1
         for (int layer = 0; layer < Shape.count; ++layer) {
-            float sums[kPadded];
+            Floats<kPadded> sums;
 #pragma unroll 1
-            for (int i = 0; i < kPadded; ++i) sums[i] = bias(weights, layer, i);
-            add_matrix_product<kPadded, Shape.inputs, false>(matrix(weights, layer), values + Shape.first_input, sums);
+            for (int i = 0; i < kPadded; ++i) sums.at[i] = bias(weights, layer, i);
+            add_matrix_product<kPadded, Shape.inputs, false>(matrix(weights, layer), values + Shape.first_input,
+                                                             sums.at);
 #pragma unroll 1
             for (int i = 0; i < kOutputs; ++i) {
-                const float value = Kind::template of<Element>(sums[i]);
+                const float value = Kind::template of<Element>(sums.at[i]);
                 values[Features + i] = IsLast ? value : widen(to_stored<Element>(value));
                 // A sum that is not finite spoils the gradient too.
                 if constexpr (KeepsSlopes)
                     slopes[layer * kOutputs + i] =
-                        Kind::template of<Element>(Dual<1>{sums[i], {1}}).slope[0] + (IsLast ? 0 * sums[i] : 0);
+                        Kind::template of<Element>(Dual<1>{sums.at[i], {1}}).slope[0] + (IsLast ? 0 * sums.at[i] : 0);
             }
 #pragma unroll 1
             for (int i = kOutputs; i < kPadded; ++i) values[Features + i] = 0;
@@ -96,13 +98,13 @@ struct ThreadLayers {
     static KILN_DEVICE void backward(const Element* weights, float* gradients, const float* slopes) {
 #pragma unroll 1
         for (int layer = Shape.count - 1; layer >= 0; --layer) {
-            float of_sums[kPadded];
+            Floats<kPadded> of_sums;
 #pragma unroll 1
             for (int i = 0; i < kPadded; ++i)
-                of_sums[i] = i < kOutputs ? gradients[Features + i] * slopes[layer * kOutputs + i] : 0;
+                of_sums.at[i] = i < kOutputs ? gradients[Features + i] * slopes[layer * kOutputs + i] : 0;
 #pragma unroll 1
             for (int i = Features; i < Shape.first_input + Shape.inputs; ++i) gradients[i] = 0;
-            add_matrix_product<kPadded, Shape.inputs, true>(matrix(weights, layer), of_sums,
+            add_matrix_product<kPadded, Shape.inputs, true>(matrix(weights, layer), of_sums.at,
                                                             gradients + Shape.first_input);
         }
     }
@@ -135,10 +137,10 @@ struct ThreadMlp {
 
     template <int Features, class Element>
     static KILN_DEVICE void differentiate(const Element* weights, float* values, float* gradients) {
-        float slopes[Layers::kSlopes];
-        Layers::template forward<Features, kIsLast, true>(weights, values, slopes);
+        Floats<Layers::kSlopes> slopes;
+        Layers::template forward<Features, kIsLast, true>(weights, values, slopes.at);
         if constexpr (!kIsLast) ThreadMlp<Later...>::template differentiate<Features>(weights, values, gradients);
-        Layers::template backward<Features>(weights, gradients, slopes);
+        Layers::template backward<Features>(weights, gradients, slopes.at);
     }
 };
 

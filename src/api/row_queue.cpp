@@ -5,7 +5,6 @@
 #include "base/fail.hpp"
 
 #include <array>
-#include <cstdlib>
 #include <cstring>
 
 namespace kiln::detail {
@@ -48,10 +47,12 @@ RowQueue::RowQueue(ModelState& model, const TrainerOptions& options)
         ports_.emplace_back(all[i]).first_column = n_outputs_;
         n_outputs_ += all[i].n_dims;
     }
+    // Lanes that each write a long row would touch a cache line apiece. Short rows are quicker to read back.
+    constexpr int kLongestRow = 10;
+    const bool is_by_row = model.spec.n_inputs + n_outputs_ <= kLongestRow;
     const auto allocate = [&](std::int64_t rows, int columns) {
         auto* data = matrices_.emplace_back(model.engine, rows * columns * sizeof(float)).data<float>();
-        if (std::getenv("KILN_LAB_COLUMNS")) return device::QueueMatrix{data, 1, static_cast<int>(rows)};
-        return device::QueueMatrix{data, columns, 1};
+        return is_by_row ? device::QueueMatrix{data, columns, 1} : device::QueueMatrix{data, 1, static_cast<int>(rows)};
     };
     const auto list_of = [&](std::int64_t rows) {
         return device::RowList{allocate(rows, model.spec.n_inputs), allocate(rows, n_outputs_), rows};

@@ -96,10 +96,10 @@ def test_each_model_of_a_kernel_has_its_own_sizes_and_sections(kiln: Kiln) -> No
 def test_inspect_shows_what_a_kernel_takes(kiln: Kiln) -> None:
     source = """extern "C" __global__ void turn(float* x, int i) {
         __shared__ float shared[96];
-        volatile float own[50];
-        for (int j = 0; j < 50; ++j) own[j] = shared[threadIdx.x] = x[j];
+        float own[50];
+        for (int j = 0; j < i; ++j) own[j] = shared[threadIdx.x] = x[j];
         __syncthreads();
-        *x = shared[i] + own[i];
+        *x = shared[i] + own[threadIdx.x];
     }"""
     command = ("inspect", "--kernel", kiln.write("k.cu", source), "--entry", "turn", "--arch", "sm_86")
     report = kiln.report(*command)

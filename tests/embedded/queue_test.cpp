@@ -99,7 +99,7 @@ Config queued_config(std::vector<std::string> edits = {}) {
 }
 
 TEST_CASE_TEMPLATE_DEFINE("a kernel's rows give the gradients of backward, and of step", On, same_gradients) {
-    std::vector<Config> configs = {queued_config()};
+    std::vector<Config> configs = {queued_config({"n_output_dims=7"})};  // Its queue lies by column.
     if (On::kIsGpu || full_run())
         configs.insert(configs.end(),
                        {small_nerf(), queued_config({"precision=fp32", "loss.otype=Huber", "loss.delta=0.1"}),
