@@ -22,6 +22,8 @@ KILN_DEVICE void run_empty_queue(const EmptyQueueArgs& args) {
         args.record->loss = counts.record.loss;
     }
     if (dropped != 0) args.record->loss = __uint_as_float(0x7FC00000U);
+    if (args.outputs != nullptr && counts.rows[output_gradients] + counts.rows[targets] != 0)
+        *args.outputs |= args.added_outputs;
     if (is_unfit) *args.skips_step = 1;
     *args.queue.counts = {{}, 0, counts.dropped + dropped, {}};
 }

@@ -40,6 +40,8 @@ struct EmptyQueueArgs {
     StepRecord* record = nullptr;  ///< The trainer's.
     bool follows_step = false;     ///< That record is of the same optimizer step.
     unsigned* skips_step = nullptr;
+    unsigned long long* outputs = nullptr;  ///< These two are as in `ClearArgs`, and count only if there were rows.
+    unsigned long long added_outputs = 0;
 };
 
 }  // namespace kiln::device

@@ -17,12 +17,13 @@ struct Access;
 struct TrainerState;
 }  // namespace detail
 
-/// Either count gives the trainer a queue, in which users' kernels leave rows for its next optimizer step. Each such
-/// step then leaves the model's gradients zero.
+/// Either count gives the trainer a queue, in which users' kernels leave rows for its next optimizer step. Making such
+/// a trainer leaves the model's gradients zero, and so does each of its steps.
 struct TrainerOptions {
     std::int64_t backward_rows = 0;         ///< The most that kernels give to `NAME_backward` between two steps.
     std::int64_t train_rows = 0;            ///< The same for `NAME_train`.
     std::vector<std::string> outputs = {};  ///< Those that the rows are for. Empty: all.
+    Stream stream = nullptr;                ///< For that first clearing.
 };
 
 struct StepOptions {

@@ -5,16 +5,17 @@
 
 namespace kiln {
 
-template <int N>
+template <int Length>
 struct vec {  // NOLINT(readability-identifier-naming): named like CUDA's own vectors.
-    float values[N > 0 ? N : 1];
+    float values[Length > 0 ? Length : 1];
 
     vec() = default;
+    vec(bool) = delete;  // It would be a call's `active`, after an argument that was left out.
 
     /// An aggregate would fill a list that is too short with zeros.
     template <class... Numbers, class = decltype((static_cast<float>(*static_cast<Numbers*>(nullptr)), ...))>
     __device__ __forceinline__ constexpr vec(Numbers... numbers) : values{static_cast<float>(numbers)...} {
-        static_assert(sizeof...(Numbers) == N, "a kiln::vec<N> takes N values, or none for zeros");
+        static_assert(sizeof...(Numbers) == Length, "a kiln::vec<N> takes N values, or none for zeros");
     }
 
     __device__ __forceinline__ float& operator[](int index) { return values[index]; }

@@ -117,6 +117,7 @@ void differentiate(ModelState& model, const GradientCall& request) {
     if (const std::string problem = with_loss ? model.spec.loss.problem(views.n_outputs()) : ""; !problem.empty())
         fail(ErrorKind::argument, "{}", problem);
     aim_gradients(model, call, views, request.options);
+    if (!request.notes_outputs) call.clear.added_outputs = 0;
     call.common.record = request.record;
     call.common.with_loss = with_loss;
     call.common.huber_delta = request.huber_delta;

@@ -58,6 +58,8 @@ RowQueue::RowQueue(ModelState& model, const TrainerOptions& options)
         return device::RowList{allocate(rows, model.spec.n_inputs), allocate(rows, n_outputs_), rows};
     };
     args_ = {counts_.data<device::QueueCounts>(), {list_of(options.backward_rows), list_of(options.train_rows)}};
+    // Those of an earlier trainer's last step would count again.
+    if (model.parameters.has_gradients()) clear_gradients(options.stream);
 }
 
 void RowQueue::prepare(const PrepareOptions& options) const {
@@ -86,6 +88,8 @@ void RowQueue::flush(float huber_delta, device::EmptyQueueArgs report, Stream st
             differentiate_list(signal, rows, Gradients::accumulate, huber_delta, stream);
     }
     report.queue = args_;
+    report.outputs = model_.parameters.gradient_outputs();
+    report.added_outputs = outputs_;
     model_.executor->empty_queue(report, stream);
 }
 
@@ -115,7 +119,8 @@ void RowQueue::differentiate_list(device::Signal signal, std::int64_t rows, Grad
                                        .level_weights = levels_.level_weights,
                                        .row_count = reinterpret_cast<const std::int32_t*>(&args_.counts->rows[signal])},
                            .record = signal == device::targets ? &args_.counts->record : nullptr,
-                           .huber_delta = huber_delta});
+                           .huber_delta = huber_delta,
+                           .notes_outputs = false});
 }
 
 }  // namespace kiln::detail

@@ -43,6 +43,8 @@ public:
     /// Allocated, and zero, on first use.
     const DeviceFloats& gradients(Stream stream);
 
+    [[nodiscard]] bool has_gradients() const { return gradients_.has_value(); }
+
     /// After `gradients`: where the device notes the outputs that those come from. Null if the model has only one.
     [[nodiscard]] unsigned long long* gradient_outputs() const {
         return static_cast<unsigned long long*>(gradient_outputs_.get());

@@ -28,10 +28,7 @@ std::string macro_name(const std::string& define) {
 }
 
 constexpr std::string_view kIntegersHeader = "embedded/integers.cuh";
-
-/// The names under which users' source can include some of the device headers.
-constexpr std::pair<std::string_view, std::string_view> kOfferedHeaders[] = {
-    {"cstdint", kIntegersHeader}, {"stdint.h", kIntegersHeader}, {"kiln/math.cuh", "embedded/math.cuh"}};
+constexpr std::string_view kMathHeader = "embedded/math.cuh";
 
 std::string include_of(std::string_view device_header) {
     return fmt::format("#include \"{}\"\n", embedded_header_name(device_header));
@@ -39,15 +36,20 @@ std::string include_of(std::string_view device_header) {
 
 /// Without models, the source needs only a few of kiln's headers. The user's own go first.
 void add_device_headers(jit::Request& request, const CompileOptions& options) {
-    constexpr std::string_view kForAnyKernel[] = {kIntegersHeader, "embedded/math.cuh", "embedded/types.cuh"};
+    constexpr std::string_view kForAnyKernel[] = {kIntegersHeader, kMathHeader, "embedded/types.cuh"};
     for (const DeviceHeader& header : device_headers()) {
         if (!options.models.empty() || std::ranges::count(kForAnyKernel, header.name) != 0)
             request.headers.push_back({embedded_header_name(header.name), embedded_header_text(header.text)});
     }
-    for (const auto& [name, header] : kOfferedHeaders) {
+    const auto offer = [&](const std::string& name, std::string_view header) {
         if (std::ranges::count(options.headers, name, &SourceHeader::name) == 0)
-            request.headers.push_back({std::string(name), include_of(header)});
-    }
+            request.headers.push_back({name, include_of(header)});
+    };
+    offer("kiln/math.cuh", kMathHeader);
+    // NVRTC would take these in place of those in the user's folders.
+    if (!options.include_dirs.empty() || !options.include_id.empty()) return;
+    offer("cstdint", kIntegersHeader);
+    offer("stdint.h", kIntegersHeader);
 }
 
 }  // namespace

@@ -20,6 +20,11 @@ def test_a_header_compiles_by_itself(kiln: Kiln) -> None:
     )
 
 
+def test_outputs_come_in_the_order_of_the_graph(kiln: Kiln) -> None:
+    command = ("header", ROOT / "examples" / "models" / "nerfacto.json")
+    assert kiln.run(*command, "--outputs", "density,color").stdout == kiln.run(*command).stdout
+
+
 def test_it_takes_only_a_name_and_spares_its_config(kiln: Kiln) -> None:
     assert "cannot name a model" in kiln.run("header", EXAMPLE, "--name", "a(){}", status=2).stderr
     config = kiln.folder / "config.json"

@@ -5,6 +5,7 @@
 #include "support/random_config.hpp"
 #include "support/random_graph.hpp"
 #include "support/small_nerf.hpp"
+#include "support/temp_dir.hpp"
 #include "support/user_kernels.hpp"
 
 #include <cmath>
@@ -114,6 +115,10 @@ typedef unsigned int uint32_t;
 extern "C" __global__ void widen(const std::uint8_t* from, int64_t* to) { *to = *from + MISSING; })";
     const Engine engine(test_options());
     CHECK_NOTHROW(engine.warm(kIntegers, "widen", {.defines = {"MISSING=1"}}, {.arch = "sm_80"}));
+    const TempDir own;
+    own.write("cstdint", "");
+    own.write("stdint.h", "#define MISSING 2");
+    CHECK_NOTHROW(engine.warm(kIntegers, "widen", {.include_dirs = {own.path()}}, {.arch = "sm_80"}));
     check_failure(ErrorKind::compile, {"kernel.cu(5)"},
                   [&] { engine.warm(kIntegers, "widen", {}, {.arch = "sm_80"}); });
 }

@@ -162,6 +162,10 @@ TEST_CASE_TEMPLATE_DEFINE("each optimizer step uses the rows since the last, and
     CHECK(distance(moved_by(trainer, giver.model(config)), moved_by(usual, giver.model(config))) < 1e-2);
     CHECK(trainer.status().steps == 4);
 
+    // What an earlier trainer left in the gradients does not count again.
+    const Trainer successor(usual.model(), {.train_rows = 100});
+    CHECK(std::ranges::count(usual.model().gradients(), 0.0F) == config.n_params());
+
     // A trainer's parameters are those being trained, and not their averages.
     const std::vector<float> input = giver.x.read();
     const DeviceMatrix y(engine, 100, 6);
@@ -227,6 +231,17 @@ TEST_CASE_TEMPLATE_DEFINE("a queue may be for some outputs, and takes no others"
     const std::vector<float> dy = giver.signal.read();
     usual.backward({x.data(), 100, 6}, {{"density", {dy.data(), 100, 1}}});
     CHECK(distance(trainer.model().gradients(), usual.gradients()) < 1e-2);
+
+    // Nodes move only in steps that have rows for them, even if they have momentum.
+    const auto moves = [&](const char* block) {
+        const std::vector<float> before = trainer.model().block(block);
+        trainer.optimize();
+        return trainer.model().block(block) != before;
+    };
+    CHECK(moves("geometry.weights0"));
+    CHECK(!moves("geometry.weights0"));
+    giver.give(backward_by_warp);
+    CHECK(!moves("color.weights0"));
 
     Trainer of_all(giver.model(config), {.backward_rows = 100});
     giver.aim_at({of_all.device_params({.outputs = {"density"}})});

@@ -20,9 +20,9 @@ TEST_CASE("a capture is read with its lens, and frames with no file are counted"
         REQUIRE(stbi_write_png((folder.path() / name).c_str(), 6, 4, 4, picture.data(), 0) != 0);
     const auto read = [&](const std::string& keys) {
         const std::string pose = R"("transform_matrix": [[0, 0, 1, 3], [1, 0, 0, 0], [0, 1, 0, -1], [0, 0, 0, 1]])";
-        folder.write("transforms.json", "\xEF\xBB\xBF{" + keys + R"(, "frames": [{"file_path": ".\\b", "k1": 0.5, )" +
-                                            pose + R"(}, {"file_path": "gone.jpg"}, {"file_path": "./a.png", )" + pose +
-                                            "}]}");
+        folder.write("transforms.json",
+                     "\xEF\xBB\xBF{" + keys + R"(, "frames": [{"file_path": ".\\b", "k1": 0.5, "fl_y": 8, )" + pose +
+                         R"(}, {"file_path": "gone.jpg"}, {"file_path": "./a.png", )" + pose + "}]}");
         return nerf::read_capture(folder.path());
     };
     const nerf::Capture capture =
@@ -36,10 +36,15 @@ TEST_CASE("a capture is read with its lens, and frames with no file are counted"
           std::vector<float>{5, 5, 2.5, 2, 0.25, 0.125, 1});
     CHECK(a.position[0] == doctest::Approx(0.99));
     CHECK(capture.frames[1].camera.radial[0] == 0.5F);
+    CHECK(capture.frames[1].camera.focal[0] == 4);
     CHECK(read(R"("camera_angle_x": 1.5707964)").frames[0].camera.focal[1] == doctest::Approx(3));
 
     for (const auto& [keys, cause] : {std::pair{R"("fl_x": 1, "is_fisheye": true)", "pinhole"},
                                       {R"("fl_x": 1, "aabb_scale": 3)", "power of two"},
+                                      {R"("fl_x": 1, "aabb_scale": 1.9)", "power of two"},
+                                      {R"("fl_x": 1, "fl_y": -1)", "above 0"},
+                                      {R"("fl_x": 1, "w": 0)", "above 0"},
+                                      {R"("camera_angle_x": 40)", "radians"},
                                       {R"("w": 6)", "focal length"}}) {
         std::string message;
         try {

@@ -10,12 +10,16 @@
 namespace kiln::cli {
 
 ExitStatus header(const Flags& flags, const HeaderArguments& arguments) {
-    const Config config = load_config(arguments.config, only_variant(flags));
+    // A function's outputs come in the graph's order, as `device_params` has them.
+    Flags of_whole = flags;
+    of_whole.config.outputs.clear();
+    const Config config = load_config(arguments.config, only_variant(of_whole));
     FileRoles files;
     files.reads(arguments.config);
     files.reads(config);
     files.writes("--output", arguments.output);
-    const std::string text = unopened_engine(flags).header({arguments.name, config}, arguments.arch);
+    const std::string text =
+        unopened_engine(flags).header({arguments.name, config, flags.config.outputs}, arguments.arch);
     if (!arguments.output.empty()) {
         OutputFile file(arguments.output);
         file.write(std::as_bytes(std::span(text)));
