@@ -111,8 +111,8 @@ public:
     void launch(const LaunchOptions& options, const Arguments&... arguments) const {
         static_assert((std::is_trivially_copyable_v<Arguments> && ...), "kernel arguments are copied as bytes");
         // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer argument is meant to be copied as a pointer.
-        launch_packed(options,
-                      std::array<detail::Argument, sizeof...(Arguments)>{{{&arguments, sizeof(Arguments)}...}});
+        const std::array<detail::Argument, sizeof...(Arguments)> packed{{{&arguments, sizeof(Arguments)}...}};
+        launch_packed(options, packed);
     }
 
     [[nodiscard]] KernelResources resources() const;
