@@ -128,7 +128,7 @@ TEST_CASE("the gradient of a ray's error agrees with finite differences") {
     CHECK(relative_error(gradients, expected) < 1e-4);
 }
 
-TEST_CASE("on the emulator it learns its own scene, and both renderers draw that") {
+TEST_CASE("on the emulator it learns its own scene, and both renderers draw that" * doctest::skip(!full_run())) {
     const Engine engine = OnEmulator::engine();
     const Model model(
         engine, Config::parse(nerf::kDescription,
@@ -140,15 +140,15 @@ TEST_CASE("on the emulator it learns its own scene, and both renderers draw that
     const nerf::Frame held_out = capture.frames.back();
     capture.frames.pop_back();
     nerf::Learner learner(engine, model, capture, {.samples = 1024, .resolution = 8, .blocks = 2});
-    const int steps = full_run() ? 200 : 40;
-    for (int step = 0; step < steps; ++step) learner.step();
-    CHECK(learner.trainer().status().steps == steps);
+    constexpr int kSteps = 200;
+    for (int step = 0; step < kSteps; ++step) learner.step();
+    CHECK(learner.trainer().status().steps == kSteps);
 
     nerf::Renderer renderer(engine, model, learner.volume(), held_out.image.size());
     renderer.render(held_out.camera);
     const nerf::Image image = renderer.take_image(held_out.camera);
     const double blank = nerf::psnr(nerf::Image(image.size(), ~0U), held_out.image);
-    CHECK(nerf::psnr(image, held_out.image) > blank + (full_run() ? 6 : 3));
+    CHECK(nerf::psnr(image, held_out.image) > blank + 6);
     renderer.render_stepwise(held_out.camera);
     CHECK(nerf::psnr(renderer.take_image(held_out.camera), image) > 45);
 }

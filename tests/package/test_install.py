@@ -1,5 +1,6 @@
 """One build, linked and installed in three ways."""
 
+import os
 import re
 import shlex
 import shutil
@@ -124,6 +125,7 @@ def test_a_cu_file_gets_cxx20_and_no_warning(installs: dict[str, Install], kind:
 
 
 @needs_nvcc
+@pytest.mark.skipif(os.environ.get("KILN_TEST_FULL") != "1", reason="NVRTC's test of a header is quicker")
 def test_nvcc_builds_a_header_whose_single_thread_needs_no_warp(installs: dict[str, Install], tmp_path: Path) -> None:
     """The program compares both forms with `infer`, where there is a GPU."""
     install, config = installs["static"], ROOT / "examples" / "models" / "nerfacto.json"
