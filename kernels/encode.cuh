@@ -18,24 +18,53 @@ public:
           staging_(reinterpret_cast<Staging*>(ptx::shared_memory())[threadIdx.x / kWarpSize]) {}
 
     KILN_DEVICE void put(int column, float value) {
-        const int filled = column % kWarpSize + 1;
-        staging_[lane_index()][filled - 1] = value;
-        if (filled == kWarpSize || column + 1 == Width) flush(column + 1 - filled, filled);
+        constexpr int kRest = Width % kWarpSize;
+        staging_[lane_index()][column % kWarpSize] = value;
+        if (column % kWarpSize == kWarpSize - 1) flush<kWarpSize>(column + 1 - kWarpSize);
+        if constexpr (kRest != 0) {
+            if (column + 1 == Width) flush<kRest>(Width - kRest);
+        }
     }
 
 private:
     /// The extra column spreads the rows over the banks.
     using Staging = float[kWarpSize][kWarpSize + 1];
 
-    KILN_DEVICE void flush(int first_column, int columns) {
+    template <int Columns>
+    KILN_DEVICE void flush(int first_column) {
         __syncwarp();
-        if (lane_index() < columns) {
+        if (!store_densely<Columns>(first_column) && lane_index() < Columns) {
 #pragma unroll 4
             for (int row = 0; row < kWarpSize; ++row) {
                 destination_.store(first_row_ + row, first_column + lane_index(), staging_[row][lane_index()]);
             }
         }
         __syncwarp();
+    }
+
+    /// The usual output takes far fewer instructions, and keeps every lane busy however few the columns.
+    template <int Columns>
+    KILN_DEVICE bool store_densely(int first_column) {
+        if constexpr (requires { destination_.dense_rows(0); }) {
+            if (const MatrixView* view = destination_.dense_rows(first_row_)) {
+                view->is_short ? store_as<Short, Columns>(*view, first_column)
+                               : store_as<float, Columns>(*view, first_column);
+                return true;
+            }
+        }
+        return false;
+    }
+
+    template <class T, int Columns>
+    KILN_DEVICE void store_as(const MatrixView& view, int first_column) {
+        T* corner = static_cast<T*>(view.data) + (i64{first_row_} * Width + first_column);
+#pragma unroll 8
+        for (int round = 0; round < Columns; ++round) {
+            const u32 place = round * kWarpSize + lane_index();
+            const u32 row = place / Columns;
+            const u32 column = place % Columns;
+            corner[row * Width + column] = to_element<T>(view, staging_[row][column]);
+        }
     }
 
     const Destination& destination_;

@@ -18,6 +18,13 @@ public:
         if (row < rows_ && column < Columns) write_element(view_, order_.row_at(row), column, value);
     }
 
+    /// The view, if a warp's rows from this one on all lie in it, in order and with no gaps.
+    [[nodiscard]] KILN_DEVICE const MatrixView* dense_rows(int first_row) const {
+        const bool is_in_order = !kByInstance && !order_.is_binned();
+        const bool is_dense = view_.col_stride == 1 && view_.row_stride == Columns;
+        return is_in_order && is_dense && first_row + kWarpSize <= rows_ ? &view_ : nullptr;
+    }
+
     template <class Kind, class Sum, int Width, int Tiles>
     KILN_DEVICE void store(const Tile<Sum, Width> (&sums)[Tiles], int first_row, int first_column) const {
         Tile<FloatPair, Width> values[Tiles];
