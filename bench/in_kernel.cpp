@@ -69,16 +69,16 @@ void measure(const kiln::Engine& engine, const nlohmann::json& workload) {
     kiln::Model model(engine, config);
     kiln::Trainer trainer(model, {.backward_rows = kRows});
     trainer.prepare();
-    const kiln::Buffer x(engine, sizeof(float) * kRows * inputs);
-    const kiln::Buffer y(engine, sizeof(float) * kRows * outputs);
-    const auto write = [&](int set) { write_rows.launch(shape, set, x.data(), y.data()); };
-    const auto backward = [&](int /*set*/) {
-        model.backward({x.data<float>(), kRows, inputs}, {y.data<float>(), kRows, outputs},
-                       {.gradients = kiln::Gradients::accumulate});
+    const kiln::Buffer all_x(engine, kSets * sizeof(float) * kRows * inputs);
+    const kiln::Buffer all_y(engine, kSets * sizeof(float) * kRows * outputs);
+    const auto x = [&](std::int64_t set) { return all_x.data<float>() + set * kRows * inputs; };
+    const auto y = [&](std::int64_t set) { return all_y.data<float>() + set * kRows * outputs; };
+    const auto backward = [&](int set) {
+        model.backward({x(set), kRows, inputs}, {y(set), kRows, outputs}, {.gradients = kiln::Gradients::accumulate});
     };
 
     const double from_buffers = microseconds(engine, [&](int set) {
-        write(set);
+        write_rows.launch(shape, set, x(set), y(set));
         backward(set);
     });
     const double alone = microseconds(engine, backward);
@@ -86,11 +86,11 @@ void measure(const kiln::Engine& engine, const nlohmann::json& workload) {
         give_rows.launch(shape, set, trainer.device_params());
         trainer.flush();
     });
-    const double infer = microseconds(engine, [&](int /*set*/) {
-        model.infer({x.data<float>(), kRows, inputs}, {y.data<float>(), kRows, outputs});
+    const double infer = microseconds(engine, [&](int set) {
+        model.infer({x(set), kRows, inputs}, {y(set), kRows, outputs});
     });
     const auto in_kernel = [&](const kiln::Kernel& own) {
-        return microseconds(engine, [&](int set) { own.launch(shape, set, model.device_params(), y.data()); });
+        return microseconds(engine, [&](int set) { own.launch(shape, set, model.device_params(), y(set)); });
     };
     fmt::print("{:10} {:9.1f} {:9.1f} {:9.1f} {:9.1f} {:9.1f} {:9.1f}\n", workload.at("name").get<std::string>(),
                queued, alone, from_buffers, infer, in_kernel(kernel("by_warp")), in_kernel(kernel("by_thread")));

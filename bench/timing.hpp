@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <array>
 
-/// As `kiln bench` times a call, which is given one of four sets of rows.
+constexpr int kSets = 4;
+
+/// As `kiln bench` times a call, which is given the number of a set of rows.
 template <class Call>
 double microseconds(const kiln::Engine& engine, const Call& call) {
     constexpr int kCalls = 20;
     const auto run = [&] {
-        for (int i = 0; i < kCalls; ++i) call(i % 4);
+        for (int i = 0; i < kCalls; ++i) call(i % kSets);
     };
     run();
     std::array<double, 7> seconds = {};

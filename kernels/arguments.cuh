@@ -278,10 +278,17 @@ struct HandOver {
 
 constexpr int kHandOverPiece = 4 * kPackThreads;
 
+/// With a place, packing compares before it writes, and puts the value there if any element differs.
+struct ChangeNote {
+    long long* place = nullptr;
+    long long value = 0;
+};
+
 struct PackArgs {
     const PackList* list = nullptr;
     const float* params = nullptr;
     HandOver hand_over = {};
+    ChangeNote note = {};
     long long instance_params = 0;  ///< Each row of blocks takes one instance, which lies so far after the last.
     int first_instance = 0;
 };

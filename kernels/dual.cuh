@@ -82,4 +82,9 @@ KILN_DEVICE Dual<N, T> from_lane(Dual<N, T> x, int lane) {
     return x;
 }
 
+template <class Kind, class Element>
+KILN_DEVICE Dual<1> activate_with_slope(float z) {
+    return Kind::template of<Element>(Dual<1>{z, {1}});
+}
+
 }  // namespace kiln::device

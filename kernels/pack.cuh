@@ -52,24 +52,42 @@ KILN_DEVICE Places bias_places(const PackJob& job, u32 first) {
     return places;
 }
 
-KILN_DEVICE void pack_flat(const PackJob& job, const float* source, i64 first) {
-    constexpr int kRounds = kTablePackPiece / kPackThreads;
-    float values[kRounds];
+template <class T>
+KILN_DEVICE bool has_same_bits(const T& a, const T& b) {
+    u32 words[2][(sizeof(T) + 3) / 4] = {};
+    memcpy(words[0], &a, sizeof a);
+    memcpy(words[1], &b, sizeof b);
+    bool is_same = true;
 #pragma unroll
-    for (int i = 0; i < kRounds; ++i) {
-        values[i] = first + i64{i} * kPackThreads < job.count ? source[first + i64{i} * kPackThreads] : 0.0F;
+    for (u32 i = 0; i < sizeof words[0] / 4; ++i) is_same &= words[0][i] == words[1][i];
+    return is_same;
+}
+
+template <class Element>
+KILN_DEVICE void pack_flat(const PackJob& job, const float* source, i64 first, const ChangeNote& note) {
+    constexpr int kRounds = kTablePackPiece / kPackThreads;
+    Element* copy = static_cast<Element*>(job.destination) + first;
+    const auto exists = [&](int round) { return first + i64{round} * kPackThreads < job.count; };
+    Element values[kRounds];
+    bool changes = note.place == nullptr;
+#pragma unroll
+    for (int i = 0; i < kRounds; ++i)
+        values[i] = to_stored<Element>(exists(i) ? source[first + i64{i} * kPackThreads] : 0.0F);
+    if (note.place != nullptr) {
+#pragma unroll
+        for (int i = 0; i < kRounds; ++i)
+            changes |= !has_same_bits(values[i], exists(i) ? copy[i * kPackThreads] : values[i]);
+        if (changes) *note.place = note.value;
     }
 #pragma unroll
     for (int i = 0; i < kRounds; ++i) {
-        const i64 index = first + i64{i} * kPackThreads;
-        if (index < job.count && job.kind == PackKind::table)
-            static_cast<Stored*>(job.destination)[index] = to_stored(values[i]);
-        if (index < job.count && job.kind == PackKind::floats) static_cast<float*>(job.destination)[index] = values[i];
+        if (changes && exists(i)) copy[i * kPackThreads] = values[i];
     }
 }
 
 /// The whole block calls it. The elements are on their way while the gain is measured.
-KILN_DEVICE void pack_eight(const PackJob& job, const float* vector, const Places& places, int index) {
+KILN_DEVICE void pack_eight(const PackJob& job, const float* vector, const Places& places, int index,
+                            const ChangeNote& note) {
     float values[8];
 #pragma unroll
     for (int i = 0; i < 8; ++i) values[i] = places.at[i] != kPadding ? vector[job.first + places.at[i]] : 0.0F;
@@ -81,7 +99,10 @@ KILN_DEVICE void pack_eight(const PackJob& job, const float* vector, const Place
     Eight elements;
 #pragma unroll
     for (int i = 0; i < 8; ++i) elements.at[i] = to_stored(values[i] * power_of_two(-gain));
-    if (index < job.count) static_cast<Eight*>(job.destination)[index / 8] = elements;
+    if (index >= job.count) return;
+    Eight& copy = static_cast<Eight*>(job.destination)[index / 8];
+    if (note.place != nullptr && !has_same_bits(Eight(copy), elements)) *note.place = note.value;
+    copy = elements;
 }
 
 /// It starts from the last block, as the first ones have pieces to pack.
@@ -119,7 +140,9 @@ KILN_DEVICE void run_pack(const PackArgs& args) {
         if (job.gain.exponent != nullptr) job.gain.exponent += instance * (job.instance_bytes / int{sizeof(int)});
         if (job.kind == PackKind::table || job.kind == PackKind::floats) {
             if (!ptx::await_previous_launch()) return;
-            pack_flat(job, vector + job.first, i64{piece.number} * kTablePackPiece + threadIdx.x);
+            const i64 first = i64{piece.number} * kTablePackPiece + threadIdx.x;
+            job.kind == PackKind::table ? pack_flat<Stored>(job, vector + job.first, first, args.note)
+                                        : pack_flat<float>(job, vector + job.first, first, args.note);
             continue;
         }
         const int index = piece.number * kPackPiece + 8 * static_cast<int>(threadIdx.x);
@@ -127,7 +150,7 @@ KILN_DEVICE void run_pack(const PackArgs& args) {
 #pragma unroll
         for (int& place : places.at) place = ptx::unknown(index < job.count ? place : kPadding);
         if (!ptx::await_previous_launch()) return;
-        pack_eight(job, vector, places, index);
+        pack_eight(job, vector, places, index, args.note);
     }
     if (args.hand_over.from.record != nullptr && ptx::await_previous_launch()) run_hand_over(args.hand_over);
 }

@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(kiln_python STABLE_ABI NB_SUPPRESS_WARNINGS binding/arrays.cpp binding/engine.cpp binding/model.cpp)
+nanobind_add_module(kiln_python STABLE_ABI NB_SUPPRESS_WARNINGS binding/adam.cpp binding/arrays.cpp
+                    binding/engine.cpp binding/model.cpp)
 set_target_properties(kiln_python PROPERTIES OUTPUT_NAME _core)
 target_link_libraries(kiln_python PRIVATE kiln::static)
 kiln_compile_options(kiln_python)

@@ -1,162 +1,143 @@
-"""Times `kiln.torch` on a GPU: python python/benchmark.py [--rows N] [--workloads FILE]
+"""Times `kiln.torch` against `tinycudann` in one process, and prints the tables of docs/performance.md.
 
-The first table sets forward plus backward through PyTorch against the same two passes called with no framework, and
-against PyTorch's own floor. The second is the same with autograd's threads turned off. The third sets an eikonal
-training step with the whole model in kiln against kiln's grid before a PyTorch MLP. The last replays CUDA graphs.
-Times are microseconds of wall clock a call, the median of 9 runs of 50 calls, so they include the host's work.
+Both libraries run the same loop: `zero_grad`, forward, backward and a step. kiln steps with its own Adam, and
+tinycudann with PyTorch's fused one, in whichever of its two modes is quicker. It needs `tinycudann` and a GPU.
 """
 
 import argparse
 import json
-import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import tinycudann  # type: ignore[import-not-found]
 import torch
 from torch import Tensor, nn
+from torch.profiler import ProfilerActivity, profile
 
-import kiln
-import kiln.torch as tcnn
-from kiln.torch._runner import view
+import kiln.torch
 
-RUNS, CALLS = 9, 50
+RUNS, CALLS = 7, 20
+WORKLOADS = "image", "nerf-rays", "sdf", "nrc", "tiny", "proposal", "head", "smooth"
+
+Call = Callable[[], object]
 
 
-def microseconds(calls: Sequence[Callable[[], object]], device: str) -> list[float]:
+class Times(NamedTuple):
+    """Microseconds a call."""
+
+    wall: float
+    busy: float
+
+
+def wall_time(call: Call) -> float:
+    start = time.perf_counter()
+    for _ in range(CALLS):
+        call()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / CALLS * 1e6
+
+
+def busy_time(call: Call) -> float:
+    """How long any kernel was running. They may overlap."""
+    with profile(activities=[ProfilerActivity.CUDA]) as recorded:
+        wall_time(call)
+    kernels = [event.time_range for event in recorded.events() or () if event.device_type.name == "CUDA"]
+    total = covered = 0.0
+    for kernel in sorted(kernels, key=lambda span: span.start):
+        total += max(kernel.end - max(kernel.start, covered), 0)
+        covered = max(covered, kernel.end)
+    return total / CALLS
+
+
+def wall_times(calls: Sequence[Call]) -> list[float]:
     """The calls' runs take turns, so that a slow spell of the host falls on all of them."""
-
-    def run(call: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        for _ in range(CALLS):
-            call()
-        torch.get_device_module(device).synchronize()
-        return (time.perf_counter() - start) / CALLS * 1e6
-
-    _warm_up, *rounds = ([run(call) for call in calls] for _ in range(1 + RUNS))
+    _warm_up, *rounds = ([wall_time(call) for call in calls] for _ in range(1 + RUNS))
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def points(kind: str, rows: int, dims: int, device: str) -> Tensor:
+def points(kind: str, rows: int, dims: int) -> Tensor:
     if kind == "uniform":
-        return torch.rand(rows, dims, device=device)
+        return torch.rand(rows, dims, device="cuda")
     per_ray, step = 32, 0.0017
-    rays = -(-rows // per_ray)
-    origins = 0.1 + 0.8 * torch.rand(rays, 1, dims)
-    directions = nn.functional.normalize(torch.rand(rays, 1, dims) - 0.5, dim=-1)
-    return (origins + directions * step * torch.arange(per_ray).view(-1, 1)).view(-1, dims)[:rows].to(device)
+    origins = 0.1 + 0.8 * torch.rand(rows // per_ray, 1, dims)
+    directions = nn.functional.normalize(torch.rand_like(origins) - 0.5, dim=-1)
+    return (origins + directions * step * torch.arange(per_ray).view(-1, 1)).view(rows, dims).cuda()
 
 
-def passes(workload: dict[str, Any], rows: int, device: str) -> list[Callable[[], None]]:
-    """The library's two calls through the binding alone, the same through autograd, and one of PyTorch's operators."""
-    config = kiln.Config(workload["config"])
-    module = tcnn.Module(config, device=device)
-    x = points(workload["points"], rows, config.n_input_dims, device)
-    dy = torch.randn(rows, config.n_output_dims, device=device).to(module.dtype)
-    y = torch.empty_like(dy)
-    native = kiln.Model(config, device=device)._native
-    launch, x_view, y_view, dy_view = (0, 0, 0, math.inf, 0, 0), view(x), view(y), view(dy)
-
-    def direct(y: Tensor = y) -> None:  # A view does not keep its tensor alive.
-        native.infer(launch, x_view, y_view)
-        native.backward(launch, x_view, dy_view, None, 0)
-
-    params = module.params
-    one = torch.ones((), device=device)
-    scalar = one.clone().requires_grad_()
-
-    def through_autograd() -> None:
-        params.grad = None
-        module(x).backward(dy)
-
-    def built_in() -> None:
-        scalar.grad = None
-        torch.mul(scalar, 2).backward(one)  # type: ignore[no-untyped-call]
-
-    return [direct, through_autograd, built_in]
+def contenders(make: Callable[[Any], Any]) -> list[tuple[nn.Module, torch.optim.Optimizer]]:
+    """kiln's module, and then tinycudann's in each mode."""
+    own, precompiled, compiled = make(kiln.torch), make(tinycudann), make(tinycudann)
+    precompiled.jit_fusion, compiled.jit_fusion = False, True
+    peers = [(peer, torch.optim.Adam(peer.parameters(), eps=1e-15, fused=True)) for peer in (precompiled, compiled)]
+    return [(own, kiln.torch.optim.Adam(own.parameters(), eps=1e-15)), *peers]
 
 
-def captured(call: Callable[[], None]) -> Callable[[], None]:
-    call()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        call()
-    return graph.replay
-
-
-def print_passes(title: str, calls: dict[str, list[Callable[[], None]]], device: str) -> None:
-    print(f"\n| {title} | Direct | Autograd | Limit: 1.25 x direct + 100 | Within | Doubling a scalar |")
-    print("|---|--:|--:|--:|---|--:|")
-    for name, three in calls.items():
-        direct, autograd, built_in = microseconds(three, device)
-        limit = 1.25 * direct + 100
-        within = "yes" if autograd <= limit else "no"
-        print(f"| {name} | {direct:.0f} | {autograd:.0f} | {limit:.0f} | {within} | {built_in:.0f} |", flush=True)
-
-
-def eikonal_step(model: nn.Module, x: Tensor, autocast: bool = False) -> Callable[[], None]:
-    """Distances, normals, a loss on both, its gradients and Adam."""
-    parameters = list(model.parameters())
-    optimizer = torch.optim.Adam(parameters, lr=1e-3, fused=True)
-    target = (x - 0.5).norm(dim=1, keepdim=True) - 0.3
-    x = x.clone().requires_grad_()
+def training_step(module: nn.Module, optimizer: torch.optim.Optimizer, x: Tensor) -> Call:
+    dy = 1e-3 * torch.randn_like(module(x))
 
     def step() -> None:
-        with torch.autocast(x.device.type, torch.float16, enabled=autocast):
-            distance = model(x)
-        (normals,) = torch.autograd.grad(distance, x, torch.ones_like(distance), create_graph=True)
-        loss = (distance - target).square().mean() + 0.1 * (normals.norm(dim=1) - 1).square().mean()
         optimizer.zero_grad()
-        loss.backward(inputs=parameters)
+        module(x).backward(dy)
         optimizer.step()
 
     return step
 
 
-def eikonal(grid: dict[str, Any], rows: int, device: str) -> dict[str, float]:
-    def split(dtype: torch.dtype) -> nn.Module:
-        encoding = tcnn.Encoding(3, grid, dtype=dtype)
-        hidden = nn.Linear(encoding.n_output_dims, 64), nn.Softplus(10), nn.Linear(64, 64), nn.Softplus(10)
-        return nn.Sequential(encoding, *hidden, nn.Linear(64, 1)).to(device)
+def inference(module: nn.Module, x: Tensor) -> Call:
+    def infer() -> None:
+        with torch.no_grad():
+            module(x)
 
-    network = {"n_neurons": 64, "n_hidden_layers": 2, "activation": "Softplus", "bias": True}
-    x = points("uniform", rows, 3, device)
-    steps = {
-        "All in kiln": eikonal_step(tcnn.NetworkWithInputEncoding(3, 1, grid, network, device=device), x),
-        "kiln's grid, then a PyTorch MLP in fp32": eikonal_step(split(torch.float32), x),
-        "kiln's grid, then a PyTorch MLP under autocast": eikonal_step(split(torch.float16), x, autocast=True),
-    }
-    return dict(zip(steps, microseconds(list(steps.values()), device), strict=True))
+    return infer
+
+
+def print_table(title: str, calls: dict[str, list[Call]], walls: dict[str, list[float]]) -> None:
+    print(f"\n| {title} | Wall clock | tinycudann | Speed-up | GPU busy | tinycudann | Speed-up |\n|---|{'--:|' * 6}")
+    ratios = []
+    for name, three in calls.items():
+        wall, busy = walls[name], [busy_time(call) for call in three]
+        own, peer = Times(wall[0], busy[0]), Times(min(wall[1:]), min(busy[1:]))
+        ratios.append(Times(peer.wall / own.wall, peer.busy / own.busy))
+        cells = (f"{ours:.0f} | {theirs:.0f} | {theirs / ours:.2f}" for ours, theirs in zip(own, peer, strict=True))
+        print(f"| {name} | {' | '.join(cells)} |")
+    means = (f"| | {statistics.geometric_mean(column):.2f} |" for column in zip(*ratios, strict=True))
+    print(f"| Geometric mean | {' '.join(means)}", flush=True)
+
+
+def add_workload(tables: dict[str, dict[str, list[Call]]], workload: dict[str, Any]) -> None:
+    config, name = workload["config"], workload["name"]
+    dims = config["n_input_dims"], config["n_output_dims"]
+
+    def add(label: str, all_three: list[tuple[nn.Module, torch.optim.Optimizer]], power: int) -> None:
+        x = points(workload["points"], 1 << power, dims[0])
+        steps = [training_step(module, optimizer, x) for module, optimizer in all_three]
+        tables.setdefault(f"A step{label}, 2^{power} rows", {})[name] = steps
+        tables.setdefault(f"Inference{label}, 2^{power} rows", {})[name] = [inference(one, x) for one, _ in all_three]
+
+    models = contenders(lambda library: library.NetworkWithInputEncoding(*dims, config["encoding"], config["network"]))
+    add("", models, 18)
+    add("", models, 14)
+    if "Grid" in config["encoding"]["otype"]:
+        add(" of the grid alone", contenders(lambda library: library.Encoding(dims[0], config["encoding"])), 18)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rows", type=int, default=2**18)
+    parser.add_argument("names", nargs="*", default=WORKLOADS)
     parser.add_argument("--workloads", type=Path, default=Path(__file__).parents[1] / "bench" / "workloads.json")
-    parser.add_argument("--device", default="cuda")
     options = parser.parse_args()
-    workloads = json.loads(options.workloads.read_text())
-    name = "the CPU" if options.device == "cpu" else torch.cuda.get_device_name(options.device)
-    print(f"{options.rows} rows on {name}, PyTorch {torch.__version__}")
-
-    calls = {workload["name"]: passes(workload, options.rows, options.device) for workload in workloads}
-    print_passes("Workload", calls, options.device)
-    with torch.autograd.set_multithreading_enabled(False):
-        print_passes("Without autograd's threads", calls, options.device)
-
-    for workload in workloads:
-        if workload["name"] == "sdf":
-            times = eikonal(workload["config"]["encoding"], options.rows, options.device)
-            print("\n| Eikonal step | Time | Ratio |\n|---|--:|--:|")
-            for label, value in times.items():
-                print(f"| {label} | {value:.0f} | {value / times['All in kiln']:.2f} |")
-
-    if options.device != "cpu":
-        print("\n| In a CUDA graph | Autograd |\n|---|--:|")
-        for name, (_, through_autograd, _) in calls.items():
-            print(f"| {name} | {microseconds([captured(through_autograd)], options.device)[0]:.0f} |")
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}. Times are microseconds a call.")
+    tables: dict[str, dict[str, list[Call]]] = {}
+    for workload in json.loads(options.workloads.read_text()):
+        if workload["name"] in options.names:
+            add_workload(tables, workload)
+    # The profiler leaves every later launch slower, so the wall clock comes first.
+    walls = {title: {name: wall_times(three) for name, three in calls.items()} for title, calls in tables.items()}
+    for title, calls in tables.items():
+        print_table(title, calls, walls[title])
 
 
 if __name__ == "__main__":

@@ -43,7 +43,6 @@ inline __device__ float step_at(const Volume& volume, float distance) {
 
 struct Sample {
     Vec3 point;
-    float distance;
     float length;
 };
 
@@ -55,7 +54,7 @@ struct Ray {
 
     [[nodiscard]] __device__ Sample at(const Volume& volume, float step) const {
         const float distance = distance_at(volume, step);
-        return {origin + direction * distance, distance, volume.least_step + volume.growth * distance};
+        return {origin + direction * distance, volume.least_step + volume.growth * distance};
     }
 
     /// The model takes the position and the direction from 0 to 1.

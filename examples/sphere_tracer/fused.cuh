@@ -11,8 +11,7 @@ extern "C" __global__ void trace(kiln::Params params, unsigned* image, int width
     // The lanes of a warp evaluate the model together, so those that have finished keep calling it.
     while (__any_sync(0xffffffff, ray.phase != Ray::done)) {
         const bool active = ray.phase != Ray::done;
-        const Vec p = ray.point();
-        const float distance = field(params, kiln::vec<3>{p.x + 0.5F, p.y + 0.5F, p.z + 0.5F}, active)[0];
+        const float distance = field(params, kiln::vec<3> ray.point() + 0.5F, active)[0];
         if (active) ray.advance(distance);
     }
     if (in_image) image[ray.pixel] = ray.colour();

@@ -1,21 +1,8 @@
 // One pixel's journey. A ray asks for the distance at `point()`, is told it in `advance`, and asks again until done.
 // Both tracers use it unchanged, so they differ only in how the question reaches the model.
+#include <kiln/math.cuh>
 
-struct Vec {
-    float x, y, z;
-};
-
-__device__ inline Vec operator+(Vec a, Vec b) {
-    return {a.x + b.x, a.y + b.y, a.z + b.z};
-}
-
-__device__ inline Vec operator*(float scale, Vec a) {
-    return {scale * a.x, scale * a.y, scale * a.z};
-}
-
-__device__ inline float dot(Vec a, Vec b) {
-    return a.x * b.x + a.y * b.y + a.z * b.z;
-}
+using Vec = kiln::vec<3>;
 
 __device__ inline Vec unit(Vec a) {
     return 1 / sqrtf(dot(a, a) + 1e-20F) * a;
@@ -88,17 +75,17 @@ struct Ray {
         if (on_shape()) {
             const Vec glaze = mix({0.5F, 0.035F, 0.012F}, {0.95F, 0.27F, 0.04F}, clamp((radius - 0.22F) / 0.16F));
             paint = mix(glaze, {0.93F, 0.88F, 0.78F}, clamp((radius - 0.389F) / 0.004F));
-            ambient = open_sky * (0.8F + 0.2F * normal.y) * (0.3F + 0.7F * clamp(radius * radius / 0.16F));
-            const Vec halfway = unit(sun() + unit(eye() + -1 * from));
+            ambient = open_sky * (0.8F + 0.2F * normal[1]) * (0.3F + 0.7F * clamp(radius * radius / 0.16F));
+            const Vec halfway = unit(sun() + unit(eye() - from));
             gloss = 0.7F * direct * powf(clamp(dot(normal, halfway)), 60);
         }
-        const Vec light = 0.8F * direct * Vec{1, 0.95F, 0.86F} + 0.62F * ambient * Vec{0.86F, 0.92F, 1};
+        const Vec lit = paint * (0.8F * direct * Vec{1, 0.95F, 0.86F} + 0.62F * ambient * Vec{0.86F, 0.92F, 1});
         const auto byte = [&](float linear) { return unsigned(255 * powf(clamp(linear + gloss), 1 / 2.2F) + 0.5F); };
-        return byte(paint.x * light.x) | byte(paint.y * light.y) << 8 | byte(paint.z * light.z) << 16 | 255U << 24;
+        return byte(lit[0]) | byte(lit[1]) << 8 | byte(lit[2]) << 16 | 255U << 24;
     }
 
 private:
-    __device__ bool on_shape() const { return from.y != kFloor; }
+    __device__ bool on_shape() const { return from[1] != kFloor; }
 
     /// Four corners of a tetrahedron give the normal, and four points along it how much sky is hidden.
     __device__ Vec corner() const {
@@ -121,8 +108,8 @@ private:
     __device__ bool left_bound() const { return dot(point(), point()) > kBound * kBound; }
 
     __device__ void land_on_floor() {
-        from = from + (kFloor - from.y) / along.y * along;
-        from.y = kFloor;
+        from = from + (kFloor - from[1]) / along[1] * along;
+        from[1] = kFloor;
         normal = {0, 1, 0};
         look_at_sun();
     }
@@ -134,7 +121,7 @@ private:
 
     __device__ void find_surface(float distance) {
         t += distance;
-        if (left_bound() || point().y <= kFloor) return land_on_floor();
+        if (left_bound() || point()[1] <= kFloor) return land_on_floor();
         if (distance > 0.0003F && ++steps < 128) return;
         from = point();
         begin(slope);

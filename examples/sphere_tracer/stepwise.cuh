@@ -16,5 +16,5 @@ extern "C" __global__ void step(const Ray* rays, const float* distances, int cou
     }
     const int slot = atomicAdd(kept, 1);
     next_rays[slot] = ray;
-    points[slot] = ray.point() + Vec{0.5F, 0.5F, 0.5F};
+    points[slot] = ray.point() + 0.5F;
 }

@@ -84,6 +84,9 @@ public:
     /// The keys that kiln understood, with every default filled in.
     [[nodiscard]] std::string json() const;
 
+    /// JSON that spells out what each node computes, for programs that export a model. Its keys may change.
+    [[nodiscard]] std::string operations() const;
+
     /// The files that it was read from, as absolute paths: its own, if it has one, and then its parents.
     [[nodiscard]] std::vector<std::filesystem::path> files() const;
 

@@ -31,7 +31,7 @@ std::vector<std::string> architectures();
 struct Passes {
     bool infer = true;      ///< `Model::infer` and `Model::forward`.
     bool train = false;     ///< Everything that `Trainer` does.
-    bool backward = false;  ///< `Model::backward` and `Model::infer_with_gradient`.
+    bool backward = false;  ///< `Model::backward` and `Model::infer_with_gradient`. Warming it also serves `Adam`.
     bool second = false;    ///< `Model::backward_backward`.
     bool counted = false;   ///< The other passes, also for calls that have a `row_count`.
 };

@@ -1,6 +1,7 @@
 // The whole public API. Not promised: kiln::detail, the ABI, plans, generated source and cache entries.
 #pragma once
 
+#include <kiln/adam.hpp>
 #include <kiln/cache.hpp>
 #include <kiln/config.hpp>
 #include <kiln/engine.hpp>

@@ -109,6 +109,12 @@ struct WeightsOptions {
     bool averaged = false;  ///< Those that `infer` uses, where an optimizer averages them.
 };
 
+/// Tells a framework whether a refresh changed the weights that kernels read, without waiting for it.
+struct ChangeNote {
+    std::int64_t* place = nullptr;  ///< In device memory. It receives `value` if they did, and on the CPU always.
+    std::int64_t value = 0;
+};
+
 struct LoadOptions {
     std::vector<std::string> overrides = {};  ///< Edits to the stored config, which must keep its parameter layout.
     Log log = {};
@@ -194,7 +200,7 @@ public:
     [[nodiscard]] float* params_data();
 
     /// Queues a refresh of the private copy that kernels read.
-    void sync_params(Stream stream = nullptr);
+    void sync_params(Stream stream = nullptr, const ChangeNote& note = {});
 
     /// Makes the caller's device memory the flat vector, as `ModelOptions::params` does, and queues `sync_params`.
     /// Refused while a `Trainer` of this model exists.

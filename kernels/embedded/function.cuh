@@ -122,7 +122,7 @@ template <class Work>
 KILN_DEVICE void take_turns(const EmbeddedArgs& own, bool waits, const Work& work) {
 #pragma unroll 1
     for (u32 waiting = __ballot_sync(kAllLanes, waits); waiting != 0; waiting = __ballot_sync(kAllLanes, waits)) {
-        const int leader = __popc((waiting - 1) & ~waiting);
+        const int leader = __ffs(static_cast<int>(waiting)) - 1;
         EmbeddedArgs args = own;
         args.weights = pointer_from_lane(own.weights, leader);
         args.tables = pointer_from_lane(own.tables, leader);

@@ -86,7 +86,7 @@ struct ThreadLayers {
                 // A sum that is not finite spoils the gradient too.
                 if constexpr (KeepsSlopes)
                     slopes[layer * kOutputs + i] =
-                        Kind::template of<Element>(Dual<1>{sums.at[i], {1}}).slope[0] + (IsLast ? 0 * sums.at[i] : 0);
+                        activate_with_slope<Kind, Element>(sums.at[i]).slope[0] + (IsLast ? 0 * sums.at[i] : 0);
             }
 #pragma unroll 1
             for (int i = kOutputs; i < kPadded; ++i) values[Features + i] = 0;

@@ -6,11 +6,6 @@
 
 namespace kiln::device {
 
-template <class Kind, class Element>
-KILN_DEVICE Dual<1> activate_with_slope(float z) {
-    return Kind::template of<Element>(Dual<1>{z, {1}});
-}
-
 template <class Kind, int Columns, class Element>
 struct Slopes {
     static constexpr int kPairs = slope_slots(SlopeForm::values, Columns);

@@ -41,6 +41,7 @@ inline Log warnings_to(Warn warn) {
     };
 }
 
+void bind_adam(nb::module_& module);
 void bind_arrays(nb::module_& module);
 void bind_model(nb::module_& module);
 

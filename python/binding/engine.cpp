@@ -33,10 +33,11 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 template <auto read, class Source>
 Config read_config(const Source& source, int n_input_dims, int n_output_dims, Parts parts,
                    std::vector<std::string> overrides, Warn warn, std::string encoding_section,
-                   std::string network_section, bool strict, std::vector<std::string> outputs) {
+                   std::string network_section, bool strict, std::vector<std::string> outputs, int alignment) {
     return read(source, {.n_input_dims = n_input_dims,
                          .n_output_dims = n_output_dims,
                          .parts = parts,
+                         .alignment = alignment,
                          .overrides = std::move(overrides),
                          .log = warnings_to(std::move(warn)),
                          .encoding_section = std::move(encoding_section),
@@ -75,7 +76,8 @@ void bind_config(nb::module_& module) {
         .def("inputs", widths_by_name<&Config::inputs>)
         .def("outputs", widths_by_name<&Config::outputs>)
         .def("blocks", blocks_of)
-        .def("json", &Config::json);
+        .def("json", &Config::json)
+        .def("operations", &Config::operations);
 }
 
 Allocator make_allocator(std::function<Address(std::size_t)> allocate, std::function<void(Address)> release) {
@@ -146,4 +148,5 @@ NB_MODULE(_core, module) {  // NOLINT: the macro is nanobind's.
     bind_engine(module);
     bind_arrays(module);
     bind_model(module);
+    bind_adam(module);
 }

@@ -194,6 +194,12 @@ void bind_model(nb::module_& module) {
             },
             Unlocked())
         .def(
+            "sync_params",
+            [](Model& model, Address stream, Address note, std::int64_t value) {
+                model.sync_params(pointer(stream), {pointer<std::int64_t>(note), value});
+            },
+            Unlocked())
+        .def(
             "bind_params",
             [](Model& model, Address params, Address stream) {
                 model.bind_params(pointer<float>(params), {pointer(stream)});

@@ -91,20 +91,14 @@ def test_what_is_not_offered_is_an_error(device):
         second.sum().backward()
 
 
-def test_the_transforms_of_torch_func_are_refused():
-    module = plain.model("cpu")
-    with pytest.raises(RuntimeError, match="functorch transforms"):
-        torch.func.grad(lambda x: module(x).sum())(plain.points("cpu"))
-
-
 def test_the_gradient_reaches_params_without_a_copy(device, monkeypatch):
     addresses = []
     right = Runner.backward
 
     def recording(*given):
-        dx, dparams = right(*given)
+        dparams, dx = right(*given)
         addresses.append(dparams.data_ptr())
-        return dx, dparams
+        return dparams, dx
 
     monkeypatch.setattr(Runner, "backward", recording)
     module = plain.model(device)
@@ -135,26 +129,55 @@ def test_only_wanted_gradients_are_computed(device, monkeypatch):
     module(x).sum().backward(inputs=[module.params])
     module.zero_grad()
     module.requires_grad_(False)(x).sum().backward()
-    assert computed == [[False, True], [True, False], [False, True], [True, False]]
+    assert computed == [[True, False], [False, True], [True, False], [False, True]]
     assert module.params.grad is None
     assert error(x.grad, dx) < 1e-6
 
 
-def test_each_backward_sees_its_own_forward(device):
-    module = plain.model(device)
-    inputs, outputs, want = [], [], []
-    for _ in range(3):
-        x = plain.points(device).requires_grad_()
-        inputs.append(x)
-        outputs.append(module(x))
-        want.append(plain.gradients(plain.twin(module), x, module.params, torch.ones_like(outputs[-1])))
-        module.params.data.uniform_(-0.5, 0.5)
-    with torch.no_grad():
-        module(inputs[0])
-    sum(outputs).sum().backward()
-    assert error(module.params.grad, sum(dparams for _, _, dparams in want)) < 1e-4
-    for x, (_, dx, _) in zip(inputs, want, strict=True):
-        assert error(x.grad, dx) < 1e-4
+@pytest.mark.parametrize("is_first", [False, True], ids=["later", "the first backward pass"])
+@pytest.mark.parametrize("is_called_again", [False, True], ids=["once", "called again"])
+@pytest.mark.parametrize("part", [slice(0, 1), slice(-2000, None)], ids=["a matrix", "a table"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_an_edit_through_data_never_gives_a_wrong_gradient(device, dtype, part, is_called_again, is_first):
+    module, x = plain.model(device, dtype), plain.points(device).requires_grad_()
+    _, *want = plain.gradients(plain.twin(module), x, module.params, torch.ones(300, 2, device=device))
+    if not is_first:
+        module(x).sum().backward()
+    y = module(x)
+    module.params.data[part] += 1
+    if is_called_again or is_first:
+        later = module(x) if is_called_again else None
+        with pytest.raises(RuntimeError, match="changed in place"):
+            y.sum().backward()
+        y = module(x) if later is None else later
+        _, *want = plain.gradients(plain.twin(module), x, module.params, torch.ones_like(y))
+    assert max(map(error, grad(y.sum(), (x, module.params)), want)) < TOLERANCE[dtype]
+
+
+def test_calls_with_other_parameters_in_between_keep_their_own(device):
+    module, x = plain.model(device), plain.points(device)
+    vectors = [
+        module.params,
+        torch.nn.Parameter(-module.params.detach()),
+        (2 * module.params).detach().requires_grad_(),
+    ]
+    want = grad(sum(plain.evaluate(x, params).sum() for params in vectors * 2), vectors)
+    total = sum(functional_call(module, {"params": params}, x).sum() for params in vectors * 2)
+    vectors[2].data.zero_()
+    assert max(map(error, grad(total, vectors), want)) < 1e-4
+
+
+def test_recorded_calls_keep_no_copy_of_the_parameters(device):
+    module, x, kept = plain.model(device), plain.points(device, 10), set()
+
+    def keep(tensor):
+        kept.add(tensor.data_ptr())
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        total = sum(module(x).sum() for _ in range(7))
+    assert kept == {x.data_ptr(), module.params.data_ptr()}
+    assert error(grad(total, module.params)[0], 7 * grad(plain.twin(module)(x).sum(), module.params)[0]) < 1e-4
 
 
 def test_recomputed_activations(device):

@@ -50,7 +50,7 @@ def test_a_backward_pass_sees_the_parameters_of_its_forward(device, recorder):
 
 def test_the_operators_keep_pytorchs_rules(device):
     module, x = plain.model(device), plain.points(device, 5).requires_grad_()
-    config, dy = module._config_text, torch.randn(5, 2, device=device)
+    config, dy = module.native_tcnn_module.text, torch.randn(5, 2, device=device)
     torch.library.opcheck(torch.ops.kiln.forward, (x, module.params, config, torch.float32))
     torch.library.opcheck(torch.ops.kiln.copy, (module.params,))
     given = x.detach(), module.params.detach(), dy
@@ -76,7 +76,7 @@ def test_a_traced_second_derivative(device):
 
 def test_the_operators_refuse_what_is_not_offered():
     module, x = plain.model("cpu"), plain.points("cpu").requires_grad_()
-    y = torch.ops.kiln.forward(x, module.params, module._config_text)
+    y = torch.ops.kiln.forward(x, module.params, module.native_tcnn_module.text)
     dx, dparams = grad(y.sum(), (x, module.params), create_graph=True)
     with pytest.raises(NotImplementedError, match="parameter gradient"):
         dparams.sum().backward(retain_graph=True)

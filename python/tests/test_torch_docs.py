@@ -21,6 +21,8 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", ["python.md", "migrating.md"])
 def test_python(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setenv("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
     request.addfinalizer(lambda: [sys.modules.pop(name, None) for name in ("tinycudann", "tinycudann.modules")])
     names = {}
     for block in blocks(page, "python"):

@@ -90,5 +90,5 @@ def test_a_loaded_module_returns_float32_until_told_otherwise(device, tmp_path):
 def test_the_operator_without_a_dtype_returns_the_configs_precision():
     """Graphs were exported so before the operator took one."""
     module, x = plain.model("cpu", None), plain.points("cpu")
-    y = torch.ops.kiln.forward(x, module.params, module._config_text)
+    y = torch.ops.kiln.forward(x, module.params, module.native_tcnn_module.text)
     torch.testing.assert_close(y, module(x).half(), rtol=0, atol=0)

@@ -1,4 +1,6 @@
-"""Graphs through kiln.Model and kiln.Trainer, against the same model in plain float64 PyTorch."""
+"""Graphs as models, trainers and modules, against the same model in plain float64 PyTorch."""
+
+import copy
 
 import numpy as np
 import pytest
@@ -6,8 +8,9 @@ import torch
 import torch.nn.functional as F
 
 import kiln
+import kiln.torch as tcnn
 import plain
-from support import GRID, error
+from support import GRID, MLP, error
 
 SMOOTH = {"otype": "MLP", "n_hidden_layers": 1, "activation": "Softplus"}
 GRAPH = {
@@ -91,3 +94,100 @@ def test_training_by_name_and_blocks(device):
         losses.append(trainer.loss())
     assert losses[-1] < losses[0] / 2
     assert (model.block("color.weights0") == np.eye(16)).all()
+
+
+def lively_module(device):
+    return plain.randomized(tcnn.Module({**GRAPH, "precision": "fp32"}, device=device))
+
+
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
+def test_a_module_takes_and_gives_names(device, compiled):
+    module, weights = lively_module(device), torch.tensor([2, 0.5, 1], device=device)
+    call = torch.compile(module, fullgraph=True, backend="aot_eager") if compiled else module
+    position = plain.points(device).view(10, 30, 3).requires_grad_()
+    code = torch.rand(10, 1, 2, device=device, requires_grad=True)
+    # Level weights scale the tables, and `max_level` leaves the last one out.
+    scales = torch.cat([torch.ones(1568), torch.full((128,), 2), torch.full((1024,), 0.5), torch.zeros(2048)])
+    params = module.params.double() * scales.to(device)
+    want = twin(position.view(300, 3).double(), code.expand(10, 30, 2).reshape(300, 2).double(), params)
+    got = call({"position": position}, code=code, level_weights=weights, max_level=0.5)
+    got["alone"] = call(position=position, outputs="density", level_weights=weights, max_level=0.5)["density"]
+    want["alone"] = want["density"]
+    assert [value.shape for value in got.values()] == [(10, 30, 3), (10, 30, 1), (10, 30, 1)]
+    assert all(error(got[name].flatten(0, 1), want[name]) < 1e-4 for name in want)
+    gradients = (
+        torch.autograd.grad(sum(value.square().sum() for value in outputs.values()), (position, code, module.params))
+        for outputs in (got, want)
+    )
+    assert max(map(error, *gradients)) < 1e-4
+
+
+def test_a_modules_mistakes_are_named():
+    module, x = lively_module("cpu"), inputs("cpu")
+    for arguments, message in [
+        ({"position": x["position"]}, "code is missing"),
+        ({**x, "time": x["code"]}, "no input named time"),
+        ({**x, "code": x["position"]}, r"code of shape \[\.\.\., 2\]"),
+        ({**x, "outputs": "colour"}, "some of color, density"),
+        ({**x, "level_weights": [1, 2]}, "have 3 levels"),
+        ({**x, "level_weights": torch.ones(3, requires_grad=True)}, "by the level weights"),
+    ]:
+        with pytest.raises((ValueError, RuntimeError), match=message):
+            module(**arguments)
+
+
+def test_a_module_of_some_outputs_keeps_to_them():
+    module = tcnn.Module(kiln.Config(GRAPH, outputs="density"), device="cpu")
+    for each in (
+        module,
+        copy.deepcopy(module),
+        tcnn.to_module(module),
+        tcnn.Module(copy.copy(module.config), device="cpu"),
+    ):
+        assert list(each(position=plain.points("cpu"))) == ["density"]
+
+
+def test_instance_indices(device):
+    config = {"n_input_dims": 3, "n_output_dims": 2, "encoding": GRID, "network": MLP, "precision": "fp32"}
+    module = plain.randomized(tcnn.Module(config | {"n_instances": 3}, device=device))
+    x, instance = plain.points(device), torch.randint(3, (300,), device=device)
+    want = torch.stack([plain.evaluate(x, params) for params in module.params.view(3, -1)])[instance, range(300)]
+    assert error(module(x, instance=instance), want) < 1e-4
+    assert module.blocks()["network.weights2"].shape == (3, 2, 16)
+
+
+def test_blocks_are_views_in_their_true_shapes():
+    module = lively_module("cpu")
+    blocks = module.blocks()
+    assert {name: tuple(block.shape) for name, block in blocks.items()} == {
+        **{"trunk.weights0": (32, 6), "trunk.weights1": (9, 32), "color.weights0": (16, 10), "color.weights1": (3, 16)},
+        **{"color.bias0": (16,), "color.bias1": (3,)},
+        **{"features.level0": (4, 4, 4, 2), "features.level1": (8, 8, 8, 2), "features.level2": (1024, 2)},
+    }
+    blocks["color.bias1"].sum().backward()
+    assert module.params.grad.nonzero().flatten().tolist() == [1552, 1553, 1554]
+
+    grid = tcnn.Encoding(2, {"otype": "DenseGrid", "n_levels": 1, "base_resolution": 5}, dtype=torch.float32).cpu()
+    with torch.no_grad():
+        grid.blocks()["encoding.level0"][1, 3] = 7
+    assert grid(torch.tensor([2.5, 0.5]) / 4).tolist() == [7, 7]
+
+
+@pytest.mark.parametrize(
+    ("keys", "centre", "radius"),
+    [
+        ({"encoding": {"otype": "Frequency", "n_frequencies": 4, "include_input": True}}, 0, 0.5),
+        ({"encoding": {**GRID, "include_input": True}}, 0.5, 0.25),
+        ({"encoding": {"otype": "Identity", "scale": 2, "offset": -1}, "input_range": [[2, 8]] * 3}, 5, 1.5),
+    ],
+)
+@pytest.mark.parametrize(
+    "network", [{"n_hidden_layers": 1}, {"activation": "Softplus", "sharpness": 100, "skip_connections": [2]}]
+)
+def test_a_geometric_start_is_a_sphere(keys, centre, radius, network):
+    network = {"n_neurons": 64, "n_hidden_layers": 3, "bias": True, "initialization": "geometric", **network}
+    module = tcnn.Module(kiln.Config({**keys, "network": network}, 3, 4), device="cpu")
+    directions = F.normalize(torch.randn(200, 3))
+    for share in 0.5, 1, 1.5:
+        distance = module(centre + share * radius * directions)[:, 0] / radius
+        assert (distance - (share - 1)).abs().max() < 0.12

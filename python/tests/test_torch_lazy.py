@@ -40,7 +40,7 @@ def test_every_tensor_of_every_pass(device, pair, role, way):
 
     def evaluate(x, params):
         if way == "operators":
-            return torch.ops.kiln.forward(x, params, module._config_text)
+            return torch.ops.kiln.forward(x, params, module.native_tcnn_module.text)
         return functional_call(module, {"params": params}, x)
 
     def passes(make):

@@ -15,8 +15,8 @@ struct GradientCall {
     float huber_delta = 1;
     const float* row_weights = nullptr;
     Optimizer* optimizer = nullptr;  ///< Takes a step on these gradients alone, if it is given.
-    bool notes_outputs =
-        true;  ///< Whether the optimizer is to count its outputs among those that the gradients come from.
+    /// Whether the optimizer is to count its outputs among those that the gradients come from.
+    bool notes_outputs = true;
 };
 
 void check_max_level(float max_level);

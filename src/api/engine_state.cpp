@@ -89,6 +89,7 @@ std::vector<jit::Request> EngineState::requests(const Spec& spec, const TargetOp
         needed.push_back(counting_rows(needed[i]));
     std::vector<jit::Request> all = units_.requests(needed);
     if (target.passes.train) all.push_back(units_.optimizer(spec, planned).request);
+    if (target.passes.backward) all.push_back(units_.lent_adam(planned).request);
     if (!needed.empty()) all.push_back(units_.housekeeping(spec, planned).request);
     return all;
 }

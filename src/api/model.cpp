@@ -161,10 +161,10 @@ float* Model::params_data() {
     return state_->parameters.weights(false).data();
 }
 
-void Model::sync_params(Stream stream) {
+void Model::sync_params(Stream stream, const ChangeNote& note) {
     state_->untrainable_start.clear();
     state_->restart_averages(stream);
-    state_->executor->load_and_refresh(stream);
+    state_->executor->load_and_refresh(stream, note);
 }
 
 void Model::bind_params(float* params, const StreamOptions& options) {

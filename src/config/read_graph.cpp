@@ -3,6 +3,7 @@
 #include "config/references.hpp"
 #include "config/spelling.hpp"
 #include "ops/formula_parser.hpp"
+#include "ops/geometric_init.hpp"
 #include "ops/limits.hpp"
 
 #include <fmt/ranges.h>
@@ -255,6 +256,10 @@ std::size_t add_encoding(Section& section, Node node, EncodingOptions options, S
 
 std::size_t add_mlp(Section& section, Node node, Spec& spec) {
     const Mlp mlp = Mlp::read(section, spec.mlp_features(node.inputs).encoding.width, node.width, spec.layers);
+    const auto layers = std::span(spec.layers).subspan(mlp.first_layer);
+    if (const std::string problem = mlp.is_geometric ? geometric_problem(spec, node.inputs, layers) : "";
+        !problem.empty())
+        section.refuse_key("initialization", fmt::format("cannot be geometric: {}", problem));
     return spec.add(std::move(node), mlp);
 }
 

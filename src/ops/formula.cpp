@@ -8,11 +8,11 @@
 namespace kiln::detail {
 namespace {
 
-/// In the order of `FormulaOp`, from `sum` on.
-constexpr std::string_view kDeviceOps[] = {
-    "Add",   "Max",     "Add",   "Subtract", "Multiply", "Divide", "Negate", "Less",        "LessOrEqual",
-    "Equal", "Unequal", "Abs",   "Sqrt",     "NormRoot", "Exp",    "Log",    "Sin",         "Cos",
-    "Tanh",  "Sigmoid", "Floor", "Min",      "Max",      "Pow",    "Select", "StopGradient"};
+/// In the order of `FormulaOp`. From `Add` on, they are those of kernels/formula_ops.cuh.
+constexpr std::string_view kNames[] = {
+    "Input", "Constant",    "Join",    "Sum",     "Largest", "Add",  "Subtract", "Multiply", "Divide",      "Negate",
+    "Less",  "LessOrEqual", "Equal",   "Unequal", "Abs",     "Sqrt", "NormRoot", "Exp",      "Log",         "Sin",
+    "Cos",   "Tanh",        "Sigmoid", "Floor",   "Min",     "Max",  "Pow",      "Select",   "StopGradient"};
 
 bool uses_any(const Formula& formula, std::initializer_list<FormulaOp> ops) {
     return std::ranges::any_of(formula.steps,
@@ -33,14 +33,18 @@ std::string device_step(const Formula& formula, const FormulaStep& step) {
     for (const Slice& operand : step.operands) operands.push_back(device_columns(formula, operand));
     if (step.op == FormulaOp::join)
         return fmt::format("formula::Join<{}, {}>", step.first_value, fmt::join(operands, ", "));
-    const std::string_view op = kDeviceOps[static_cast<int>(step.op) - static_cast<int>(FormulaOp::sum)];
     if (step.op == FormulaOp::sum || step.op == FormulaOp::largest)
-        return fmt::format("formula::Reduce<formula::{}, {}, {}>", op, step.first_value, operands.front());
-    return fmt::format("formula::Map<formula::{}, formula::Columns{{{}, {}}}, {}>", op, step.first_value, step.width,
-                       fmt::join(operands, ", "));
+        return fmt::format("formula::Reduce<formula::{}, {}, {}>", step.op == FormulaOp::sum ? "Add" : "Max",
+                           step.first_value, operands.front());
+    return fmt::format("formula::Map<formula::{}, formula::Columns{{{}, {}}}, {}>", name_of(step.op), step.first_value,
+                       step.width, fmt::join(operands, ", "));
 }
 
 }  // namespace
+
+std::string_view name_of(FormulaOp op) {
+    return kNames[static_cast<int>(op)];
+}
 
 bool Formula::has_kinks() const {
     using enum FormulaOp;

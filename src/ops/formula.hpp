@@ -44,6 +44,8 @@ enum class FormulaOp {
     stop_gradient,
 };
 
+std::string_view name_of(FormulaOp op);
+
 struct FormulaStep {
     FormulaOp op = FormulaOp::constant;
     Slices operands = {};  ///< Of the values of earlier steps.

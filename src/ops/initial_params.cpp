@@ -1,6 +1,7 @@
 #include "ops/initial_params.hpp"
 
 #include "base/integers.hpp"
+#include "ops/geometric_init.hpp"
 #include "ops/padding.hpp"
 #include "ops/pcg32.hpp"
 
@@ -57,13 +58,8 @@ void fill_grid(float* values, const Grid& grid, Pcg32 random) {
     }
 }
 
-/// By the Box-Muller transform.
 void fill_projection(float* values, const RandomFourier& part, Pcg32 random) {
-    constexpr double kDraws = 0x1p32;
-    for (std::int64_t i = 0; i < part.n_params(); ++i) {
-        const double radius = std::sqrt(-2 * std::log((random.next() + 1.0) / kDraws));
-        values[i] = static_cast<float>(part.scale * radius * std::cos(2 * std::numbers::pi * random.next() / kDraws));
-    }
+    for (std::int64_t i = 0; i < part.n_params(); ++i) values[i] = static_cast<float>(part.scale * random.gaussian());
 }
 
 }  // namespace
@@ -81,7 +77,11 @@ std::vector<float> initial_network_params(const ModelGraph& model, std::uint64_t
             }
         }
     }
-    // Each value takes two draws, so they come from far along the stream.
+    // Gaussian values take two draws, so they come from far along the stream.
+    for (std::size_t node = 0; node < model.nodes.size(); ++node) {
+        if (const Mlp* mlp = model.mlp(node); mlp != nullptr && mlp->is_geometric)
+            start_as_sphere(model, node, stream_at(seed, static_cast<std::int64_t>(node + 1) << 40), params.data());
+    }
     for_each_part_in<RandomFourier>(model, [&](const RandomFourier& part) {
         fill_projection(&params[part.param_offset], part, stream_at(seed, 2 * (limits::kParams + part.param_offset)));
     });

@@ -62,6 +62,9 @@ Mlp Mlp::read(Keys& keys, int features, int n_outputs, std::vector<Layer>& layer
 
     Mlp mlp{layers.size(), widths.size(), hidden.is<activations::Sine>()};
     if (mlp.siren_init && keys.has("frequency")) mlp.siren_frequency = hidden.parameter;
+    constexpr Named<bool> kInitializations[] = {{"default", false}, {"geometric", true}};
+    mlp.is_geometric = keys.has("initialization") && keys.choice("initialization", "default", kInitializations);
+    if (mlp.is_geometric && keys.has("radius")) keys.read("radius", mlp.radius, Reals::positive);
     const auto count = static_cast<int>(widths.size());
     for (int depth = 0; depth < count; ++depth) {
         const bool is_last = depth + 1 == count;

@@ -34,6 +34,8 @@ struct Mlp {
     std::size_t n_layers = 0;
     bool siren_init = false;    ///< Its `activation` is Sine, even if no layer applies it.
     float siren_frequency = 0;  ///< Above 0 if the config gives that Sine a frequency.
+    bool is_geometric = false;  ///< Its first output starts as the distance to a sphere.
+    float radius = 0;           ///< Of that sphere. 0 leaves it to the range of the positions.
 
     /// They all name the same function.
     static constexpr std::string_view kOtypes[] = {"MLP", "CutlassMLP", "FullyFusedMLP", "MegakernelMLP"};

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
+#include <numbers>
 
 namespace kiln::detail {
 
@@ -14,6 +16,13 @@ public:
         const std::uint64_t old = state_;
         state_ = old * kMultiplier + kIncrement;
         return std::rotr(static_cast<std::uint32_t>(((old >> 18) ^ old) >> 27), static_cast<int>(old >> 59));
+    }
+
+    /// By the Box-Muller transform, which takes two draws.
+    double gaussian() {
+        constexpr double kDraws = 0x1p32;
+        const double radius = std::sqrt(-2 * std::log((next() + 1.0) / kDraws));
+        return radius * std::cos(2 * std::numbers::pi * next() / kDraws);
     }
 
     /// Skips `draws` numbers, by repeated squaring of the step.

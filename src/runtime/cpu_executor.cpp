@@ -131,7 +131,11 @@ public:
         if (reset_averages && parameters_.has_averages()) parameters_.weights(true).upload(weights(false), stream);
     }
 
-    void load_and_refresh(Stream stream) override { refresh(stream, true); }
+    void load_and_refresh(Stream stream, const ChangeNote& note) override {
+        if (note.place != nullptr) *note.place = note.value;
+        refresh(stream, true);
+    }
+
     void refresh_after_step(Stream /*stream*/) override {}
 
     void step(Call& call, Optimizer& optimizer) override {

@@ -41,7 +41,7 @@ public:
     virtual void refresh(Stream stream, bool reset_averages) = 0;
 
     /// The same, but it prepares inference if nothing is prepared yet.
-    virtual void load_and_refresh(Stream stream) = 0;
+    virtual void load_and_refresh(Stream stream, const ChangeNote& note) = 0;
     virtual void refresh_after_step(Stream stream) = 0;
 
     /// `spec` is the model's, with the hyperparameters as they are now. If the optimizer averages the weights, `infer`

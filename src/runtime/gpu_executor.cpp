@@ -92,9 +92,10 @@ void GpuExecutor::refresh(Stream stream, bool reset_averages) {
     if (has_copies_) copies_->refresh_all(*housekeeping_, params(), reset_averages, stream);
 }
 
-void GpuExecutor::load_and_refresh(Stream stream) {
+void GpuExecutor::load_and_refresh(Stream stream, const ChangeNote& note) {
     if (!has_copies_) prepared({Operation::inference}, stream);
-    refresh(stream, true);
+    copies_->refresh_all(*housekeeping_, params(), true, stream,
+                         {reinterpret_cast<long long*>(note.place), note.value});
 }
 
 void GpuExecutor::refresh_after_step(Stream stream) {

@@ -41,7 +41,7 @@ public:
     }
 
     void refresh(Stream stream, bool reset_averages) override;
-    void load_and_refresh(Stream stream) override;
+    void load_and_refresh(Stream stream, const ChangeNote& note) override;
     void refresh_after_step(Stream stream) override;
 
     [[nodiscard]] std::unique_ptr<Optimizer> make_optimizer(const Spec& spec, Stream stream) override;

@@ -30,10 +30,6 @@ std::string macro_name(const std::string& define) {
 constexpr std::string_view kIntegersHeader = "embedded/integers.cuh";
 constexpr std::string_view kMathHeader = "embedded/math.cuh";
 
-std::string include_of(std::string_view device_header) {
-    return fmt::format("#include \"{}\"\n", embedded_header_name(device_header));
-}
-
 /// Without models, the source needs only a few of kiln's headers. The user's own go first.
 void add_device_headers(jit::Request& request, const CompileOptions& options) {
     constexpr std::string_view kForAnyKernel[] = {kIntegersHeader, kMathHeader, "embedded/types.cuh"};
@@ -43,7 +39,7 @@ void add_device_headers(jit::Request& request, const CompileOptions& options) {
     }
     const auto offer = [&](const std::string& name, std::string_view header) {
         if (std::ranges::count(options.headers, name, &SourceHeader::name) == 0)
-            request.headers.push_back({name, include_of(header)});
+            request.headers.push_back({name, embedded_include(header)});
     };
     offer("kiln/math.cuh", kMathHeader);
     // NVRTC would take these in place of those in the user's folders.
@@ -108,11 +104,15 @@ Unit Units::optimizer(const Spec& spec, const Architecture& architecture) const 
     return {generated("optimizer.cu", optimizer_source(spec), spec.precision, architecture), optimizer_entries(spec)};
 }
 
+Unit Units::lent_adam(const Architecture& architecture) const {
+    return {generated("lent_adam.cu", lent_adam_source(), Precision::fp32, architecture), {kLentAdamKernel}};
+}
+
 jit::Request Units::request(std::string_view source, const CompileOptions& options,
                             const Architecture& architecture) const {
     const Precision precision =
         options.models.empty() ? Precision::fp16 : Access::state(options.models.front().config)->precision;
-    jit::Request request = unit(options.name, include_of(kIntegersHeader), precision, architecture);
+    jit::Request request = unit(options.name, embedded_include(kIntegersHeader), precision, architecture);
     for (const std::string& define : options.defines) {
         const std::string name = macro_name(define);
         std::erase_if(request.defines, [&](const std::string& earlier) { return macro_name(earlier) == name; });

@@ -32,6 +32,7 @@ public:
     [[nodiscard]] std::vector<std::vector<Unit>> stages(const Schedule& schedule) const;
     [[nodiscard]] Unit housekeeping(const Spec& spec, const Architecture& architecture) const;
     [[nodiscard]] Unit optimizer(const Spec& spec, const Architecture& architecture) const;
+    [[nodiscard]] Unit lent_adam(const Architecture& architecture) const;
 
     [[nodiscard]] jit::Request request(std::string_view source, const CompileOptions& options,
                                        const Architecture& architecture) const;

@@ -47,10 +47,10 @@ std::vector<TableMirror> WorkingCopies::table_mirrors() const {
     return mirrors;
 }
 
-void WorkingCopies::refresh_all(const Housekeeping& packer, const float* params, bool reset_averages,
-                                Stream stream) const {
+void WorkingCopies::refresh_all(const Housekeeping& packer, const float* params, bool reset_averages, Stream stream,
+                                const device::ChangeNote& note) const {
     if (reset_averages) run(reset_averages_list, packer, params, stream);
-    run(everything_list, packer, params, stream);
+    run(everything_list, packer, params, stream, {}, note);
 }
 
 void WorkingCopies::refresh_newest(const Housekeeping& packer, const float* params, Stream stream) const {
@@ -63,10 +63,10 @@ void WorkingCopies::refresh_after_step(const Housekeeping& packer, const float* 
 }
 
 void WorkingCopies::run(List list, const Housekeeping& packer, const float* params, Stream stream,
-                        const device::HandOver& hand_over) const {
-    packer.pack(
-        {static_cast<const device::PackList*>(device_lists_.get()) + list, params, hand_over, spec_->instance_params},
-        lists_[list].n_pieces, spec_->n_instances, stream);
+                        const device::HandOver& hand_over, const device::ChangeNote& note) const {
+    packer.pack({static_cast<const device::PackList*>(device_lists_.get()) + list, params, hand_over, note,
+                 spec_->instance_params},
+                lists_[list].n_pieces, spec_->n_instances, stream);
 }
 
 std::shared_ptr<void> WorkingCopies::allocate(std::int64_t elements) const {

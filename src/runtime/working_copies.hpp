@@ -35,7 +35,8 @@ public:
     [[nodiscard]] std::vector<TableMirror> table_mirrors() const;
 
     /// After the parameters were set. With `reset_averages`, the averages become the parameters too.
-    void refresh_all(const Housekeeping& packer, const float* params, bool reset_averages, Stream stream) const;
+    void refresh_all(const Housekeeping& packer, const float* params, bool reset_averages, Stream stream,
+                     const device::ChangeNote& note = {}) const;
     void refresh_after_step(const Housekeeping& packer, const float* params, const device::HandOver& hand_over,
                             Stream stream) const;
 
@@ -67,7 +68,7 @@ private:
     void add_plan_jobs(Jobs& jobs, const Plan& plan, const float* vector, void* copy) const;
     void add_table_jobs(Jobs& jobs, const float* vector, void* copy) const;
     void run(List list, const Housekeeping& packer, const float* params, Stream stream,
-             const device::HandOver& hand_over = {}) const;
+             const device::HandOver& hand_over = {}, const device::ChangeNote& note = {}) const;
 
     /// Completes a changed copy of this object and takes it over, so that running out of memory changes nothing.
     void become(WorkingCopies grown, const Schedule* added, Stream stream);

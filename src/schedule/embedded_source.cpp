@@ -132,8 +132,7 @@ std::string embedded_source(std::span<const EmbeddedModel> models, std::span<con
     std::string source = "#define KILN_IN_USER_KERNEL\n";
     for (const EmbeddedModel& model : models) {
         const auto [includes, text] = model_source(model);
-        for (const std::string& header : includes)
-            source += fmt::format("#include \"{}\"\n", embedded_header_name(header));
+        for (const std::string& header : includes) source += embedded_include(header);
         source += text;
     }
     return source + redefined(defines);
@@ -153,6 +152,10 @@ std::uint64_t embedded_layout(const ModelGraph& graph, Schedule schedule) {
 
 std::string embedded_header_name(std::string_view name) {
     return fmt::format("kiln/device/{}", name);
+}
+
+std::string embedded_include(std::string_view name) {
+    return fmt::format("#include \"{}\"\n", embedded_header_name(name));
 }
 
 std::string embedded_header_text(std::string_view text) {

@@ -32,6 +32,7 @@ std::uint64_t embedded_layout(const ModelGraph& graph, Schedule schedule);
 
 /// The device headers go in a folder of their own, so that no header of the user's is mistaken for one of kiln's.
 std::string embedded_header_name(std::string_view name);
+std::string embedded_include(std::string_view name);
 std::string embedded_header_text(std::string_view text);
 
 }  // namespace kiln::detail

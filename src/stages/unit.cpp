@@ -77,6 +77,12 @@ std::string housekeeping_source() {
            kernel(kEmptyQueueKernel, "", "EmptyQueueArgs", after_previous_launch("    run_empty_queue(args);\n"));
 }
 
+std::string lent_adam_source() {
+    return "#include \"optimizers/lent_adam.cuh\"\n#include \"ptx/launch.cuh\"\n\nusing namespace kiln::device;\n" +
+           kernel(kLentAdamKernel, "__launch_bounds__(kLentThreads, 4) ", "LentAdamArgs",
+                  after_previous_launch("    run_lent_adam(args);\n"));
+}
+
 std::string copy_source() {
     return "#include \"copy.cuh\"\n#include \"ptx/launch.cuh\"\n\nusing namespace kiln::device;\n" +
            kernel(kCopyKernel, "", "CopyArgs", after_previous_launch("    run_copy(args);\n"));

@@ -13,11 +13,13 @@ namespace kiln::detail {
 /// Kernels that no config shapes: they fill the working copies, start a step, give grids their first values, and empty
 /// a trainer's queue.
 constexpr const char* kPackKernel = "pack";
+constexpr const char* kLentAdamKernel = "lent_adam";
 constexpr const char* kClearKernel = "clear";
 constexpr const char* kRandomizeKernel = "randomize";
 constexpr const char* kEmptyQueueKernel = "empty_queue";
 
 std::string housekeeping_source();
+std::string lent_adam_source();
 
 /// One more, which moves columns between the subgraphs of a schedule and the caller's views.
 constexpr const char* kCopyKernel = "copy_columns";

@@ -59,9 +59,16 @@ class ParamBlock(NamedTuple):
 class Config:
     """A validated graph, or a description in tiny-cuda-nn's format, from a dict or from the path of a JSON file.
 
-    The numbers of inputs and outputs default to its top-level keys. `only` takes one part alone, and `overrides`
-    edits it, as in `{"network.n_neurons": 64}`. The two sections name top-level keys to read in place of "encoding"
-    and "network". With `strict`, what would be a warning is an error. `outputs` keeps only those of a graph's.
+    Args:
+        source: The dict, or the path.
+        n_input_dims: The width of an input row. The default is the top-level key.
+        n_output_dims: The same for an output row.
+        only: Takes the "encoding" or the "network" alone.
+        overrides: Edits, as in `{"network.n_neurons": 64}`.
+        encoding_section: The top-level key to read in place of "encoding".
+        network_section: The same for "network".
+        strict: Makes an error of what would be a warning.
+        outputs: The names of those to keep, of a graph's.
     """
 
     def __init__(
@@ -82,16 +89,26 @@ class Config:
         dims = _dims("n_input_dims", n_input_dims), _dims("n_output_dims", n_output_dims)
         sections = encoding_section or "", network_section or ""
         options = *dims, _core.Parts[only or "both"], edits(overrides), warn, *sections, bool(strict), as_names(outputs)
+        alignment = 1
         if isinstance(source, Mapping):
-            self._native = _core.Config.parse(json.dumps(_plain(source)), *options)
+            self._native = _core.Config.parse(json.dumps(_plain(source)), *options, alignment)
         else:
-            self._native = _core.Config.load(os.fspath(source), *options)
+            self._native = _core.Config.load(os.fspath(source), *options, alignment)
 
     @classmethod
     def _wrap(cls, native: _core.Config) -> "Config":
         config = cls.__new__(cls)
         config._native = native
         return config
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self.to_dict(), self._kept_outputs(), self.n_output_dims)
+
+    def _kept_outputs(self) -> list[str]:
+        """Empty if it has all that its keys name."""
+        resolved = self.to_dict()
+        is_whole = "nodes" not in resolved or list(Config(resolved).outputs) == list(self.outputs)
+        return [] if is_whole else list(self.outputs)
 
     @property
     def n_input_dims(self) -> int:
@@ -135,6 +152,28 @@ class Config:
         """The keys that kiln understood, with every default filled in."""
         resolved: dict[str, Any] = json.loads(self._native.json())
         return resolved
+
+
+def config_of_its_parts(
+    source: Mapping[str, Any],
+    n_input_dims: int | None = None,
+    n_output_dims: int | None = None,
+    outputs: Sequence[str] | None = None,
+) -> Config:
+    """A missing encoding or network is left out of the model, where `Config` would give it a default."""
+    only: Literal["encoding", "network"] | None = None
+    if "nodes" not in source:
+        only = "encoding" if "network" not in source else "network" if "encoding" not in source else None
+    return Config(source, n_input_dims, n_output_dims, only=only, outputs=outputs)
+
+
+def _restored(resolved: dict[str, Any], outputs: list[str], n_output_dims: int) -> Config:
+    config = config_of_its_parts(resolved, outputs=outputs)
+    if config.n_output_dims == n_output_dims:
+        return config
+    # A checkpoint may hold an encoding that was padded, and its own width is an alignment that pads it as much.
+    options = 0, 0, _core.Parts.encoding, (), warn, "", "", False, (), n_output_dims
+    return Config._wrap(_core.Config.parse(json.dumps(resolved), *options))
 
 
 ConfigLike: TypeAlias = Config | Mapping[str, Any] | File

@@ -31,6 +31,7 @@ class Device:
 
     def __init__(self, name: object, cache_dir: File | None = None, allocator: _core.Allocator | None = None) -> None:
         self.name = "cuda:0" if str(name) == "cuda" else str(name)
+        self.cache_dir = cache_dir
         self.engine = _core.Engine(self.name, cache_dir, installed_nvrtc(), warn, allocator)
         self.gpu = None if self.name == "cpu" else int(self.name.removeprefix("cuda:"))
 
@@ -50,8 +51,12 @@ def warm(
 ) -> WarmResult:
     """Compiles a config into the cache, and counts the units that were compiled and those that were there.
 
-    `arch` is one or several of `architectures()`, or "all"; it then needs no GPU. Without it, `device` is the target.
-    `passes` is one or several of "infer", "train", "backward" and "second", or "all".
+    Args:
+        config: A `Config`, or a dict or the path of a file that states its own sizes.
+        arch: One or several of `architectures()`, or "all". With it, no GPU is needed.
+        passes: One or several of "infer", "train", "backward" and "second", or "all".
+        device: The GPU to compile for, if there is no `arch`.
+        cache_dir: The cache's folder, in place of the default.
     """
     wanted = passes_named(passes)
     engine, native = Device(device, cache_dir).engine, as_config(config)._native

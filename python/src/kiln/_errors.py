@@ -6,7 +6,12 @@ import warnings
 
 
 class Error(RuntimeError):
-    """A failure in the library. `kind` is config, argument, io, compile, unavailable, device or out_of_memory."""
+    """A failure in the library.
+
+    Args:
+        message: What went wrong.
+        kind: config, argument, io, compile, unavailable, device or out_of_memory.
+    """
 
     def __init__(self, message: str, kind: str) -> None:
         super().__init__(message, kind)

@@ -24,9 +24,17 @@ def tune(
 ) -> dict[str, Any]:
     """Times other plans for a config on a GPU, and keeps the fastest in the cache. Models made later use them.
 
-    `passes` is as for `warm`, and `seconds` is the budget for all of them. `rows` gives up to four sizes of batch.
-    `sample` is a host array of real input rows, in their real order. `progress` is called after each candidate with the
-    pass, the candidates tried for it, and the seconds so far. The result lists the winners and each candidate's times.
+    The result lists the winners and each candidate's times.
+
+    Args:
+        config: A `Config`, or a dict or the path of a file that states its own sizes.
+        passes: As for `warm`.
+        seconds: The budget for all of them.
+        rows: Up to four sizes of batch.
+        sample: A host array of real input rows, in their real order.
+        progress: Called after each candidate with the pass, the candidates tried for it, and the seconds so far.
+        device: The GPU.
+        cache_dir: The cache's folder, in place of the default.
     """
     wanted, model = passes_named(passes), as_config(config)
     values = np.empty(0, np.float32) if sample is None else _flat_rows(sample, model.n_input_dims)

@@ -1,13 +1,11 @@
 """PyTorch modules with the interface of tiny-cuda-nn's: `import kiln.torch as tcnn`."""
 
-import gc
-import sys
-
-import torch
-
-from . import modules
+from . import modules, optim
+from ._alias import install_as_tinycudann
 from ._checkpoints import load, save
-from .modules import Encoding, Module, Network, NetworkWithInputEncoding
+from ._from_module import from_module
+from ._plain import to_module
+from .modules import Encoding, Module, Network, NetworkWithInputEncoding, free_temporary_memory, supports_jit_fusion
 
 __all__ = [
     "Encoding",
@@ -15,30 +13,12 @@ __all__ = [
     "Network",
     "NetworkWithInputEncoding",
     "free_temporary_memory",
+    "from_module",
     "install_as_tinycudann",
     "load",
+    "modules",
+    "optim",
     "save",
     "supports_jit_fusion",
+    "to_module",
 ]
-
-
-def supports_jit_fusion() -> bool:
-    """Always true: every kernel is compiled for its config, whatever a module's `jit_fusion` says."""
-    return True
-
-
-def free_temporary_memory() -> None:
-    """Returns unused memory to the driver. All of kiln's scratch is in PyTorch's cache between calls."""
-    gc.collect()
-    torch.cuda.empty_cache()
-
-
-def install_as_tinycudann() -> None:
-    """Makes `import tinycudann` give this package from now on, in this process.
-
-    Encodings made after that compute what tinycudann's kernels do, so that its weights give the outputs that they gave.
-    """
-    package = sys.modules[__name__]
-    if sys.modules.setdefault("tinycudann", package) is not package:
-        raise RuntimeError("another tinycudann has already been imported; call install_as_tinycudann() before that")
-    sys.modules["tinycudann.modules"] = modules

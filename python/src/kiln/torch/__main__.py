@@ -17,12 +17,13 @@ def main() -> None:
     if not options.is_module and not Path(options.program).exists():
         parser.error(f"there is no file {options.program}")
 
-    install_as_tinycudann()
     sys.argv = [options.program, *options.arguments]
+    if not options.is_module:
+        sys.path[0] = str(Path(options.program).resolve().parent)
+    install_as_tinycudann()
     if options.is_module:
         runpy.run_module(options.program, run_name="__main__", alter_sys=True)
     else:
-        sys.path[0] = str(Path(options.program).resolve().parent)
         runpy.run_path(options.program, run_name="__main__")
 
 

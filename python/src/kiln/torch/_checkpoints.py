@@ -5,18 +5,18 @@ from torch.types import Device
 
 from .._config import File
 from .._model import Model
-from .modules import Module
+from ._module import Module
 
 
 def save(module: Module, file: File) -> None:
-    """Writes a checkpoint of the module's config and parameters, whole or not at all."""
-    model = Model(module.config, device="cpu")
+    """Writes the config and the parameters of `module` to the checkpoint `file`, whole or not at all."""
+    model = Model(module.native_tcnn_module.config, device="cpu")
     model.set_params(module.params.detach().to("cpu", torch.float32))
     model.save(file)
 
 
 def load(file: File, *, device: Device = None) -> Module:
-    """A module with the config and the parameters of a checkpoint."""
+    """A module with the config and the parameters of the checkpoint `file`, on `device`: by default, the GPU."""
     model = Model.load(file, device="cpu")
     module = Module(model.config, device=device)
     state = module.state_dict()

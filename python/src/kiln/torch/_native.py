@@ -1,53 +1,78 @@
 """What a module or an operator knows of its model, apart from the parameters."""
 
+import enum
 import json
+import threading
+import weakref
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._config import Config
+from .._config import Config, config_of_its_parts
 from .._engine import Device
 from .._model import Model
-from ._runner import Runner
+from ._description import Blocks, describe, inputs_needed
+from ._runner import Runner, TiedRunner
 
 PRECISIONS = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 
+_tying = threading.Lock()
 
-def config_of_its_parts(
-    source: dict[str, Any], n_input_dims: int | None = None, n_output_dims: int | None = None
-) -> Config:
-    """A missing encoding or network is left out of the model, where `Config` would give it a default."""
-    if "network" not in source:
-        return Config(source, n_input_dims, n_output_dims, only="encoding")
-    return Config(source, n_input_dims, n_output_dims, only=None if "encoding" in source else "network")
+
+class Precision(enum.Enum):
+    """tinycudann's names for the type of the arithmetic, and one more."""
+
+    Fp32 = torch.float32
+    Fp16 = torch.float16
+    Bf16 = torch.bfloat16
 
 
 class NativeModule:
-    """A resolved config, as JSON text, and its runner on each device. Its queries are named as tiny-cuda-nn's."""
+    """A resolved config, as JSON text, and its runners. Its queries are named as tiny-cuda-nn's.
 
-    def __init__(self, text: str) -> None:
+    `outputs` lists those to keep, with commas between them. Empty, it keeps all.
+    """
+
+    def __init__(self, text: str, outputs: str = "") -> None:
         resolved = json.loads(text)
-        self._text = text
-        self.config = config_of_its_parts(resolved)
+        self.text, self.kept_outputs = text, outputs
+        self.config = config_of_its_parts(resolved, outputs=outputs.split(",") if outputs else None)
         self.dtype = PRECISIONS[resolved["precision"]]
+        self.inputs, self.outputs = self.config.inputs, self.config.outputs
+        self.input_width, self.output_width = self.config.n_input_dims, self.config.n_output_dims
+        self.n_level_weights = self.config.n_level_weights
+        self.needs = dict(zip(self.outputs, map(sorted, inputs_needed(describe(self.config))), strict=True))
         self._params_shape = (self.config.n_params,)
         self._runners: dict[torch.device, Runner] = {}
+        self._tied: dict[torch.device, tuple[weakref.ref[Tensor], TiedRunner]] = {}
+        self._subsets: dict[str, NativeModule] = {outputs: self} if outputs else {}
+        self._blocks: Blocks | None = None
 
-    def __reduce__(self) -> tuple[type["NativeModule"], tuple[str]]:
-        return NativeModule, (self._text,)
+    def __reduce__(self) -> tuple[type["NativeModule"], tuple[str, str]]:
+        return NativeModule, (self.text, self.kept_outputs)
 
     def n_input_dims(self) -> int:
-        return self.config.n_input_dims
+        return self.input_width
 
     def n_output_dims(self) -> int:
-        return self.config.n_output_dims
+        return self.output_width
 
     def n_params(self) -> int:
         return self.config.n_params
 
+    def param_precision(self) -> Precision:
+        return Precision(self.dtype)
+
+    output_precision = param_precision
+
+    def name(self) -> str:
+        return str(self.hyperparams().get("otype", "NetworkWithInputEncoding"))
+
     def hyperparams(self) -> dict[str, Any]:
         resolved = self.config.to_dict()
+        if "nodes" in resolved:
+            return {"otype": "Graph"} | {key: resolved[key] for key in ("inputs", "nodes", "outputs")}
         parts: dict[str, Any] = {part: resolved[part] for part in ("encoding", "network") if part in resolved}
         return parts if len(parts) == 2 else dict(*parts.values())
 
@@ -60,9 +85,34 @@ class NativeModule:
         """On the CPU."""
         return torch.from_numpy(Model(self.config, device="cpu", seed=seed).params())
 
+    def blocks(self) -> Blocks:
+        self._blocks = self._blocks or Blocks(self.config)
+        return self._blocks
+
+    def keeping(self, outputs: str) -> "NativeModule":
+        if outputs == self.kept_outputs:
+            return self
+        return self._subsets.get(outputs) or self._subsets.setdefault(outputs, NativeModule(self.text, outputs))
+
     def runner(self, params: Tensor) -> Runner:
-        """The runner for `params`, which must come from `dense_floats`."""
-        if params.shape != self._params_shape:
-            raise RuntimeError(f"params has shape {tuple(params.shape)}, but the config needs {self._params_shape}")
+        """One that serves any `params` from `dense_floats`."""
+        self._check(params)
         device = params.device
         return self._runners.get(device) or self._runners.setdefault(device, Runner(self.config, params))
+
+    def tied_runner(self, params: Tensor) -> TiedRunner | None:
+        """The one that serves these `params` alone. There is none while others have it."""
+        self._check(params)
+        device = params.device
+        tied = self._tied.get(device)
+        if tied is None or tied[0]() is None:
+            with _tying:
+                tied = self._tied.get(device)
+                if tied is None or tied[0]() is None:
+                    runner = tied[1] if tied else TiedRunner(self.config, params)
+                    tied = self._tied[device] = weakref.ref(params), runner
+        return tied[1] if tied[0]() is params else None
+
+    def _check(self, params: Tensor) -> None:
+        if params.shape != self._params_shape:
+            raise RuntimeError(f"params has shape {tuple(params.shape)}, but the config needs {self._params_shape}")

@@ -22,19 +22,40 @@ def view(matrix: Tensor) -> View:
     return matrix.data_ptr(), ELEMENT_TYPES[matrix.dtype], rows, cols, row_stride, col_stride
 
 
-def _stored(tensor: Tensor) -> Tensor:
+def stored(tensor: Tensor) -> Tensor:
     """With its values in memory. PyTorch may only have marked it as negated, or as all zeros."""
     return tensor.clone() if tensor.is_neg() or tensor._is_zerotensor() else tensor
+
+
+def dense_floats(params: Tensor) -> Tensor:
+    """`params` as kiln reads them: float32, contiguous and aligned."""
+    params = stored(params)
+    if params.dtype is not torch.float32:
+        return params.float().contiguous()
+    if not params.is_contiguous() or params.data_ptr() % 16:
+        return params.clone(memory_format=torch.contiguous_format)
+    return params
 
 
 def _address_if(vector: Tensor | None) -> int | None:
     return None if vector is None else vector.data_ptr() or None
 
 
-class Runner:
-    """A config on one device. It owns only the working copy that kernels read, which calls refresh from `params`.
+class Call:
+    """A forward pass and the passes that differentiate it, which must all see the same weights."""
 
-    Calls with the same `ticket` promise that `params` has not changed between them, and may share one refresh.
+    __slots__ = "max_level", "refresh"
+
+    def __init__(self, max_level: float = math.inf) -> None:
+        self.max_level = max_level
+        self.refresh = 0  # The number of the one that gave it its weights. 0 before its first pass.
+
+
+class Runner:
+    """A config on one device. It owns only the working copy that kernels read, which it refreshes from `params`.
+
+    The passes of one call promise that their `params` hold the same values, and so may share a refresh. `weights` are
+    those of the levels.
     """
 
     def __init__(self, config: Config, params: Tensor) -> None:
@@ -46,44 +67,54 @@ class Runner:
         self._empty = allocator_of(device)
         self._memory = Memory(device) if device.type == "cuda" else None
         engine = Device(device, allocator=self._memory.allocator() if self._memory else None).engine
-        self._model = _core.Model.over(engine, config._native, params.data_ptr())
+        self.model = _core.Model.over(engine, config._native, params.data_ptr())
         self._lock = threading.Lock()
         self._workspace_bytes: dict[str, dict[int, int]] = {}  # By pass, and by the bits of the row count.
-        self._refreshed: tuple[object, int] | None = None
-        self._is_in_graph = False
+        self._refreshes = 0
+        self._address = 0  # That the latest one read.
+        self._is_capturing = False
+        # A graph's replay rewrites the working copy unseen, so from then on no pass can rely on an earlier one.
+        self.is_in_graph = False
 
-    def forward(self, x: Tensor, params: Tensor, dtype: torch.dtype, ticket: object = None) -> Tensor:
-        x = _stored(x)
+    def forward(self, call: Call, weights: Tensor | None, params: Tensor, x: Tensor, dtype: torch.dtype) -> Tensor:
+        x = stored(x)
         given = view(x)
         y, y_view = self._new_matrix(given[2], self._n_outputs, dtype)
-        self._run("infer", self._model.infer, params, ticket, given, y_view)
+        self._run("infer", self.model.infer, call, weights, params, given, y_view)
         return y
 
     def backward(
-        self, x: Tensor, params: Tensor, dy: Tensor, wanted: Sequence[bool], ticket: object = None
+        self, call: Call, wanted: Sequence[bool], weights: Tensor | None, params: Tensor, x: Tensor, dy: Tensor
     ) -> tuple[Tensor | None, Tensor | None]:
-        """The wanted gradients of sum(dy * y), by `x` and by `params`."""
-        x, dy = _stored(x), _stored(dy)
-        dx, dx_view = self._new_like(x) if wanted[0] else (None, None)
-        dparams = self._empty(self._params_shape, (1,), torch.float32) if wanted[1] else None
+        """The wanted gradients of sum(dy * y), by `params` and by `x`."""
+        x, dy = stored(x), stored(dy)
+        dparams = self._empty(self._params_shape, (1,), torch.float32) if wanted[0] else None
+        dx, dx_view = self._new_like(x) if wanted[1] else (None, None)
         address = _address_if(dparams)
         if dx_view or address:
-            self._run("backward", self._model.backward, params, ticket, view(x), view(dy), dx_view, address)
-        return dx, dparams
+            self._run("backward", self.model.backward, call, weights, params, view(x), view(dy), dx_view, address)
+        return dparams, dx
 
     def backward_backward(
-        self, x: Tensor, params: Tensor, dy: Tensor, direction: Tensor, wanted: Sequence[bool], ticket: object = None
+        self,
+        call: Call,
+        wanted: Sequence[bool],
+        weights: Tensor | None,
+        params: Tensor,
+        x: Tensor,
+        dy: Tensor,
+        direction: Tensor,
     ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
-        """The wanted gradients of sum(direction * dx), by `x`, by `params` and by `dy`."""
-        x, dy, direction = _stored(x), _stored(dy), _stored(direction)
-        dx, dx_view = self._new_like(x) if wanted[0] else (None, None)
-        dparams = self._empty(self._params_shape, (1,), torch.float32) if wanted[1] else None
+        """The wanted gradients of sum(direction * dx), by `params`, by `x` and by `dy`."""
+        x, dy, direction = stored(x), stored(dy), stored(direction)
+        dparams = self._empty(self._params_shape, (1,), torch.float32) if wanted[0] else None
+        dx, dx_view = self._new_like(x) if wanted[1] else (None, None)
         tangent, tangent_view = self._new_like(dy) if wanted[2] else (None, None)
         results = dx_view, _address_if(dparams), tangent_view
         if any(results):
             given = view(x), view(dy), view(direction)
-            self._run("second", self._model.backward_backward, params, ticket, *given, *results)
-        return dx, dparams, tangent
+            self._run("second", self.model.backward_backward, call, weights, params, *given, *results)
+        return dparams, dx, tangent
 
     def _new_matrix(self, rows: int, cols: int, dtype: torch.dtype) -> tuple[Tensor, View]:
         matrix = self._empty((rows, cols), (cols or 1, 1), dtype)
@@ -94,46 +125,102 @@ class Runner:
         return self._new_matrix(rows, cols, matrix.dtype)
 
     def _run(
-        self, name: str, call: Callable[..., None], params: Tensor, ticket: object, x: View, *arguments: object
+        self,
+        name: str,
+        launch: Callable[..., None],
+        call: Call,
+        weights: Tensor | None,
+        params: Tensor,
+        x: View,
+        *arguments: object,
     ) -> None:
+        levels = (0, 0)
+        if weights is not None:
+            weights = dense_floats(weights)
+            levels = weights.data_ptr(), len(weights)
         with self._lock:
             stream = 0 if self._memory is None else self._current_stream(self._memory, name)
-            address = params.data_ptr()
-            # A graph's replay rewrites the working copy unseen, so from then on no call can rely on an earlier one.
-            if address and (ticket is None or self._is_in_graph or self._refreshed != (ticket, address)):
-                self._refreshed = None
-                self._model.bind_params(address, stream)
-                self._refreshed = ticket, address
+            if self._params_shape[0]:
+                self._provide(name, call, params, stream)
             size = self._workspace_size(name, x[2])
             workspace = self._empty((size,), (1,), torch.uint8) if size else None
-            call((stream, 0 if workspace is None else workspace.data_ptr(), size, math.inf, 0, 0), x, *arguments)
+            address = 0 if workspace is None else workspace.data_ptr()
+            launch((stream, address, size, call.max_level, *levels), x, *arguments)
+
+    def _provide(self, name: str, call: Call, params: Tensor, stream: int) -> None:
+        """Makes the working copy hold the call's weights."""
+        address = params.data_ptr()
+        if self.is_in_graph or call.refresh != self._refreshes or address != self._address or not call.refresh:
+            self._refreshes += 1
+            self.model.bind_params(address, stream)
+            call.refresh, self._address = self._refreshes, address
 
     def _workspace_size(self, name: str, rows: int) -> int:
         sizes, bits = self._workspace_bytes.setdefault(name, {}), (rows - 1).bit_length()
         if bits not in sizes:
-            sizes[bits] = self._model.workspace_bytes(_core.Passes(**{name: True}), 1 << bits)
+            sizes[bits] = self.model.workspace_bytes(_core.Passes(**{name: True}), 1 << bits)
         return sizes[bits]
 
     def _current_stream(self, memory: Memory, name: str) -> int:
         # torch.cuda.current_stream takes as long as a launch. This is what PyTorch's own generated code calls.
         stream: int = torch._C._cuda_getCurrentRawStream(self._gpu)
         # The default stream cannot be captured.
-        if stream and torch.cuda.is_current_stream_capturing():
+        self._is_capturing = bool(stream) and torch.cuda.is_current_stream_capturing()
+        if self._is_capturing:
             if name not in self._workspace_bytes:
                 raise RuntimeError(
                     f"kiln cannot load its {name} pass while a CUDA graph is being captured; run the step once before"
                 )
-            self._is_in_graph = True
+            self.is_in_graph = True
         elif stream != memory.stream_address:
             memory.move_to_current_stream()
         return stream
 
 
-def dense_floats(params: Tensor) -> Tensor:
-    """`params` as kiln reads them: float32, contiguous and aligned."""
-    params = _stored(params)
-    if params.dtype is not torch.float32:
-        return params.float().contiguous()
-    if not params.is_contiguous() or params.data_ptr() % 16:
-        return params.clone(memory_format=torch.contiguous_format)
-    return params
+class TiedRunner(Runner):
+    """Serves one `Parameter`, of which its calls keep no copy: their later passes read the working copy as it is.
+
+    An edit through `.data` leaves no trace on the host. So a refresh compares as it writes, and notes on the device
+    if it changed anything. A later pass waits for that note only if another refresh has come since its forward pass.
+    """
+
+    def __init__(self, config: Config, params: Tensor) -> None:
+        self._values = None
+        self._seen = 0, 0  # The address and the version of `params` at the latest refresh.
+        self._last_change = 0  # The number of the latest refresh that is known to have changed the weights.
+        self._known = 0  # Up to which refresh that is known.
+        with torch.inference_mode(False):
+            if params.is_cpu:  # The CPU reads its parameters in place.
+                self._values = params.detach().clone()
+            self._note = torch.zeros((), dtype=torch.int64, device=params.device)
+        super().__init__(config, params if self._values is None else self._values)
+
+    def _provide(self, name: str, call: Call, params: Tensor, stream: int) -> None:
+        if not call.refresh:
+            self._refresh(params, stream)
+            call.refresh = self._refreshes
+            return
+        # Loading a pass gives it a copy of its own, made from `params` as they are by then.
+        if name not in self._workspace_bytes:
+            self._refresh(params, stream)
+        if self._known < self._refreshes > call.refresh and not self._is_capturing:
+            self._last_change, self._known = max(self._last_change, int(self._note)), self._refreshes
+        if self._last_change > call.refresh or (self.is_in_graph and not self._is_capturing):
+            raise RuntimeError(
+                "the params of a kiln module were changed in place between a forward pass and its backward pass; "
+                "change them after the backward pass, or pass a clone through torch.func.functional_call"
+            )
+
+    def _refresh(self, params: Tensor, stream: int) -> None:
+        self._refreshes += 1
+        seen = params.data_ptr(), params._version
+        if self._values is not None:
+            if not torch.equal(self._values.view(torch.int32), params.detach().view(torch.int32)):
+                self._values.copy_(params.detach())
+                self._last_change = self._refreshes
+        elif seen == self._seen:
+            self.model.sync_params(stream, self._note.data_ptr(), self._refreshes)
+        else:
+            self._last_change = self._refreshes
+            self.model.bind_params(seen[0], stream)
+            self._seen = seen

@@ -1,0 +1,246 @@
+"""An optimizer that takes a fused, sparse step for kiln's modules, and PyTorch's own for everything else."""
+
+import copy
+import fnmatch
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.optim import optimizer as base
+from torch.optim.adam import adam as dense_adam
+from torch.optim.adamw import adamw as dense_adamw
+
+from .. import _core
+from ._module import Module, owner_of
+from ._runner import dense_floats, stored
+
+__all__ = ["Adam"]
+
+_BLOCK_KEYS = {"lr", "weight_decay"}
+
+
+class _Fused(NamedTuple):
+    """The step for one parameter, and what it was made for. It has none unless a module of kiln's owns it."""
+
+    adam: _core.Adam | None
+    device: torch.device
+    blocks: object
+
+
+def _matches(block: str, pattern: str) -> bool:
+    return fnmatch.fnmatchcase(block, pattern) or block.partition(".")[0] == pattern
+
+
+def _block_settings(module: Module, group: Mapping[str, Any]) -> list[tuple[float, float | None]]:
+    settings = []
+    for name in module.native_tcnn_module.config.blocks:
+        own: dict[str, float] = {}
+        for pattern, keys in (group["blocks"] or {}).items():
+            own |= keys if _matches(name, pattern) else {}
+        settings.append((own["lr"] / group["blocks_base_lr"] if "lr" in own else 1.0, own.get("weight_decay")))
+    return settings
+
+
+def _check_blocks(group: Mapping[str, Any]) -> None:
+    owners = filter(None, map(owner_of, group["params"]))
+    names = [name for module in owners for name in module.native_tcnn_module.config.blocks]
+    for pattern, keys in group["blocks"].items():
+        if not any(_matches(name, pattern) for name in names):
+            raise ValueError(f"blocks: {pattern!r} matches none of this group's blocks, which are {', '.join(names)}")
+        if not set(keys) <= _BLOCK_KEYS or not all(value >= 0 for value in keys.values()):
+            raise ValueError(f"blocks: {pattern!r} takes an lr and a weight_decay of 0 or more, got {dict(keys)}")
+        if "lr" in keys and not group["blocks_base_lr"] > 0:
+            raise ValueError("blocks: a block's lr keeps its ratio to the group's, so that must be above 0")
+    if group["amsgrad"]:
+        raise ValueError("blocks cannot be combined with amsgrad, which takes PyTorch's own step")
+
+
+def _on(device: torch.device, value: Tensor | None) -> Tensor | None:
+    return None if value is None else value.to(device, torch.float32)
+
+
+class Adam(torch.optim.Optimizer):
+    """`torch.optim.Adam`, except that a table entry of a kiln module rests, with its moments, while its gradient is 0.
+
+    Args:
+        params: Parameters of any modules, or groups of them with settings of their own.
+        lr: The learning rate. A tensor on the GPU lets a captured CUDA graph follow a schedule.
+        betas: The rates at which the two moments forget.
+        eps: Joins the root of the second moment, after its bias is corrected.
+        weight_decay: Adds this times each parameter to its gradient.
+        amsgrad: Takes PyTorch's dense step of that name, for every parameter.
+        maximize: Climbs the gradients.
+        decoupled_weight_decay: Decays the parameters apart from their gradients, as AdamW does.
+        blocks: An "lr" or a "weight_decay" for some blocks of kiln's modules, by a node's name or by a pattern such as
+            "*.bias*". Later entries win. Under a scheduler, such a rate keeps its ratio to the group's.
+        foreach: Accepted, and without effect.
+        capturable: Accepted, and without effect: a step can always be captured.
+        fused: Accepted, and without effect.
+    """
+
+    _step_supports_amp_scaling = True  # GradScaler then hands over its scale, and need not wait for the GPU.
+
+    def __init__(
+        self,
+        params: Iterable[Tensor] | Iterable[dict[str, Any]],
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+        blocks: Mapping[str, Mapping[str, float]] | None = None,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        if not (lr >= 0 and eps >= 0 and weight_decay >= 0):
+            raise ValueError(f"lr, eps and weight_decay must be 0 or more, got {lr}, {eps} and {weight_decay}")
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"betas must be two numbers of 0 or more, and below 1, got {betas}")
+        rates = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "blocks": None}
+        kind = {"amsgrad": amsgrad, "maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay}
+        self._fused: dict[Tensor, _Fused] = {}
+        # With "fused", PyTorch loads each count of steps onto its parameter's device.
+        super().__init__(params, rates | kind | {"fused": True, "blocks_base_lr": None})
+        if blocks:
+            self._share_out(blocks)
+
+    def _share_out(self, blocks: Mapping[str, Mapping[str, float]]) -> None:
+        """A pattern for all the groups need match in only one."""
+        everything = [param for group in self.param_groups for param in group["params"]]
+        _check_blocks(self.defaults | {"params": everything, "blocks": blocks, "blocks_base_lr": self.defaults["lr"]})
+        for group in self.param_groups:
+            group["blocks"] = group["blocks"] or {pattern: dict(keys) for pattern, keys in blocks.items()}
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Adds `param_group`, a dict with "params" and any of the constructor's settings."""
+        super().add_param_group(param_group)
+        group = self.param_groups[-1]
+        group["blocks_base_lr"] = float(group["lr"])
+        if group["blocks"]:
+            _check_blocks(group)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Takes the `state_dict` of this class or of `torch.optim.Adam`. What that lacks stays as it is."""
+        groups = state_dict["param_groups"]
+        if len(groups) == len(self.param_groups):
+            groups = [own | saved | {"fused": True} for own, saved in zip(self.param_groups, groups, strict=True)]
+        super().load_state_dict(state_dict | {"param_groups": groups})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._fused = {}
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the gradients, or without `set_to_none` fills them with zeros."""
+        if not set_to_none:
+            return super().zero_grad(False)
+        for group in self.param_groups:
+            for param in group["params"]:
+                param.grad = None
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Takes a step. It first calls `closure`, if there is one, and returns its result."""
+        # PyTorch's wrapper for hooks and profiles takes the host longer than the step does.
+        hooks = self._optimizer_step_pre_hooks, self._optimizer_step_post_hooks
+        if any(hooks) or base._global_optimizer_pre_hooks or base._global_optimizer_post_hooks:
+            return self.profile_hook_step(Adam._step)(self, closure)
+        return self._step(closure)
+
+    step.hooked = True  # type: ignore[attr-defined]
+
+    def _step(self, closure: Callable[[], Any] | None) -> Any:
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():  # type: ignore[no-untyped-call]
+                loss = closure()
+        for group in self.param_groups:
+            others = []
+            for param in group["params"]:
+                if param.grad is not None and not self._step_sparsely(param, group):
+                    others.append(param)
+            if others:
+                self._step_densely(others, group)
+        return loss
+
+    def _state_of(self, param: Tensor, group: Mapping[str, Any]) -> dict[str, Tensor]:
+        state: dict[str, Tensor] = self.state[param]
+        if not state:
+            state["step"] = torch.zeros((), dtype=torch.float32, device=param.device)
+            for name in ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]:
+                state[name] = torch.zeros_like(param)
+        return state
+
+    def _adam_of(self, param: Tensor, group: Mapping[str, Any]) -> _core.Adam | None:
+        fused = self._fused.get(param)
+        if fused is None or fused.blocks != group["blocks"] or fused.device != param.device:
+            module, adam = owner_of(param), None
+            if module is not None:
+                native = module.native_tcnn_module
+                adam = _core.Adam(native.runner(dense_floats(param)).model, _block_settings(module, group))
+            fused = self._fused[param] = _Fused(adam, param.device, copy.deepcopy(group["blocks"]))
+        return fused.adam
+
+    def _step_sparsely(self, param: Tensor, group: Mapping[str, Any]) -> bool:
+        adam = self._adam_of(param, group)
+        if adam is None or group["amsgrad"]:
+            return False
+        if param.dtype is not torch.float32 or not param.is_contiguous():
+            raise RuntimeError(f"kiln's Adam needs a module's params in contiguous float32, but they are {param.dtype}")
+        state, device = self._state_of(param, group), param.device
+        assert param.grad is not None
+        gradient = stored(param.grad).contiguous()
+        first, second, steps = state["exp_avg"], state["exp_avg_sq"], state["step"]
+        for vector in gradient, first, second:
+            if vector.shape != param.shape or vector.device != device or vector.dtype is not torch.float32:
+                raise RuntimeError(
+                    f"kiln's Adam has a gradient or a moment of {vector.numel()} {vector.dtype} on {vector.device}, "
+                    f"for {param.numel()} parameters on {device}"
+                )
+        if steps.device != device:
+            steps = state["step"] = steps.to(device, torch.float32)
+        rate, (beta1, beta2) = group["lr"], group["betas"]
+        factor = _on(device, rate) if isinstance(rate, Tensor) and not rate.is_cpu else None
+        scale, skips = _on(device, getattr(self, "grad_scale", None)), _on(device, getattr(self, "found_inf", None))
+        kind = bool(group["decoupled_weight_decay"]), bool(group["maximize"])
+        adam.step(
+            torch._C._cuda_getCurrentRawStream(device.index) if param.is_cuda else 0,
+            (param.data_ptr(), gradient.data_ptr(), first.data_ptr(), second.data_ptr(), steps.data_ptr()),
+            (1.0 if factor is not None else float(rate), beta1, beta2, group["eps"], group["weight_decay"], *kind),
+            (_address(factor), _address(scale), _address(skips)),
+        )
+        torch.autograd.graph.increment_version(param)
+        return True
+
+    @torch.no_grad()
+    def _step_densely(self, params: list[Tensor], group: Mapping[str, Any]) -> None:
+        states = [self._state_of(param, group) for param in params]
+        gradients: list[Any] = [param.grad for param in params]
+        if any(gradient.is_sparse for gradient in gradients):
+            raise RuntimeError("Adam takes no sparse tensors as gradients; use torch.optim.SparseAdam for those")
+
+        def real(tensors: Iterable[Tensor]) -> list[Tensor]:
+            return [torch.view_as_real(tensor) if tensor.is_complex() else tensor for tensor in tensors]
+
+        (dense_adamw if group["decoupled_weight_decay"] else dense_adam)(
+            real(params),
+            real(gradients),
+            real(state["exp_avg"] for state in states),
+            real(state["exp_avg_sq"] for state in states),
+            real(state["max_exp_avg_sq"] for state in states if group["amsgrad"]),
+            [state["step"] for state in states],
+            fused=True,
+            grad_scale=getattr(self, "grad_scale", None),
+            found_inf=getattr(self, "found_inf", None),
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            **{key: group[key] for key in ("amsgrad", "lr", "weight_decay", "eps", "maximize")},
+        )
+
+
+def _address(value: Tensor | None) -> int:
+    return 0 if value is None else value.data_ptr()
