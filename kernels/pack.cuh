@@ -5,6 +5,7 @@
 #include "ptx/launch.cuh"
 #include "ptx/memory.cuh"
 #include "training/gains.cuh"
+#include "vectors.cuh"
 
 namespace kiln::device {
 
@@ -63,26 +64,50 @@ KILN_DEVICE bool has_same_bits(const T& a, const T& b) {
     return is_same;
 }
 
+/// A piece of `count` values. Each thread takes them `Width` at a time, and has all its loads in flight at once.
+template <int Width, class Element>
+KILN_DEVICE void pack_values(const float* source, Element* copy, int count, const ChangeNote& note) {
+    using Elements = Vector<Element, Width>;
+    constexpr int kRounds = kTablePackPiece / kPackThreads / Width;
+    constexpr int kTogether = 4;
+    auto* own = reinterpret_cast<Elements*>(copy) + threadIdx.x;
+    const auto* given = reinterpret_cast<const Vector<float, Width>*>(source) + threadIdx.x;
+#pragma unroll 1
+    for (int first = 0; first < kRounds; first += kTogether) {
+        const auto exists = [&](int i) {
+            return Width > 1 || (first + i) * kPackThreads + static_cast<int>(threadIdx.x) < count;
+        };
+        Vector<float, Width> values[kTogether] = {};
+        Elements old[kTogether] = {};
+#pragma unroll
+        for (int i = 0; i < kTogether; ++i) {
+            if (exists(i)) values[i] = given[(first + i) * kPackThreads];
+            if (exists(i) && note.place != nullptr) old[i] = own[(first + i) * kPackThreads];
+        }
+#pragma unroll
+        for (int i = 0; i < kTogether; ++i) {
+            Elements elements;
+#pragma unroll
+            for (int j = 0; j < Width; ++j) elements.at[j] = to_stored<Element>(values[i].at[j]);
+            if (!exists(i) || (note.place != nullptr && has_same_bits(old[i], elements))) continue;
+            if (note.place != nullptr) *note.place = note.value;
+            if constexpr (Width > 1) {
+                store_whole(own[(first + i) * kPackThreads].at, elements);
+            } else {
+                own[(first + i) * kPackThreads] = elements;
+            }
+        }
+    }
+}
+
 template <class Element>
 KILN_DEVICE void pack_flat(const PackJob& job, const float* source, i64 first, const ChangeNote& note) {
-    constexpr int kRounds = kTablePackPiece / kPackThreads;
     Element* copy = static_cast<Element*>(job.destination) + first;
-    const auto exists = [&](int round) { return first + i64{round} * kPackThreads < job.count; };
-    Element values[kRounds];
-    bool changes = note.place == nullptr;
-#pragma unroll
-    for (int i = 0; i < kRounds; ++i)
-        values[i] = to_stored<Element>(exists(i) ? source[first + i64{i} * kPackThreads] : 0.0F);
-    if (note.place != nullptr) {
-#pragma unroll
-        for (int i = 0; i < kRounds; ++i)
-            changes |= !has_same_bits(values[i], exists(i) ? copy[i * kPackThreads] : values[i]);
-        if (changes) *note.place = note.value;
-    }
-#pragma unroll
-    for (int i = 0; i < kRounds; ++i) {
-        if (changes && exists(i)) copy[i * kPackThreads] = values[i];
-    }
+    source += first;
+    const auto count = static_cast<int>(job.count - first < kTablePackPiece ? job.count - first : kTablePackPiece);
+    const bool is_aligned = (reinterpret_cast<u64>(source) | reinterpret_cast<u64>(copy)) % 16 == 0;
+    if (is_aligned && count == kTablePackPiece) return pack_values<4>(source, copy, count, note);
+    pack_values<1>(source, copy, count, note);
 }
 
 /// The whole block calls it. The elements are on their way while the gain is measured.
@@ -140,7 +165,7 @@ KILN_DEVICE void run_pack(const PackArgs& args) {
         if (job.gain.exponent != nullptr) job.gain.exponent += instance * (job.instance_bytes / int{sizeof(int)});
         if (job.kind == PackKind::table || job.kind == PackKind::floats) {
             if (!ptx::await_previous_launch()) return;
-            const i64 first = i64{piece.number} * kTablePackPiece + threadIdx.x;
+            const i64 first = i64{piece.number} * kTablePackPiece;
             job.kind == PackKind::table ? pack_flat<Stored>(job, vector + job.first, first, args.note)
                                         : pack_flat<float>(job, vector + job.first, first, args.note);
             continue;

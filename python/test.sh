@@ -61,9 +61,14 @@ if ldd env/lib/python*/site-packages/kiln/{*.so,bin/kiln} | grep -E 'fmt|cuda|nv
     exit 1
 fi
 
+if [[ ${KILN_TEST_FULL-} && ! -d $tools/onnx ]]; then
+    step "Installing ONNX, to test the export"
+    "$tools/bin/python" -m pip install --no-compile --target "$tools/onnx" onnx onnxruntime onnxscript
+fi
+
 step "pytest"
 packages() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
-printf '%s\n' "$(packages "$tools")" "$build/wheels/13.0.88" >"$(packages env)/tools.pth"
+printf '%s\n' "$(packages "$tools")" "$build/wheels/13.0.88" "$tools/onnx" >"$(packages env)/tools.pth"
 # Bytecode is worth keeping, as many tests start Python again, but not in the checkout.
 export PYTHONPYCACHEPREFIX=$build/pycache
 KILN_TEST_LIBRARY="$work/build/libkiln.a -ldl -lz" env/bin/python -m pytest -p no:cacheprovider -q -rfE "$root/python/tests"

@@ -204,7 +204,7 @@ private:
 #pragma unroll(Row::kUnrolled ? End - First : 1)
         for (int index = First; index < End; ++index) {
             // ptxas would start ever more loads at once, and spill.
-            if (kShape.half_sums && index > 0 && index % kLevelsAtOnce == 0) __syncwarp();
+            if (kShape.half_sums && !kRowIsAlone<Row> && index > 0 && index % kLevelsAtOnce == 0) __syncwarp();
             put_level(row, column, sink, index, level_sums<Lone>(row, positions, index));
         }
     }

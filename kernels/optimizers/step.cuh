@@ -69,9 +69,10 @@ KILN_DEVICE void close_step(const StepArgs& step, bool is_finite) {
     }
 }
 
-/// No launch writes the runs, so the first of them are fetched while the previous one finishes.
+/// No launch writes the runs, so the first of them are fetched while the previous one finishes. One thread of
+/// each block asks, as the cache serves requests for one address one at a time.
 KILN_DEVICE bool await_turn(const StepArgs& step) {
-    if (step.runs != nullptr) ptx::prefetch_near(step.runs);
+    if (step.runs != nullptr && threadIdx.x == 0) ptx::prefetch_near(step.runs);
     return ptx::await_previous_launch();
 }
 

@@ -181,10 +181,10 @@ void start_as_sphere(const ModelGraph& model, std::size_t node, Pcg32 random, fl
     for (Probe& probe : probes) {
         std::vector<float> point(axes.size());
         for (float& coordinate : point) coordinate = static_cast<float>(random.gaussian());
-        const float length = std::sqrt(std::inner_product(point.begin(), point.end(), point.begin(), 0.0F));
+        const float norm = std::sqrt(std::inner_product(point.begin(), point.end(), point.begin(), 0.0F));
         probe.distance = radius * (static_cast<float>(random.next()) * 0x1p-31F - 1);
         for (std::size_t d = 0; d < axes.size(); ++d)
-            probe.values.push_back(axes[d].scale * point[d] / length * (radius + probe.distance) + axes[d].offset);
+            probe.values.push_back(axes[d].scale * point[d] / norm * (radius + probe.distance) + axes[d].offset);
         for (const Layer& layer : hidden) probe.values = outputs_of(layer, params, probe.values);
     }
     const Layer& last = layers.back();

@@ -64,7 +64,8 @@ Mlp Mlp::read(Keys& keys, int features, int n_outputs, std::vector<Layer>& layer
     if (mlp.siren_init && keys.has("frequency")) mlp.siren_frequency = hidden.parameter;
     constexpr Named<bool> kInitializations[] = {{"default", false}, {"geometric", true}};
     mlp.is_geometric = keys.has("initialization") && keys.choice("initialization", "default", kInitializations);
-    if (mlp.is_geometric && keys.has("radius")) keys.read("radius", mlp.radius, Reals::positive);
+    if (keys.has("radius")) keys.read("radius", mlp.radius, Reals::positive);
+    if (mlp.radius > 0 && !mlp.is_geometric) keys.ignore("radius", "ignored, as the initialization is not geometric");
     const auto count = static_cast<int>(widths.size());
     for (int depth = 0; depth < count; ++depth) {
         const bool is_last = depth + 1 == count;

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace kiln::detail {
@@ -139,10 +140,12 @@ std::string embedded_source(std::span<const EmbeddedModel> models, std::span<con
 }
 
 std::uint64_t embedded_layout(const ModelGraph& graph, Schedule schedule) {
-    // These follow the architecture, and move no parameter. So code for one GPU can read those of any other.
+    // These follow the architecture or `accumulate`, and move no parameter. So code for one GPU can read those of any
+    // other.
     for (Plan& plan : schedule.plans) {
         plan.half_sums = false;
         plan.embedded_tiles = 0;
+        std::ranges::fill(plan.grid_choices, GridChoices{});
     }
     const std::string text =
         fmt::format("{} {} {} {}", name_of(graph.precision), graph.n_instances,

@@ -81,9 +81,9 @@ void add_parts(LevelStage& stage, device::LevelJob job, Split split) {
 bool interpolates_in_half(const Plan& plan, const Encoding& encoding) {
     const Subgraph& subgraph = plan.subgraph;
     const Grid& grid = std::get<Grid>(encoding.kind);
-    return plan.operation == Operation::inference && subgraph.precision == Precision::fp16 &&
-           subgraph.accumulate != Accumulate::fp32 && !subgraph.layers.empty() &&
-           stands_alone(subgraph.encoding, encoding) && grid.has_edges() && grid.n_dims() >= 2 && grid.n_dims() <= 4;
+    return !plan.is_training() && subgraph.precision == Precision::fp16 && subgraph.accumulate != Accumulate::fp32 &&
+           !subgraph.layers.empty() && stands_alone(subgraph.encoding, encoding) && grid.has_edges() &&
+           grid.n_dims() >= 2 && grid.n_dims() <= 4;
 }
 
 /// Whether inference is quicker for looking a grid up ahead.
@@ -121,7 +121,7 @@ GridChoices choose_for(const Encoding& encoding, const Plan& plan, const PlanCho
     const Grid& grid = std::get<Grid>(encoding.kind);
     GridChoices chosen{.leaves_marks = plan.is_training() && markable_params(grid, choices).size() != 0,
                        .half_sums = interpolates_in_half(plan, encoding)};
-    if (plan.operation == Operation::embedded || !grid.has_edges()) return chosen;
+    if (!grid.has_edges()) return chosen;
     const bool along_rays = is_for_rays(plan.subgraph);
     const auto paired = std::ranges::find_if_not(grid.levels, [&](const GridLevel& level) {
         const int entry_bytes = grid.n_features * plan.element_bytes;
@@ -193,6 +193,7 @@ void add_gather_stages(Plan& plan, const PlanChoices& choices) {
         grids.size() == 1 && is_light_grid(*grids.front()) && subgraph.has_only_narrow_layers();
     const bool gathers = (is_chain || plan.operation == Operation::inference) &&
                          choices.gather.value_or((is_chain && !is_lone_and_light) || std::ranges::any_of(grids, pays));
+    // An encoding alone would lose its fp32 features, as scratch holds them rounded.
     if (subgraph.layers.empty() || !gathers) return;
     GatherStage local(true);
     GatherStage global(false);

@@ -1,6 +1,7 @@
 #include "ops/initial_params.hpp"
 #include "ops/layer_weights.hpp"
 #include "reading.hpp"
+#include "support/failure.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -39,6 +40,22 @@ TEST_CASE("the layers of NeRF's trunk have PyTorch's shapes") {
     std::vector<int> inputs;
     for (int i = 0; i < 9; ++i) inputs.push_back(read_layer(spec, i, params).inputs);
     CHECK(inputs == std::vector{63, 256, 256, 256, 256, 319, 256, 256, 256});
+}
+
+// The tests of the Python package measure the sphere.
+TEST_CASE("a network that cannot start as a sphere says why") {
+    const std::pair<std::string, std::string_view> cases[] = {{"network.bias=false", "bias"},
+                                                              {"network.n_hidden_layers=0", "hidden layer"},
+                                                              {"network.activation=Tanh", "ReLU or Softplus"},
+                                                              {"network.output_activation=Tanh", "output_activation"},
+                                                              {"encoding.include_input=false", "include_input"}};
+    for (const auto& one : cases) {
+        check_failure(ErrorKind::config, {"network.initialization", one.second}, [&] {
+            Config::parse(R"({"encoding": {"otype": "Frequency", "include_input": true},
+                              "network": {"initialization": "geometric", "bias": true}})",
+                          {.n_input_dims = 3, .n_output_dims = 1, .overrides = {one.first}});
+        });
+    }
 }
 
 TEST_CASE("a Sine with a frequency starts as a SIREN does") {

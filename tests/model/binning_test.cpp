@@ -71,6 +71,21 @@ TEST_CASE_TEMPLATE_DEFINE("a row gets the same bits from its own lane as from a 
 TEST_CASE_TEMPLATE_INVOKE(lanes, OnEmulator);
 KILN_ALSO_ON_GPU(lanes);
 
+TEST_CASE_TEMPLATE_DEFINE("an encoding alone gets the same bits in dense rows as in any layout", On, alone) {
+    // Its 40 columns are a whole run of a warp's lanes, and part of another.
+    const Config config = Config::parse(
+        R"({"encoding": {"otype": "HashGrid", "n_levels": 5, "n_features_per_level": 8, "log2_hashmap_size": 9}})",
+        {.n_input_dims = 2, .parts = Parts::encoding});
+    for (const DType type : {DType::fp32, DType::fp16}) {
+        const auto bits = [&](Order order) {
+            return output_bits(On::engine(), config, On::kIsGpu ? 100'003 : 77, {type, order});
+        };
+        CHECK(bits(Order::rows) == bits(Order::columns));
+    }
+}
+TEST_CASE_TEMPLATE_INVOKE(alone, OnEmulator);
+KILN_ALSO_ON_GPU(alone);
+
 TEST_CASE("the device bins scattered rows, and leaves those along a line as they come") {
     // With this fault, binned rows get each other's outputs.
     const emulator::Fault fault{"row_order.cuh", "ptx::load_guarded(&rows_[place].row)", "place"};
