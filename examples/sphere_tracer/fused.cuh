@@ -11,7 +11,7 @@ extern "C" __global__ void trace(kiln::Params params, unsigned* image, int width
     // The lanes of a warp evaluate the model together, so those that have finished keep calling it.
     while (__any_sync(0xffffffff, ray.phase != Ray::done)) {
         const bool active = ray.phase != Ray::done;
-        const float distance = field(params, kiln::vec<3> ray.point() + 0.5F, active)[0];
+        const float distance = field(params, ray.point() + 0.5F, active)[0];
         if (active) ray.advance(distance);
     }
     if (in_image) image[ray.pixel] = ray.colour();

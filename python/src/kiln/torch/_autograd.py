@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._compile import _disable_dynamo
 from torch.autograd import forward_ad
 
 from . import _derivatives
@@ -30,7 +31,7 @@ class _Job(NamedTuple):
     wanted: Sequence[bool] = ()
 
 
-@torch._disable_dynamo  # Where it gives up on a transform, it would still try the functions inside.
+@_disable_dynamo  # Where it gives up on a transform, it would still try the functions inside.
 def _apply(job: _Job, *tensors: Tensor | None) -> Gradients:
     if any(map(is_batched_the_old_way, tensors)):
         return over_old_batch(functools.partial(_apply, job), tensors, any(job.wanted[:1]))
@@ -54,7 +55,7 @@ class _Passes(NamedTuple):
 def _open_to_outer_tangents(ctx: Any) -> Iterator[list[Any]]:
     """PyTorch turns forward mode off in a rule, which would drop the tangents of any transform further out."""
     with forward_ad._set_fwd_grad_enabled(True):
-        yield [None if saved is None else forward_ad.unpack_dual(saved).primal for saved in ctx.saved_tensors]
+        yield [None if saved is None else forward_ad.unpack_dual(saved).primal for saved in ctx.saved_tensors]  # type: ignore[no-untyped-call]
 
 
 class _Pass(torch.autograd.Function):
@@ -164,6 +165,6 @@ def evaluate(
         runner = native.runner(params)
     if not is_recorded:
         return runner.forward(call, weights, params, x, dtype)
-    y = _record_forward(params, x, weights, (native, runner, call, dtype))
+    y = _record_forward(params, x, weights, (native, runner, call, dtype))  # type: ignore[no-untyped-call]
     assert y is not None
     return y

@@ -30,7 +30,7 @@ def over_batch(
         return tuple(_stacked(results) for results in zip(*members, strict=True))
     batches = [rows.expand(size, *rows.shape[-2:]) for rows in first[2:] if rows is not None]
     results = run(*first[:2], *(batch.flatten(0, 1) for batch in batches))
-    return tuple(result if result is None else result.unflatten(0, batches[0].shape[:2]) for result in results)
+    return tuple(result if result is None else torch.unflatten(result, 0, batches[0].shape[:2]) for result in results)
 
 
 def _stacked(results: Gradients) -> Tensor | None:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+import torch
 from torch import Tensor
 
 from .._config import Config
@@ -65,13 +66,13 @@ class Blocks:
             self._lattices[level["offset"]] = (side,) * n_dims
 
     def views(self, params: Tensor, padded: bool) -> dict[str, Tensor]:
-        by_instance = params.unflatten(0, (*self._instances, -1)) if self._instances else params
+        by_instance = torch.unflatten(params, 0, (*self._instances, -1)) if self._instances else params
         views = {}
         for name, (offset, shape) in self._stored.items():
-            view = by_instance[..., offset : offset + math.prod(shape)].unflatten(-1, shape)
+            view = torch.unflatten(by_instance[..., offset : offset + math.prod(shape)], -1, shape)
             if not padded and offset in self._crops:
                 view = view[(..., *self._crops[offset])]
             elif not padded and (lattice := self._lattices.get(offset)):
-                view = view[..., : math.prod(lattice), :].unflatten(-2, lattice)
+                view = torch.unflatten(view[..., : math.prod(lattice), :], -2, lattice)
             views[name] = view
         return views

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._config import Config, config_of_its_parts
+from .._config import config_of_its_parts
 from .._engine import Device
 from .._model import Model
 from ._description import Blocks, describe, inputs_needed

@@ -156,7 +156,7 @@ class Adam(torch.optim.Optimizer):
     def _step(self, closure: Callable[[], Any] | None) -> Any:
         loss = None
         if closure is not None:
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
+            with torch.enable_grad():
                 loss = closure()
         for group in self.param_groups:
             others = []

@@ -17,8 +17,8 @@ def _truth(holds: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tenso
 
 _BY_ROW: dict[str, Callable[..., Tensor]] = {
     "Join": lambda *parts: torch.cat(parts, 1),
-    "Sum": lambda a: a.sum(1, keepdim=True),
-    "Largest": lambda a: a.max(1, keepdim=True).values,
+    "Sum": lambda a: torch.sum(a, 1, keepdim=True),
+    "Largest": lambda a: torch.max(a, 1, keepdim=True).values,
 }
 _PIECEWISE: dict[str, Callable[..., Tensor]] = {
     "Add": torch.add,

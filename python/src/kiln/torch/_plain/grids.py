@@ -53,7 +53,7 @@ def _signed(value: int) -> int:
 
 
 def _shifted_down(words: Tensor, bits: int) -> Tensor:
-    return (words >> bits) & (2 ** (64 - bits) - 1)
+    return (words >> bits) & ((1 << 64 - bits) - 1)
 
 
 def _random_hash(axes: tuple[Tensor, ...]) -> Tensor:
