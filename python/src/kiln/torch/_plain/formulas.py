@@ -15,12 +15,14 @@ def _truth(holds: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tenso
     return lambda a, b: torch.where(a.isnan() | b.isnan(), math.nan, holds(a, b).to(a.dtype))
 
 
-_BY_ROW: dict[str, Callable[..., Tensor]] = {
-    "Join": lambda *parts: torch.cat(parts, 1),
-    "Sum": lambda a: torch.sum(a, 1, keepdim=True),
-    "Largest": lambda a: torch.max(a, 1, keepdim=True).values,
-}
+def _joined(*parts: Tensor) -> Tensor:
+    return torch.cat(parts, 1)
+
+
 _PIECEWISE: dict[str, Callable[..., Tensor]] = {
+    "Join": _joined,
+    "Sum": lambda a: a.sum(1, keepdim=True),
+    "Largest": lambda a: a.max(1, keepdim=True).values,
     "Add": torch.add,
     "Subtract": torch.sub,
     "Negate": torch.neg,
@@ -58,7 +60,7 @@ def _guarded(name: str, *operands: Tensor) -> Tensor:
 
 
 def evaluate_formula(formula: Part, x: Tensor) -> Tensor:
-    operations = _BY_ROW | _PIECEWISE | _CURVED
+    operations = _PIECEWISE | _CURVED
     if any(step["op"] == "Select" for step in formula["steps"]):
         operations |= {name: functools.partial(_guarded, name) for name in _CURVED}
     values: list[Tensor] = []
