@@ -32,7 +32,7 @@ def main() -> None:
     # Every rank starts from rank 0's parameters, whatever its own seed.
     module = tcnn.NetworkWithInputEncoding(2, 1, ENCODING, NETWORK, rank, dtype=torch.float32, device=options.device)
     model = DistributedDataParallel(module)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+    optimizer = tcnn.optim.Adam(model.parameters(), lr=0.01)
     random = torch.Generator().manual_seed(0)
     for _ in range(options.steps):
         x = torch.rand(4096, 2, generator=random)[rank::ranks].to(options.device)

@@ -99,6 +99,11 @@ def test_bad_settings():
         Adam(module.parameters(), blocks={"grid": {"lr": 1}})
     with pytest.raises(ValueError, match="takes an lr and a weight_decay"):
         Adam([{"params": module.parameters(), "blocks": {"encoding": {"rate": 1}}}])
+    optimizer = Adam(module.parameters())
+    step_on_noise((module, optimizer))
+    module.params.data = torch.zeros(7)
+    with pytest.raises(RuntimeError, match=r"3968 contiguous float32.*one is 7"):
+        optimizer.step()
 
 
 @pytest.mark.parametrize(("first", "second"), [(Adam, Adam), (torch.optim.Adam, Adam), (Adam, torch.optim.Adam)])

@@ -180,6 +180,13 @@ def test_recorded_calls_keep_no_copy_of_the_parameters(device):
     assert error(grad(total, module.params)[0], 7 * grad(plain.twin(module)(x).sum(), module.params)[0]) < 1e-4
 
 
+def test_saved_tensors_may_come_back_as_copies(device):
+    module, x = plain.model(device), plain.points(device).requires_grad_()
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, torch.clone):
+        got = grad(eikonal(module, x), module.params)
+    assert error(got[0], grad(eikonal(plain.twin(module), x), module.params)[0]) < 1e-4
+
+
 def test_recomputed_activations(device):
     module, x, dy = plain.model(device), plain.points(device), torch.randn(300, 2, device=device)
     got = plain.gradients(lambda x: checkpoint(module, x, use_reentrant=False), x, module.params, dy)

@@ -89,6 +89,22 @@ def test_a_captured_training_step():
     assert error(torch.autograd.grad(y.sum(), captured.params)[0], want[0]) < 1e-4
 
 
+def test_a_second_graph_may_have_a_pass_that_the_first_had_not():
+    module, x = plain.model("cuda"), plain.points("cuda")
+
+    def gradient(function, create_graph):
+        inputs = x.clone().requires_grad_()
+        (dx,) = torch.autograd.grad(function(inputs).sum(), inputs, create_graph=create_graph)
+        return torch.autograd.grad(dx.square().sum(), inputs)[0] if create_graph else dx
+
+    for is_second_order in False, True:
+        gradient(module, is_second_order)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            got = gradient(module, is_second_order)
+        graph.replay()
+        assert error(got, gradient(plain.twin(module), is_second_order)) < 1e-4
+
+
 @pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 def test_capturing_a_first_call_says_what_to_do():
     module, x = plain.model("cuda"), plain.points("cuda")

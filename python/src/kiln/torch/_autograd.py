@@ -139,12 +139,15 @@ _record_forward = super(torch.autograd.Function, _Forward).apply
 
 
 def _tied_runner(native: NativeModule, params: Tensor, is_recorded: bool) -> Runner | None:
-    if type(params) is not torch.nn.Parameter or params.is_inference() or not (is_recorded or params.is_cuda):
+    if type(params) is not torch.nn.Parameter or not (is_recorded or params.is_cuda):
         return None
     runner = native.tied_runner(params)
-    if runner is not None and runner.is_in_graph and is_recorded and not torch.cuda.is_current_stream_capturing():
+    if runner is None:
         return None
-    return runner
+    # A replay could come between this call's passes. Later captures follow, to find loaded what their warm-up used.
+    if runner.is_in_graph and is_recorded and not torch.cuda.is_current_stream_capturing():
+        runner.is_retired = True
+    return None if runner.is_retired else runner
 
 
 def evaluate(

@@ -108,6 +108,8 @@ class NativeModule:
         if tied is None or tied[0]() is None:
             with _tying:
                 tied = self._tied.get(device)
+                if params.is_inference():  # It has no version.
+                    return None
                 if tied is None or tied[0]() is None:
                     runner = tied[1] if tied else TiedRunner(self.config, params)
                     tied = self._tied[device] = weakref.ref(params), runner

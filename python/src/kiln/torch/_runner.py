@@ -44,7 +44,9 @@ def _address_if(vector: Tensor | None) -> int | None:
 class Call:
     """A forward pass and the passes that differentiate it, which must all see the same weights."""
 
-    __slots__ = "max_level", "refresh"
+    __slots__ = "max_level", "params", "refresh"
+
+    params: Tensor  # Only a `TiedRunner` sets it. A hook on saved tensors may hand a later pass a copy.
 
     def __init__(self, max_level: float = math.inf) -> None:
         self.max_level = max_level
@@ -185,25 +187,24 @@ class TiedRunner(Runner):
     """
 
     def __init__(self, config: Config, params: Tensor) -> None:
-        self._values = None
         self._seen = 0, 0  # The address and the version of `params` at the latest refresh.
         self._last_change = 0  # The number of the latest refresh that is known to have changed the weights.
         self._known = 0  # Up to which refresh that is known.
+        self._note: Tensor | None = None
         with torch.inference_mode(False):
-            if params.is_cpu:  # The CPU reads its parameters in place.
-                self._values = params.detach().clone()
-            self._note = torch.zeros((), dtype=torch.int64, device=params.device)
+            self._values = params.detach().clone() if params.is_cpu else None  # The CPU has no working copy.
+        self.is_retired = False
         super().__init__(config, params if self._values is None else self._values)
 
     def _provide(self, name: str, call: Call, params: Tensor, stream: int) -> None:
         if not call.refresh:
             self._refresh(params, stream)
-            call.refresh = self._refreshes
+            call.refresh, call.params = self._refreshes, params
             return
         # Loading a pass gives it a copy of its own, made from `params` as they are by then.
         if name not in self._workspace_bytes:
-            self._refresh(params, stream)
-        if self._known < self._refreshes > call.refresh and not self._is_capturing:
+            self._refresh(call.params, stream)
+        if self._note is not None and self._refreshes > max(self._known, call.refresh) and not self._is_capturing:
             self._last_change, self._known = max(self._last_change, int(self._note)), self._refreshes
         if self._last_change > call.refresh or (self.is_in_graph and not self._is_capturing):
             raise RuntimeError(
@@ -218,9 +219,11 @@ class TiedRunner(Runner):
             if not torch.equal(self._values.view(torch.int32), params.detach().view(torch.int32)):
                 self._values.copy_(params.detach())
                 self._last_change = self._refreshes
-        elif seen == self._seen:
+        elif seen == self._seen and self._note is not None:
             self.model.sync_params(stream, self._note.data_ptr(), self._refreshes)
         else:
             self._last_change = self._refreshes
             self.model.bind_params(seen[0], stream)
             self._seen = seen
+            if self._note is None:  # A first call is never being captured.
+                self._note = torch.zeros((), dtype=torch.int64, device=params.device)

@@ -24,7 +24,8 @@ class _Fused(NamedTuple):
     """The step for one parameter, and what it was made for. It has none unless a module of kiln's owns it."""
 
     adam: _core.Adam | None
-    device: torch.device
+    n_params: int
+    gpu: int  # -1 for the CPU.
     blocks: object
 
 
@@ -56,8 +57,12 @@ def _check_blocks(group: Mapping[str, Any]) -> None:
         raise ValueError("blocks cannot be combined with amsgrad, which takes PyTorch's own step")
 
 
-def _on(device: torch.device, value: Tensor | None) -> Tensor | None:
-    return None if value is None else value.to(device, torch.float32)
+def _beside(param: Tensor, value: Tensor | None) -> Tensor | None:
+    return None if value is None else value.to(param.device, torch.float32)
+
+
+def _address(value: Tensor | None) -> int:
+    return 0 if value is None else value.data_ptr()
 
 
 class Adam(torch.optim.Optimizer):
@@ -161,7 +166,7 @@ class Adam(torch.optim.Optimizer):
         for group in self.param_groups:
             others = []
             for param in group["params"]:
-                if param.grad is not None and not self._step_sparsely(param, group):
+                if (gradient := param.grad) is not None and not self._step_sparsely(param, gradient, group):
                     others.append(param)
             if others:
                 self._step_densely(others, group)
@@ -175,40 +180,38 @@ class Adam(torch.optim.Optimizer):
                 state[name] = torch.zeros_like(param)
         return state
 
-    def _adam_of(self, param: Tensor, group: Mapping[str, Any]) -> _core.Adam | None:
+    def _fused_for(self, param: Tensor, group: Mapping[str, Any]) -> _Fused:
         fused = self._fused.get(param)
-        if fused is None or fused.blocks != group["blocks"] or fused.device != param.device:
+        if fused is None or fused.blocks != group["blocks"] or fused.gpu != param.get_device():
             module, adam = owner_of(param), None
             if module is not None:
-                native = module.native_tcnn_module
-                adam = _core.Adam(native.runner(dense_floats(param)).model, _block_settings(module, group))
-            fused = self._fused[param] = _Fused(adam, param.device, copy.deepcopy(group["blocks"]))
-        return fused.adam
+                model = module.native_tcnn_module.runner(dense_floats(param)).model
+                adam = _core.Adam(model, _block_settings(module, group))
+            fused = self._fused[param] = _Fused(adam, param.numel(), param.get_device(), copy.deepcopy(group["blocks"]))
+        return fused
 
-    def _step_sparsely(self, param: Tensor, group: Mapping[str, Any]) -> bool:
-        adam = self._adam_of(param, group)
+    def _step_sparsely(self, param: Tensor, gradient: Tensor, group: Mapping[str, Any]) -> bool:
+        adam, n_params, gpu, _ = self._fused_for(param, group)
         if adam is None or group["amsgrad"]:
             return False
-        if param.dtype is not torch.float32 or not param.is_contiguous():
-            raise RuntimeError(f"kiln's Adam needs a module's params in contiguous float32, but they are {param.dtype}")
-        state, device = self._state_of(param, group), param.device
-        assert param.grad is not None
-        gradient = stored(param.grad).contiguous()
-        first, second, steps = state["exp_avg"], state["exp_avg_sq"], state["step"]
-        for vector in gradient, first, second:
-            if vector.shape != param.shape or vector.device != device or vector.dtype is not torch.float32:
+        state = self._state_of(param, group)
+        gradient, steps = stored(gradient).contiguous(), state["step"]
+        first, second = state["exp_avg"], state["exp_avg_sq"]
+        for vector in param, gradient, first, second:
+            is_dense = vector.dtype is torch.float32 and vector.is_contiguous()
+            if not is_dense or vector.numel() != n_params or vector.get_device() != gpu:
                 raise RuntimeError(
-                    f"kiln's Adam has a gradient or a moment of {vector.numel()} {vector.dtype} on {vector.device}, "
-                    f"for {param.numel()} parameters on {device}"
+                    f"kiln's Adam needs a module's params, gradient and moments as {n_params} contiguous float32 on "
+                    f"{param.device}, but one is {vector.numel()} {vector.dtype} on {vector.device}"
                 )
-        if steps.device != device:
-            steps = state["step"] = steps.to(device, torch.float32)
+        if steps.get_device() != gpu:
+            steps = state["step"] = steps.to(param.device, torch.float32)
         rate, (beta1, beta2) = group["lr"], group["betas"]
-        factor = _on(device, rate) if isinstance(rate, Tensor) and not rate.is_cpu else None
-        scale, skips = _on(device, getattr(self, "grad_scale", None)), _on(device, getattr(self, "found_inf", None))
+        factor = _beside(param, rate) if isinstance(rate, Tensor) and not rate.is_cpu else None
+        scale, skips = _beside(param, vars(self).get("grad_scale")), _beside(param, vars(self).get("found_inf"))
         kind = bool(group["decoupled_weight_decay"]), bool(group["maximize"])
         adam.step(
-            torch._C._cuda_getCurrentRawStream(device.index) if param.is_cuda else 0,
+            0 if gpu < 0 else torch._C._cuda_getCurrentRawStream(gpu),
             (param.data_ptr(), gradient.data_ptr(), first.data_ptr(), second.data_ptr(), steps.data_ptr()),
             (1.0 if factor is not None else float(rate), beta1, beta2, group["eps"], group["weight_decay"], *kind),
             (_address(factor), _address(scale), _address(skips)),
@@ -240,7 +243,3 @@ class Adam(torch.optim.Optimizer):
             beta2=group["betas"][1],
             **{key: group[key] for key in ("amsgrad", "lr", "weight_decay", "eps", "maximize")},
         )
-
-
-def _address(value: Tensor | None) -> int:
-    return 0 if value is None else value.data_ptr()

@@ -53,7 +53,7 @@ class PlainModule(nn.Module):
         return y if rest is not None and outputs is None else by_name(y, {name: self._outputs[name] for name in names})
 
     def _evaluate(self, x: Tensor, slices: list[list[int]], max_level: float, level_weights: Tensor | None) -> Tensor:
-        like = next(iter(self.blocks.values()), x)
+        like = self.blocks[self._names[0]] if self._names else x
         x = x.to(like.dtype if like.is_floating_point() else torch.float32)
         if ranges := self._operations["input_ranges"]:
             x = (x - x.new_tensor([low for low, _ in ranges])) * x.new_tensor([scale for _, scale in ranges])
