@@ -134,7 +134,7 @@ def main() -> None:
     for workload in json.loads(options.workloads.read_text()):
         if workload["name"] in options.names:
             add_workload(tables, workload)
-    # The profiler leaves every later launch slower, so the wall clock comes first.
+    # The profiler may leave every later launch slower, so the wall clock comes first.
     walls = {title: {name: wall_times(three) for name, three in calls.items()} for title, calls in tables.items()}
     for title, calls in tables.items():
         print_table(title, calls, walls[title])

@@ -67,8 +67,9 @@ TYPE_TO_STRING(HostMemory);
 TEST_CASE_TEMPLATE_DEFINE("100 models of a few configs, on new engines too, give their memory back", On, hundred) {
     const EngineOptions options = On::options();
     const Engine engine(options);
-    // A config's code is loaded once, and stays.
+    // A config's code is loaded once, and stays. So may what a real driver takes for a second engine's stream.
     for (const int n_neurons : {16, 32}) infer_and_train(engine, n_neurons);
+    infer_and_train(Engine(options));
     const std::size_t before = available_bytes();
     for (int i = 0; i < 100; ++i) infer_and_train(i % 3 == 0 ? Engine(options) : engine, i % 2 == 0 ? 16 : 32);
     CHECK(available_bytes() == before);

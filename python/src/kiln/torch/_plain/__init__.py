@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import torch.nn.functional as F
@@ -14,6 +14,8 @@ from .._module import Module
 from .encodings import encode
 from .formulas import activate
 from .grids import Lookups, index_of
+
+_Slices: TypeAlias = list[list[int]]  # Each is a node, its first column and their number.
 
 
 class PlainModule(nn.Module):
@@ -52,7 +54,7 @@ class PlainModule(nn.Module):
         y = y.reshape(*joined.shape[:-1], y.shape[1])
         return y if rest is not None and outputs is None else by_name(y, {name: self._outputs[name] for name in names})
 
-    def _evaluate(self, x: Tensor, slices: list[list[int]], max_level: float, level_weights: Tensor | None) -> Tensor:
+    def _evaluate(self, x: Tensor, slices: _Slices, max_level: float, level_weights: Tensor | None) -> Tensor:
         like = self.blocks[self._names[0]] if self._names else x
         x = x.to(like.dtype if like.is_floating_point() else torch.float32)
         if ranges := self._operations["input_ranges"]:
@@ -62,7 +64,7 @@ class PlainModule(nn.Module):
         lookups = Lookups(blocks, None if instance is None else instance[:, 0], max_level, level_weights)
         values = dict(enumerate(x.split(list(self._inputs.values()), 1)))  # type: ignore[no-untyped-call]
 
-        def gather(some: list[list[int]]) -> Tensor:
+        def gather(some: _Slices) -> Tensor:
             for number, _, _ in some:
                 if number not in values:
                     node = self._operations["nodes"][number]

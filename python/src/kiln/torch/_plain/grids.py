@@ -1,6 +1,5 @@
 """Grids, lattices and embeddings. Vertices count modulo 2^32, in 64-bit integers."""
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -75,7 +74,7 @@ def _hash(kind: str, axes: tuple[Tensor, ...]) -> Tensor:
         return _random_hash(axes)
     primes = {"CoherentPrime": (1, *_PRIMES[1:]), "ReversedPrime": (*_PRIMES[6::-1], _PRIMES[7])}.get(kind, _PRIMES)
     result = torch.zeros_like(axes[0])
-    for coordinate, prime in zip(axes, primes, strict=False):
+    for coordinate, prime in zip(axes, primes[: len(axes)], strict=True):
         result = (result + coordinate) * 2531011 % _WORD if kind == "BaseConvert" else result ^ (coordinate * prime)
     return result
 
@@ -120,7 +119,9 @@ def _corners(interpolation: str, fraction: Tensor) -> tuple[Tensor, Tensor]:
         steps = rank[:, None, :] < torch.arange(n_dims + 1, device=fraction.device)[:, None]
         return steps.long(), torch.cat([ends, falling], 1) - torch.cat([falling, 0 * ends], 1)
     blend = fraction * fraction * (3 - 2 * fraction) if interpolation == "Smoothstep" else fraction
-    steps = torch.tensor(list(itertools.product((0, 1), repeat=n_dims)), device=fraction.device)
+    steps = torch.tensor(
+        [[corner >> axis & 1 for axis in range(n_dims)] for corner in range(1 << n_dims)], device=fraction.device
+    )
     weights, *others = torch.where(steps == 1, blend[:, None], 1 - blend[:, None]).unbind(2)
     for along_axis in others:
         weights = weights * along_axis
