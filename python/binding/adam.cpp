@@ -5,10 +5,10 @@ namespace {
 
 using Blocks = std::vector<std::tuple<float, std::optional<float>>>;
 
-/// These three follow the fields of `AdamVectors` and `AdamOptions`.
+/// These three follow the fields of `AdamVectors` and `AdamOptions`, but for the loss scale.
 using Vectors = std::tuple<Address, Address, Address, Address, Address>;
 using Settings = std::tuple<float, double, double, float, float, bool, bool>;
-using OnDevice = std::tuple<Address, Address, Address>;
+using OnDevice = std::tuple<Address, Address>;
 
 Adam make_adam(const Model& model, const Blocks& given) {
     std::vector<AdamBlock> blocks;
@@ -18,10 +18,10 @@ Adam make_adam(const Model& model, const Blocks& given) {
 
 void step(const Adam& adam, Address stream, const Vectors& vectors, const Settings& settings, const OnDevice& values) {
     const auto [rate, beta1, beta2, epsilon, weight_decay, decouples_decay, maximizes] = settings;
-    const auto [rate_factor, loss_scale, skips] = values;
+    const auto [rate_factor, skips] = values;
     adam.step(std::apply([](auto... address) { return AdamVectors{pointer<float>(address)...}; }, vectors),
               {pointer(stream), rate, beta1, beta2, epsilon, weight_decay, decouples_decay, maximizes,
-               pointer<float>(rate_factor), pointer<float>(loss_scale), pointer<float>(skips)});
+               pointer<float>(rate_factor), nullptr, pointer<float>(skips)});
 }
 
 }  // namespace

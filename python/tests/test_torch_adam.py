@@ -48,6 +48,35 @@ def test_a_step_with_no_zeros_is_pytorchs(device, options):
     assert error(*step_on_noise(*zip((ours, theirs), optimizers, strict=True))) < 1e-5
 
 
+def test_other_parameters_may_have_any_layout(device):
+    def trained(kind):
+        whole = torch.zeros(3, 4, device=device)
+        params = nn.ParameterList([whole[:, :3], torch.zeros(3, 3, device=device).T, torch.zeros(3, 3, device=device)])
+        optimizer = kind(params.parameters(), 1, eps=1)
+        for param in params:
+            param.grad = torch.arange(9.0, device=device).view(3, 3)
+        stale = params[2].square().sum()
+        optimizer.step()
+        with pytest.raises(RuntimeError, match="inplace"):
+            stale.backward()
+        return torch.cat([whole, *params], 1)
+
+    assert error(trained(Adam), trained(torch.optim.Adam)) < 1e-6
+
+
+def test_groups_add_their_blocks_to_the_constructors():
+    first, later = plain.model("cpu"), plain.model("cpu")
+    group = {"params": first.parameters(), "blocks": {"*.level0": {"lr": 3}}}
+    optimizer = Adam([group], 1, blocks={"encoding": {"lr": 2}})
+    optimizer.add_param_group({"params": later.parameters()})
+    for module in first, later:
+        module.params.data.zero_()
+        module.params.grad = -torch.ones_like(module.params)
+    optimizer.step()
+    assert first.params[[0, MATRICES, -1]].tolist() == pytest.approx([1, 3, 2])
+    assert later.params[[0, MATRICES, -1]].tolist() == pytest.approx([1, 2, 2])
+
+
 def test_decoupled_decay_and_a_rate_in_a_tensor(device):
     ours, theirs = pair(device)
     own = Adam(ours.parameters(), torch.tensor(0.01, device=device), weight_decay=2, decoupled_weight_decay=True)
@@ -97,6 +126,8 @@ def test_bad_settings():
     module = plain.model("cpu")
     with pytest.raises(ValueError, match=r"'grid' matches none.*encoding\.level0"):
         Adam(module.parameters(), blocks={"grid": {"lr": 1}})
+    with pytest.raises(ValueError, match="must be above 0"):
+        Adam([{"params": module.parameters(), "lr": 0}], blocks={"encoding": {"lr": 1}})
     with pytest.raises(ValueError, match="takes an lr and a weight_decay"):
         Adam([{"params": module.parameters(), "blocks": {"encoding": {"rate": 1}}}])
     optimizer = Adam(module.parameters())
@@ -132,6 +163,7 @@ def test_a_grad_scaler_skips_and_unscales(device):
             scaler.update()
         assert [state["step"] for state in optimizer.state.values()] == [2, 2, 2]
     assert error(flat(ours) - start, flat(theirs) - start) < 1e-3
+    assert error(ours[0].params.grad, theirs[0].params.grad) < 1e-3
 
 
 def test_hooks_closures_and_a_step_before_the_backward_pass(device):
@@ -153,6 +185,8 @@ def test_frozen_nodes_and_instances_with_no_rows_rest(device):
     module = plain.randomized(tcnn.Module(graph | {"precision": "fp32"}, device=device))
     before = {name: block.detach().clone() for name, block in module.blocks().items()}
     module(plain.points(device), instance=torch.arange(300, device=device) % 2 * 2).sum().backward()
+    with pytest.raises(ValueError, match="would move a frozen node"):
+        Adam(module.parameters(), weight_decay=0.1, amsgrad=True).step()
     Adam(module.parameters(), weight_decay=0.1).step()
     for name, block in module.blocks().items():
         moved = (block != before[name]).flatten(1).any(1).tolist()

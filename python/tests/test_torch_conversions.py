@@ -163,6 +163,23 @@ def test_from_module(device, chain):
     assert error(tcnn.from_module(source, precision="fp16")(x), source(x)) < 1e-2
 
 
+def test_a_fused_module_trains_as_its_source_does(device):
+    layers = nn.Linear(3, 9), nn.Tanh(), nn.Linear(9, 16, bias=False), nn.Tanh(), nn.Linear(16, 2).requires_grad_(False)
+    source, x = nn.Sequential(*layers).to(device), torch.randn(50, 3, device=device)
+    fused = tcnn.from_module(source)
+    for model in source, fused:
+        model(x).square().mean().backward()
+        torch.optim.SGD(model.parameters(), lr=1).step()
+    assert error(fused(x), source(x)) < 1e-5
+    assert error(fused.blocks()["network0.bias0"], source[0].bias) < 1e-5
+
+
+def test_a_plain_module_in_16_bits_keeps_its_indices():
+    module = tcnn.Encoding(1, {"otype": "Embedding", "n_entries": 400, "n_output_dims": 4}, device="cpu")
+    index = torch.tensor([[301.0]])
+    assert error(tcnn.to_module(plain.randomized(module)).bfloat16()(index), module(index)) < 1e-2
+
+
 def test_what_cannot_be_fused_is_named():
     with pytest.raises(ValueError, match=r"module\[1\]\[0\], LayerNorm"):
         tcnn.from_module(nn.Sequential(nn.Linear(3, 3), nn.Sequential(nn.LayerNorm(3))))

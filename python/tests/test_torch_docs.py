@@ -23,7 +23,9 @@ def test_python(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.setenv("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
-    request.addfinalizer(lambda: [sys.modules.pop(name, None) for name in ("tinycudann", "tinycudann.modules")])
+    request.addfinalizer(
+        lambda: [sys.modules.pop(name, None) for name in [*sys.modules] if name.startswith("tinycudann")]
+    )
     names = {}
     for block in blocks(page, "python"):
         exec(block, names)

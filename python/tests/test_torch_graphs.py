@@ -122,6 +122,26 @@ def test_a_module_takes_and_gives_names(device, compiled):
     assert max(map(error, *gradients)) < 1e-4
 
 
+def test_a_schedule_may_go_on_before_the_backward_pass(device):
+    module, x = plain.model(device), plain.points(device)
+    level, weights = torch.tensor(0.5), torch.tensor([2, 0.5, 1], device=device)
+    outputs = [module(x, max_level=level, level_weights=weights) for _ in range(2)]
+    (want,) = torch.autograd.grad(outputs[0].sum(), module.params)
+    level += 1
+    weights.data.zero_()
+    assert error(torch.autograd.grad(outputs[1].sum(), module.params)[0], want) < 1e-5
+
+
+def test_an_input_may_be_named_x_and_outputs_may_be_changed():
+    nodes = [{"name": "y", "otype": "Formula", "formula": "x * t"}]
+    ports = {"inputs": [{"name": "x", "n_dims": 2}, {"name": "t", "n_dims": 1}], "outputs": ["y[0]", "y[1]"]}
+    x = torch.ones(1, 2, requires_grad=True)
+    first, second = tcnn.Module(ports | {"nodes": nodes}, device="cpu")(x=x, t=torch.tensor([3.0])).values()
+    (first.mul_(2) + second).backward()
+    assert x.grad.tolist() == [[6, 3]]
+    assert plain.model("cpu")(x=torch.rand(5, 3)).shape == (5, 2)
+
+
 def test_a_modules_mistakes_are_named():
     module, x = lively_module("cpu"), inputs("cpu")
     for arguments, message in [

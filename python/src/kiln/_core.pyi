@@ -146,7 +146,7 @@ class Adam:
         stream: int,
         vectors: tuple[int, int, int, int, int],
         settings: tuple[float, float, float, float, float, bool, bool],
-        on_device: tuple[int, int, int],
+        on_device: tuple[int, int],
         /,
     ) -> None: ...
 

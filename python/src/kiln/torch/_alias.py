@@ -18,9 +18,8 @@ def install_as_tinycudann() -> None:
     """
     if "tinycudann" in sys.modules and not is_aliased():
         raise RuntimeError("another tinycudann has already been imported; call install_as_tinycudann() before that")
-    sys.modules.update(
-        {"tinycudann": sys.modules["kiln.torch"], "tinycudann.modules": sys.modules["kiln.torch.modules"]}
-    )
+    for part in "", ".modules", ".optim":
+        sys.modules[f"tinycudann{part}"] = sys.modules[f"kiln.torch{part}"]
     # multiprocessing hands sys.path to the workers that it spawns, and any other child inherits the environment.
     if _FOLDER not in sys.path:
         sys.path.insert(0, _FOLDER)

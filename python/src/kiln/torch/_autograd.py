@@ -138,16 +138,14 @@ class _Forward(torch.autograd.Function):
 _record_forward = super(torch.autograd.Function, _Forward).apply
 
 
-def _tied_runner(native: NativeModule, params: Tensor, is_recorded: bool) -> Runner | None:
-    if type(params) is not torch.nn.Parameter or not (is_recorded or params.is_cuda):
+def _tied_runner(native: NativeModule, call: Call, params: Tensor, is_recorded: bool) -> Runner | None:
+    if type(params) is not torch.nn.Parameter or params.is_inference() or not (is_recorded or params.is_cuda):
         return None
     runner = native.tied_runner(params)
-    if runner is None:
-        return None
     # A replay could come between this call's passes. Later captures follow, to find loaded what their warm-up used.
     if runner.is_in_graph and is_recorded and not torch.cuda.is_current_stream_capturing():
         runner.is_retired = True
-    return None if runner.is_retired else runner
+    return runner if not runner.is_retired and runner.takes(call, params) else None
 
 
 def evaluate(
@@ -161,7 +159,7 @@ def evaluate(
         return y
     params = dense_floats(params)
     is_recorded = torch.is_grad_enabled() and (params.requires_grad or x.requires_grad)
-    runner = _tied_runner(native, params, is_recorded)
+    runner = _tied_runner(native, call, params, is_recorded)
     if runner is None:
         # Edits through `.data` leave no trace, so only a copy keeps the values for the backward pass.
         params = params.clone() if is_recorded else params

@@ -11,6 +11,7 @@ from ._module import Module, precision_of
 Activation = tuple[str | dict[str, str], dict[str, float]]
 """Its value in a config, and the key of its parameter."""
 
+_ALIGNMENT = 16  # Of an MLP's input.
 _NONE: Activation = "None", {}
 _NAMES = {nn.ReLU: "ReLU", nn.Sigmoid: "Sigmoid", nn.SiLU: "SiLU", nn.Tanh: "Tanh"}
 
@@ -69,25 +70,40 @@ def _layers(module: nn.Module) -> list[tuple[nn.Linear, Activation]]:
     return layers
 
 
+def _kind_of(linear: nn.Linear) -> tuple[bool, bool]:
+    """Whether it has a bias, and whether it trains."""
+    if len({param.requires_grad for param in linear.parameters()}) > 1:
+        raise ValueError(f"kiln cannot fuse {linear}, of whose weight and bias only one is frozen")
+    return linear.bias is not None, linear.weight.requires_grad
+
+
 def _as_mlps(layers: list[tuple[nn.Linear, Activation]]) -> list[list[tuple[nn.Linear, Activation]]]:
-    """An MLP's hidden layers share an activation, and its last layer shares their keys."""
+    """An MLP's layers are of one kind. The hidden ones share an activation, and the last one shares their keys."""
     mlps = [[layers[0]]]
     for linear, (name, keys) in layers[1:]:
-        hidden = mlps[-1][0][1]
+        first, hidden = mlps[-1][0]
         fits = mlps[-1][-1][1] == hidden and all(hidden[1].get(key, value) == value for key, value in keys.items())
-        if not fits:
+        if not fits or _kind_of(linear) != _kind_of(first):
             mlps.append([])
         mlps[-1].append((linear, (name, keys)))
     return mlps
+
+
+def _padded_with_zeros(width: int) -> dict[str, Any]:
+    """The ones that an MLP pads with would train as further biases. This kind of `Empty` pads with zeros."""
+    inputs = {"dims_to_encode_begin": 0, "n_dims_to_encode": width}
+    return {
+        "otype": "Composite",
+        "nested": [{"otype": "Identity", **inputs}, {"otype": "Empty", "tcnn_kernels": "JIT", **inputs}],
+    }
 
 
 def _keys_of(mlp: list[tuple[nn.Linear, Activation]]) -> dict[str, Any]:
     (hidden, hidden_keys), (output, output_keys) = mlp[0][1] if len(mlp) > 1 else _NONE, mlp[-1][1]
     widths = [linear.out_features for linear, _ in mlp[:-1]]
     shape = {"n_neurons": widths} if widths else {"n_hidden_layers": 0}
-    has_bias = any(linear.bias is not None for linear, _ in mlp)
     activations = {"activation": hidden, "output_activation": output, **hidden_keys, **output_keys}
-    return {"otype": "MLP", **shape, "bias": has_bias, **activations}
+    return {"otype": "MLP", **shape, "bias": mlp[0][0].bias is not None, **activations}
 
 
 def from_module(module: nn.Module, *, precision: str | None = None) -> Module:
@@ -102,10 +118,14 @@ def from_module(module: nn.Module, *, precision: str | None = None) -> Module:
     first, mlps = layers[0][0], _as_mlps(layers)
     dtype = torch.float32 if first.weight.dtype is torch.float64 else first.weight.dtype
     names = ["network"] if len(mlps) == 1 else [f"network{number}" for number in range(len(mlps))]
-    nodes = [
-        {"name": name, "input": source, "n_output_dims": mlp[-1][0].out_features, **_keys_of(mlp)}
-        for name, source, mlp in zip(names, ["input", *names], mlps, strict=False)
-    ]
+    trains = any(param.requires_grad for param in module.parameters())
+    nodes = []
+    for name, source, mlp in zip(names, ["input", *names], mlps, strict=False):
+        width, is_frozen = mlp[0][0].in_features, trains and not _kind_of(mlp[0][0])[1]
+        if width % _ALIGNMENT:
+            nodes.append({"name": f"{name}_input", "input": source, **_padded_with_zeros(width)})
+        own = {"name": name, "input": f"{name}_input" if width % _ALIGNMENT else source, "frozen": is_frozen}
+        nodes.append({**own, "n_output_dims": mlp[-1][0].out_features, **_keys_of(mlp)})
     graph = {"inputs": [{"name": "input", "n_dims": first.in_features}], "nodes": nodes, "outputs": names[-1]}
     fused = Module(graph | {"precision": precision or precision_of(dtype)}, device=first.weight.device)
     fused.dtype = None if dtype is torch.float32 else dtype
@@ -117,4 +137,4 @@ def from_module(module: nn.Module, *, precision: str | None = None) -> Module:
                 blocks[f"{name}.weights{depth}"].copy_(linear.weight)
                 if linear.bias is not None:
                     blocks[f"{name}.bias{depth}"].copy_(linear.bias)
-    return fused.requires_grad_(any(param.requires_grad for param in module.parameters()))
+    return fused.requires_grad_(trains)

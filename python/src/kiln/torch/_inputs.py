@@ -1,6 +1,7 @@
 """From a graph's tensors by name to the one matrix that kernels read."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +13,15 @@ def output_names(asked: str | Sequence[str], known: Mapping[str, int]) -> list[s
     if not names or not all(name in known for name in names):
         raise ValueError(f"outputs must be some of {', '.join(known)}; got {names}")
     return [name for name in known if name in names]
+
+
+def sorted_out(
+    x: Tensor | Mapping[str, Any] | None, keywords: Mapping[str, Any], widths: Mapping[str, int]
+) -> tuple[Tensor | None, dict[str, Any]]:
+    """The tensor that holds the inputs with no name, if there is one, and those with names."""
+    named = {**({} if x is None or isinstance(x, Tensor) else x), **keywords}
+    rest = x if isinstance(x, Tensor) else None if "x" in widths else named.pop("x", None)
+    return rest, {name: value for name, value in named.items() if value is not None}
 
 
 def _columns(name: str, tensor: Tensor, width: int, rank: int) -> Tensor:
@@ -27,7 +37,9 @@ def side_by_side(
     rest: Tensor | None, named: Mapping[str, Tensor], widths: Mapping[str, int], needed: Sequence[str]
 ) -> Tensor:
     """`rest` holds the inputs that are not named. Without it, those that are not needed may be left out."""
-    for name in named:
+    for name, value in named.items():
+        if not isinstance(value, Tensor):
+            raise TypeError(f"expected a tensor as {name}, got {type(value).__name__}")
         if name not in widths:
             raise ValueError(f"the model has no input named {name}; it has {', '.join(widths)}")
     rank = max([1] + [tensor.dim() for tensor in named.values()] + ([] if rest is None else [rest.dim()]))
@@ -53,5 +65,6 @@ def side_by_side(
 
 
 def by_name(y: Tensor, widths: Mapping[str, int]) -> dict[str, Tensor]:
-    values = y.split(list(widths.values()), -1) if len(widths) > 1 else [y]  # type: ignore[no-untyped-call]
+    # Unlike the results of `split`, these may be changed in place. That is safe, as nothing else holds `y`.
+    values = torch.unsafe_split_with_sizes(y, list(widths.values()), -1) if len(widths) > 1 else [y]
     return dict(zip(widths, values, strict=True))

@@ -16,7 +16,7 @@ from . import _autograd, _operators
 from ._bindings import default_loss_scale
 from ._derivatives import refuse
 from ._foreign import length_problem, repadded
-from ._inputs import by_name, output_names, side_by_side
+from ._inputs import by_name, output_names, side_by_side, sorted_out
 from ._native import PRECISIONS, NativeModule
 from ._offered import Offered, OfferedMethod, YieldingModule
 from ._runner import ELEMENT_TYPES
@@ -47,7 +47,7 @@ def _checked_weights(weights: Tensor | Sequence[float], count: int, params: Tens
         raise ValueError(f"the model's grids have {count} levels, but level_weights has shape {list(weights.shape)}")
     if weights.requires_grad and torch.is_grad_enabled():
         refuse("cannot differentiate by the level weights")
-    return weights.to(params.device, torch.float32)
+    return weights.to(params.device, torch.float32, copy=True)  # A schedule may go on before the backward pass.
 
 
 class Module(YieldingModule):
@@ -168,6 +168,7 @@ class Module(YieldingModule):
     def forward(
         self,
         x: Tensor | Mapping[str, Tensor] | None = None,
+        /,
         *,
         outputs: str | Sequence[str] | None = None,
         max_level: float = math.inf,
@@ -188,7 +189,7 @@ class Module(YieldingModule):
         native = self.native_tcnn_module
         names = list(native.outputs) if outputs is None else output_names(outputs, native.outputs)
         needed = [name for output in names for name in native.needs[output]]
-        rest, named = (x, inputs) if isinstance(x, Tensor) else (None, {**(x or {}), **inputs})
+        rest, named = sorted_out(x, inputs, native.inputs)
         kept = None if len(names) == len(native.outputs) else ",".join(names)
         y = self._evaluate(side_by_side(rest, named, native.inputs, needed), kept, max_level, level_weights)
         return y if rest is not None and outputs is None else by_name(y, {name: native.outputs[name] for name in names})
@@ -211,7 +212,7 @@ class Module(YieldingModule):
         if len(shape) != 2:
             x = x.reshape(math.prod(shape[:-1]), native.input_width)
         levels = None if weights is None else _checked_weights(weights, native.n_level_weights, params)
-        dtype = self._output_dtype(params)
+        dtype, max_level = self._output_dtype(params), float(max_level)
         if _is_traced():
             y = _operators.evaluate(native.text, outputs or native.kept_outputs, max_level, levels, params, x, dtype)
         else:

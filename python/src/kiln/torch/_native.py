@@ -2,8 +2,6 @@
 
 import enum
 import json
-import threading
-import weakref
 from typing import Any
 
 import torch
@@ -16,8 +14,6 @@ from ._description import Blocks, describe, inputs_needed
 from ._runner import Runner, TiedRunner
 
 PRECISIONS = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
-
-_tying = threading.Lock()
 
 
 class Precision(enum.Enum):
@@ -45,7 +41,7 @@ class NativeModule:
         self.needs = dict(zip(self.outputs, map(sorted, inputs_needed(describe(self.config))), strict=True))
         self._params_shape = (self.config.n_params,)
         self._runners: dict[torch.device, Runner] = {}
-        self._tied: dict[torch.device, tuple[weakref.ref[Tensor], TiedRunner]] = {}
+        self._tied: dict[torch.device, TiedRunner] = {}
         self._subsets: dict[str, NativeModule] = {outputs: self} if outputs else {}
         self._blocks: Blocks | None = None
 
@@ -100,20 +96,10 @@ class NativeModule:
         device = params.device
         return self._runners.get(device) or self._runners.setdefault(device, Runner(self.config, params))
 
-    def tied_runner(self, params: Tensor) -> TiedRunner | None:
-        """The one that serves these `params` alone. There is none while others have it."""
+    def tied_runner(self, params: Tensor) -> TiedRunner:
         self._check(params)
         device = params.device
-        tied = self._tied.get(device)
-        if tied is None or tied[0]() is None:
-            with _tying:
-                tied = self._tied.get(device)
-                if params.is_inference():  # It has no version.
-                    return None
-                if tied is None or tied[0]() is None:
-                    runner = tied[1] if tied else TiedRunner(self.config, params)
-                    tied = self._tied[device] = weakref.ref(params), runner
-        return tied[1] if tied[0]() is params else None
+        return self._tied.get(device) or self._tied.setdefault(device, TiedRunner(self.config, params))
 
     def _check(self, params: Tensor) -> None:
         if params.shape != self._params_shape:

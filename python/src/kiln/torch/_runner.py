@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 
 import torch
@@ -41,12 +42,21 @@ def _address_if(vector: Tensor | None) -> int | None:
     return None if vector is None else vector.data_ptr() or None
 
 
+class Tie:
+    """Reserves a `TiedRunner` for one `Parameter`, for as long as any call holds it."""
+
+    __slots__ = "__weakref__", "params"
+
+    def __init__(self, params: Tensor) -> None:
+        self.params = params  # A hook on saved tensors may hand a later pass only a copy.
+
+
 class Call:
     """A forward pass and the passes that differentiate it, which must all see the same weights."""
 
-    __slots__ = "max_level", "params", "refresh"
+    __slots__ = "max_level", "refresh", "tie"
 
-    params: Tensor  # Only a `TiedRunner` sets it. A hook on saved tensors may hand a later pass a copy.
+    tie: Tie  # Only for a `TiedRunner`.
 
     def __init__(self, max_level: float = math.inf) -> None:
         self.max_level = max_level
@@ -180,7 +190,7 @@ class Runner:
 
 
 class TiedRunner(Runner):
-    """Serves one `Parameter`, of which its calls keep no copy: their later passes read the working copy as it is.
+    """Serves one `Parameter` at a time. Its calls keep no copy of that: their later passes read the working copy.
 
     An edit through `.data` leaves no trace on the host. So a refresh compares as it writes, and notes on the device
     if it changed anything. A later pass waits for that note only if another refresh has come since its forward pass.
@@ -194,16 +204,28 @@ class TiedRunner(Runner):
         with torch.inference_mode(False):
             self._values = params.detach().clone() if params.is_cpu else None  # The CPU has no working copy.
         self.is_retired = False
+        self._tie: Callable[[], Tie | None] = lambda: None
         super().__init__(config, params if self._values is None else self._values)
+
+    def takes(self, call: Call, params: Tensor) -> bool:
+        """Not while calls with other parameters are alive."""
+        with self._lock:
+            tie = self._tie()
+            if tie is None:
+                tie = Tie(params)
+                self._tie = weakref.ref(tie)
+        if tie.params is params:
+            call.tie = tie
+        return tie.params is params
 
     def _provide(self, name: str, call: Call, params: Tensor, stream: int) -> None:
         if not call.refresh:
             self._refresh(params, stream)
-            call.refresh, call.params = self._refreshes, params
+            call.refresh = self._refreshes
             return
         # Loading a pass gives it a copy of its own, made from `params` as they are by then.
         if name not in self._workspace_bytes:
-            self._refresh(call.params, stream)
+            self._refresh(call.tie.params, stream)
         if self._note is not None and self._refreshes > max(self._known, call.refresh) and not self._is_capturing:
             self._last_change, self._known = max(self._last_change, int(self._note)), self._refreshes
         if self._last_change > call.refresh or (self.is_in_graph and not self._is_capturing):

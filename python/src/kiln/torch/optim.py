@@ -12,12 +12,14 @@ from torch.optim.adam import adam as dense_adam
 from torch.optim.adamw import adamw as dense_adamw
 
 from .. import _core
+from ._description import describe
 from ._module import Module, owner_of
 from ._runner import dense_floats, stored
 
 __all__ = ["Adam"]
 
 _BLOCK_KEYS = {"lr", "weight_decay"}
+_MOMENTS = "exp_avg", "exp_avg_sq", "max_exp_avg_sq"
 
 
 class _Fused(NamedTuple):
@@ -39,22 +41,38 @@ def _block_settings(module: Module, group: Mapping[str, Any]) -> list[tuple[floa
         own: dict[str, float] = {}
         for pattern, keys in (group["blocks"] or {}).items():
             own |= keys if _matches(name, pattern) else {}
+        if own and group["amsgrad"]:
+            raise ValueError("blocks cannot be combined with amsgrad, which takes PyTorch's own step")
+        if "lr" in own and not group["blocks_base_lr"] > 0:
+            raise ValueError("blocks: a block's lr keeps its ratio to the group's, so that must be above 0")
         settings.append((own["lr"] / group["blocks_base_lr"] if "lr" in own else 1.0, own.get("weight_decay")))
     return settings
 
 
-def _check_blocks(group: Mapping[str, Any]) -> None:
-    owners = filter(None, map(owner_of, group["params"]))
-    names = [name for module in owners for name in module.native_tcnn_module.config.blocks]
-    for pattern, keys in group["blocks"].items():
+def _check_blocks(blocks: Mapping[str, Mapping[str, float]], params: Iterable[Tensor]) -> None:
+    names = [name for module in filter(None, map(owner_of, params)) for name in module.native_tcnn_module.config.blocks]
+    for pattern, keys in blocks.items():
         if not any(_matches(name, pattern) for name in names):
-            raise ValueError(f"blocks: {pattern!r} matches none of this group's blocks, which are {', '.join(names)}")
+            raise ValueError(f"blocks: {pattern!r} matches none of these parameters' blocks: {', '.join(names)}")
         if not set(keys) <= _BLOCK_KEYS or not all(value >= 0 for value in keys.values()):
             raise ValueError(f"blocks: {pattern!r} takes an lr and a weight_decay of 0 or more, got {dict(keys)}")
-        if "lr" in keys and not group["blocks_base_lr"] > 0:
-            raise ValueError("blocks: a block's lr keeps its ratio to the group's, so that must be above 0")
-    if group["amsgrad"]:
-        raise ValueError("blocks cannot be combined with amsgrad, which takes PyTorch's own step")
+
+
+def _has_fixed_blocks(module: Module) -> bool:
+    config = module.native_tcnn_module.config
+    is_frozen = any(node.get("is_frozen") for node in describe(config)["nodes"])
+    return is_frozen or any(".projection" in name for name in config.blocks)
+
+
+def _alike(tensors: list[Tensor]) -> list[Tensor]:
+    """A parameter, its gradient and its moments, or copies: PyTorch's fused step walks their memory in step."""
+    param = tensors[0]
+    if any(tensor.shape != param.shape for tensor in tensors):
+        raise RuntimeError(f"a parameter, its gradient and its moments have shapes {[[*t.shape] for t in tensors]}")
+    is_dense = param.is_contiguous() or param.stride() == torch.empty_like(param, device="meta").stride()
+    if is_dense and all(tensor.stride() == param.stride() for tensor in tensors):
+        return tensors
+    return [tensor.contiguous() for tensor in tensors]
 
 
 def _beside(param: Tensor, value: Tensor | None) -> Tensor | None:
@@ -81,6 +99,7 @@ class Adam(torch.optim.Optimizer):
             "*.bias*". Later entries win. Under a scheduler, such a rate keeps its ratio to the group's.
         foreach: Accepted, and without effect.
         capturable: Accepted, and without effect: a step can always be captured.
+        differentiable: Must be false.
         fused: Accepted, and without effect.
     """
 
@@ -100,34 +119,36 @@ class Adam(torch.optim.Optimizer):
         blocks: Mapping[str, Mapping[str, float]] | None = None,
         foreach: bool | None = None,
         capturable: bool = False,
+        differentiable: bool = False,
         fused: bool | None = None,
     ) -> None:
+        if differentiable:
+            raise ValueError("kiln's Adam is not differentiable; use torch.optim.Adam for that")
         if not (lr >= 0 and eps >= 0 and weight_decay >= 0):
             raise ValueError(f"lr, eps and weight_decay must be 0 or more, got {lr}, {eps} and {weight_decay}")
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
             raise ValueError(f"betas must be two numbers of 0 or more, and below 1, got {betas}")
-        rates = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "blocks": None}
+        rates = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "blocks": blocks}
         kind = {"amsgrad": amsgrad, "maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay}
         self._fused: dict[Tensor, _Fused] = {}
         # With "fused", PyTorch loads each count of steps onto its parameter's device.
         super().__init__(params, rates | kind | {"fused": True, "blocks_base_lr": None})
-        if blocks:
-            self._share_out(blocks)
+        _check_blocks(blocks or {}, self._every_param())
 
-    def _share_out(self, blocks: Mapping[str, Mapping[str, float]]) -> None:
-        """A pattern for all the groups need match in only one."""
-        everything = [param for group in self.param_groups for param in group["params"]]
-        _check_blocks(self.defaults | {"params": everything, "blocks": blocks, "blocks_base_lr": self.defaults["lr"]})
-        for group in self.param_groups:
-            group["blocks"] = group["blocks"] or {pattern: dict(keys) for pattern, keys in blocks.items()}
+    def _every_param(self) -> list[Tensor]:
+        return [param for group in self.param_groups for param in group["params"]]
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
-        """Adds `param_group`, a dict with "params" and any of the constructor's settings."""
+        """Adds `param_group`, a dict with "params" and any settings. Its "blocks" follow those of the constructor."""
+        own = param_group.get("blocks") or {}
         super().add_param_group(param_group)
         group = self.param_groups[-1]
+        _check_blocks(own, group["params"])
+        shared = [item for item in (self.defaults["blocks"] or {}).items() if item[0] not in own]
+        group["blocks"] = {pattern: dict(keys) for pattern, keys in [*shared, *own.items()]} or None
         group["blocks_base_lr"] = float(group["lr"])
-        if group["blocks"]:
-            _check_blocks(group)
+        for module in filter(None, map(owner_of, group["params"])):
+            _block_settings(module, group)  # It refuses what cannot be done.
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Takes the `state_dict` of this class or of `torch.optim.Adam`. What that lacks stays as it is."""
@@ -139,6 +160,9 @@ class Adam(torch.optim.Optimizer):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._fused = {}
+        for param, own in self.state.items():
+            if "step" in own:  # Older releases of PyTorch stored a number.
+                own["step"] = torch.as_tensor(own["step"], dtype=torch.float32, device=param.device)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drops the gradients, or without `set_to_none` fills them with zeros."""
@@ -176,7 +200,7 @@ class Adam(torch.optim.Optimizer):
         state: dict[str, Tensor] = self.state[param]
         if not state:
             state["step"] = torch.zeros((), dtype=torch.float32, device=param.device)
-            for name in ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]:
+            for name in _MOMENTS[: 3 if group["amsgrad"] else 2]:
                 state[name] = torch.zeros_like(param)
         return state
 
@@ -184,6 +208,10 @@ class Adam(torch.optim.Optimizer):
         fused = self._fused.get(param)
         if fused is None or fused.blocks != group["blocks"] or fused.gpu != param.get_device():
             module, adam = owner_of(param), None
+            if module is not None and group["amsgrad"] and group["weight_decay"] and _has_fixed_blocks(module):
+                raise ValueError("amsgrad takes PyTorch's own step, whose weight_decay would move a frozen node")
+            if len(self._fused) > sum(len(each["params"]) for each in self.param_groups):  # Some were replaced.
+                self._fused = {kept: self._fused[kept] for kept in self._every_param() if kept in self._fused}
             if module is not None:
                 model = module.native_tcnn_module.runner(dense_floats(param)).model
                 adam = _core.Adam(model, _block_settings(module, group))
@@ -195,6 +223,8 @@ class Adam(torch.optim.Optimizer):
         if adam is None or group["amsgrad"]:
             return False
         state = self._state_of(param, group)
+        if (scale := vars(self).get("grad_scale")) is not None:  # Programs read the true gradients after a step.
+            gradient = gradient.detach().div_(scale.to(param.device))
         gradient, steps = stored(gradient).contiguous(), state["step"]
         first, second = state["exp_avg"], state["exp_avg_sq"]
         for vector in param, gradient, first, second:
@@ -208,13 +238,13 @@ class Adam(torch.optim.Optimizer):
             steps = state["step"] = steps.to(param.device, torch.float32)
         rate, (beta1, beta2) = group["lr"], group["betas"]
         factor = _beside(param, rate) if isinstance(rate, Tensor) and not rate.is_cpu else None
-        scale, skips = _beside(param, vars(self).get("grad_scale")), _beside(param, vars(self).get("found_inf"))
+        skips = _beside(param, vars(self).get("found_inf"))
         kind = bool(group["decoupled_weight_decay"]), bool(group["maximize"])
         adam.step(
             0 if gpu < 0 else torch._C._cuda_getCurrentRawStream(gpu),
             (param.data_ptr(), gradient.data_ptr(), first.data_ptr(), second.data_ptr(), steps.data_ptr()),
             (1.0 if factor is not None else float(rate), beta1, beta2, group["eps"], group["weight_decay"], *kind),
-            (_address(factor), _address(scale), _address(skips)),
+            (_address(factor), _address(skips)),
         )
         torch.autograd.graph.increment_version(param)
         return True
@@ -222,19 +252,21 @@ class Adam(torch.optim.Optimizer):
     @torch.no_grad()
     def _step_densely(self, params: list[Tensor], group: Mapping[str, Any]) -> None:
         states = [self._state_of(param, group) for param in params]
-        gradients: list[Any] = [param.grad for param in params]
-        if any(gradient.is_sparse for gradient in gradients):
-            raise RuntimeError("Adam takes no sparse tensors as gradients; use torch.optim.SparseAdam for those")
-
-        def real(tensors: Iterable[Tensor]) -> list[Tensor]:
-            return [torch.view_as_real(tensor) if tensor.is_complex() else tensor for tensor in tensors]
-
+        moments = _MOMENTS[: 3 if group["amsgrad"] else 2]
+        given = []
+        for param, state in zip(params, states, strict=True):
+            if param.grad is None or param.grad.is_sparse:
+                raise RuntimeError("Adam takes no sparse tensors as gradients; use torch.optim.SparseAdam for those")
+            tensors = [param, param.grad, *(state[name] for name in moments)]
+            given.append([torch.view_as_real(tensor) for tensor in tensors] if param.is_complex() else tensors)
+        taken = [_alike(tensors) for tensors in given]
+        values, gradients, firsts, seconds, *largest = map(list, zip(*taken, strict=True))
         (dense_adamw if group["decoupled_weight_decay"] else dense_adam)(
-            real(params),
-            real(gradients),
-            real(state["exp_avg"] for state in states),
-            real(state["exp_avg_sq"] for state in states),
-            real(state["max_exp_avg_sq"] for state in states if group["amsgrad"]),
+            values,
+            gradients,
+            firsts,
+            seconds,
+            largest[0] if largest else [],
             [state["step"] for state in states],
             fused=True,
             grad_scale=getattr(self, "grad_scale", None),
@@ -243,3 +275,8 @@ class Adam(torch.optim.Optimizer):
             beta2=group["betas"][1],
             **{key: group[key] for key in ("amsgrad", "lr", "weight_decay", "eps", "maximize")},
         )
+        for param, originals, results in zip(params, given, taken, strict=True):
+            torch.autograd.graph.increment_version(param)
+            for original, result in zip(originals, results, strict=True):
+                if result is not original:
+                    original.copy_(result)

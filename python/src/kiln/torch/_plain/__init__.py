@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._description import Part, describe
-from .._inputs import by_name, output_names, side_by_side
+from .._inputs import by_name, output_names, side_by_side, sorted_out
 from .._module import Module
 from .encodings import encode
 from .formulas import activate
@@ -38,13 +38,14 @@ class PlainModule(nn.Module):
     def forward(
         self,
         x: Tensor | Mapping[str, Tensor] | None = None,
+        /,
         outputs: str | Sequence[str] | None = None,
         max_level: float = math.inf,
         level_weights: Tensor | None = None,
         **inputs: Tensor,
     ) -> Any:
         names = list(self._outputs) if outputs is None else output_names(outputs, self._outputs)
-        rest, named = (x, inputs) if isinstance(x, Tensor) else (None, {**(x or {}), **inputs})
+        rest, named = sorted_out(x, inputs, self._inputs)
         needed = [name for output in names for name in self._needs[output]]
         joined = rest if rest is not None and not named else side_by_side(rest, named, self._inputs, needed)
         if joined.shape[-1] != sum(self._inputs.values()):
@@ -55,12 +56,12 @@ class PlainModule(nn.Module):
         return y if rest is not None and outputs is None else by_name(y, {name: self._outputs[name] for name in names})
 
     def _evaluate(self, x: Tensor, slices: _Slices, max_level: float, level_weights: Tensor | None) -> Tensor:
-        like = self.blocks[self._names[0]] if self._names else x
-        x = x.to(like.dtype if like.is_floating_point() else torch.float32)
+        # 16 bits would round an index to another one.
+        x = x.to(torch.promote_types((self.blocks[self._names[0]] if self._names else x).dtype, torch.float32))
         if ranges := self._operations["input_ranges"]:
             x = (x - x.new_tensor([low for low, _ in ranges])) * x.new_tensor([scale for _, scale in ranges])
         instance, poison = index_of(x[:, -1:], self._n_instances) if self._operations["has_instances"] else (None, None)
-        blocks = {offset: self.blocks[name] for offset, name in self._names.items()}
+        blocks = {offset: self.blocks[name].to(x.dtype) for offset, name in self._names.items()}
         lookups = Lookups(blocks, None if instance is None else instance[:, 0], max_level, level_weights)
         values = dict(enumerate(x.split(list(self._inputs.values()), 1)))  # type: ignore[no-untyped-call]
 
@@ -90,5 +91,5 @@ def _through_layers(node: Part, features: Tensor, lookups: Lookups) -> Tensor:
 
 
 def to_module(module: Module) -> PlainModule:
-    """The same model in plain PyTorch, with a copy of the parameters of `module`. It computes in their type."""
+    """The same model in plain PyTorch, with a copy of the parameters of `module`. It computes in float32 or wider."""
     return PlainModule(module)
