@@ -12,7 +12,7 @@ Without a STAGE, all of these run, two at a time:
   gcc      Build everything with GCC, and run every test.
   nvrtc    Compile the kernels with NVRTC 12.0, 12.9 and 13.0.
   python   Build and install the wheel, and run its tests.
-  windows  Cross-compile the library with mingw-w64.
+  windows  Cross-compile the library with mingw-w64. Without --full, only the folders that use the system.
   package  Install and pack the library, and use it from an outside project.
   clang    Build the library and the command with Clang as C++23, and run a few tests.
   fuzz     A short, seeded run of each fuzzer, under ASan and UBSan.
@@ -205,6 +205,10 @@ stage_windows() {
     cmake -S . -B "$build/windows" -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix \
         -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 -DKILN_WERROR=ON -DKILN_LIBRARY_TYPE=shared \
         -DKILN_BUILD_{CLI,TESTS}=OFF -DKILN_{FMT,JSON,XXHASH}_INCLUDE_DIR="$headers"
+    if ! $full; then
+        ninja -C "$build/windows" -j "$jobs" kiln_shared_{base,cuda,io,jit}
+        return
+    fi
     # A link shows that nothing is missing. mingw's own linker takes minutes over unoptimised units, so lld does it.
     local objects runtime
     mapfile -t objects < <(ninja -C "$build/windows" -t inputs kiln_shared | grep '[.]obj$')

@@ -82,7 +82,10 @@ TEST_CASE("the benchmark workloads infer and train on every architecture with no
         const auto& workload = workloads[number];
         const Config config = Config::parse(workload.at("config").dump());
         for (std::size_t i = 0; i < names.size(); ++i) {
-            const bool is_due = has_newest_compiler() ? names[i] == "sm_90" || i == number : i == number && i % 2 == 1;
+            // Each workload gets one architecture, and every third also the one that has `wgmma`.
+            const bool is_own = i == number % names.size();
+            const bool is_due =
+                has_newest_compiler() ? is_own || (names[i] == "sm_90" && number % 3 == 1) : i == number && i % 2 == 1;
             if (!is_due && !full_run()) continue;
             INFO(workload.at("name").get<std::string>(), " for ", names[i]);
             const TargetOptions target{.arch = names[i], .passes = {.train = true}};
