@@ -8,6 +8,12 @@
 
 namespace kiln::device {
 
+/// NVRTC 12.0 takes this for true if it is written inside the member template that asks.
+template <class Destination>
+constexpr bool kMayHaveDenseRows = requires(const Destination& destination) {
+    destination.dense_rows(0);
+};
+
 /// Gathers 32 columns of a warp's rows in shared memory, then writes them with the lanes along the columns.
 template <int Width, class Destination>
 class TransposingSink {
@@ -45,7 +51,7 @@ private:
     /// The usual output takes far fewer instructions, and keeps every lane busy however few the columns.
     template <int Columns>
     KILN_DEVICE bool store_densely(int first_column) {
-        if constexpr (requires { destination_.dense_rows(0); }) {
+        if constexpr (kMayHaveDenseRows<Destination>) {
             if (const MatrixView* view = destination_.dense_rows(first_row_)) {
                 view->is_short ? store_as<Short, Columns>(*view, first_column)
                                : store_as<float, Columns>(*view, first_column);

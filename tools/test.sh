@@ -143,7 +143,7 @@ stage_nvrtc() {
         if $full || [[ $version == 13.* ]]; then
             KILN_NVRTC=${library[0]} run_ctest g++ --tests-regex '^(compile|jit)$'
         else
-            KILN_NVRTC=${library[0]} "$build/g++/bin/test_compile" --test-case='the benchmark workloads*'
+            KILN_NVRTC=${library[0]} "$build/g++/bin/test_compile" --test-case='the benchmark workloads*,an encoding*'
             [[ $version == 12.9.* ]] || KILN_NVRTC=${library[0]} run_ctest g++ --tests-regex '^jit$'
         fi
     done

@@ -136,6 +136,17 @@ TEST_CASE("formulas, tables, instances and counted rows compile for every archit
     });
 }
 
+// Few workloads have this launch, so the older compilers would not meet it otherwise.
+TEST_CASE("an encoding's own launch compiles, into the output and onto the tape") {
+    const auto encodes = [](const Config& config) {
+        return std::ranges::any_of(build(*engine_state(), config, {.arch = "sm_86"}),
+                                   [](const Binary& binary) { return binary.kernels.at(0).name == "encode"; });
+    };
+    const std::string text = R"({"encoding": {"otype": "OneBlob"}, "network": {"n_neurons": [1024]}})";
+    CHECK(encodes(Config::parse(text, {.n_input_dims = 2, .parts = Parts::encoding})));
+    CHECK(encodes(Config::parse(text, {.n_input_dims = 2, .n_output_dims = 1})));
+}
+
 TEST_CASE("debug and line-info builds compile for the workloads") {
     const auto workloads = nlohmann::json::parse(std::ifstream("bench/workloads.json"));
     in_parallel(2 * workloads.size(), [&](std::size_t number) {
