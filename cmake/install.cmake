@@ -13,7 +13,7 @@ if(NOT KILN_LIBRARY_TYPE STREQUAL "static")
 endif()
 install(TARGETS ${libraries} EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/kiln TYPE INCLUDE)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES LICENSE README.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 # A packager may give any of these folders as an absolute path, so none is ever appended to another.
