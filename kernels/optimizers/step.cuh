@@ -7,6 +7,14 @@
 
 namespace kiln::device::optimizers {
 
+// Passes over parameters need many loads in flight. Those over matrices need registers.
+#if __CUDA_ARCH__ >= 1200 && __CUDACC_VER_MAJOR__ == 12
+constexpr int kElementBlocksPerSm = 3;  // With four, that compiler spills in Adam.
+#else
+constexpr int kElementBlocksPerSm = 4;
+#endif
+constexpr int kMatrixBlocksPerSm = 2;
+
 /// What this step means for one optimizer.
 struct StepState {
     bool is_due;

@@ -27,8 +27,9 @@ struct KernelEntry {
 
     [[nodiscard]] std::string symbol() const { return fmt::format("optimizer{}", name); }
 
-    /// Passes over parameters need many loads in flight. Those over matrices need registers.
-    [[nodiscard]] int least_blocks_per_sm() const { return shared_bytes == 0 ? 4 : 2; }
+    [[nodiscard]] std::string_view least_blocks_per_sm() const {
+        return shared_bytes == 0 ? "kElementBlocksPerSm" : "kMatrixBlocksPerSm";
+    }
 };
 
 constexpr KernelEntry kKernels[] = {
