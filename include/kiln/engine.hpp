@@ -1,10 +1,12 @@
 #pragma once
 
+#include <kiln/bundle.hpp>
 #include <kiln/config.hpp>
 #include <kiln/error.hpp>
 #include <kiln/kernel.hpp>
 #include <kiln/view.hpp>
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -26,6 +28,9 @@ std::string_view version();
 
 /// The architectures that kiln has plans for: `sm_75`, `sm_80` and so on.
 std::vector<std::string> architectures();
+
+/// What warming for `all` means: those, and PTX for the GPUs that are yet to come.
+std::vector<std::string> all_targets();
 
 /// What gets compiled. Later releases add members, off by default.
 struct Passes {
@@ -58,11 +63,16 @@ struct EngineOptions {
     std::uint64_t cache_max_bytes = 0;  ///< Of `cache_dir`. 0: `KILN_CACHE_MAX_BYTES`, else 2 GiB.
     Allocator allocator = {};           ///< Empty: the driver's.
     bool untuned = false;               ///< Ignore what `Engine::tune` has kept. `KILN_UNTUNED=1` sets it too.
+    std::filesystem::path bundle = {};  ///< Compiled code that is searched before the cache. Empty: `KILN_BUNDLE`.
+    std::span<const std::byte> bundle_bytes = {};  ///< The same in memory. The engine keeps a copy.
 };
 
 struct TargetOptions {
-    std::string arch = {};  ///< Such as `sm_86`; it then needs no GPU. Empty: the engine's GPU.
+    /// Such as `sm_86`, or `compute_80` for PTX that every later GPU runs; it then needs no GPU. Empty: the engine's
+    /// GPU.
+    std::string arch = {};
     Passes passes = {};
+    Bundle* bundle = nullptr;  ///< For `Engine::warm`: receives the code, which then need not fit in the cache.
 };
 
 struct WarmResult {

@@ -5,8 +5,10 @@
 #include <kiln/error.hpp>
 #include <kiln/model.hpp>
 
+#include <cstddef>
 #include <filesystem>
 #include <optional>
+#include <span>
 
 namespace kiln {
 
@@ -15,6 +17,7 @@ bool is_checkpoint(const std::filesystem::path& file);
 
 /// The config that `Model::load` would use. Reads no parameters.
 Config checkpoint_config(const std::filesystem::path& file, const LoadOptions& options = {});
+Config checkpoint_config(std::span<const std::byte> checkpoint, const LoadOptions& options = {});
 
 struct ImportOptions {
     std::optional<Config> config = {};  ///< What was trained. Only a file of instant-ngp's can do without.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/adam.hpp>
+#include <kiln/bundle.hpp>
 #include <kiln/cache.hpp>
 #include <kiln/config.hpp>
 #include <kiln/engine.hpp>

@@ -141,9 +141,11 @@ public:
 
     /// From a checkpoint. If training averaged the weights, these are the averages.
     static Model load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options = {});
+    static Model load(const Engine& engine, std::span<const std::byte> checkpoint, const LoadOptions& options = {});
 
     /// Writes a checkpoint of the weights that `infer` uses, whole or not at all.
     void save(const std::filesystem::path& file, const StreamOptions& options = {}) const;
+    [[nodiscard]] std::vector<std::byte> save_to_memory(const StreamOptions& options = {}) const;
 
     [[nodiscard]] const Config& config() const;
 

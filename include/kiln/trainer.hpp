@@ -2,6 +2,7 @@
 
 #include <kiln/model.hpp>
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <limits>
@@ -63,6 +64,8 @@ public:
     /// Resumes from a checkpoint, with its optimizer state if it has any.
     static Trainer load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options = {},
                         const TrainerOptions& trainer_options = {});
+    static Trainer load(const Engine& engine, std::span<const std::byte> checkpoint, const LoadOptions& options = {},
+                        const TrainerOptions& trainer_options = {});
 
     /// A handle to the model being trained.
     [[nodiscard]] Model model() const;
@@ -95,6 +98,7 @@ public:
 
     /// Writes a checkpoint, whole or not at all.
     void save(const std::filesystem::path& file, const SaveOptions& options = {}) const;
+    [[nodiscard]] std::vector<std::byte> save_to_memory(const SaveOptions& options = {}) const;
 
 private:
     friend struct detail::Access;

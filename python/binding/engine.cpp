@@ -144,6 +144,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro is nanobind's.
     nb::register_exception_translator(translate);
     module.def("version", &kiln::version);
     module.def("architectures", &kiln::architectures);
+    module.def("all_targets", &kiln::all_targets);
     bind_config(module);
     bind_engine(module);
     bind_arrays(module);

@@ -22,6 +22,12 @@ std::vector<std::string> architectures() {
     return names;
 }
 
+std::vector<std::string> all_targets() {
+    std::vector<std::string> names = architectures();
+    names.push_back(detail::portable_architectures().back().name());
+    return names;
+}
+
 Engine::Engine() : Engine(EngineOptions{}) {}
 
 Engine::Engine(const EngineOptions& options) : state_(std::make_shared<detail::EngineState>(options)) {}
@@ -32,6 +38,7 @@ WarmResult Engine::warm(const Config& config, const TargetOptions& target) const
     WarmResult result;
     for (const auto& binary : state_->build(state_->requests(*detail::Access::state(config), target), target, true))
         count(result, binary);
+    state_->bundle_tunings(*detail::Access::state(config), target);
     return result;
 }
 
@@ -43,7 +50,7 @@ WarmResult Engine::warm(std::string_view source, std::string_view entry, const C
     WarmResult result;
     count(result, binary);
     for (const NamedModel& model : options.models) {
-        const WarmResult of_model = warm(model.config, {.arch = target.arch});
+        const WarmResult of_model = warm(model.config, {.arch = target.arch, .bundle = target.bundle});
         result.compiled += of_model.compiled;
         result.cached += of_model.cached;
     }

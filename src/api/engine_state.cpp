@@ -1,5 +1,6 @@
 #include "api/engine_state.hpp"
 
+#include "base/access.hpp"
 #include "base/fail.hpp"
 #include "jit/settings.hpp"
 #include "runtime/cpu_executor.hpp"
@@ -34,7 +35,9 @@ EngineState::EngineState(const EngineOptions& options, Opener open, const PlanCh
                  .log = options.log,
                  .cache_only = options.cache_only,
                  .cache_read_dirs = options.cache_read_dirs,
-                 .cache_max_bytes = options.cache_max_bytes}),
+                 .cache_max_bytes = options.cache_max_bytes,
+                 .bundle = options.bundle,
+                 .bundle_bytes = options.bundle_bytes}),
       log_(options.log),
       is_cpu_(options.device == "cpu"),
       is_untuned_(options.untuned || jit::is_switched_on("KILN_UNTUNED")),
@@ -94,6 +97,20 @@ std::vector<jit::Request> EngineState::requests(const Spec& spec, const TargetOp
     return all;
 }
 
+void EngineState::bundle_tunings(const Spec& spec, const TargetOptions& target) const {
+    if (target.bundle == nullptr || !target.arch.empty() || is_untuned_) return;
+    for (const Operation operation : operations_of(target.passes))
+        tunings().copy_to(*Access::state(*target.bundle), operation, spec);
+}
+
+TargetOptions EngineState::as_run(TargetOptions target, const CodeFor& code_for) const {
+    if (!target.arch.empty()) return target;
+    const Architecture own = architecture(target);
+    const Architecture chosen = backend().processor()->choose(code_for(own), code_for).architecture;
+    if (chosen.target() != own.target()) target.arch = chosen.name();
+    return target;
+}
+
 std::unique_ptr<Executor> EngineState::make_executor(const Spec& spec, Parameters& parameters,
                                                      Scheduler scheduler) const {
     if (backend().processor() == nullptr) return make_cpu_executor(backend(), spec, parameters);
@@ -102,8 +119,9 @@ std::unique_ptr<Executor> EngineState::make_executor(const Spec& spec, Parameter
 }
 
 std::vector<jit::Binary> EngineState::build(std::span<const jit::Request> requests, const TargetOptions& target,
-                                            bool must_store) const {
-    jit::BuildOptions options{.must_store = must_store};
+                                            bool is_warming) const {
+    jit::Bundle* bundle = is_warming && target.bundle != nullptr ? Access::state(*target.bundle).get() : nullptr;
+    jit::BuildOptions options{.must_store = is_warming && bundle == nullptr, .bundle = bundle};
     if (const cuda::Properties* gpu = target.arch.empty() ? backend().gpu() : nullptr) {
         options.driver_version = gpu->driver_version;
     }

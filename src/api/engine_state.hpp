@@ -47,6 +47,12 @@ public:
     /// Every unit that the target's passes need, tuned or not.
     [[nodiscard]] std::vector<jit::Request> requests(const Spec& spec, const TargetOptions& target) const;
 
+    /// Gives the target's bundle, if it has one, what tuning has kept for its passes.
+    void bundle_tunings(const Spec& spec, const TargetOptions& target) const;
+
+    /// Names the architecture whose code this engine's GPU would run, if that is not its own.
+    [[nodiscard]] TargetOptions as_run(TargetOptions target, const CodeFor& code_for) const;
+
     /// For this engine's device, and with its schedules unless there is a `scheduler`. The engine, the spec and the
     /// parameters must outlive it.
     [[nodiscard]] std::unique_ptr<Executor> make_executor(const Spec& spec, Parameters& parameters,
@@ -54,7 +60,7 @@ public:
 
     /// Compiles through the cache without loading.
     [[nodiscard]] std::vector<jit::Binary> build(std::span<const jit::Request> requests, const TargetOptions& target,
-                                                 bool must_store) const;
+                                                 bool is_warming) const;
 
 private:
     jit::Compiler compiler_;

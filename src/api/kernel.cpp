@@ -58,8 +58,17 @@ NamedModel::NamedModel(std::string function_name, const Model& model, const std:
 Kernel Engine::compile(std::string_view source, std::string_view entry, const CompileOptions& options) const {
     const detail::Processor& processor = state_->processor("a CUDA kernel");
     const std::string name(entry);
-    const detail::Kernels loaded =
-        processor.load({{state_->units().request(source, options, processor.architecture()), {name}}}).front();
+    const auto unit_for = [&](const detail::Architecture& architecture) {
+        return detail::Unit{state_->units().request(source, options, architecture), {name}};
+    };
+    detail::Kernels loaded;
+    // Each lookup may read whole include folders, so other architectures are thought of only after a miss.
+    try {
+        loaded = processor.load({unit_for(processor.architecture())}).front();
+    } catch (const Error& error) {
+        if (error.kind() != ErrorKind::unavailable) throw;
+        loaded = processor.load({chosen_unit(processor, unit_for)}).front();
+    }
     return detail::Access::wrap<Kernel>(std::make_shared<detail::KernelState>(
         detail::KernelState{state_, &processor, name, loaded.at(name), !options.models.empty()}));
 }

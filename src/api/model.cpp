@@ -17,6 +17,18 @@ void publish(detail::ModelState& state, const StreamOptions& options) {
     state.engine.synchronize(options);
 }
 
+Model model_of(const Engine& engine, const detail::io::Checkpoint& checkpoint) {
+    const auto state = std::make_shared<detail::ModelState>(engine, checkpoint.config);
+    auto model = detail::Access::wrap<Model>(state);
+    model.set_params(checkpoint.inference_params.empty() ? checkpoint.params : checkpoint.inference_params,
+                     {state->backend.own_stream()});
+    return model;
+}
+
+detail::io::Checkpoint checkpoint_of(detail::ModelState& state, Stream stream) {
+    return {.config = state.config, .params = state.parameters.weights(true).download(stream)};
+}
+
 }  // namespace
 
 Model::Model(const Engine& engine, const Config& config, const ModelOptions& options)
@@ -36,16 +48,19 @@ Model::Model(const Engine& engine, const Config& config, const ModelOptions& opt
 Model::Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state)) {}
 
 Model Model::load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options) {
-    const detail::io::Checkpoint checkpoint = detail::io::read_checkpoint(file, options, detail::io::Contents::weights);
-    Model model(std::make_shared<detail::ModelState>(engine, checkpoint.config));
-    model.set_params(checkpoint.inference_params.empty() ? checkpoint.params : checkpoint.inference_params,
-                     {model.state_->backend.own_stream()});
-    return model;
+    return model_of(engine, detail::io::read_checkpoint(file, options, detail::io::Contents::weights));
+}
+
+Model Model::load(const Engine& engine, std::span<const std::byte> checkpoint, const LoadOptions& options) {
+    return model_of(engine, detail::io::read_checkpoint(checkpoint, options, detail::io::Contents::weights));
 }
 
 void Model::save(const std::filesystem::path& file, const StreamOptions& options) const {
-    detail::io::write_checkpoint(
-        file, {.config = config(), .params = state_->parameters.weights(true).download(options.stream)});
+    detail::io::write_checkpoint(file, checkpoint_of(*state_, options.stream));
+}
+
+std::vector<std::byte> Model::save_to_memory(const StreamOptions& options) const {
+    return detail::io::checkpoint_bytes(checkpoint_of(*state_, options.stream));
 }
 
 const Config& Model::config() const {

@@ -75,6 +75,44 @@ struct TrainerState {
     std::optional<RowQueue> queue;
 };
 
+namespace {
+
+Trainer trainer_of(const Engine& engine, const io::Checkpoint& checkpoint, const TrainerOptions& options) {
+    Trainer trainer(Access::wrap<Model>(std::make_shared<ModelState>(engine, checkpoint.config)), options);
+    TrainerState& state = *Access::state(trainer);
+    const Stream stream = state.shared.backend.own_stream();
+    state.model.set_params(checkpoint.params, {stream});
+    state.prepared(stream).restore(checkpoint.optimizer.value_or(OptimizerState{}),
+                                   {checkpoint.steps, checkpoint.skipped_steps}, stream);
+    Parameters& parameters = state.shared.parameters;
+    if (parameters.has_averages()) parameters.weights(true).upload(checkpoint.inference_params, stream);
+    state.shared.executor->refresh(stream, false);
+    engine.synchronize({stream});
+    return trainer;
+}
+
+io::Checkpoint checkpoint_of(const Trainer& trainer, const SaveOptions& options) {
+    const TrainerState& state = *Access::state(trainer);
+    Parameters& parameters = state.shared.parameters;
+    const TrainerStatus now = trainer.status({options.stream});
+    io::Checkpoint checkpoint{.config = state.config,
+                              .params = parameters.weights(false).download(options.stream),
+                              .steps = now.steps,
+                              .skipped_steps = now.skipped_steps};
+    if (const std::span<const float> given = options.inference_params; !given.empty()) {
+        if (given.size() != checkpoint.params.size()) {
+            fail(ErrorKind::argument, "the model has {} parameters, but was given {}", checkpoint.params.size(),
+                 given.size());
+        }
+        checkpoint.inference_params.assign(given.begin(), given.end());
+    } else if (parameters.has_averages()) {
+        checkpoint.inference_params = parameters.weights(true).download(options.stream);
+    }
+    if (options.optimizer_state && state.optimizer) checkpoint.optimizer = state.optimizer->state(options.stream);
+    return checkpoint;
+}
+
+}  // namespace
 }  // namespace detail
 
 Trainer::Trainer(const Model& model, const TrainerOptions& options)
@@ -82,19 +120,12 @@ Trainer::Trainer(const Model& model, const TrainerOptions& options)
 
 Trainer Trainer::load(const Engine& engine, const std::filesystem::path& file, const LoadOptions& options,
                       const TrainerOptions& trainer_options) {
-    const detail::io::Checkpoint checkpoint = detail::io::read_checkpoint(file, options);
-    Trainer trainer(detail::Access::wrap<Model>(std::make_shared<detail::ModelState>(engine, checkpoint.config)),
-                    trainer_options);
-    detail::TrainerState& state = *trainer.state_;
-    const Stream stream = state.shared.backend.own_stream();
-    state.model.set_params(checkpoint.params, {stream});
-    state.prepared(stream).restore(checkpoint.optimizer.value_or(detail::OptimizerState{}),
-                                   {checkpoint.steps, checkpoint.skipped_steps}, stream);
-    detail::Parameters& parameters = state.shared.parameters;
-    if (parameters.has_averages()) parameters.weights(true).upload(checkpoint.inference_params, stream);
-    state.shared.executor->refresh(stream, false);
-    engine.synchronize({stream});
-    return trainer;
+    return detail::trainer_of(engine, detail::io::read_checkpoint(file, options), trainer_options);
+}
+
+Trainer Trainer::load(const Engine& engine, std::span<const std::byte> checkpoint, const LoadOptions& options,
+                      const TrainerOptions& trainer_options) {
+    return detail::trainer_of(engine, detail::io::read_checkpoint(checkpoint, options), trainer_options);
 }
 
 Model Trainer::model() const {
@@ -178,23 +209,11 @@ void Trainer::set_hyperparameters(const std::vector<std::string>& overrides, con
 }
 
 void Trainer::save(const std::filesystem::path& file, const SaveOptions& options) const {
-    detail::ModelState& shared = state_->shared;
-    const TrainerStatus now = status({options.stream});
-    detail::io::Checkpoint checkpoint{.config = state_->config,
-                                      .params = shared.parameters.weights(false).download(options.stream),
-                                      .steps = now.steps,
-                                      .skipped_steps = now.skipped_steps};
-    if (const std::span<const float> given = options.inference_params; !given.empty()) {
-        if (given.size() != checkpoint.params.size()) {
-            detail::fail(ErrorKind::argument, "the model has {} parameters, but was given {}", checkpoint.params.size(),
-                         given.size());
-        }
-        checkpoint.inference_params.assign(given.begin(), given.end());
-    } else if (shared.parameters.has_averages()) {
-        checkpoint.inference_params = shared.parameters.weights(true).download(options.stream);
-    }
-    if (options.optimizer_state && state_->optimizer) checkpoint.optimizer = state_->optimizer->state(options.stream);
-    detail::io::write_checkpoint(file, checkpoint);
+    detail::io::write_checkpoint(file, detail::checkpoint_of(*this, options));
+}
+
+std::vector<std::byte> Trainer::save_to_memory(const SaveOptions& options) const {
+    return detail::io::checkpoint_bytes(detail::checkpoint_of(*this, options));
 }
 
 }  // namespace kiln

@@ -180,9 +180,7 @@ void adopt_scales(SafetensorsReader& reader, Grid& grid, std::size_t index) {
     }
 }
 
-}  // namespace
-
-void write_checkpoint(const std::filesystem::path& file, const Checkpoint& checkpoint) {
+void write_to(const Sink& sink, const Checkpoint& checkpoint) {
     const Spec& spec = *Access::state(checkpoint.config);
     std::vector<Tensor> tensors = {{"params", std::span(checkpoint.params)}};
     if (!checkpoint.inference_params.empty()) {
@@ -204,10 +202,10 @@ void write_checkpoint(const std::filesystem::path& file, const Checkpoint& check
                                {"alignment", std::to_string(spec.alignment)},
                                {"steps", std::to_string(checkpoint.steps)},
                                {"skipped_steps", std::to_string(checkpoint.skipped_steps)}};
-    write_safetensors(file, metadata, std::move(tensors));
+    write_safetensors(sink, metadata, std::move(tensors));
 }
 
-Checkpoint read_checkpoint(const std::filesystem::path& file, const LoadOptions& options, Contents contents) {
+Checkpoint read_from(InputFile& file, const LoadOptions& options, Contents contents) {
     SafetensorsReader reader(file);
     if (const auto version = count_of<std::int64_t>(reader, "kiln_format"); version < 1 || version > kLatestVersion) {
         reader.file().refuse("expected format version 1 to {}, found {}{}", kLatestVersion, version,
@@ -240,9 +238,37 @@ Checkpoint read_checkpoint(const std::filesystem::path& file, const LoadOptions&
         checkpoint.optimizer = read_state(reader, spec.optimizer, kOptimizerPrefix);
     } else {
         report(options.log, LogLevel::warning, "{}: the overrides name another optimizer, which starts afresh",
-               file.string());
+               file.name());
     }
     return checkpoint;
+}
+
+}  // namespace
+
+void write_checkpoint(const std::filesystem::path& file, const Checkpoint& checkpoint) {
+    write_to([&](std::span<const std::string_view> pieces) { write_file(file, pieces); }, checkpoint);
+}
+
+std::vector<std::byte> checkpoint_bytes(const Checkpoint& checkpoint) {
+    std::vector<std::byte> bytes;
+    const auto append = [&](std::span<const std::string_view> pieces) {
+        for (const std::string_view piece : pieces) {
+            const auto* first = reinterpret_cast<const std::byte*>(piece.data());
+            bytes.insert(bytes.end(), first, first + piece.size());
+        }
+    };
+    write_to(append, checkpoint);
+    return bytes;
+}
+
+Checkpoint read_checkpoint(const std::filesystem::path& file, const LoadOptions& options, Contents contents) {
+    InputFile input(file);
+    return read_from(input, options, contents);
+}
+
+Checkpoint read_checkpoint(std::span<const std::byte> bytes, const LoadOptions& options, Contents contents) {
+    MemoryFile input("the checkpoint in memory", bytes);
+    return read_from(input, options, contents);
 }
 
 }  // namespace kiln::detail::io
@@ -261,6 +287,10 @@ bool is_checkpoint(const std::filesystem::path& file) {
 
 Config checkpoint_config(const std::filesystem::path& file, const LoadOptions& options) {
     return detail::io::read_checkpoint(file, options, detail::io::Contents::config).config;
+}
+
+Config checkpoint_config(std::span<const std::byte> checkpoint, const LoadOptions& options) {
+    return detail::io::read_checkpoint(checkpoint, options, detail::io::Contents::config).config;
 }
 
 }  // namespace kiln

@@ -6,9 +6,11 @@
 
 #include "config/training.hpp"
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace kiln::detail::io {
@@ -26,10 +28,15 @@ struct Checkpoint {
 /// Whole or not at all.
 void write_checkpoint(const std::filesystem::path& file, const Checkpoint& checkpoint);
 
+/// What `write_checkpoint` would write.
+std::vector<std::byte> checkpoint_bytes(const Checkpoint& checkpoint);
+
 /// How much of a file to read. Each includes those before it.
 enum class Contents { config, weights, optimizer };
 
 Checkpoint read_checkpoint(const std::filesystem::path& file, const LoadOptions& options,
+                           Contents contents = Contents::optimizer);
+Checkpoint read_checkpoint(std::span<const std::byte> bytes, const LoadOptions& options,
                            Contents contents = Contents::optimizer);
 
 }  // namespace kiln::detail::io

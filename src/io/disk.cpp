@@ -2,6 +2,7 @@
 
 #include "base/files.hpp"
 
+#include <algorithm>
 #include <cerrno>
 
 namespace kiln::detail::io {
@@ -28,6 +29,12 @@ std::string InputFile::text(std::uint64_t offset, std::uint64_t bytes) {
     std::string text(bytes, '\0');
     read(offset, text.data(), bytes);
     return text;
+}
+
+void MemoryFile::read(std::uint64_t offset, void* into, std::uint64_t bytes) {
+    if (offset > size_ || bytes > size_ - offset)
+        refuse("expected {} bytes at offset {}, but there are {} in all", bytes, offset, size_);
+    std::ranges::copy(bytes_.subspan(offset, bytes), static_cast<std::byte*>(into));
 }
 
 void require_other_file(const fs::path& output, const fs::path& input) {

@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
@@ -35,12 +36,26 @@ public:
     }
 
 protected:
+    InputFile(std::string name, std::uint64_t size) : size_(size), name_(std::move(name)) {}
+
     std::uint64_t size_ = 0;
     std::uint64_t position_ = 0;
 
 private:
     std::string name_;
     std::ifstream stream_;
+};
+
+/// The bytes of a file, in memory that must outlive it.
+class MemoryFile : public InputFile {
+public:
+    MemoryFile(std::string name, std::span<const std::byte> bytes)
+        : InputFile(std::move(name), bytes.size()), bytes_(bytes) {}
+
+    void read(std::uint64_t offset, void* into, std::uint64_t bytes) override;
+
+private:
+    std::span<const std::byte> bytes_;
 };
 
 /// Fails if the two names, by whatever links, are of one file.

@@ -33,7 +33,7 @@ std::vector<std::uint64_t> lengths_in(const Json& list, const InputFile& file) {
 
 }  // namespace
 
-void write_safetensors(const std::filesystem::path& file, const Metadata& metadata, std::vector<Tensor> tensors) {
+void write_safetensors(const Sink& sink, const Metadata& metadata, std::vector<Tensor> tensors) {
     // With the widest type first every tensor is aligned, as readers that map the file want.
     std::stable_partition(tensors.begin(), tensors.end(),
                           [](const Tensor& tensor) { return tensor.dtype == dtype_of<double>(); });
@@ -51,14 +51,14 @@ void write_safetensors(const std::filesystem::path& file, const Metadata& metada
     const std::uint64_t length = text.size();
     std::vector<std::string_view> pieces = {bytes_of(std::span(&length, 1)), text};
     for (const Tensor& tensor : tensors) pieces.push_back(tensor.bytes);
-    write_file(file, pieces);
+    sink(pieces);
 }
 
 bool begins_like_safetensors(InputFile& file) {
     return file.size() > kLengthBytes && header_length(file) <= kMaxHeaderBytes && file.text(kLengthBytes, 1) == "{";
 }
 
-SafetensorsReader::SafetensorsReader(const std::filesystem::path& file) : file_(file) {
+SafetensorsReader::SafetensorsReader(InputFile& file) : file_(file) {
     if (file_.size() <= kLengthBytes) {
         file_.refuse("truncated: expected more than {} bytes, found {}", kLengthBytes, file_.size());
     }

@@ -4,7 +4,7 @@
 #include "io/disk.hpp"
 
 #include <cstdint>
-#include <filesystem>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -33,8 +33,11 @@ struct Tensor {
     std::string_view bytes;
 };
 
-/// The data goes from the caller's memory straight to the file.
-void write_safetensors(const std::filesystem::path& file, const Metadata& metadata, std::vector<Tensor> tensors);
+/// Receives a whole file, as the pieces that make it up.
+using Sink = std::function<void(std::span<const std::string_view> pieces)>;
+
+/// The data goes from the caller's memory straight to the sink.
+void write_safetensors(const Sink& sink, const Metadata& metadata, std::vector<Tensor> tensors);
 
 /// Whether the file has a plausible header length, and then the start of a header.
 bool begins_like_safetensors(InputFile& file);
@@ -49,7 +52,8 @@ public:
         std::uint64_t end = 0;
     };
 
-    explicit SafetensorsReader(const std::filesystem::path& file);
+    /// The file must outlive it.
+    explicit SafetensorsReader(InputFile& file);
 
     [[nodiscard]] const InputFile& file() const { return file_; }
     [[nodiscard]] const Metadata& metadata() const { return metadata_; }
@@ -74,7 +78,7 @@ private:
     void check_extents() const;
     void require(const std::string& name, std::string_view dtype, std::size_t value_bytes, std::uint64_t length) const;
 
-    InputFile file_;
+    InputFile& file_;
     std::uint64_t data_offset_ = 0;
     Metadata metadata_;
     std::map<std::string, Entry> entries_;

@@ -2,6 +2,7 @@
 
 #include "base/digest.hpp"
 #include "base/fail.hpp"
+#include "jit/bundle.hpp"
 #include "jit/cache.hpp"
 #include "jit/files.hpp"
 #include "jit/miss.hpp"
@@ -33,9 +34,13 @@ std::string identities(const std::vector<fs::path>& libraries) {
     return list;
 }
 
-/// A stand-in for the GPU's own code serves only until an NVRTC appears that might do better.
+bool is_as_asked(const Entry& entry) {
+    return entry.fit == best_fit(entry.recipe.arch);
+}
+
+/// What an NVRTC made for a GPU that it does not know serves only until one appears that might do better.
 bool is_outdated(const Entry& entry, std::string_view local) {
-    if (entry.fit == Fit::exact) return false;
+    if (is_as_asked(entry)) return false;
     const std::vector<std::string_view> libraries = split(local, " ");
     return std::any_of(libraries.begin(), libraries.end(),
                        [&](std::string_view library) { return entry.passed_over.find(library) == std::string::npos; });
@@ -62,6 +67,13 @@ Recipe recipe_of(const Note& note) {
     recipe.arch = note.arch;
     recipe.source = digest(note.subject);
     return recipe;
+}
+
+std::unique_ptr<const Bundle> open_bundle(const CompilerOptions& options) {
+    if (const auto bytes = options.bundle_bytes; bytes.data() != nullptr)
+        return std::make_unique<Bundle>("the bundle in memory",
+                                        std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+    return options.bundle.empty() ? nullptr : std::make_unique<Bundle>(options.bundle);
 }
 
 /// One request on its way to a binary.
@@ -94,7 +106,7 @@ void announce(const Log& log, const Job& job, const Entry& entry) {
         report(log, LogLevel::warning, "{}. Compiled kernels are kept in memory only.", job.warning);
     report(log, LogLevel::info, "{} {} for {} (NVRTC {}, {:.1f} ms)", binary.cached ? "cache hit:" : "compiled",
            job.request.name, binary.arch, binary.compiler, job.elapsed.count());
-    if (entry.fit != Fit::exact) {
+    if (!is_as_asked(entry)) {
         report(log, LogLevel::warning,
                "NVRTC {} does not know {}, so {} is built as {} for {}; a newer NVRTC may give faster code",
                binary.compiler, job.request.arch, job.request.name, entry.fit == Fit::ptx ? "PTX" : "a cubin",
@@ -106,7 +118,9 @@ void announce(const Log& log, const Job& job, const Entry& entry) {
 
 struct Compiler::State {
     explicit State(CompilerOptions options)
-        : settings(settle(std::move(options))), cap(settings.cache_dir, settings.cache_max_bytes) {
+        : settings(settle(std::move(options))),
+          bundle(open_bundle(settings)),
+          cap(settings.cache_dir, settings.cache_max_bytes) {
         roots.push_back(settings.cache_dir);
         roots.insert(roots.end(), settings.cache_read_dirs.begin(), settings.cache_read_dirs.end());
         for (const fs::path& root : roots) layers.emplace_back(root);
@@ -121,18 +135,27 @@ struct Compiler::State {
     /// Before each use of the folders.
     void vet_layers();
 
-    std::optional<Entry> find(const std::string& key, const BuildOptions& options);
-    std::optional<Entry> hit(const std::string& key, const BuildOptions& options);
+    /// Nothing if compiling is forbidden, or no NVRTC suits.
+    [[nodiscard]] std::optional<Toolchain> usable_toolchain(std::string_view arch, const BuildOptions& options) const;
+
+    /// The identity of the one NVRTC whose entries count, if there is such a one.
+    [[nodiscard]] std::optional<std::string> required_nvrtc(std::string_view arch, const BuildOptions& options) const;
+
+    [[nodiscard]] const Entry* bundled(const std::string& key) const;
+    std::optional<Entry> find(const Recipe& recipe, const BuildOptions& options);
+    std::optional<Entry> hit(const Recipe& recipe, const BuildOptions& options);
+    [[nodiscard]] std::string why_missing(const Request& request, const Recipe& recipe, const BuildOptions& options);
     Entry miss(Job& job, const BuildOptions& options);
-    Toolchain toolchain(const Request& request, const Recipe& recipe, const BuildOptions& options) const;
+    Toolchain toolchain(const Request& request, const Recipe& recipe, const BuildOptions& options);
     Entry compile(const Request& request, const Recipe& recipe, const Toolchain& toolchain);
 
     /// Returns what went wrong, the first time that the disk does not take an entry.
     std::string store(const Entry& entry, const BuildOptions& options);
 
     const CompilerOptions settings;
-    std::vector<fs::path> roots;  ///< The writable one first.
-    std::vector<Cache> layers;    ///< One for each root.
+    const std::unique_ptr<const Bundle> bundle;  ///< Null if there is none.
+    std::vector<fs::path> roots;                 ///< The writable one first.
+    std::vector<Cache> layers;                   ///< One for each root.
     SizeCap cap;
     SpareThreads threads;
 
@@ -153,21 +176,50 @@ void Compiler::State::vet_layers() {
     }
 }
 
-std::optional<Entry> Compiler::State::find(const std::string& key, const BuildOptions& options) {
+std::optional<Toolchain> Compiler::State::usable_toolchain(std::string_view arch, const BuildOptions& options) const {
+    if (settings.cache_only) return std::nullopt;
+    try {
+        return choose_toolchain(candidates(), arch, options.driver_version);
+    } catch (const Error& error) {
+        if (error.kind() != ErrorKind::unavailable) throw;
+        return std::nullopt;
+    }
+}
+
+std::optional<std::string> Compiler::State::required_nvrtc(std::string_view arch, const BuildOptions& options) const {
+    // Where nothing may be compiled, the machine's compilers have no say.
+    if (settings.cache_only) return std::nullopt;
+    if (options.bundle == nullptr) return nvrtc_identity(settings.nvrtc);
+    const std::optional<Toolchain> chosen = usable_toolchain(arch, options);
+    return chosen ? nvrtc_identity(chosen->nvrtc->file()) : std::nullopt;
+}
+
+const Entry* Compiler::State::bundled(const std::string& key) const {
+    if (!bundle) return nullptr;
+    const auto found = bundle->entries().find(key);
+    return found == bundle->entries().end() ? nullptr : &found->second;
+}
+
+std::optional<Entry> Compiler::State::find(const Recipe& recipe, const BuildOptions& options) {
+    const std::string key = recipe.key();
+    // One bundle does not go into the making of another.
+    const Entry* shipped = options.bundle == nullptr ? bundled(key) : nullptr;
+    if (shipped != nullptr && driver_can_load(shipped->fit, shipped->nvrtc_version, options.driver_version))
+        return *shipped;
+
     std::vector<Entry> entries;
     for (const Cache& layer : layers) std::ranges::move(layer.find(key), std::back_inserter(entries));
     if (!options.must_store) {
         const std::lock_guard lock(mutex);
         for (auto [kept, end] = unstored.equal_range(key); kept != end; ++kept) entries.push_back(kept->second);
     }
-    // Where nothing may be compiled, the machine's compilers have no say.
-    const auto required = settings.cache_only ? std::nullopt : nvrtc_identity(settings.nvrtc);
+    const std::optional<std::string> required = required_nvrtc(recipe.arch, options);
     std::erase_if(entries, [&](const Entry& entry) {
         return (required && entry.nvrtc != *required) ||
                !driver_can_load(entry.fit, entry.nvrtc_version, options.driver_version);
     });
     // The usual hit leaves nothing to choose, and so costs no search for compilers.
-    if (entries.size() == 1 && entries[0].fit == Fit::exact) return std::move(entries[0]);
+    if (entries.size() == 1 && is_as_asked(entries[0])) return std::move(entries[0]);
     if (entries.empty()) return std::nullopt;
 
     const std::string local = settings.cache_only ? "" : identities(candidates());
@@ -180,8 +232,8 @@ std::optional<Entry> Compiler::State::find(const std::string& key, const BuildOp
     return std::move(best);
 }
 
-std::optional<Entry> Compiler::State::hit(const std::string& key, const BuildOptions& options) {
-    std::optional<Entry> entry = find(key, options);
+std::optional<Entry> Compiler::State::hit(const Recipe& recipe, const BuildOptions& options) {
+    std::optional<Entry> entry = find(recipe, options);
     if (!entry) return entry;
     entry->binary.cached = true;
     if (writable().holds(entry->file)) {
@@ -193,34 +245,40 @@ std::optional<Entry> Compiler::State::hit(const std::string& key, const BuildOpt
     return entry;
 }
 
+std::string Compiler::State::why_missing(const Request& request, const Recipe& recipe, const BuildOptions& options) {
+    std::string advice = request.advice ? request.advice() : "";
+    if (!advice.empty() && !find(recipe, {})) return advice;
+    return explain_miss(request.name, recipe, bundle.get(), layers, options.driver_version);
+}
+
 Entry Compiler::State::miss(Job& job, const BuildOptions& options) {
     const Request& request = job.request;
     const Recipe& recipe = job.recipe;
     const std::string key = recipe.key();
     if (settings.cache_only) {
         fail(ErrorKind::unavailable, "{} for {} is not in the cache, and cache-only mode forbids compiling it. {}",
-             request.name, request.arch, explain_miss(request.name, recipe, layers, options.driver_version));
+             request.name, request.arch, why_missing(request, recipe, options));
     }
     const os::FileLock turn = writable().take_turn(key);
-    if (std::optional<Entry> meanwhile = hit(key, options)) return std::move(*meanwhile);
+    if (std::optional<Entry> meanwhile = hit(recipe, options)) return std::move(*meanwhile);
 
     Entry entry = compile(request, recipe, toolchain(request, recipe, options));
     // A header that was edited during the compile would leave new code under the old key.
     if (recipe_of(request, roots).key() == key) {
         job.warning = store(entry, options);
-    } else if (options.must_store) {
+    } else if (options.must_store || options.bundle != nullptr) {
         fail(ErrorKind::io, "an include folder of {} changed while it was compiled, so nothing was cached",
              request.name);
     }
     return entry;
 }
 
-Toolchain Compiler::State::toolchain(const Request& request, const Recipe& recipe, const BuildOptions& options) const {
+Toolchain Compiler::State::toolchain(const Request& request, const Recipe& recipe, const BuildOptions& options) {
     try {
         return choose_toolchain(candidates(), request.arch, options.driver_version);
     } catch (const Error& error) {
         fail(error.kind(), "{}\nIt is needed because {} for {} is not in the cache. {}", error.what(), request.name,
-             request.arch, explain_miss(request.name, recipe, layers, options.driver_version));
+             request.arch, why_missing(request, recipe, options));
     }
 }
 
@@ -239,7 +297,7 @@ Entry Compiler::State::compile(const Request& request, const Recipe& recipe, con
     entry.nvrtc = nvrtc_identity(nvrtc->file()).value_or(digest("unknown"));
     entry.nvrtc_version = nvrtc->version();
     entry.fit = target.fit;
-    if (target.fit != Fit::exact) entry.passed_over = identities(candidates());
+    if (!is_as_asked(entry)) entry.passed_over = identities(candidates());
     entry.binary.kernels = read_resources(output.ptx, output.log);
     entry.binary.image = std::move(target.fit == Fit::ptx ? output.ptx : output.cubin);
     entry.binary.arch = target.fit == Fit::ptx ? fmt::format("compute_{}", arch_number(target.arch)) : target.arch;
@@ -283,7 +341,7 @@ std::vector<Binary> Compiler::build_all(std::span<const Request> requests, const
         Job& job = jobs.emplace_back(Job{request});
         job.attempt([&] {
             job.recipe = recipe_of(request, state_->roots);
-            job.entry = state_->hit(job.recipe.key(), options);
+            job.entry = state_->hit(job.recipe, options);
             if (!job.entry) misses.push_back(&job);
         });
     }
@@ -298,17 +356,26 @@ std::vector<Binary> Compiler::build_all(std::span<const Request> requests, const
     for (Job& job : jobs) {
         if (!job.entry) std::rethrow_exception(job.failure);
         announce(state_->settings.log, job, *job.entry);
+        job.entry->name = job.request.name;
+        if (options.bundle != nullptr) options.bundle->add(*job.entry);
         binaries.push_back(std::move(job.entry->binary));
     }
     return binaries;
 }
 
-bool Compiler::can_build(std::span<const Request> requests, const BuildOptions& options) const {
+bool Compiler::holds(std::span<const Request> requests, const BuildOptions& options) const {
     state_->vet_layers();
-    const auto is_cached = [&](const Request& request) {
-        return state_->find(recipe_of(request, state_->roots).key(), options).has_value();
-    };
-    if (std::ranges::all_of(requests, is_cached)) return true;
+    return std::ranges::all_of(requests, [&](const Request& request) {
+        return state_->find(recipe_of(request, state_->roots), options).has_value();
+    });
+}
+
+bool Compiler::can_compile(std::string_view arch, const BuildOptions& options) const {
+    return state_->usable_toolchain(arch, options).has_value();
+}
+
+bool Compiler::can_build(std::span<const Request> requests, const BuildOptions& options) const {
+    if (holds(requests, options)) return true;
     try {
         std::ignore = build_all(requests, options);
     } catch (const Error& error) {
@@ -318,16 +385,22 @@ bool Compiler::can_build(std::span<const Request> requests, const BuildOptions& 
     return true;
 }
 
-std::string Compiler::recall(const Note& note) const {
+std::string Compiler::recall(const Note& note, Bundle* copy) const {
     state_->vet_layers();
+    const std::string key = recipe_of(note).key();
+    const auto text_of = [&](const Entry& entry) {
+        report(state_->settings.log, LogLevel::info, "cache hit: {}", note.name);
+        if (copy != nullptr) copy->add(entry);
+        return entry.binary.image;
+    };
     for (const Cache& layer : state_->layers) {
-        std::vector<Entry> entries = layer.find(recipe_of(note).key());
+        const std::vector<Entry> entries = layer.find(key);
         if (entries.empty()) continue;
         if (&layer == &state_->writable()) SizeCap::touch(entries.front().file);
-        report(state_->settings.log, LogLevel::info, "cache hit: {}", note.name);
-        return std::move(entries.front().binary.image);
+        return text_of(entries.front());
     }
-    return {};
+    const Entry* shipped = state_->bundled(key);
+    return shipped != nullptr ? text_of(*shipped) : "";
 }
 
 void Compiler::keep(const Note& note, std::string text) const {

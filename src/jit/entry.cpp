@@ -20,8 +20,10 @@ KernelResources decode_kernel(FieldReader fields) {
     return kernel;
 }
 
+}  // namespace
+
 // The driver takes an image without a length and trusts its offsets, so nothing unchecked may reach it.
-std::optional<Entry> decode(std::string_view bytes) {
+std::optional<Entry> decode_entry(std::string_view bytes) {
     FieldReader file(bytes);
     if (file.text() != kMagic) return std::nullopt;
     const std::string_view checksum = file.text();
@@ -33,6 +35,8 @@ std::optional<Entry> decode(std::string_view bytes) {
     entry.name = body.text();
     entry.recipe = Recipe::decode(FieldReader(body.text()));
     entry.nvrtc = body.text();
+    // A copy is stored under this field, which thus must never be a path.
+    if (entry.nvrtc.find_first_not_of("0123456789abcdef") != std::string::npos) return std::nullopt;
     entry.nvrtc_version = body.number();
     entry.fit = static_cast<Fit>(body.number());
     if (entry.fit <= Fit::none || entry.fit > Fit::exact) return std::nullopt;
@@ -44,8 +48,6 @@ std::optional<Entry> decode(std::string_view bytes) {
     while (!body.done()) entry.binary.kernels.push_back(decode_kernel(FieldReader(body.text())));
     return entry;
 }
-
-}  // namespace
 
 std::string encode(const Entry& entry) {
     const Binary& binary = entry.binary;
@@ -64,9 +66,8 @@ std::string encode(const Entry& entry) {
 }
 
 std::optional<Entry> read_entry(const std::filesystem::path& file) {
-    std::optional<Entry> entry = decode(read_file(file).value_or(""));
+    std::optional<Entry> entry = decode_entry(read_file(file).value_or(""));
     if (!entry || file.parent_path().filename() != entry->recipe.key()) return std::nullopt;
-    // A copy is stored under this field, which thus must never be a path.
     if (file.filename().string() != entry->nvrtc + ".bin") return std::nullopt;
     entry->file = file;
     return entry;

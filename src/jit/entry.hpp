@@ -24,6 +24,9 @@ struct Entry {
 
 std::string encode(const Entry& entry);
 
+/// Nothing unless it passes its checksum.
+std::optional<Entry> decode_entry(std::string_view bytes);
+
 /// Nothing unless the file can be read, passes its checksum, and has the folder of its key and the name of its NVRTC.
 std::optional<Entry> read_entry(const std::filesystem::path& file);
 

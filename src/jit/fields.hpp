@@ -51,6 +51,7 @@ public:
         return fields;
     }
 
+    [[nodiscard]] std::string_view rest() const { return rest_; }
     [[nodiscard]] bool done() const { return rest_.empty(); }
 
 private:

@@ -7,10 +7,9 @@ namespace kiln::detail::jit {
 namespace fs = std::filesystem;
 
 std::optional<std::string> read_file(const fs::path& file) {
-    constexpr std::uintmax_t kLargestFile = 1 << 30;
     std::error_code error;
     const std::uintmax_t size = fs::file_size(file, error);
-    if (error || size > kLargestFile) return std::nullopt;
+    if (error || size > kMostFileBytes) return std::nullopt;
     std::string bytes(size, '\0');
     if (!std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes))) return std::nullopt;
     return bytes;

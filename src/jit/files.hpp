@@ -10,7 +10,9 @@
 
 namespace kiln::detail::jit {
 
-/// Nothing unless it is a readable regular file of at most 1 GiB.
+constexpr std::uintmax_t kMostFileBytes = 1 << 30;
+
+/// Nothing unless it is a readable regular file within that limit.
 std::optional<std::string> read_file(const std::filesystem::path& file);
 
 /// What a folder holds, as far as it can be listed.

@@ -102,11 +102,23 @@ std::string describe_folder(const fs::path& root, std::size_t entries, std::size
 
 }  // namespace
 
-std::string explain_miss(const std::string& name, const Recipe& wanted, std::span<const Cache> layers,
-                         std::optional<int> driver_version) {
+std::string explain_miss(const std::string& name, const Recipe& wanted, const Bundle* bundle,
+                         std::span<const Cache> layers, std::optional<int> driver_version) {
     const std::string key = wanted.key();
     std::set<Finding> findings;
+    const auto compare = [&](const Entry& entry) {
+        const Words parts = differences(entry.recipe, wanted);
+        // An entry under another name is no relative, unless the source is the same.
+        const bool unrelated = entry.name != name && entry.recipe.source != wanted.source;
+        findings.insert({unrelated, parts.size(),
+                         parts.empty() ? why_unused(entry, driver_version)
+                                       : fmt::format("{} differs in {}", entry.name, fmt::join(parts, ", "))});
+    };
     Words folders;
+    if (bundle != nullptr) {
+        for (const auto& [its_key, entry] : bundle->entries()) compare(entry);
+        folders.push_back(fmt::format("{} (entries: {})", bundle->name(), bundle->entries().size()));
+    }
     for (const Cache& layer : layers) {
         if (layer.root().empty()) continue;
         if (const std::string problem = layer.distrust(); !problem.empty()) {
@@ -127,13 +139,7 @@ std::string explain_miss(const std::string& name, const Recipe& wanted, std::spa
                 item.kind == CacheItem::Kind::entry ? read_entry(item.path) : std::nullopt;
             if (!entry) continue;
             ++entries;
-            if (!layer.distrust(item.path).empty()) continue;
-            const Words parts = differences(entry->recipe, wanted);
-            // An entry under another name is no relative, unless the source is the same.
-            const bool unrelated = entry->name != name && entry->recipe.source != wanted.source;
-            findings.insert({unrelated, parts.size(),
-                             parts.empty() ? why_unused(*entry, driver_version)
-                                           : fmt::format("{} differs in {}", entry->name, fmt::join(parts, ", "))});
+            if (layer.distrust(item.path).empty()) compare(*entry);
         }
         folders.push_back(describe_folder(layer.root(), entries, foreign));
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "jit/bundle.hpp"
 #include "jit/cache.hpp"
 
 #include <optional>
@@ -9,7 +10,7 @@
 namespace kiln::detail::jit {
 
 /// Lines that say where an entry was looked for, and how the nearest ones differ. Reads every entry.
-std::string explain_miss(const std::string& name, const Recipe& wanted, std::span<const Cache> layers,
-                         std::optional<int> driver_version);
+std::string explain_miss(const std::string& name, const Recipe& wanted, const Bundle* bundle,
+                         std::span<const Cache> layers, std::optional<int> driver_version);
 
 }  // namespace kiln::detail::jit

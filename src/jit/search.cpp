@@ -123,7 +123,7 @@ Toolchain choose_toolchain(const std::vector<fs::path>& candidates, std::optiona
             continue;
         }
         next.target = try_target(*next.nvrtc, arch, driver_version);
-        if (next.target.fit == Fit::exact) return next;
+        if (next.target.fit == best_fit(arch.value_or(""))) return next;
         if (next.target.fit > best.target.fit) best = next;
         const std::string problem = fmt::format("\n  {} (NVRTC {}) {}", next.nvrtc->file().string(),
                                                 next.nvrtc->full_version(), next.target.problem);

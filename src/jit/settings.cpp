@@ -51,6 +51,10 @@ fs::path personal_cache_dir() {
 
 CompilerOptions settle(CompilerOptions options) {
     if (options.nvrtc.empty()) options.nvrtc = os::environment("KILN_NVRTC");
+    if (!options.bundle.empty() && options.bundle_bytes.data() != nullptr)
+        fail(ErrorKind::argument, "an engine takes one bundle, but was given both a path and bytes");
+    if (options.bundle.empty() && options.bundle_bytes.data() == nullptr)
+        options.bundle = os::environment("KILN_BUNDLE");
     if (options.cache_dir.empty()) options.cache_dir = default_cache_dir();
     if (options.cache_read_dirs.empty()) options.cache_read_dirs = default_read_dirs();
     if (options.cache_max_bytes == 0) options.cache_max_bytes = default_max_bytes();

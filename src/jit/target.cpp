@@ -20,22 +20,38 @@ Target nearest_target(std::string_view arch, std::span<const int> known) {
     const int wanted = arch_number(arch);
     int older = 0;
     for (const int number : known) {
-        if (number == wanted) return {.fit = Fit::exact, .arch = std::string(arch)};
+        if (number == wanted) return {.fit = best_fit(arch), .arch = fmt::format("sm_{}", after(arch, "_"))};
         if (number < wanted && !is_tegra(number)) older = std::max(older, number);
     }
     if (older == 0) return {.problem = fmt::format("does not compile for a GPU as old as {}", arch)};
-    const bool runs_cubin = older / 10 == wanted / 10 && !is_tegra(wanted);
-    return {.fit = runs_cubin ? Fit::older_minor : Fit::ptx, .arch = fmt::format("sm_{}", older)};
+    const std::string nearest = fmt::format("sm_{}", older);
+    const bool runs_cubin = best_fit(arch) == Fit::exact && running_problem(nearest, wanted).empty();
+    return {.fit = runs_cubin ? Fit::older_minor : Fit::ptx, .arch = nearest};
 }
 
 }  // namespace
 
 int arch_number(std::string_view arch) {
-    const int number = leading_number(after(arch, "sm_")).value_or(0);
-    for (const char* suffix : {"", "a", "f"}) {
-        if (number >= 10 && number < 1000 && arch == fmt::format("sm_{}{}", number, suffix)) return number;
+    const int number = leading_number(after(arch, "_")).value_or(0);
+    for (const char* form : {"sm_{}", "sm_{}a", "sm_{}f", "compute_{}"}) {
+        if (number >= 10 && number < 1000 && arch == fmt::format(fmt::runtime(form), number)) return number;
     }
     fail(ErrorKind::argument, "'{}' is not a GPU architecture; expected one such as sm_86 or sm_90a", arch);
+}
+
+Fit best_fit(std::string_view arch) {
+    return arch.starts_with("compute_") ? Fit::ptx : Fit::exact;
+}
+
+std::string running_problem(std::string_view arch, int gpu) {
+    const int built = arch_number(arch);
+    if (built == gpu) return {};
+    if (built > gpu) return "it is for a later GPU";
+    if (best_fit(arch) == Fit::ptx) return {};
+    if (arch.ends_with('a')) return fmt::format("it uses instructions that only sm_{} has", built);
+    if (built / 10 != gpu / 10) return "a cubin runs only on GPUs of its own major version";
+    if (is_tegra(built) || is_tegra(gpu)) return "a Tegra chip shares no cubins with other GPUs";
+    return {};
 }
 
 bool driver_can_load(Fit fit, int nvrtc_version, std::optional<int> driver_version) {
@@ -47,8 +63,7 @@ bool driver_can_load(Fit fit, int nvrtc_version, std::optional<int> driver_versi
 std::string driver_problem(Fit fit, int nvrtc_version, std::optional<int> driver_version) {
     if (!driver_version || driver_can_load(fit, nvrtc_version, driver_version)) return {};
     return fmt::format("{} too new for the driver, which supports CUDA {}",
-                       fit == Fit::ptx ? "does not know this GPU, and its PTX is" : "is",
-                       cuda_version_text(*driver_version));
+                       fit == Fit::ptx ? "would make PTX, which is" : "is", cuda_version_text(*driver_version));
 }
 
 Target choose_target(std::string_view arch, int nvrtc_version, std::span<const int> nvrtc_archs,

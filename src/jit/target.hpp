@@ -22,8 +22,14 @@ struct Target {
     std::string problem = {};  ///< Why nothing fits. It continues a sentence that begins with the compiler's name.
 };
 
-/// 90 for `sm_90` and `sm_90a`. Throws `ErrorKind::argument` for what is no architecture.
+/// 90 for `sm_90`, `sm_90a` and `compute_90`. Throws `ErrorKind::argument` for what is no architecture.
 int arch_number(std::string_view arch);
+
+/// What a compiler that knows an architecture makes of it: PTX for `compute_80`, and else its own cubin.
+Fit best_fit(std::string_view arch);
+
+/// Why CUDA does not run code for `arch` on a GPU of some compute capability. Empty if it does.
+std::string running_problem(std::string_view arch, int gpu);
 
 /// Without a driver to go by, anything will do.
 bool driver_can_load(Fit fit, int nvrtc_version, std::optional<int> driver_version);

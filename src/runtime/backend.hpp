@@ -3,6 +3,7 @@
 
 #include "cuda/device.hpp"
 #include "jit/compiler.hpp"
+#include "runtime/stand_ins.hpp"
 #include "stages/architecture.hpp"
 
 #include <functional>
@@ -36,6 +37,9 @@ public:
 
     [[nodiscard]] virtual Architecture architecture() const = 0;
     [[nodiscard]] virtual int sm_count() const = 0;
+
+    /// Whose code to load. `own` is that for its own architecture.
+    [[nodiscard]] virtual Choice choose(const Code& /*own*/, CodeFor /*others*/) const { return {architecture()}; }
 
     /// Compiles them side by side, and gives the kernels of each.
     [[nodiscard]] virtual std::vector<Kernels> load(std::vector<Unit> units) const = 0;
@@ -101,6 +105,9 @@ struct Pose {
 /// `compiler` must outlive it.
 std::unique_ptr<Backend> open_gpu(std::optional<int> ordinal, const jit::Compiler& compiler,
                                   const std::optional<Pose>& pose = {}, const Allocator& allocator = {});
+
+/// A unit that no plan shapes, for the architecture that the processor chooses.
+Unit chosen_unit(const Processor& processor, const std::function<Unit(const Architecture&)>& unit_for);
 
 /// For a call that must load or allocate.
 void refuse_while_capturing(const Backend& backend, Stream stream);

@@ -1,6 +1,8 @@
 #include "base/fail.hpp"
 #include "runtime/backend.hpp"
 
+#include <atomic>
+
 namespace kiln::detail {
 namespace {
 
@@ -12,6 +14,7 @@ public:
           compiler_(compiler),
           real_(architecture_of(device_.properties().compute_capability)),
           planned_(pose ? pose->architecture : real_),
+          is_posing_(pose.has_value()),
           sm_count_(pose && pose->sm_count ? *pose->sm_count : device_.properties().sm_count) {
         if (planned_.shared_bytes > device_.properties().max_shared_bytes) {
             fail(ErrorKind::unavailable,
@@ -45,10 +48,19 @@ public:
     [[nodiscard]] Architecture architecture() const override { return planned_; }
     [[nodiscard]] int sm_count() const override { return sm_count_; }
 
+    [[nodiscard]] Choice choose(const Code& own, CodeFor others) const override {
+        return is_posing_ ? Choice{planned_}
+                          : choose_architecture(compiler_, device_.properties(), own, std::move(others));
+    }
+
     [[nodiscard]] std::vector<Kernels> load(std::vector<Unit> units) const override {
         std::vector<jit::Request> requests;
         requests.reserve(units.size());
-        for (Unit& unit : units) requests.emplace_back(std::move(unit.request)).arch = real_.target();
+        for (Unit& unit : units) {
+            if (is_posing_) unit.request.arch = real_.target();
+            if (unit.request.arch != real_.target()) has_stand_ins_ = true;
+            requests.push_back(std::move(unit.request));
+        }
         const std::vector<jit::Binary> binaries =
             compiler_.build_all(requests, {.driver_version = device_.properties().driver_version});
         std::vector<Kernels> kernels(units.size());
@@ -70,7 +82,10 @@ public:
     }
 
     void launch(cuda::Function function, const cuda::Launch& launch, void** arguments) const override {
-        device_.launch(function, launch, arguments);
+        // Another architecture's kernels do not wait for earlier launches by themselves.
+        cuda::Launch safe = launch;
+        if (has_stand_ins_) safe.awaits_previous_launch = false;
+        device_.launch(function, safe, arguments);
     }
 
     void in_context(const std::function<void()>& work) const override { device_.in_context(work); }
@@ -82,7 +97,9 @@ private:
     const jit::Compiler& compiler_;
     Architecture real_;
     Architecture planned_;
+    bool is_posing_;
     int sm_count_;
+    mutable std::atomic<bool> has_stand_ins_ = false;
 };
 
 }  // namespace
@@ -90,6 +107,14 @@ private:
 std::unique_ptr<Backend> open_gpu(std::optional<int> ordinal, const jit::Compiler& compiler,
                                   const std::optional<Pose>& pose, const Allocator& allocator) {
     return std::make_unique<GpuBackend>(ordinal, compiler, pose, allocator);
+}
+
+Unit chosen_unit(const Processor& processor, const std::function<Unit(const Architecture&)>& unit_for) {
+    const CodeFor code_for = [unit_for](const Architecture& other) { return Code{{unit_for(other).request}}; };
+    Choice choice = processor.choose(code_for(processor.architecture()), code_for);
+    Unit unit = unit_for(choice.architecture);
+    unit.request.advice = std::move(choice.advice);
+    return unit;
 }
 
 void refuse_while_capturing(const Backend& backend, Stream stream) {

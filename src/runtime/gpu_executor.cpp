@@ -104,8 +104,8 @@ void GpuExecutor::refresh_after_step(Stream stream) {
 
 std::unique_ptr<Optimizer> GpuExecutor::make_optimizer(const Spec& spec, Stream stream) {
     refuse_while_capturing(backend_, stream);
-    const Kernels kernels =
-        load(pass_of({Operation::training}), units_.optimizer(spec_, processor_.architecture()), stream);
+    const auto optimizer_for = [this](const Architecture& chosen) { return units_.optimizer(spec_, chosen); };
+    const Kernels kernels = load(pass_of({Operation::training}), chosen_unit(processor_, optimizer_for), stream);
     if (averages_weights(spec.optimizer)) start_averaging(stream);
     make_step_sums(stream);
     OptimizerTargets targets = parameters_.optimizer_targets(stream);
@@ -128,8 +128,20 @@ GpuExecutor::Pass& GpuExecutor::pass_of(PassKey key) {
         if (counts_rows) planned.schedule = counting_rows(std::move(planned.schedule));
         variants.emplace_back(std::move(planned));
     }
+    const auto schedule_for = [this, key, asked](const Architecture& other) {
+        Schedule schedule = units_.schedule(key.operation, asked, other);
+        return key.counts_rows ? counting_rows(std::move(schedule)) : schedule;
+    };
+    Choice choice =
+        processor_.choose(units_.code(variants.front().schedule),
+                          [this, schedule_for](const Architecture& other) { return units_.code(schedule_for(other)); });
+    if (choice.architecture.target() != processor_.architecture().target()) {
+        variants.clear();
+        variants.emplace_back(BatchSchedule{{}, schedule_for(choice.architecture)});
+    }
     Pass& pass = passes_[key];
     pass.variants = std::move(variants);
+    pass.advice = std::move(choice.advice);
     if (is_embedded) pass.embedded_layout = embedded_layout(asked, pass.variants.front().schedule);
     return pass;
 }
@@ -151,9 +163,13 @@ Kernels GpuExecutor::load(Pass& pass, std::optional<Unit> other, Stream stream) 
         if (variant.schedule.operation != Operation::embedded)
             std::ranges::move(units_.stages(variant.schedule), std::back_inserter(groups));
     }
+    for (std::vector<Unit>& group : groups) {
+        for (Unit& unit : group) unit.request.advice = pass.advice;
+    }
     std::vector<Unit>& shared = groups.emplace_back();
     if (other) shared.push_back(std::move(*other));
-    if (!housekeeping_) shared.push_back(units_.housekeeping(spec_, processor_.architecture()));
+    const auto housekeeping_for = [this](const Architecture& chosen) { return units_.housekeeping(spec_, chosen); };
+    if (!housekeeping_) shared.push_back(chosen_unit(processor_, housekeeping_for));
 
     std::vector<Kernels> kernels = load_groups(processor_, std::move(groups));
     if (!housekeeping_) housekeeping_.emplace(processor_, kernels.back());

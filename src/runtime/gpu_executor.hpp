@@ -56,6 +56,7 @@ private:
 
     struct Pass {
         std::vector<Variant> variants;  ///< By the size of the batch. They never move.
+        jit::Request::Advice advice;
         std::uint64_t embedded_layout = 0;
         std::atomic<bool> is_prepared = false;
     };

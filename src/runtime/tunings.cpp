@@ -71,6 +71,10 @@ std::vector<BatchSchedule> Tunings::schedules(Operation operation, const Spec& s
     return tuned.empty() ? own : tuned;
 }
 
+void Tunings::copy_to(jit::Bundle& bundle, Operation operation, const Spec& spec) const {
+    (void)compiler_.recall(note_on(units_.schedule(operation, spec, backend_.processor()->architecture())), &bundle);
+}
+
 void Tunings::keep(Operation operation, const Spec& spec, std::span<const TunedRange> ranges) const {
     jit::FieldWriter fields;
     for (const auto& [from_rows, candidate] : ranges)

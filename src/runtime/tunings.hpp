@@ -38,6 +38,9 @@ public:
     /// Those that were kept for this pass, or else the planner's own.
     [[nodiscard]] std::vector<BatchSchedule> schedules(Operation operation, const Spec& spec) const;
 
+    /// Adds what was kept, if anything.
+    void copy_to(jit::Bundle& bundle, Operation operation, const Spec& spec) const;
+
     /// Replaces what was kept. Fails if the cache cannot be written.
     void keep(Operation operation, const Spec& spec, std::span<const TunedRange> ranges) const;
 

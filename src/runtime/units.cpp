@@ -167,6 +167,16 @@ std::vector<jit::Request> Units::requests(std::span<const Schedule> schedules) c
     return all;
 }
 
+Code Units::code(const Schedule& schedule) const {
+    if (schedule.operation == Operation::embedded) return {};  // The user's kernel holds it.
+    Code code{requests({&schedule, 1})};
+    for (const Plan& plan : schedule.plans) {
+        for (const auto& stage : plan.stages)
+            code.shared_bytes = std::max(code.shared_bytes, shape_of(stage).shared_bytes);
+    }
+    return code;
+}
+
 jit::Request Units::unit(std::string name, std::string source, Precision precision,
                          const Architecture& architecture) const {
     return {.name = std::move(name),

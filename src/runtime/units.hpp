@@ -40,6 +40,8 @@ public:
     /// The units of their stages, each once.
     [[nodiscard]] std::vector<jit::Request> requests(std::span<const Schedule> schedules) const;
 
+    [[nodiscard]] Code code(const Schedule& schedule) const;
+
     /// A model's functions, for programs that compile their kernels themselves.
     [[nodiscard]] std::string header(const NamedModel& model, const Architecture& architecture) const;
 

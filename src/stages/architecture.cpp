@@ -32,10 +32,19 @@ constexpr std::array<Architecture, 11> kArchitectures = {{
     {.compute_capability = 121, .shared_bytes = 99 * kKiB},
 }};
 
+constexpr std::array<Architecture, 2> kPortable = {{
+    {.compute_capability = 75,
+     .shared_bytes = 64 * kKiB,
+     .threads_per_sm = 1024,
+     .bfloat16 = false,
+     .is_portable = true},
+    {.compute_capability = 80, .shared_bytes = 99 * kKiB, .is_portable = true},
+}};
+
 }  // namespace
 
 std::string Architecture::name() const {
-    return fmt::format("sm_{}", compute_capability);
+    return fmt::format("{}_{}", is_portable ? "compute" : "sm", compute_capability);
 }
 
 std::string Architecture::target() const {
@@ -44,6 +53,10 @@ std::string Architecture::target() const {
 
 std::span<const Architecture> known_architectures() {
     return kArchitectures;
+}
+
+std::span<const Architecture> portable_architectures() {
+    return kPortable;
 }
 
 Architecture architecture_of(int compute_capability) {
@@ -57,13 +70,18 @@ Architecture architecture_of(int compute_capability) {
 }
 
 Architecture parse_architecture(std::string_view name) {
+    for (const Architecture& portable : kPortable) {
+        if (name == portable.name()) return portable;
+    }
     int number = 0;
     if (name.starts_with("sm_")) std::from_chars(name.data() + 3, name.data() + name.size(), number);
     if (number == 75 || (number >= 80 && number < 1000)) {
         const Architecture architecture = architecture_of(number);
         if (name == architecture.name() || name == architecture.target()) return architecture;
     }
-    fail(ErrorKind::argument, "unknown architecture \"{}\"; expected sm_75, or sm_80 or later, such as sm_86 or sm_120",
+    fail(ErrorKind::argument,
+         "unknown architecture \"{}\"; expected sm_75, or sm_80 or later, such as sm_86 or sm_120, or compute_75 or "
+         "compute_80 for PTX",
          name);
 }
 

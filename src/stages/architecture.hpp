@@ -16,8 +16,9 @@ struct Architecture {
     bool bulk_copies = false;
     bool overlapped_launches = false;  ///< As kernels/ptx/launch.cuh has them.
     bool half_rate_fp32_sums = false;  ///< As on this architecture's GeForce cards.
+    bool is_portable = false;          ///< Its code is PTX, for this and every later GPU.
 
-    /// `sm_90`, as users name it.
+    /// `sm_90` or `compute_80`, as users name it.
     [[nodiscard]] std::string name() const;
 
     /// `sm_90a`, as NVRTC must be asked for it.
@@ -26,10 +27,13 @@ struct Architecture {
 
 std::span<const Architecture> known_architectures();
 
+/// Their plans ask for no more than every later GPU has.
+std::span<const Architecture> portable_architectures();
+
 /// A GPU that is not in the table gets the features and the shared memory that every recent one has.
 Architecture architecture_of(int compute_capability);
 
-/// From `sm_86`, `sm_90` or `sm_90a`.
+/// From `sm_86`, `sm_90`, `sm_90a` or `compute_80`.
 Architecture parse_architecture(std::string_view name);
 
 }  // namespace kiln::detail

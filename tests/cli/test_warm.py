@@ -28,7 +28,7 @@ def test_architectures_and_sweeps_multiply(kiln: Kiln) -> None:
     # The configs of an architecture share one unit.
     assert (sweep["compiled"], sweep["cached"]) == (6, 2)
     everywhere = kiln.report("warm", config, "--arch", "all")
-    assert (everywhere["compiled"], everywhere["cached"]) == (18, 4)
+    assert (everywhere["compiled"], everywhere["cached"]) == (20, 4)
 
 
 def test_a_bad_config_in_a_folder_does_not_stop_the_others(kiln: Kiln) -> None:

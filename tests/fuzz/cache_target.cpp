@@ -83,7 +83,7 @@ bool run_entry(std::string_view input) {
     const auto names_file = [&](const std::string& report) { return report.find(file.string()) != std::string::npos; };
     expect(names_file(verify_cache({.dir = cache.root()})) == found.empty(), "what is not read is reported as damaged");
     expect(names_file(list_cache({.dir = cache.root()})) != found.empty(), "what is read is listed");
-    const std::string why = jit::explain_miss("fill.cu", sample_entry().recipe, {&cache, 1}, 12000);
+    const std::string why = jit::explain_miss("fill.cu", sample_entry().recipe, nullptr, {&cache, 1}, 12000);
     expect(why.starts_with("Searched"), "a miss is explained");
     if (found.empty()) return false;
 

@@ -62,6 +62,28 @@ TEST_CASE("stored files resume as recorded on the GPU" * doctest::test_suite("gp
     check_stored_files(OnGpu::engine());
 }
 
+TEST_CASE("a checkpoint in memory has the bytes of its file, and resumes as that does") {
+    const TempDir folder;
+    const Engine engine = OnCpu::engine();
+    const auto saved = [&](const auto& object) {
+        object.save(folder.path() / "saved");
+        std::ifstream file(folder.path() / "saved", std::ios::binary);
+        std::vector<std::byte> bytes;
+        for (char byte = 0; file.get(byte);) bytes.push_back(static_cast<std::byte>(byte));
+        return bytes;
+    };
+    const Trainer trainer = Trainer::load(engine, fixture);
+    const std::vector<std::byte> bytes = trainer.save_to_memory();
+    CHECK(bytes == saved(trainer));
+    CHECK(saved(Trainer::load(engine, bytes)) == bytes);
+    CHECK(Model::load(engine, bytes).save_to_memory() == saved(Model::load(engine, fixture)));
+    CHECK(checkpoint_config(bytes).json() == checkpoint_config(fixture).json());
+    for (const std::size_t length : {std::size_t{0}, std::size_t{100}, bytes.size() - 1}) {
+        CHECK_THROWS_WITH_AS(Model::load(engine, std::span(bytes).first(length)),
+                             doctest::Contains("the checkpoint in memory: truncated"), Error);
+    }
+}
+
 TEST_CASE("today's trainer keeps every piece of state under its version 1 name") {
     const TempDir folder;
     Trainer::load(OnCpu::engine(), fixture).save(folder.path() / "again.safetensors");

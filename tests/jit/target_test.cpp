@@ -38,7 +38,9 @@ TEST_CASE("the target follows the GPU, NVRTC and the driver") {
         {"sm_120", v12_0, 12080, Fit::ptx, "sm_90"},
         {"sm_100a", v12_0, std::nullopt, Fit::ptx, "sm_90"},
         {"sm_130", v12_8, 12080, Fit::ptx, "sm_120"},
-        {"sm_130", v12_8, 12060, Fit::none, "its PTX is too new"},
+        {"sm_130", v12_8, 12060, Fit::none, "PTX, which is too new"},
+        {"compute_80", v13_0, std::nullopt, Fit::ptx, "sm_80"},
+        {"compute_80", v12_8, 12060, Fit::none, "too new"},
         {"sm_70", v13_0, 13000, Fit::none, "as old as sm_70"},
     };
     for (const Case& expected : cases) {

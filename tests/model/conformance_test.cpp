@@ -1,19 +1,12 @@
 // Kernels against tiny-cuda-nn's outputs and against the reference.
 #include "support/matrices.hpp"
 #include "support/random_checks.hpp"
-#include "support/vectors.hpp"
+#include "support/training_vectors.hpp"
 
 namespace kiln::test {
 namespace {
 
 using detail::PlanKind;
-
-void check_vector(const Engine& engine, const ForwardVector& vector) {
-    Model model(engine, vector.config);
-    model.set_params(vector.params);
-    const std::vector<float> got = infer_rows(engine, model, vector.input, {.max_level = vector.max_level});
-    CHECK(relative_error(std::span(got).first(vector.expected.size()), vector.expected) <= vector.tolerance);
-}
 
 bool passes(const Engine& engine, const Config& config) {
     try {
@@ -33,7 +26,7 @@ TEST_CASE_TEMPLATE_DEFINE("every forward vector passes", On, vectors) {
         if (On::kIsGpu) paths.emplace_back();
         for (const Path& path : paths) {
             INFO(name, " on ", path.name());
-            check_vector(On::engine(path.compute_capability, path.choices), vector);
+            check_forward_vector(On::engine(path.compute_capability, path.choices), vector);
         }
     });
     CHECK(names.size() == 65);

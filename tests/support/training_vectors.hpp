@@ -5,6 +5,7 @@
 
 #include "base/access.hpp"
 #include "support/digest.hpp"
+#include "support/matrices.hpp"
 #include "support/vectors.hpp"
 
 #include <functional>
@@ -147,6 +148,13 @@ inline void check_gradient_vector(const Engine& engine, const std::string& name,
         return results;
     };
     compare_gradient_vector(run, name, dy_factor, std::move(overrides));
+}
+
+inline void check_forward_vector(const Engine& engine, const ForwardVector& vector) {
+    Model model(engine, vector.config);
+    model.set_params(vector.params);
+    const std::vector<float> got = infer_rows(engine, model, vector.input, {.max_level = vector.max_level});
+    CHECK(relative_error(std::span(got).first(vector.expected.size()), vector.expected) <= vector.tolerance);
 }
 
 /// Runs `Trainer::step`, with and without the pdf.

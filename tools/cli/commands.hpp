@@ -18,6 +18,7 @@ struct Flags {
     std::string device = "auto";
     std::string cache_dir;
     std::vector<std::string> cache_read_dirs;
+    std::string bundle;
     std::uint64_t cache_max_bytes = 0;
     bool cache_only = false;
     std::uint32_t seed = 1337;
@@ -49,6 +50,7 @@ struct WarmArguments {
     Passes passes;
     unsigned jobs = 0;  ///< 0: one for each core.
     KernelArguments kernel;
+    std::string bundle;  ///< To write.
     bool tune = false;
     double budget = TuneOptions().seconds;  ///< These three are for tuning.
     std::vector<std::int64_t> rows;

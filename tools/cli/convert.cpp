@@ -44,6 +44,7 @@ ExitStatus convert(const Flags& flags, const ConvertArguments& arguments) {
     FileRoles files;
     files.reads(arguments.input);
     files.reads(arguments.config);
+    files.reads(flags.bundle);
     files.writes("the result", arguments.output);  // The import itself spares the config's parents.
     const bool from_checkpoint = is_checkpoint(arguments.input);
     try {

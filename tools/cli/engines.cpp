@@ -18,7 +18,8 @@ Engine make_engine(const Flags& flags, const std::string& device, const Log& log
                    .cache_only = flags.cache_only,
                    .cache_read_dirs = {flags.cache_read_dirs.begin(), flags.cache_read_dirs.end()},
                    .cache_max_bytes = flags.cache_max_bytes,
-                   .untuned = flags.untuned});
+                   .untuned = flags.untuned,
+                   .bundle = flags.bundle});
 }
 
 // Throws if the device is not there.

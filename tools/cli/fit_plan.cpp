@@ -23,9 +23,9 @@ void reject_repeats(const std::vector<Value>& values, std::string_view what) {
     }
 }
 
-void check_outputs(const std::vector<FitRun>& runs, const FitArguments& arguments) {
+void check_outputs(const std::vector<FitRun>& runs, const Flags& flags, const FitArguments& arguments) {
     FileRoles files;
-    for (const std::string& file : {arguments.image, file_of(arguments.input), file_of(arguments.target)})
+    for (const std::string& file : {arguments.image, file_of(arguments.input), file_of(arguments.target), flags.bundle})
         files.reads(file);
     // A checkpoint may be saved over itself, which is how training goes on, unless other runs may start from it.
     std::error_code absent;
@@ -112,7 +112,7 @@ std::vector<FitRun> plan_runs(const Flags& flags, const FitArguments& arguments,
             run.render = numbered(arguments.render, run.number, count);
         }
     }
-    check_outputs(runs, arguments);
+    check_outputs(runs, flags, arguments);
     return runs;
 }
 

@@ -17,6 +17,7 @@ ExitStatus header(const Flags& flags, const HeaderArguments& arguments) {
     FileRoles files;
     files.reads(arguments.config);
     files.reads(config);
+    files.reads(flags.bundle);
     files.writes("--output", arguments.output);
     const std::string text =
         unopened_engine(flags).header({arguments.name, config, flags.config.outputs}, arguments.arch);

@@ -82,6 +82,7 @@ ExitStatus infer(const Flags& flags, const InferArguments& arguments) {
     for (const std::string& file : {arguments.config, file_of(arguments.input), file_of(arguments.params)})
         files.reads(file);
     files.reads(config);
+    files.reads(flags.bundle);
     files.writes("--output", arguments.output);
     const std::vector<int> columns = columns_in(input, config);
     const std::int64_t rows = input.rows() * input.cols() / std::ssize(columns);

@@ -102,6 +102,8 @@ void add_engine_flags(CLI::App& command, Flags& flags) {
     command.add_flag("--untuned", flags.untuned, "Ignore the plans that warm --tune has kept");
     add_list(command, "--cache-read-dir", flags.cache_read_dirs, "Another cache to search, which is never written")
         ->check(CLI::ExistingDirectory);
+    if (command.get_name() != "warm")
+        add_file(command, "--bundle", flags.bundle, "Compiled code to use, from warm --bundle")->envname("KILN_BUNDLE");
     add_cache_flags(command, flags);
 }
 
@@ -168,9 +170,11 @@ private:
     void add_warm() {
         auto [command, arguments] = add("warm", "Compile configs, or your own kernel, into the cache", warm);
         command.add_option("configs", arguments.paths, "Config files, or folders to search for them");
-        add_list(command, "--arch", arguments.archs, "A list such as sm_80,sm_90, or all (default: this GPU)")
+        add_list(command, "--arch", arguments.archs,
+                 "A list such as sm_86,sm_90,compute_80, or all (default: this GPU)")
             ->delimiter(',');
         add_passes_flag(command, arguments.passes, compiled_passes, "What to compile (default: infer)");
+        add_file(command, "--bundle", arguments.bundle, "Also write it all to one file, for an application to ship");
         command.add_option("-j,--jobs", arguments.jobs, "Configs at a time (default: one a core)")
             ->check(CLI::Range(1, 4096));
         CLI::Option* tune =

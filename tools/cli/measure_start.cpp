@@ -38,6 +38,9 @@ StartUps measure_start_up(const Engine& engine, EngineOptions options, const Wor
     const TemporaryCache cache;
     options.cache_dir = cache.path();
     options.cache_read_dirs = {cache.path()};  // In place of those that the environment names.
+    const std::vector<std::byte> empty_bundle = Bundle().save_to_memory();
+    options.bundle.clear();
+    options.bundle_bytes = empty_bundle;
 
     const Config& config = workload.config;
     std::mt19937 random;

@@ -39,15 +39,18 @@ OwnKernel load_kernel(const Flags& flags, const KernelArguments& arguments) {
                               .options = arguments.nvrtc_options,
                               .include_id = arguments.include_id};
     const std::map<std::string, Flags> of_models = flags_of_models(flags, arguments);
+    std::vector<std::string> files = {arguments.file};
     for (const std::string& model : arguments.models) {
         const auto [name, file] = name_and_file("--model", model);
         options.models.emplace_back(name, load_config(file, only_variant(of_models.at(name))));
+        files.push_back(file);
     }
     for (const std::string& header : arguments.headers) {
         const auto [name, file] = name_and_file("--header", header);
         options.headers.push_back({name, read_text(file)});
+        files.push_back(file);
     }
-    return {read_text(arguments.file), arguments.entry, std::move(options)};
+    return {read_text(arguments.file), arguments.entry, std::move(options), files};
 }
 
 }  // namespace kiln::cli

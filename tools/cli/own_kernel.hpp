@@ -9,6 +9,7 @@ struct OwnKernel {
     std::string source;
     std::string entry;
     CompileOptions options;
+    std::vector<std::string> files;  ///< Those that the flags name.
 };
 
 OwnKernel load_kernel(const Flags& flags, const KernelArguments& arguments);

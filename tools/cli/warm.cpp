@@ -1,9 +1,10 @@
-// kiln warm: compile configs, or a user's kernel, into the cache.
+// kiln warm: compile configs, or a user's kernel, into the cache and perhaps a bundle.
 #include "commands.hpp"
 #include "configs.hpp"
 #include "console.hpp"
 #include "datasets.hpp"
 #include "engines.hpp"
+#include "files.hpp"
 #include "own_kernel.hpp"
 #include "tune.hpp"
 
@@ -45,6 +46,8 @@ public:
 
     void add_tuning(Json tuning) { tunings_.push_back(std::move(tuning)); }
 
+    [[nodiscard]] bool has_failures() const { return failed_ > 0; }
+
     [[nodiscard]] ExitStatus report(bool as_json) const {
         if (as_json) {
             Json result = {{"compiled", total_.compiled}, {"cached", total_.cached}, {"failed", failed_}};
@@ -64,11 +67,11 @@ private:
     ExitStatus status_ = ExitStatus::done;
 };
 
-std::vector<TargetOptions> targets_of(const WarmArguments& arguments) {
-    if (arguments.archs.empty()) return {{.passes = arguments.passes}};
+std::vector<TargetOptions> targets_of(const WarmArguments& arguments, Bundle* bundle) {
+    if (arguments.archs.empty()) return {{.passes = arguments.passes, .bundle = bundle}};
     std::vector<TargetOptions> targets;
-    for (const std::string& arch : std::ranges::count(arguments.archs, "all") > 0 ? architectures() : arguments.archs) {
-        targets.push_back({.arch = arch, .passes = arguments.passes});
+    for (const std::string& arch : std::ranges::count(arguments.archs, "all") > 0 ? all_targets() : arguments.archs) {
+        targets.push_back({.arch = arch, .passes = arguments.passes, .bundle = bundle});
     }
     return targets;
 }
@@ -94,17 +97,20 @@ std::vector<std::string> config_files(const std::string& path) {
     return files;
 }
 
-std::vector<NamedConfig> load_each(const Flags& flags, const std::vector<std::string>& paths, Tally& tally) {
+std::vector<NamedConfig> load_each(const Flags& flags, const std::vector<std::string>& paths, FileRoles& files,
+                                   Tally& tally) {
     std::vector<NamedConfig> configs;
     const auto add = [&](const std::string& file, const Variant& variant) {
         try {
             configs.push_back({file + variant.suffix, load_config(file, variant.options)});
+            files.reads(configs.back().config);
         } catch (const Error& error) {
             tally.add_failure(file + variant.suffix, error);
         }
     };
     for (const std::string& path : paths) {
         for (const std::string& file : config_files(path)) {
+            files.reads(file);
             for (const Variant& variant : variants_of(flags, file)) add(file, variant);
         }
     }
@@ -160,6 +166,13 @@ void tune_each(const Flags& flags, const WarmArguments& arguments, std::span<con
     }
 }
 
+void write_bundle(const Bundle& bundle, const std::string& file, const Tally& tally) {
+    if (tally.has_failures()) return print_error(fmt::format("{} was not written, as it would be incomplete", file));
+    OutputFile output(file);
+    output.write(bundle.save_to_memory());
+    output.commit();
+}
+
 }  // namespace
 
 ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
@@ -170,8 +183,13 @@ ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
     if (arguments.tune && open_device(flags).is_cpu) reject("--tune needs the GPU that the plans are for");
     const Engine engine = engine_with_target(flags, !arguments.archs.empty());
     Tally tally;
-    std::vector<NamedConfig> configs = load_each(flags, arguments.paths, tally);
+    FileRoles files;
+    std::vector<NamedConfig> configs = load_each(flags, arguments.paths, files, tally);
     const OwnKernel kernel = has_kernel ? load_kernel(flags, arguments.kernel) : OwnKernel();
+    for (const std::string& file : kernel.files) files.reads(file);
+    for (const NamedModel& model : kernel.options.models) files.reads(model.config);
+    files.reads(arguments.sample);
+    files.writes("--bundle", arguments.bundle);
     // Warming a kernel covers its models' inference, and no other pass.
     if (arguments.passes.train || arguments.passes.backward || arguments.passes.second) {
         for (const NamedModel& model : kernel.options.models) configs.push_back({model.name, model.config});
@@ -186,7 +204,9 @@ ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
     if (arguments.passes.train && !jobs.empty()) jobs.push_back({"the samplers of fit", warm_samplers});
     if (has_kernel) jobs.push_back(kernel_job(arguments.kernel.file, kernel));
     const unsigned threads = arguments.jobs > 0 ? arguments.jobs : std::max(1U, std::thread::hardware_concurrency());
-    run_jobs(engine, jobs, targets_of(arguments), threads, tally);
+    Bundle bundle;
+    run_jobs(engine, jobs, targets_of(arguments, arguments.bundle.empty() ? nullptr : &bundle), threads, tally);
+    if (!arguments.bundle.empty()) write_bundle(bundle, arguments.bundle, tally);
     return tally.report(flags.json);
 }
 

@@ -53,14 +53,14 @@ def warm(
 
     Args:
         config: A `Config`, or a dict or the path of a file that states its own sizes.
-        arch: One or several of `architectures()`, or "all". With it, no GPU is needed.
+        arch: One or several of `architectures()` and "compute_80", which is PTX, or "all". With it, no GPU is needed.
         passes: One or several of "infer", "train", "backward" and "second", or "all".
         device: The GPU to compile for, if there is no `arch`.
         cache_dir: The cache's folder, in place of the default.
     """
     wanted = passes_named(passes)
     engine, native = Device(device, cache_dir).engine, as_config(config)._native
-    targets = [""] if arch is None else _listed(arch, _core.architectures())
+    targets = [""] if arch is None else _listed(arch, _core.all_targets())
     counts = [WarmResult(*engine.warm(native, target, wanted)) for target in targets]
     return WarmResult(sum(count.compiled for count in counts), sum(count.cached for count in counts))
 

@@ -9,9 +9,9 @@
 namespace kiln::detail {
 
 LentAdamPasses::LentAdamPasses(const Backend& backend, const Units& units) : processor_(backend.processor()) {
-    if (processor_ != nullptr)
-        function_ =
-            processor_->load({units.lent_adam(processor_->architecture())}).front().at(kLentAdamKernel).function;
+    if (processor_ == nullptr) return;
+    const Unit unit = chosen_unit(*processor_, [&](const Architecture& chosen) { return units.lent_adam(chosen); });
+    function_ = processor_->load({unit}).front().at(kLentAdamKernel).function;
 }
 
 void LentAdamPasses::run(device::LentAdamArgs args, Stream stream) const {

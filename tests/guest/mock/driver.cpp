@@ -1,4 +1,4 @@
-// A stand-in for libcuda.so.1 with one sm_80 GPU. Its memory is the host's, and its kernels do nothing.
+// A stand-in for libcuda.so.1 with one GPU, at first an sm_80. Its memory is the host's, and its kernels do nothing.
 // Like the real one, it refuses calls from a thread with no context, and from a process forked after cuInit.
 #include "cuda/driver.hpp"
 
@@ -24,6 +24,9 @@ constexpr std::size_t kModuleBytes = 1 << 20;
 
 struct Gpu {
     std::atomic<int> initialised_by = 0;
+    std::atomic<int> compute_capability = 80;
+    std::atomic<int> shared_bytes = 163 * 1024;
+    std::atomic<int> overlapped_launches = 0;
     std::mutex mutex;
     std::map<Address, std::size_t> allocations;
     std::size_t used = 0;
@@ -67,9 +70,10 @@ int init(unsigned /*flags*/) {
 
 int attribute(int* value, int which, int /*device*/) {
     switch (which) {
-        case cu::kDeviceCapabilityMajor: return give(value, 8, 0);
+        case cu::kDeviceCapabilityMajor: return give(value, gpu.compute_capability / 10, 0);
+        case cu::kDeviceCapabilityMinor: return give(value, gpu.compute_capability % 10, 0);
         case cu::kDeviceMultiprocessorCount: return give(value, 2, 0);
-        case cu::kDeviceMaxSharedOptin: return give(value, 163 * 1024, 0);
+        case cu::kDeviceMaxSharedOptin: return give(value, gpu.shared_bytes, 0);
         default: return give(value, 0, 0);
     }
 }
@@ -125,13 +129,16 @@ int fill(Address to, unsigned char value, std::size_t bytes, void* /*stream*/) {
 }
 
 int load_module(void** module, const void* image) {
-    if (std::memcmp(image, "\177ELF", 4) != 0) return kErrorInvalidValue;
+    const std::string_view start = static_cast<const char*>(image);
+    if (!start.starts_with("\177ELF") && start.find("\n.target sm_") == std::string_view::npos)
+        return kErrorInvalidValue;
     const std::lock_guard lock(gpu.mutex);
     gpu.used += kModuleBytes;
     return give(module, current());
 }
 
-int launch(void* /*config*/, void* function, void** /*arguments*/, void** /*extra*/) {
+int launch(const kiln::detail::cuda::LaunchConfig* config, void* function, void** /*arguments*/, void** /*extra*/) {
+    if (config->n_attributes != 0) ++gpu.overlapped_launches;
     if (in_context() != 0) return in_context();
     return function == current() ? 0 : kErrorInvalidHandle;
 }
@@ -190,6 +197,15 @@ std::map<std::string_view, void*> make_calls() {
 }
 
 }  // namespace
+
+extern "C" void mock_become(int compute_capability, int shared_bytes) {
+    gpu.compute_capability = compute_capability;
+    gpu.shared_bytes = shared_bytes;
+}
+
+extern "C" int mock_overlapped_launches() {
+    return gpu.overlapped_launches;
+}
 
 // NOLINTNEXTLINE(readability-identifier-naming): the driver's name for it.
 extern "C" int cuGetProcAddress_v2(const char* name, void** function, int /*version*/, std::uint64_t /*flags*/,
