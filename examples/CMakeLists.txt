@@ -6,6 +6,7 @@ endfunction()
 
 kiln_example(infer infer.cpp)
 kiln_example(train train.cpp)
+kiln_example(lens tutorial/main.cpp kiln_pictures)
 
 kiln_embed(eikonal ${CMAKE_CURRENT_SOURCE_DIR}/eikonal)
 kiln_example(eikonal eikonal/main.cpp kiln_embed_eikonal)

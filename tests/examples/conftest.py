@@ -1,3 +1,6 @@
+import json
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,3 +13,11 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("KILN_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def skip_without_gpu(request: pytest.FixtureRequest, own_cache: None) -> None:
+    if request.node.get_closest_marker("gpu"):
+        doctor = json.loads(subprocess.check_output([os.environ["KILN_CLI"], "doctor", "--json"]))
+        if "problem" in doctor["gpu"]:
+            pytest.skip("this machine has no GPU")

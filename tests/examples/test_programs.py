@@ -13,12 +13,6 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 CONFIG = EXAMPLES / "hash_grid.json"
 
 
-@pytest.fixture(autouse=True)
-def skip_without_gpu(request: pytest.FixtureRequest) -> None:
-    if request.node.get_closest_marker("gpu") and "problem" in json.loads(output("kiln", "doctor", "--json"))["gpu"]:
-        pytest.skip("this machine has no GPU")
-
-
 def run(name: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
     program = Path(os.environ["KILN_CLI"]).with_name(name)
     if name in ("example_own_stream", "example_graph") and not program.exists():
