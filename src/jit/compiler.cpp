@@ -142,8 +142,8 @@ struct Compiler::State {
     [[nodiscard]] std::optional<std::string> required_nvrtc(std::string_view arch, const BuildOptions& options) const;
 
     [[nodiscard]] const Entry* bundled(const std::string& key) const;
-    std::optional<Entry> find(const Recipe& recipe, const BuildOptions& options);
-    std::optional<Entry> hit(const Recipe& recipe, const BuildOptions& options);
+    std::optional<Entry> find(const Request& request, const Recipe& recipe, const BuildOptions& options);
+    std::optional<Entry> hit(const Request& request, const Recipe& recipe, const BuildOptions& options);
     [[nodiscard]] std::string why_missing(const Request& request, const Recipe& recipe, const BuildOptions& options);
     Entry miss(Job& job, const BuildOptions& options);
     Toolchain toolchain(const Request& request, const Recipe& recipe, const BuildOptions& options);
@@ -200,7 +200,7 @@ const Entry* Compiler::State::bundled(const std::string& key) const {
     return found == bundle->entries().end() ? nullptr : &found->second;
 }
 
-std::optional<Entry> Compiler::State::find(const Recipe& recipe, const BuildOptions& options) {
+std::optional<Entry> Compiler::State::find(const Request& request, const Recipe& recipe, const BuildOptions& options) {
     const std::string key = recipe.key();
     // One bundle does not go into the making of another.
     const Entry* shipped = options.bundle == nullptr ? bundled(key) : nullptr;
@@ -214,8 +214,10 @@ std::optional<Entry> Compiler::State::find(const Recipe& recipe, const BuildOpti
         for (auto [kept, end] = unstored.equal_range(key); kept != end; ++kept) entries.push_back(kept->second);
     }
     const std::optional<std::string> required = required_nvrtc(recipe.arch, options);
+    // The name of a source shows in its symbols, though it does not change what the code does.
+    const bool needs_same_name = required && options.bundle != nullptr;
     std::erase_if(entries, [&](const Entry& entry) {
-        return (required && entry.nvrtc != *required) ||
+        return (required && entry.nvrtc != *required) || (needs_same_name && entry.name != request.name) ||
                !driver_can_load(entry.fit, entry.nvrtc_version, options.driver_version);
     });
     // The usual hit leaves nothing to choose, and so costs no search for compilers.
@@ -232,8 +234,8 @@ std::optional<Entry> Compiler::State::find(const Recipe& recipe, const BuildOpti
     return std::move(best);
 }
 
-std::optional<Entry> Compiler::State::hit(const Recipe& recipe, const BuildOptions& options) {
-    std::optional<Entry> entry = find(recipe, options);
+std::optional<Entry> Compiler::State::hit(const Request& request, const Recipe& recipe, const BuildOptions& options) {
+    std::optional<Entry> entry = find(request, recipe, options);
     if (!entry) return entry;
     entry->binary.cached = true;
     if (writable().holds(entry->file)) {
@@ -247,7 +249,7 @@ std::optional<Entry> Compiler::State::hit(const Recipe& recipe, const BuildOptio
 
 std::string Compiler::State::why_missing(const Request& request, const Recipe& recipe, const BuildOptions& options) {
     std::string advice = request.advice ? request.advice() : "";
-    if (!advice.empty() && !find(recipe, {})) return advice;
+    if (!advice.empty() && !find(request, recipe, {})) return advice;
     return explain_miss(request.name, recipe, bundle.get(), layers, options.driver_version);
 }
 
@@ -260,7 +262,7 @@ Entry Compiler::State::miss(Job& job, const BuildOptions& options) {
              request.name, request.arch, why_missing(request, recipe, options));
     }
     const os::FileLock turn = writable().take_turn(key);
-    if (std::optional<Entry> meanwhile = hit(recipe, options)) return std::move(*meanwhile);
+    if (std::optional<Entry> meanwhile = hit(request, recipe, options)) return std::move(*meanwhile);
 
     Entry entry = compile(request, recipe, toolchain(request, recipe, options));
     // A header that was edited during the compile would leave new code under the old key.
@@ -341,7 +343,7 @@ std::vector<Binary> Compiler::build_all(std::span<const Request> requests, const
         Job& job = jobs.emplace_back(Job{request});
         job.attempt([&] {
             job.recipe = recipe_of(request, state_->roots);
-            job.entry = state_->hit(job.recipe, options);
+            job.entry = state_->hit(request, job.recipe, options);
             if (!job.entry) misses.push_back(&job);
         });
     }
@@ -356,7 +358,6 @@ std::vector<Binary> Compiler::build_all(std::span<const Request> requests, const
     for (Job& job : jobs) {
         if (!job.entry) std::rethrow_exception(job.failure);
         announce(state_->settings.log, job, *job.entry);
-        job.entry->name = job.request.name;
         if (options.bundle != nullptr) options.bundle->add(*job.entry);
         binaries.push_back(std::move(job.entry->binary));
     }
@@ -366,7 +367,7 @@ std::vector<Binary> Compiler::build_all(std::span<const Request> requests, const
 bool Compiler::holds(std::span<const Request> requests, const BuildOptions& options) const {
     state_->vet_layers();
     return std::ranges::all_of(requests, [&](const Request& request) {
-        return state_->find(recipe_of(request, state_->roots), options).has_value();
+        return state_->find(request, recipe_of(request, state_->roots), options).has_value();
     });
 }
 

@@ -5,7 +5,6 @@ import pytest
 
 from harness import MLP, Kiln, random_array, relative_error
 
-# Two encodings, so that its passes have units in common under different names.
 GRAPH = {
     "inputs": [{"name": "x", "n_dims": 2}],
     "nodes": [
@@ -17,11 +16,13 @@ GRAPH = {
     "loss": {"otype": "L2"},
     "optimizer": {"otype": "Adam", "learning_rate": 0.01},
 }
-KERNEL = 'extern "C" __global__ void fill(float* x) { x[threadIdx.x] = 1; }\n'
+# The symbol of a static variable holds the name of its file.
+KERNEL = 'static __device__ int calls; extern "C" __global__ void fill(float* x) { x[threadIdx.x] = calls++; }\n'
 
 
 def test_the_same_inputs_give_the_same_bytes(kiln: Kiln) -> None:
     command = ("warm", kiln.write("mlp.json", MLP), "--kernel", kiln.write("k.cu", KERNEL), "--entry", "fill")
+    kiln.run("warm", "--kernel", kiln.write("renamed.cu", KERNEL), "--entry", "fill", "--arch", "compute_80")
     kiln.run(*command, "--arch", "sm_86,compute_80", "--bundle", "first.kiln")
     kiln.run(*command, "--arch", "sm_86,compute_80", "--bundle", "from-the-cache.kiln")
     kiln.run(*command, "--arch", "compute_80,sm_86", "--bundle", "afresh.kiln", "--cache-dir", "other", "-j", 1)
