@@ -220,6 +220,7 @@ stage_windows() {
 
 stage_package() {
     install_packages git:git pkgconf:pkg-config dpkg-dev:dpkg-shlibdeps file:file
+    if $full; then install_packages rustc:rustc; fi
     local other=$wheels/other-libraries
     if [[ ! -d $other/include ]]; then
         if command -v micromamba >/dev/null; then
@@ -247,7 +248,7 @@ stage_style() {
         install_wheel "$wheels/clang-format" clang-format==14.0.6
         clang_format=$wheels/clang-format/clang_format/data/bin/clang-format
     fi
-    on_files '\.(cpp|hpp|cu|cuh)' "$clang_format" --dry-run --Werror
+    on_files '\.(c|h|cpp|hpp|cu|cuh)' "$clang_format" --dry-run --Werror
     on_files '\.sh|\.ci/run' shellcheck --external-sources
     on_files '\.pyi?' "$venv/bin/ruff" check --no-cache
     on_files '\.pyi?' "$venv/bin/ruff" format --no-cache --check

@@ -261,10 +261,11 @@ Entry Compiler::State::miss(Job& job, const BuildOptions& options) {
         fail(ErrorKind::unavailable, "{} for {} is not in the cache, and cache-only mode forbids compiling it. {}",
              request.name, request.arch, why_missing(request, recipe, options));
     }
+    const Toolchain chosen = toolchain(request, recipe, options);  // Without one, the folder is left as it is.
     const os::FileLock turn = writable().take_turn(key);
     if (std::optional<Entry> meanwhile = hit(request, recipe, options)) return std::move(*meanwhile);
 
-    Entry entry = compile(request, recipe, toolchain(request, recipe, options));
+    Entry entry = compile(request, recipe, chosen);
     // A header that was edited during the compile would leave new code under the old key.
     if (recipe_of(request, roots).key() == key) {
         job.warning = store(entry, options);

@@ -80,6 +80,7 @@ TEST_CASE("a GPU takes the best code that CUDA lets it run, or is told why there
         (void)shipped_engine(bundle_of_fill(archs), loaded.log()).compile(kFill, "fill");
         CHECK(loaded.listed() == outcome);
     }
+    CHECK_FALSE(std::filesystem::exists(cache_folder() / "absent"));
     const Case refused[] = {{91, {"sm_90"}, "sm_90: it uses instructions that only sm_90 has"},
                             {86, {"sm_89"}, "sm_89: it is for a later GPU"},
                             {75, {"compute_80"}, "compute_80: it is for a later GPU"},

@@ -21,7 +21,7 @@ inline std::vector<std::byte> bundle_of(const Config& config, const std::vector<
 
 inline Engine shipped_engine(const std::vector<std::byte>& bundle, Log log = {}) {
     return Engine({.device = "cuda:0",
-                   .cache_dir = "/absent/cache",
+                   .cache_dir = cache_folder() / "absent",
                    .nvrtc = "/absent/libnvrtc.so",
                    .log = std::move(log),
                    .bundle_bytes = bundle});

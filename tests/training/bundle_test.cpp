@@ -65,12 +65,12 @@ TEST_CASE("a graph trains from a bundle of PTX, and a kernel calls it" * doctest
 
     const Model model = Model::load(engine, trainer.save_to_memory());
     const std::vector<float> inferred = infer_rows(engine, model, inputs);
-    CHECK(relative_error(inferred, targets) < 0.05);
+    CHECK(relative_error(inferred, std::vector<double>(targets.begin(), targets.end())) < 0.05);
 
     engine.compile(kSource, "call", options)
         .launch({.grid = kRows / 128, .block = 128}, model.device_params(), x.data<const float>(), t.data<float>());
     t.download(targets);
-    CHECK(relative_error(targets, inferred) < 2e-3);
+    CHECK(relative_error(targets, std::vector<double>(inferred.begin(), inferred.end())) < 2e-3);
 }
 
 }  // namespace
