@@ -15,6 +15,12 @@ struct Access {
     static Handle wrap(State state) {
         return Handle(std::move(state));
     }
+
+    /// For a caller that learns a kernel's arguments only at run time.
+    template <class Handle, class Options, class Arguments>
+    static void launch(const Handle& kernel, const Options& options, const Arguments& arguments) {
+        kernel.launch_packed(options, arguments);
+    }
 };
 
 }  // namespace kiln::detail

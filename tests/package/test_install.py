@@ -26,6 +26,9 @@ from outside import (
     run,
 )
 
+STRICT_C = ["-pedantic", "-Wall", "-Wextra", "-Wstrict-prototypes", "-Werror"]
+only_in_full = pytest.mark.skipif(os.environ.get("KILN_TEST_FULL") != "1", reason="the C and Rust examples take --full")
+
 
 @dataclass
 class Install:
@@ -163,6 +166,41 @@ def test_a_plugin_linked_through_pkg_config(installs: dict[str, Install], tmp_pa
     check_plugin(tmp_path)
 
 
+def link_flags(install: Install) -> list[str]:
+    flags = run("pkg-config", "--cflags", "--libs", "kiln", PKG_CONFIG_PATH=f"{install.lib}/pkgconfig")
+    return [*shlex.split(flags), f"-Wl,-rpath,{install.lib}"]
+
+
+def check_example(program: Path, install: Install) -> None:
+    """It checks its own numbers, and reports what kiln refuses."""
+    assert "inference against the targets" in run(program, "cpu")
+    refused = subprocess.run([program, "abacus"], capture_output=True, text=True, check=False)
+    assert refused.returncode == 1
+    assert "kiln_engine_create: unknown device" in refused.stderr
+    assert loads_kiln(program) == (install.kind != "static")
+
+
+@only_in_full
+def test_the_c_example_in_a_project_without_cxx(install: Install, tmp_path: Path) -> None:
+    configure(ROOT / "examples/c", tmp_path, CMAKE_PREFIX_PATH=install.prefix, CMAKE_C_FLAGS=" ".join(STRICT_C))
+    run("cmake", "--build", tmp_path)
+    assert "CMAKE_CXX_COMPILER" not in (tmp_path / "CMakeCache.txt").read_text()
+    check_example(tmp_path / "example_c", install)
+
+
+@only_in_full
+def test_the_c_example_through_pkg_config(install: Install, tmp_path: Path) -> None:
+    run("clang", "-std=c99", *STRICT_C, ROOT / "examples/c/main.c", "-o", tmp_path / "main", *link_flags(install))
+    check_example(tmp_path / "main", install)
+
+
+@only_in_full
+def test_the_rust_example(install: Install, tmp_path: Path) -> None:
+    links = [f"-Clink-arg={flag}" for flag in link_flags(install)]
+    run("rustc", "--edition=2021", "-Dwarnings", ROOT / "examples/rust/main.rs", "-o", tmp_path / "main", *links)
+    check_example(tmp_path / "main", install)
+
+
 @pytest.mark.parametrize("kind", ["static", "both"])
 def test_the_archive_hides_its_symbols_without_a_linker_flag(installs: dict[str, Install], kind: str) -> None:
     table = run("readelf", "--syms", "--wide", installs[kind].lib / "libkiln.a")
@@ -177,7 +215,10 @@ def test_the_shared_library_exports_the_api_and_no_more(installs: dict[str, Inst
     library = installs[kind].lib / "libkiln.so"
     exported = {name for _, name in symbols(library, "--dynamic")}
     declared = set(re.findall(r"\w+", "".join(header.read_text() for header in (ROOT / "include/kiln").iterdir())))
-    for name in exported:
+    c_functions = set(re.findall(r"\b(kiln_\w+)\(", (ROOT / "include/kiln/kiln.h").read_text()))
+    assert "kiln_last_error" in c_functions
+    assert c_functions <= exported
+    for name in exported - c_functions:
         path = re.split(r"[(<[]|::operator", name)[0].split()[-1]
         assert path.startswith("kiln::"), name
         assert set(re.findall(r"\w+", path)) <= declared - {"detail"}, name
