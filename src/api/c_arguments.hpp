@@ -34,7 +34,7 @@ kiln_status create(const char* function, Handle** place, const Make& make) noexc
 /// An array may be null only if it is empty.
 template <class T>
 std::span<T> to_span(T* array, std::uint64_t count, const char* what) {
-    return {count != 0 ? required(array, what) : nullptr, static_cast<std::size_t>(count)};
+    return {count != 0 ? required(array, what) : array, static_cast<std::size_t>(count)};
 }
 
 std::span<const std::byte> to_bytes(const void* data, std::uint64_t count, const char* what);

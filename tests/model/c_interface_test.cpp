@@ -118,19 +118,57 @@ struct Twins {
     Rows x{0.1F}, signal{0.3F}, got, expected, other_got, other_expected;
 };
 
+TEST_CASE_FIXTURE(Twins, "C: an engine takes its cache and its bundle, and warms") {
+    CHECK(kiln_version() == version());
+    CBytes text;
+    ok(kiln_engine_device_name(engine, text.place()));
+    CHECK(contents(text) == OnCpu::engine().device_name());
+    ok(kiln_engine_inspect(engine, config, nullptr, text.place()));
+    CHECK(contents(text) == OnCpu::engine().inspect(twin.config()));
+    refused(kiln_engine_create(sized<kiln_engine_options>({.bundle = "no.bundle"}), engine.place()), "no.bundle",
+            KILN_ERROR_IO);
+    refused(kiln_engine_create(sized<kiln_engine_options>({.bundle_data = "junk", .bundle_bytes = 4}), engine.place()),
+            "bundle in memory", KILN_ERROR_IO);
+    if (!full_run()) return;  // The rest loads NVRTC.
+
+    constexpr const char* kEmpty = "extern \"C\" __global__ void empty() {}";
+    Bundle bundle;
+    Engine(test_options()).warm(kEmpty, "empty", {}, {.arch = "sm_80", .bundle = &bundle});
+    const std::vector<std::byte> bytes = bundle.save_to_memory();
+    const TempDir folder;
+    kiln_engine_options options = {.cache_dir = folder.path().c_str()};
+    const kiln_target_options target = {sizeof target, "sm_80"};
+    kiln_warm_result result = {};
+    ok(kiln_engine_create(sized(options), engine.place()));
+    ok(kiln_engine_diagnose(engine, text.place()));
+    CHECK(contents(text).find(folder.path().string()) != std::string::npos);
+    ok(kiln_engine_warm(engine, config, &target, sized(result)));
+    CHECK(result.compiled > 0);
+    refused(kiln_engine_warm_kernel(engine, "no CUDA", "empty", nullptr, &target, nullptr), "kernel.cu",
+            KILN_ERROR_COMPILE);
+
+    options.bundle_data = bytes.data();
+    options.bundle_bytes = bytes.size();
+    options.cache_only = 1;
+    ok(kiln_engine_create(&options, engine.place()));
+    ok(kiln_engine_warm_kernel(engine, kEmpty, "empty", nullptr, &target, &result));
+    CHECK(std::pair(result.compiled, result.cached) == std::pair(0, 1));
+}
+
 TEST_CASE_FIXTURE(Twins, "C: a config gives its sizes, ports, blocks and JSON") {
-    const char* edits[] = {"nodes.depth.n_neurons=32", "misspelt=1"};
+    const std::string text = std::string(kGraph).insert(1, R"("misspelt": 1,)");
+    const char* edit = "nodes.depth.n_neurons=32";
     const char* kept = "depth";
     std::string warnings;
-    kiln_config_options options = {.overrides = edits, .n_overrides = 2, .outputs = &kept, .n_outputs = 1};
+    kiln_config_options options = {.overrides = &edit, .n_overrides = 1, .outputs = &kept, .n_outputs = 1};
     options.log_user = &warnings;
     options.log = [](void* user, std::int32_t level, const char* message) {
         if (level == KILN_LOG_WARNING) *static_cast<std::string*>(user) += message;
     };
     const TempDir folder;
-    ok(kiln_config_load(folder.write(u8"größe.json", kGraph).c_str(), sized(options), config.place()));
+    ok(kiln_config_load(folder.write(u8"größe.json", text).c_str(), sized(options), config.place()));
     CHECK(warnings.find("misspelt") != std::string::npos);
-    const Config same = Config::parse(kGraph, {.overrides = {edits[0]}, .outputs = {kept}});
+    const Config same = Config::parse(kGraph, {.overrides = {edit}, .outputs = {kept}});
 
     CBytes json;
     ok(kiln_config_json(config, json.place()));
@@ -153,7 +191,7 @@ TEST_CASE_FIXTURE(Twins, "C: a config gives its sizes, ports, blocks and JSON") 
 
     refused(kiln_config_output(config, 1, &port), "index is 1");
     options.strict = 1;
-    refused(kiln_config_parse(kGraph, &options, config.place()), "misspelt", KILN_ERROR_CONFIG);
+    refused(kiln_config_parse(text.c_str(), &options, config.place()), "misspelt", KILN_ERROR_CONFIG);
 }
 
 TEST_CASE_FIXTURE(Twins, "C: parameters are seeded, copied and lent as in C++") {
@@ -176,6 +214,20 @@ TEST_CASE_FIXTURE(Twins, "C: parameters are seeded, copied and lent as in C++") 
     ok(kiln_model_get_block(model, "depth.weights1", block.data(), block.size(), nullptr));
     CHECK(block == twin.block("depth.weights1"));
     refused(kiln_model_get_params(model, block.data(), block.size(), nullptr), "count is");
+
+    std::vector<float> moved(n_params, 0.25F);
+    ok(kiln_model_bind_params(model, moved.data(), nullptr));
+    moved[0] = 1;
+    ok(kiln_model_sync_params(model, nullptr));
+    twin.set_params(moved);
+    ok(kiln_model_infer(model, &x.c, 1, &got.c, 1, nullptr));
+    twin.infer(x.cpp, expected.cpp);
+    CHECK(got.values == expected.values);
+    ok(kiln_model_gradients_data(model, &data));
+    data[3] = 7;
+    CHECK(gradients()[3] == 7);
+    ok(kiln_model_config(model, config.place()));
+    CHECK(static_cast<kiln_config*>(config)->value.json() == twin.config().json());
 }
 
 TEST_CASE_FIXTURE(Twins, "C: each pass gives what it gives in C++") {
@@ -478,6 +530,13 @@ extern "C" __global__ void learn(kiln::Params weights, kiln::TrainerParams queue
     CHECK(row[4] > 0);
     CHECK(row[3] == doctest::Approx(row[4]).epsilon(0.005));
     CHECK(std::pair(status.steps, status.dropped_rows) == std::pair<std::int64_t, std::int64_t>(1, 0));
+
+    std::uint64_t scratch = 0;
+    const kiln_prepare_options training = {sizeof training, KILN_PASS_TRAIN, nullptr, 32, &kept, 1};
+    ok(kiln_model_workspace_bytes(model, &training, &scratch));
+    CHECK(scratch == static_cast<kiln_model*>(model)->value.workspace_bytes({false, true}, 32, {kept}));
+    const kiln_call_options cramped = {sizeof cramped, nullptr, data, 4};
+    refused(kiln_trainer_step(trainer, &input, 1, &output, 1, nullptr, &cramped), "the workspace has 4 bytes");
 
     const Kernel& same = static_cast<kiln_kernel*>(kernel)->value;
     kiln_kernel_resources resources = {};
