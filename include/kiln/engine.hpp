@@ -29,8 +29,8 @@ std::string_view version();
 /// The architectures that kiln has plans for: `sm_75`, `sm_80` and so on.
 std::vector<std::string> architectures();
 
-/// What warming for `all` means: those, and PTX for the GPUs that are yet to come.
-std::vector<std::string> all_targets();
+/// What warming for `all` means: those that have the configs' precisions, and PTX for the GPUs that are yet to come.
+std::vector<std::string> all_targets(std::span<const Config> configs = {});
 
 /// What gets compiled. Later releases add members, off by default.
 struct Passes {

@@ -44,5 +44,6 @@ inline Log warnings_to(Warn warn) {
 void bind_adam(nb::module_& module);
 void bind_arrays(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_tensors(nb::module_& module);
 
 }  // namespace kiln::python

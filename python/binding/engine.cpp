@@ -144,10 +144,11 @@ NB_MODULE(_core, module) {  // NOLINT: the macro is nanobind's.
     nb::register_exception_translator(translate);
     module.def("version", &kiln::version);
     module.def("architectures", &kiln::architectures);
-    module.def("all_targets", &kiln::all_targets);
+    module.def("all_targets", [](const kiln::Config& config) { return kiln::all_targets({&config, 1}); });
     bind_config(module);
     bind_engine(module);
     bind_arrays(module);
     bind_model(module);
     bind_adam(module);
+    bind_tensors(module);
 }

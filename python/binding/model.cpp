@@ -6,9 +6,8 @@ namespace {
 using Path = std::filesystem::path;
 using Floats = nb::ndarray<nb::numpy, float, nb::ndim<1>>;
 
-/// The stream, a workspace's address and size (0 for the model's own), `max_level`, and the address and number of
-/// the level weights.
-using Launch = std::tuple<Address, Address, std::size_t, float, Address, std::size_t>;
+/// The stream, `max_level`, and the address and number of the level weights.
+using Launch = std::tuple<Address, float, Address, std::size_t>;
 
 /// One matrix, or one for each name.
 using Matrices = std::variant<Matrix, std::vector<std::tuple<std::string, Matrix>>>;
@@ -29,67 +28,40 @@ Views view(const std::optional<Matrices>& matrices) {
     return matrices ? view(*matrices) : Views();
 }
 
-/// The options of one call, beside the workspace that they point to.
 template <class Options>
-class Call {
-public:
-    explicit Call(const Launch& launch) {
-        const auto [stream, scratch, scratch_bytes, max_level, level_weights, n_level_weights] = launch;
-        options.stream = pointer(stream);
-        options.max_level = max_level;
-        options.level_weights = {pointer<float>(level_weights), n_level_weights};
-        if (scratch != 0) options.workspace = &workspace_.emplace(pointer(scratch), scratch_bytes);
-    }
-
-    Call(const Call&) = delete;
-    Call& operator=(const Call&) = delete;
-
-    /// Parameter gradients go to an address, to the model's own for 0, and are skipped for none.
-    void write_gradients(const std::optional<Matrices>& input_gradient, std::optional<Address> param_gradients) {
-        options.input_gradient = view(input_gradient);
-        options.gradients = param_gradients ? Gradients::overwrite : Gradients::skip;
-        options.param_gradients = pointer<float>(param_gradients.value_or(0));
-    }
-
+Options options_of(const Launch& launch) {
+    const auto [stream, max_level, level_weights, n_level_weights] = launch;
     Options options;
-
-private:
-    std::optional<Workspace> workspace_;
-};
+    options.stream = pointer(stream);
+    options.max_level = max_level;
+    options.level_weights = {pointer<float>(level_weights), n_level_weights};
+    return options;
+}
 
 void infer(const Model& model, const Launch& launch, const Matrices& input, const Matrices& output) {
-    model.infer(view(input), view(output), Call<InferOptions>(launch).options);
+    model.infer(view(input), view(output), options_of<InferOptions>(launch));
 }
 
 void infer_with_gradient(const Model& model, const Launch& launch, const Matrices& input, const Matrices& output,
                          const Matrices& input_gradient, int output_column) {
-    Call<InputGradientOptions> call(launch);
-    call.options.output_column = output_column;
-    model.infer_with_gradient(view(input), view(output), view(input_gradient), call.options);
+    auto options = options_of<InputGradientOptions>(launch);
+    options.output_column = output_column;
+    model.infer_with_gradient(view(input), view(output), view(input_gradient), options);
 }
 
 void backward(Model& model, const Launch& launch, const Matrices& input, const Matrices& output_gradient,
-              const std::optional<Matrices>& input_gradient, std::optional<Address> param_gradients) {
-    Call<BackwardOptions> call(launch);
-    call.write_gradients(input_gradient, param_gradients);
-    model.backward(view(input), view(output_gradient), call.options);
-}
-
-void backward_backward(Model& model, const Launch& launch, const Matrices& input, const Matrices& output_gradient,
-                       const Matrices& direction, const std::optional<Matrices>& input_gradient,
-                       std::optional<Address> param_gradients, const std::optional<Matrices>& output_tangent) {
-    Call<BackwardBackwardOptions> call(launch);
-    call.write_gradients(input_gradient, param_gradients);
-    call.options.output_tangent = view(output_tangent);
-    model.backward_backward(view(input), view(output_gradient), view(direction), call.options);
+              const Matrices& input_gradient) {
+    auto options = options_of<BackwardOptions>(launch);
+    options.input_gradient = view(input_gradient);
+    model.backward(view(input), view(output_gradient), options);
 }
 
 void step(Trainer& trainer, const Launch& launch, const Matrices& input, const Matrices& target,
           const std::optional<Matrices>& pdf, Address row_weights) {
-    Call<StepOptions> call(launch);
-    call.options.pdf = view(pdf);
-    call.options.row_weights = pointer<float>(row_weights);
-    trainer.step(view(input), view(target), call.options);
+    auto options = options_of<StepOptions>(launch);
+    options.pdf = view(pdf);
+    options.row_weights = pointer<float>(row_weights);
+    trainer.step(view(input), view(target), options);
 }
 
 template <class Download>
@@ -159,18 +131,9 @@ void bind_model(nb::module_& module) {
             "save", [](const Model& model, const Path& file, Address stream) { model.save(file, {pointer(stream)}); },
             Unlocked())
         .def("config", [](const Model& model) { return model.config(); })
-        .def(
-            "workspace_bytes",
-            [](const Model& model, const Passes& passes, std::int64_t max_rows) {
-                return model.workspace_bytes(passes, max_rows);
-            },
-            Unlocked())
         .def("infer", infer, Unlocked())
         .def("infer_with_gradient", infer_with_gradient, Unlocked())
-        .def("backward", backward, "launch"_a, "input"_a, "output_gradient"_a, "input_gradient"_a.none(),
-             "param_gradients"_a.none(), Unlocked())
-        .def("backward_backward", backward_backward, "launch"_a, "input"_a, "output_gradient"_a, "direction"_a,
-             "input_gradient"_a.none(), "param_gradients"_a.none(), "output_tangent"_a.none(), Unlocked())
+        .def("backward", backward, Unlocked())
         .def("gradients", [](const Model& model,
                              Address stream) { return to_numpy([&] { return model.gradients({pointer(stream)}); }); })
         .def("params",

@@ -3,6 +3,8 @@
 #include "api/engine_state.hpp"
 #include "base/access.hpp"
 
+#include <algorithm>
+
 namespace kiln {
 namespace {
 
@@ -22,8 +24,14 @@ std::vector<std::string> architectures() {
     return names;
 }
 
-std::vector<std::string> all_targets() {
-    std::vector<std::string> names = architectures();
+std::vector<std::string> all_targets(std::span<const Config> configs) {
+    const bool needs_bfloat16 = std::ranges::any_of(configs, [](const Config& config) {
+        return detail::Access::state(config)->precision == detail::Precision::bf16;
+    });
+    std::vector<std::string> names;
+    for (const detail::Architecture& architecture : detail::known_architectures()) {
+        if (architecture.bfloat16 || !needs_bfloat16) names.push_back(architecture.name());
+    }
     names.push_back(detail::portable_architectures().back().name());
     return names;
 }

@@ -34,6 +34,13 @@ def test_the_same_inputs_give_the_same_bytes(kiln: Kiln) -> None:
     assert not (kiln.folder / "none").exists()
 
 
+def test_all_means_every_gpu_that_has_the_precision(kiln: Kiln) -> None:
+    for precision, oldest in (("fp16", "sm_75"), ("bf16", "sm_80")):
+        config = kiln.write("mlp.json", {**MLP, "precision": precision})
+        first_miss = kiln.refuse("warm", config, "--arch", "all", "--cache-only", "-j", 1, status=1)
+        assert f"for {oldest} is not in the cache" in first_miss
+
+
 def test_a_bundle_replaces_no_input_and_is_never_incomplete(kiln: Kiln) -> None:
     config, kernel = kiln.write("mlp.json", MLP), kiln.write("k.cu", KERNEL)
     command = ("warm", config, "--kernel", kernel, "--entry", "fill", "--arch", "sm_80", "--bundle")

@@ -21,10 +21,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Something to compile for each target.
+using Warm = std::function<WarmResult(const Engine&, const TargetOptions&)>;
+
 struct Job {
     std::string name;
-    std::function<WarmResult(const Engine&, const TargetOptions&)> warm;
+    Warm warm;
+    TargetOptions target;
 };
 
 /// One bad config does not stop the others. It is reported, counted, and sets the exit status.
@@ -67,13 +69,10 @@ private:
     ExitStatus status_ = ExitStatus::done;
 };
 
-std::vector<TargetOptions> targets_of(const WarmArguments& arguments, Bundle* bundle) {
-    if (arguments.archs.empty()) return {{.passes = arguments.passes, .bundle = bundle}};
-    std::vector<TargetOptions> targets;
-    for (const std::string& arch : std::ranges::count(arguments.archs, "all") > 0 ? all_targets() : arguments.archs) {
-        targets.push_back({.arch = arch, .passes = arguments.passes, .bundle = bundle});
-    }
-    return targets;
+/// An empty name stands for this machine's GPU.
+std::vector<std::string> archs_for(const WarmArguments& arguments, std::span<const Config> configs) {
+    if (arguments.archs.empty()) return {""};
+    return std::ranges::count(arguments.archs, "all") > 0 ? all_targets(configs) : arguments.archs;
 }
 
 std::vector<std::string> config_files(const std::string& path) {
@@ -117,10 +116,27 @@ std::vector<NamedConfig> load_each(const Flags& flags, const std::vector<std::st
     return configs;
 }
 
-Job kernel_job(const std::string& name, const OwnKernel& kernel) {
-    return {name, [&kernel](const Engine& engine, const TargetOptions& target) {
-                return engine.warm(kernel.source, kernel.entry, kernel.options, target);
-            }};
+/// They refer to the configs, the kernel and the bundle, which may be null.
+std::vector<Job> jobs_of(const WarmArguments& arguments, std::span<const NamedConfig> configs, const OwnKernel& kernel,
+                         Bundle* bundle) {
+    std::vector<Job> jobs;
+    const auto add = [&](const std::string& name, std::span<const Config> models, const Warm& work) {
+        for (const std::string& arch : archs_for(arguments, models))
+            jobs.push_back(
+                {arch.empty() ? name : fmt::format("{} for {}", name, arch), work, {arch, arguments.passes, bundle}});
+    };
+    for (const NamedConfig& named : configs) {
+        add(named.name, {&named.config, 1},
+            [&named](const Engine& engine, const TargetOptions& target) { return engine.warm(named.config, target); });
+    }
+    if (arguments.passes.train && !configs.empty()) add("the samplers of fit", {}, warm_samplers);
+    if (arguments.kernel.file.empty()) return jobs;
+    std::vector<Config> called;
+    for (const NamedModel& model : kernel.options.models) called.push_back(model.config);
+    add(arguments.kernel.file, called, [&kernel](const Engine& engine, const TargetOptions& target) {
+        return engine.warm(kernel.source, kernel.entry, kernel.options, target);
+    });
+    return jobs;
 }
 
 /// With no compiler, or no cache to write to, every other job would fail alike.
@@ -128,22 +144,20 @@ bool ends_the_run(const Error& error) {
     return error.kind() == ErrorKind::unavailable || error.kind() == ErrorKind::io;
 }
 
-void run_jobs(const Engine& engine, const std::vector<Job>& jobs, const std::vector<TargetOptions>& targets,
-              unsigned max_threads, Tally& tally) {
-    const std::size_t count = jobs.size() * targets.size();
+void run_jobs(const Engine& engine, const std::vector<Job>& jobs, unsigned max_threads, Tally& tally) {
+    const std::size_t count = jobs.size();
     std::atomic<std::size_t> next = 0;
     const auto work = [&] {
         for (std::size_t i = next++; i < count; i = next++) {
-            const Job& job = jobs[i / targets.size()];
-            const TargetOptions& target = targets[i % targets.size()];
+            const Job& job = jobs[i];
             try {
-                tally.add(job.warm(engine, target));
+                tally.add(job.warm(engine, job.target));
             } catch (const Error& error) {
                 if (ends_the_run(error)) {
                     next = count;
                     throw;
                 }
-                tally.add_failure(target.arch.empty() ? job.name : job.name + " for " + target.arch, error);
+                tally.add_failure(job.name, error);
             }
         }
     };
@@ -195,17 +209,9 @@ ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
         for (const NamedModel& model : kernel.options.models) configs.push_back({model.name, model.config});
     }
     if (arguments.tune) tune_each(flags, arguments, configs, tally);
-    std::vector<Job> jobs;
-    for (const NamedConfig& named : configs) {
-        jobs.push_back({named.name, [&named](const Engine& warmed, const TargetOptions& target) {
-                            return warmed.warm(named.config, target);
-                        }});
-    }
-    if (arguments.passes.train && !jobs.empty()) jobs.push_back({"the samplers of fit", warm_samplers});
-    if (has_kernel) jobs.push_back(kernel_job(arguments.kernel.file, kernel));
     const unsigned threads = arguments.jobs > 0 ? arguments.jobs : std::max(1U, std::thread::hardware_concurrency());
     Bundle bundle;
-    run_jobs(engine, jobs, targets_of(arguments, arguments.bundle.empty() ? nullptr : &bundle), threads, tally);
+    run_jobs(engine, jobs_of(arguments, configs, kernel, arguments.bundle.empty() ? nullptr : &bundle), threads, tally);
     if (!arguments.bundle.empty()) write_bundle(bundle, arguments.bundle, tally);
     return tally.report(flags.json);
 }

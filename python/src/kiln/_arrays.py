@@ -91,7 +91,7 @@ class Exchange:
         self._held: list[object] = []
         self._must_wait = False
         self._results: list[Callable[[], Array]] = []
-        self.launch = (stream, 0, 0, max_level, *self.read_weights("level_weights", level_weights))
+        self.launch = (stream, max_level, *self.read_weights("level_weights", level_weights))
 
     def read(self, arrays: Arrays) -> Views:
         return _each(arrays, self._read)

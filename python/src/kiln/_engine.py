@@ -60,7 +60,7 @@ def warm(
     """
     wanted = passes_named(passes)
     engine, native = Device(device, cache_dir).engine, as_config(config)._native
-    targets = [""] if arch is None else _listed(arch, _core.all_targets())
+    targets = [""] if arch is None else _listed(arch, _core.all_targets(native))
     counts = [WarmResult(*engine.warm(native, target, wanted)) for target in targets]
     return WarmResult(sum(count.compiled for count in counts), sum(count.cached for count in counts))
 

@@ -140,7 +140,7 @@ class Model:
         """
         arrays = Exchange(self._device, stream, max_level, level_weights)
         rows = arrays.read(x)
-        self._native.backward(arrays.launch, rows, arrays.read(dy), arrays.create(x, rows_of(rows), widths_of(rows)), 0)
+        self._native.backward(arrays.launch, rows, arrays.read(dy), arrays.create(x, rows_of(rows), widths_of(rows)))
         return arrays.finish()[0]
 
     def _output_widths(self, x: Arrays, outputs: str | Sequence[str] | None) -> int | dict[str, int]:

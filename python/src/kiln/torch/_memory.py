@@ -12,20 +12,19 @@ Empty: TypeAlias = Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], tor
 """From a shape, strides and a type to a tensor with no values."""
 
 
-def allocator_of(device: torch.device) -> Empty:
-    """Where it can, goes around the dispatcher as Inductor's generated code does, which saves microseconds a tensor."""
+def allocators_of(device: torch.device) -> tuple[Empty, Empty]:
+    """One for any time, and one for while the device is the current one.
+
+    That goes around the dispatcher as Inductor's generated code does, which saves microseconds a tensor.
+    """
 
     def general(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
         return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
     try:
-        quick: Empty = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}")
+        return general, getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}")
     except AttributeError:  # It is private, so a later PyTorch may drop it.
-        return general
-    if device.type == "cpu":
-        return quick
-    index, current_gpu = device.index, torch._C._cuda_getDevice
-    return lambda *layout: (quick if current_gpu() == index else general)(*layout)
+        return general, general
 
 
 class Memory:

@@ -9,18 +9,11 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from .._arrays import BF16, FP16, FP32, View
 from .._config import Config
 from .._engine import Device
-from ._memory import Memory, allocator_of
+from ._memory import Empty, Memory, allocators_of
 
-ELEMENT_TYPES = {torch.float32: FP32, torch.float16: FP16, torch.bfloat16: BF16}
-
-
-def view(matrix: Tensor) -> View:
-    rows, cols = matrix.shape
-    row_stride, col_stride = matrix.stride()
-    return matrix.data_ptr(), ELEMENT_TYPES[matrix.dtype], rows, cols, row_stride, col_stride
+ELEMENT_TYPES = torch.float32, torch.float16, torch.bfloat16
 
 
 def stored(tensor: Tensor) -> Tensor:
@@ -36,10 +29,6 @@ def dense_floats(params: Tensor) -> Tensor:
     if not params.is_contiguous() or params.data_ptr() % 16:
         return params.clone(memory_format=torch.contiguous_format)
     return params
-
-
-def _address_if(vector: Tensor | None) -> int | None:
-    return None if vector is None else vector.data_ptr() or None
 
 
 class Tie:
@@ -74,14 +63,14 @@ class Runner:
         device = params.device
         if device.type not in ("cpu", "cuda"):
             raise RuntimeError(f"kiln runs on cpu and cuda tensors, not on {device}")
-        self._gpu, self._n_outputs = device.index, config.n_output_dims
-        self._params_shape = (config.n_params,)
-        self._empty = allocator_of(device)
+        self._gpu, self._has_params = device.index, config.n_params > 0
+        self._general_empty, self._quick_empty = allocators_of(device)
         self._memory = Memory(device) if device.type == "cuda" else None
         engine = Device(device, allocator=self._memory.allocator() if self._memory else None).engine
         self.model = _core.Model.over(engine, config._native, params.data_ptr())
+        self._passes = _core.TensorPasses(self.model)
         self._lock = threading.Lock()
-        self._workspace_bytes: dict[str, dict[int, int]] = {}  # By pass, and by the bits of the row count.
+        self._loaded: set[str] = set()  # The passes that have run.
         self._refreshes = 0
         self._address = 0  # That the latest one read.
         self._is_capturing = False
@@ -89,23 +78,17 @@ class Runner:
         self.is_in_graph = False
 
     def forward(self, call: Call, weights: Tensor | None, params: Tensor, x: Tensor, dtype: torch.dtype) -> Tensor:
-        x = stored(x)
-        given = view(x)
-        y, y_view = self._new_matrix(given[2], self._n_outputs, dtype)
-        self._run("infer", self.model.infer, call, weights, params, given, y_view)
-        return y
+        with self._lock:
+            return self._passes.forward(self._begin("infer", call, weights, params), x, dtype)
 
     def backward(
         self, call: Call, wanted: Sequence[bool], weights: Tensor | None, params: Tensor, x: Tensor, dy: Tensor
     ) -> tuple[Tensor | None, Tensor | None]:
         """The wanted gradients of sum(dy * y), by `params` and by `x`."""
-        x, dy = stored(x), stored(dy)
-        dparams = self._empty(self._params_shape, (1,), torch.float32) if wanted[0] else None
-        dx, dx_view = self._new_like(x) if wanted[1] else (None, None)
-        address = _address_if(dparams)
-        if dx_view or address:
-            self._run("backward", self.model.backward, call, weights, params, view(x), view(dy), dx_view, address)
-        return dparams, dx
+        if not any(wanted):
+            return None, None
+        with self._lock:
+            return self._passes.backward(self._begin("backward", call, weights, params), wanted[0], wanted[1], x, dy)
 
     def backward_backward(
         self,
@@ -118,46 +101,39 @@ class Runner:
         direction: Tensor,
     ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         """The wanted gradients of sum(direction * dx), by `params`, by `x` and by `dy`."""
-        x, dy, direction = stored(x), stored(dy), stored(direction)
-        dparams = self._empty(self._params_shape, (1,), torch.float32) if wanted[0] else None
-        dx, dx_view = self._new_like(x) if wanted[1] else (None, None)
-        tangent, tangent_view = self._new_like(dy) if wanted[2] else (None, None)
-        results = dx_view, _address_if(dparams), tangent_view
-        if any(results):
-            given = view(x), view(dy), view(direction)
-            self._run("second", self.model.backward_backward, call, weights, params, *given, *results)
-        return dparams, dx, tangent
-
-    def _new_matrix(self, rows: int, cols: int, dtype: torch.dtype) -> tuple[Tensor, View]:
-        matrix = self._empty((rows, cols), (cols or 1, 1), dtype)
-        return matrix, (matrix.data_ptr(), ELEMENT_TYPES[dtype], rows, cols, cols, 1)
-
-    def _new_like(self, matrix: Tensor) -> tuple[Tensor, View]:
-        rows, cols = matrix.shape
-        return self._new_matrix(rows, cols, matrix.dtype)
-
-    def _run(
-        self,
-        name: str,
-        launch: Callable[..., None],
-        call: Call,
-        weights: Tensor | None,
-        params: Tensor,
-        x: View,
-        *arguments: object,
-    ) -> None:
-        levels = (0, 0)
-        if weights is not None:
-            weights = dense_floats(weights)
-            levels = weights.data_ptr(), len(weights)
+        if not any(wanted):
+            return None, None, None
         with self._lock:
-            stream = 0 if self._memory is None else self._current_stream(self._memory, name)
-            if self._params_shape[0]:
-                self._provide(name, call, params, stream)
-            size = self._workspace_size(name, x[2])
-            workspace = self._empty((size,), (1,), torch.uint8) if size else None
-            address = 0 if workspace is None else workspace.data_ptr()
-            launch((stream, address, size, call.max_level, *levels), x, *arguments)
+            setting = self._begin("second", call, weights, params)
+            return self._passes.backward_backward(setting, wanted[0], wanted[1], wanted[2], x, dy, direction)
+
+    def _begin(
+        self, name: str, call: Call, weights: Tensor | None, params: Tensor
+    ) -> tuple[int, Empty, float, Tensor | None]:
+        """Readies a pass. Returns its stream, its allocator, and the call's `max_level` and level weights."""
+        stream, empty = 0, self._quick_empty
+        if (memory := self._memory) is not None:
+            # torch.cuda.current_stream takes as long as a launch. This is what PyTorch's own generated code calls.
+            stream = torch._C._cuda_getCurrentRawStream(self._gpu)
+            # The default stream cannot be captured.
+            self._is_capturing = bool(stream) and torch.cuda.is_current_stream_capturing()
+            if self._is_capturing:
+                self._enter_graph(name)
+            elif stream != memory.stream_address:
+                memory.move_to_current_stream()
+            if torch._C._cuda_getDevice() != self._gpu:
+                empty = self._general_empty
+        if self._has_params:
+            self._provide(name, call, params, stream)
+        self._loaded.add(name)
+        return stream, empty, call.max_level, None if weights is None else dense_floats(weights)
+
+    def _enter_graph(self, name: str) -> None:
+        if name not in self._loaded:
+            raise RuntimeError(
+                f"kiln cannot load its {name} pass while a CUDA graph is being captured; run the step once before"
+            )
+        self.is_in_graph = True
 
     def _provide(self, name: str, call: Call, params: Tensor, stream: int) -> None:
         """Makes the working copy hold the call's weights."""
@@ -166,27 +142,6 @@ class Runner:
             self._refreshes += 1
             self.model.bind_params(address, stream)
             call.refresh, self._address = self._refreshes, address
-
-    def _workspace_size(self, name: str, rows: int) -> int:
-        sizes, bits = self._workspace_bytes.setdefault(name, {}), (rows - 1).bit_length()
-        if bits not in sizes:
-            sizes[bits] = self.model.workspace_bytes(_core.Passes(**{name: True}), 1 << bits)
-        return sizes[bits]
-
-    def _current_stream(self, memory: Memory, name: str) -> int:
-        # torch.cuda.current_stream takes as long as a launch. This is what PyTorch's own generated code calls.
-        stream: int = torch._C._cuda_getCurrentRawStream(self._gpu)
-        # The default stream cannot be captured.
-        self._is_capturing = bool(stream) and torch.cuda.is_current_stream_capturing()
-        if self._is_capturing:
-            if name not in self._workspace_bytes:
-                raise RuntimeError(
-                    f"kiln cannot load its {name} pass while a CUDA graph is being captured; run the step once before"
-                )
-            self.is_in_graph = True
-        elif stream != memory.stream_address:
-            memory.move_to_current_stream()
-        return stream
 
 
 class TiedRunner(Runner):
@@ -224,7 +179,7 @@ class TiedRunner(Runner):
             call.refresh = self._refreshes
             return
         # Loading a pass gives it a copy of its own, made from `params` as they are by then.
-        if name not in self._workspace_bytes:
+        if name not in self._loaded:
             self._refresh(call.tie.params, stream)
         if self._note is not None and self._refreshes > max(self._known, call.refresh) and not self._is_capturing:
             self._last_change, self._known = max(self._last_change, int(self._note)), self._refreshes

@@ -75,14 +75,6 @@ def _alike(tensors: list[Tensor]) -> list[Tensor]:
     return [tensor.contiguous() for tensor in tensors]
 
 
-def _beside(param: Tensor, value: Tensor | None) -> Tensor | None:
-    return None if value is None else value.to(param.device, torch.float32)
-
-
-def _address(value: Tensor | None) -> int:
-    return 0 if value is None else value.data_ptr()
-
-
 class Adam(torch.optim.Optimizer):
     """`torch.optim.Adam`, except that a table entry of a kiln module rests, with its moments, while its gradient is 0.
 
@@ -237,14 +229,15 @@ class Adam(torch.optim.Optimizer):
         if steps.get_device() != gpu:
             steps = state["step"] = steps.to(param.device, torch.float32)
         rate, (beta1, beta2) = group["lr"], group["betas"]
-        factor = _beside(param, rate) if isinstance(rate, Tensor) and not rate.is_cpu else None
-        skips = _beside(param, vars(self).get("found_inf"))
+        factor = rate.to(param.device, torch.float32) if isinstance(rate, Tensor) and not rate.is_cpu else None
+        if (skips := vars(self).get("found_inf")) is not None:
+            skips = skips.to(param.device, torch.float32)
         kind = bool(group["decoupled_weight_decay"]), bool(group["maximize"])
         adam.step(
             0 if gpu < 0 else torch._C._cuda_getCurrentRawStream(gpu),
             (param.data_ptr(), gradient.data_ptr(), first.data_ptr(), second.data_ptr(), steps.data_ptr()),
             (1.0 if factor is not None else float(rate), beta1, beta2, group["eps"], group["weight_decay"], *kind),
-            (_address(factor), _address(skips)),
+            (0 if factor is None else factor.data_ptr(), 0 if skips is None else skips.data_ptr()),
         )
         torch.autograd.graph.increment_version(param)
         return True
