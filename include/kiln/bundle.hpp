@@ -20,6 +20,9 @@ class Bundle {
 public:
     Bundle();
 
+    /// Starts from the contents of a file.
+    static Bundle load(const std::filesystem::path& file);
+
     /// The same code gives the same bytes, in whatever order it was added.
     [[nodiscard]] std::vector<std::byte> save_to_memory() const;
 

@@ -64,7 +64,7 @@ struct EngineOptions {
     Allocator allocator = {};           ///< Empty: the driver's.
     bool untuned = false;               ///< Ignore what `Engine::tune` has kept. `KILN_UNTUNED=1` sets it too.
     std::filesystem::path bundle = {};  ///< Compiled code that is searched before the cache. Empty: `KILN_BUNDLE`.
-    std::span<const std::byte> bundle_bytes = {};  ///< The same in memory. The engine keeps a copy.
+    std::span<const std::byte> bundle_bytes = {};  ///< The same in memory, unless null. The engine keeps a copy.
 };
 
 struct TargetOptions {

@@ -89,7 +89,7 @@ struct LaunchOptions {
     Stream stream = nullptr;
 };
 
-/// What the compiler gave a kernel. All are 0 on a GPU that is newer than NVRTC, where the driver compiles it.
+/// What the compiler gave a kernel. For PTX, these are the figures of the architecture that it was made for.
 struct KernelResources {
     int registers = 0;     ///< These three are for a thread.
     int stack_bytes = 0;   ///< Spilled registers, and arrays that are indexed at run time.

@@ -529,7 +529,7 @@ typedef struct kiln_launch_options {
     int64_t block_z;
 } kiln_launch_options;
 
-/** What the compiler gave a kernel. All are 0 on a GPU that is newer than NVRTC, where the driver compiles it. */
+/** What the compiler gave a kernel. For PTX, these are the figures of the architecture that it was made for. */
 typedef struct kiln_kernel_resources {
     uint64_t size;
     int32_t registers; /**< These three are for a thread. */

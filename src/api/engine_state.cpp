@@ -103,12 +103,12 @@ void EngineState::bundle_tunings(const Spec& spec, const TargetOptions& target) 
         tunings().copy_to(*Access::state(*target.bundle), operation, spec);
 }
 
-TargetOptions EngineState::as_run(TargetOptions target, const CodeFor& code_for) const {
-    if (!target.arch.empty()) return target;
+jit::Request::Advice EngineState::name_stand_in(TargetOptions& target, const CodeFor& code_for) const {
+    if (!target.arch.empty()) return {};
     const Architecture own = architecture(target);
-    const Architecture chosen = backend().processor()->choose(code_for(own), code_for).architecture;
-    if (chosen.target() != own.target()) target.arch = chosen.name();
-    return target;
+    const Choice choice = backend().processor()->choose(code_for(own), code_for);
+    if (choice.architecture.target() != own.target()) target.arch = choice.architecture.name();
+    return choice.advice;
 }
 
 std::unique_ptr<Executor> EngineState::make_executor(const Spec& spec, Parameters& parameters,

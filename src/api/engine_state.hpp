@@ -50,8 +50,9 @@ public:
     /// Gives the target's bundle, if it has one, what tuning has kept for its passes.
     void bundle_tunings(const Spec& spec, const TargetOptions& target) const;
 
-    /// Names the architecture whose code this engine's GPU would run, if that is not its own.
-    [[nodiscard]] TargetOptions as_run(TargetOptions target, const CodeFor& code_for) const;
+    /// Names the architecture whose code this engine's GPU would run, if that is not its own. Returns the advice for
+    /// its requests.
+    jit::Request::Advice name_stand_in(TargetOptions& target, const CodeFor& code_for) const;
 
     /// For this engine's device, and with its schedules unless there is a `scheduler`. The engine, the spec and the
     /// parameters must outlive it.

@@ -179,7 +179,8 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
     if (state_->is_cpu() && target.arch.empty()) return detail::report_text(report);
 
     for (const detail::Operation operation : detail::operations_of(target.passes)) {
-        const TargetOptions as_run = state_->as_run(target, [&](const detail::Architecture& architecture) {
+        TargetOptions as_run = target;
+        const auto advice = state_->name_stand_in(as_run, [&](const detail::Architecture& architecture) {
             return state_->units().code(state_->units().schedule(operation, spec, architecture));
         });
         const std::vector<detail::BatchSchedule> by_batch = state_->schedules(operation, spec, as_run);
@@ -187,7 +188,7 @@ std::string Engine::inspect(const Config& config, const TargetOptions& target) c
         const std::vector<std::vector<detail::Unit>> units = state_->units().stages(schedule);
         std::vector<detail::jit::Request> requests;
         for (const std::vector<detail::Unit>& of_plan : units) {
-            for (const detail::Unit& unit : of_plan) requests.push_back(unit.request);
+            for (const detail::Unit& unit : of_plan) requests.emplace_back(unit.request).advice = advice;
         }
         requests.push_back(state_->units().housekeeping(spec, state_->architecture(as_run)).request);
         const std::vector<detail::jit::Binary> binaries = state_->build(requests, as_run, false);
@@ -205,9 +206,11 @@ std::string Engine::inspect(std::string_view source, std::string_view entry, con
     const auto code_for = [&](const detail::Architecture& architecture) {
         return detail::Code{{state_->units().request(source, options, architecture)}};
     };
-    const TargetOptions as_run = state_->as_run(target, code_for);
-    const detail::jit::Binary binary =
-        state_->build(code_for(state_->architecture(as_run)).requests, as_run, false).front();
+    TargetOptions as_run = target;
+    const auto advice = state_->name_stand_in(as_run, code_for);
+    detail::jit::Request request = state_->units().request(source, options, state_->architecture(as_run));
+    request.advice = advice;
+    const detail::jit::Binary binary = state_->build({&request, 1}, as_run, false).front();
     const detail::jit::KernelResources& resources = detail::find_kernel(binary, entry);
     return detail::report_text(Json{{"name", entry},
                                     {"arch", binary.arch},

@@ -61,7 +61,7 @@ void Bundle::add(Entry entry) {
     entry.passed_over.clear();
     const std::lock_guard lock(mutex_);
     const auto [kept, is_new] = entries_.try_emplace(entry.recipe.key(), entry);
-    if (!is_new && entry.name < kept->second.name) kept->second = std::move(entry);
+    if (!is_new && entry.name <= kept->second.name) kept->second = std::move(entry);
 }
 
 std::string Bundle::encode() const {

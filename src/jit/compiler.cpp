@@ -248,9 +248,14 @@ std::optional<Entry> Compiler::State::hit(const Request& request, const Recipe& 
 }
 
 std::string Compiler::State::why_missing(const Request& request, const Recipe& recipe, const BuildOptions& options) {
-    std::string advice = request.advice ? request.advice() : "";
-    if (!advice.empty() && !find(request, recipe, {})) return advice;
-    return explain_miss(request.name, recipe, bundle.get(), layers, options.driver_version);
+    const std::string key = recipe.key();
+    const auto has_files = [&](const Cache& layer) { return !layer.files(key).empty(); };
+    const bool is_unusable = bundled(key) != nullptr || std::ranges::any_of(layers, has_files);
+    std::string nearest = explain_miss(request.name, recipe, bundle.get(), layers, options.driver_version);
+    if (is_unusable || !request.advice) return nearest;
+    if (std::string advice = request.advice(); !advice.empty()) return advice;
+    if (nearest.find("differs in architecture") == std::string::npos) return nearest;
+    return "No other architecture has all of this code either, so the cause is not the GPU. " + nearest;
 }
 
 Entry Compiler::State::miss(Job& job, const BuildOptions& options) {

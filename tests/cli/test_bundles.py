@@ -34,6 +34,30 @@ def test_the_same_inputs_give_the_same_bytes(kiln: Kiln) -> None:
     assert not (kiln.folder / "none").exists()
 
 
+def test_commands_add_up_to_one_bundle(kiln: Kiln) -> None:
+    kernel = ("warm", "--kernel", kiln.write("k.cu", KERNEL), "--entry", "fill", "--bundle")
+    kiln.env["KILN_BUNDLE"] = "whole.kiln"  # It is yet to be made.
+    kiln.run(*kernel, "whole.kiln", "--arch", "sm_80,sm_86")
+    kiln.run(*kernel, "parts.kiln", "--arch", "sm_86")
+    kiln.run(*kernel, "parts.kiln", "--arch", "sm_80", "--add")
+    assert (kiln.folder / "parts.kiln").read_bytes() == (kiln.folder / "whole.kiln").read_bytes()
+    assert "sm_typo" in kiln.run(*kernel, "all.kiln", "--arch", "all,sm_typo", status=2).stderr
+
+
+def test_a_miss_names_its_true_cause(kiln: Kiln) -> None:
+    kiln.env["LD_PRELOAD"] = str(kiln.binary.with_name("libmock_driver.so"))  # An sm_80.
+    kernel = ("--kernel", kiln.write("k.cu", KERNEL), "--entry", "fill")
+    kiln.run("warm", *kernel, "--arch", "sm_86")
+    inspect = ("inspect", *kernel, "--cache-only")
+    assert "sm_86: it is for a later GPU" in kiln.refuse(*inspect, status=1)
+    assert "the cause is not the GPU" in kiln.refuse(*inspect, "-DOTHER", status=1)
+    before = set(kiln.folder.rglob("*.bin"))
+    kiln.run("warm", *kernel, "--arch", "sm_80")
+    (own,) = set(kiln.folder.rglob("*.bin")) - before
+    own.write_bytes(own.read_bytes()[:-1])
+    assert "is damaged" in kiln.refuse(*inspect, status=1)
+
+
 def test_all_means_every_gpu_that_has_the_precision(kiln: Kiln) -> None:
     for precision, oldest in (("fp16", "sm_75"), ("bf16", "sm_80")):
         config = kiln.write("mlp.json", {**MLP, "precision": precision})

@@ -167,10 +167,16 @@ ExitStatus bench(const Flags& flags, const BenchArguments& arguments) {
         const Json figures = comparable_figures(baseline, workload.name, result);
         const bool trains = arguments.passes.train && has_params_to_train(workload.config);
         const Passes passes = {.infer = arguments.passes.infer, .train = trains};
-        if (arguments.rows.empty()) {
-            const std::int64_t rows = row_counts(true, arguments, device.is_cpu, 0).back();
-            add_start_up(result, passes,
-                         measure_start_up(device.engine, options_like(flags, device), workload, passes, rows), figures);
+        try {
+            if (arguments.rows.empty()) {
+                const std::int64_t rows = row_counts(true, arguments, device.is_cpu, 0).back();
+                add_start_up(result, passes,
+                             measure_start_up(device.engine, options_like(flags, device), workload, passes, rows),
+                             figures);
+            }
+        } catch (const Error& error) {
+            if (error.kind() != ErrorKind::unavailable) throw;
+            log_line(LogLevel::info, "start-up is not timed, as nothing can be compiled here");
         }
         result["tuned"] = is_tuned(device, workload, passes);  // It may load NVRTC, which start-up must pay for.
         if (!infer_rows.empty()) {

@@ -19,6 +19,7 @@ struct Flags {
     std::string cache_dir;
     std::vector<std::string> cache_read_dirs;
     std::string bundle;
+    bool ignores_bundles = false;  ///< Even the one that the environment names.
     std::uint64_t cache_max_bytes = 0;
     bool cache_only = false;
     std::uint32_t seed = 1337;
@@ -51,6 +52,7 @@ struct WarmArguments {
     unsigned jobs = 0;  ///< 0: one for each core.
     KernelArguments kernel;
     std::string bundle;  ///< To write.
+    bool adds = false;   ///< To what that holds.
     bool tune = false;
     double budget = TuneOptions().seconds;  ///< These three are for tuning.
     std::vector<std::int64_t> rows;

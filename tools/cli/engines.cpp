@@ -10,6 +10,7 @@ namespace kiln::cli {
 namespace {
 
 Engine make_engine(const Flags& flags, const std::string& device, const Log& log = log_line) {
+    const std::vector<std::byte> empty = flags.ignores_bundles ? Bundle().save_to_memory() : std::vector<std::byte>();
     return Engine({.device = device == "auto" ? "cuda" : device,
                    .cache_dir = flags.cache_dir,
                    .debug = flags.debug,
@@ -19,7 +20,8 @@ Engine make_engine(const Flags& flags, const std::string& device, const Log& log
                    .cache_read_dirs = {flags.cache_read_dirs.begin(), flags.cache_read_dirs.end()},
                    .cache_max_bytes = flags.cache_max_bytes,
                    .untuned = flags.untuned,
-                   .bundle = flags.bundle});
+                   .bundle = flags.ignores_bundles ? "" : flags.bundle,
+                   .bundle_bytes = empty});
 }
 
 // Throws if the device is not there.

@@ -174,7 +174,10 @@ private:
                  "A list such as sm_86,sm_90,compute_80, or all (default: this GPU)")
             ->delimiter(',');
         add_passes_flag(command, arguments.passes, compiled_passes, "What to compile (default: infer)");
-        add_file(command, "--bundle", arguments.bundle, "Also write it all to one file, for an application to ship");
+        CLI::Option* bundle = add_file(command, "--bundle", arguments.bundle,
+                                       "Also write it all to one file, for an application to ship");
+        bundle->each([this](const std::string&) { flags_.ignores_bundles = true; });
+        command.add_flag("--add", arguments.adds, "Keep what that bundle already holds")->needs(bundle);
         command.add_option("-j,--jobs", arguments.jobs, "Configs at a time (default: one a core)")
             ->check(CLI::Range(1, 4096));
         CLI::Option* tune =

@@ -72,7 +72,13 @@ private:
 /// An empty name stands for this machine's GPU.
 std::vector<std::string> archs_for(const WarmArguments& arguments, std::span<const Config> configs) {
     if (arguments.archs.empty()) return {""};
-    return std::ranges::count(arguments.archs, "all") > 0 ? all_targets(configs) : arguments.archs;
+    std::vector<std::string> archs;
+    for (const std::string& named : arguments.archs) {
+        for (const std::string& arch : named == "all" ? all_targets(configs) : std::vector{named}) {
+            if (std::ranges::count(archs, arch) == 0) archs.push_back(arch);
+        }
+    }
+    return archs;
 }
 
 std::vector<std::string> config_files(const std::string& path) {
@@ -204,13 +210,13 @@ ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
     for (const NamedModel& model : kernel.options.models) files.reads(model.config);
     files.reads(arguments.sample);
     files.writes("--bundle", arguments.bundle);
+    Bundle bundle = arguments.adds ? Bundle::load(arguments.bundle) : Bundle();
     // Warming a kernel covers its models' inference, and no other pass.
     if (arguments.passes.train || arguments.passes.backward || arguments.passes.second) {
         for (const NamedModel& model : kernel.options.models) configs.push_back({model.name, model.config});
     }
     if (arguments.tune) tune_each(flags, arguments, configs, tally);
     const unsigned threads = arguments.jobs > 0 ? arguments.jobs : std::max(1U, std::thread::hardware_concurrency());
-    Bundle bundle;
     run_jobs(engine, jobs_of(arguments, configs, kernel, arguments.bundle.empty() ? nullptr : &bundle), threads, tally);
     if (!arguments.bundle.empty()) write_bundle(bundle, arguments.bundle, tally);
     return tally.report(flags.json);

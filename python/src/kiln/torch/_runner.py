@@ -79,7 +79,9 @@ class Runner:
 
     def forward(self, call: Call, weights: Tensor | None, params: Tensor, x: Tensor, dtype: torch.dtype) -> Tensor:
         with self._lock:
-            return self._passes.forward(self._begin("infer", call, weights, params), x, dtype)
+            y = self._passes.forward(self._begin("infer", call, weights, params), x, dtype)
+            self._loaded.add("infer")
+        return y
 
     def backward(
         self, call: Call, wanted: Sequence[bool], weights: Tensor | None, params: Tensor, x: Tensor, dy: Tensor
@@ -88,7 +90,9 @@ class Runner:
         if not any(wanted):
             return None, None
         with self._lock:
-            return self._passes.backward(self._begin("backward", call, weights, params), wanted[0], wanted[1], x, dy)
+            results = self._passes.backward(self._begin("backward", call, weights, params), wanted[0], wanted[1], x, dy)
+            self._loaded.add("backward")
+        return results
 
     def backward_backward(
         self,
@@ -105,7 +109,9 @@ class Runner:
             return None, None, None
         with self._lock:
             setting = self._begin("second", call, weights, params)
-            return self._passes.backward_backward(setting, wanted[0], wanted[1], wanted[2], x, dy, direction)
+            results = self._passes.backward_backward(setting, wanted[0], wanted[1], wanted[2], x, dy, direction)
+            self._loaded.add("second")
+        return results
 
     def _begin(
         self, name: str, call: Call, weights: Tensor | None, params: Tensor
@@ -125,7 +131,6 @@ class Runner:
                 empty = self._general_empty
         if self._has_params:
             self._provide(name, call, params, stream)
-        self._loaded.add(name)
         return stream, empty, call.max_level, None if weights is None else dense_floats(weights)
 
     def _enter_graph(self, name: str) -> None:
