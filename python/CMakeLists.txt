@@ -9,16 +9,21 @@ set_target_properties(kiln_python PROPERTIES OUTPUT_NAME _core)
 target_link_libraries(kiln_python PRIVATE kiln::static)
 kiln_compile_options(kiln_python)
 # Another extension in the process may hold another kiln, so this one exports none of it.
-target_link_options(kiln_python PRIVATE LINKER:--exclude-libs,ALL)
+if(NOT WIN32)
+    target_link_options(kiln_python PRIVATE LINKER:--exclude-libs,ALL)
+endif()
 # The first libstdc++ to be loaded serves the whole process, and the system's may be too old for a conda's PyTorch.
 include(CheckLinkerFlag)
 check_linker_flag(CXX -static-libstdc++ KILN_HAS_STATIC_LIBSTDCXX)
-if(KILN_HAS_STATIC_LIBSTDCXX)
+if(MINGW)
+    # Python does not look along PATH for the DLLs that an extension needs.
+    target_link_options(kiln_python PRIVATE -static)
+elseif(KILN_HAS_STATIC_LIBSTDCXX AND NOT MSVC)
     target_link_options(kiln_python PRIVATE -static-libstdc++)
 endif()
 
 # A wheel optimises only what runs for every call, row or parameter.
-if(SKBUILD)
+if(SKBUILD AND NOT MSVC)
     foreach(target kiln_reference kiln_ops)
         target_compile_options(${target} PRIVATE -O2 -ftree-vectorize)
     endforeach()

@@ -196,27 +196,43 @@ stage_python() {
     KILN_BUILD_DIR=$build bash python/test.sh
 }
 
-stage_windows() {
-    install_packages g++-mingw-w64-x86-64-posix:x86_64-w64-mingw32-g++-posix clang:clang++ lld:ld.lld
-    # The cross-compiler may see these three libraries, but not the Linux headers that lie beside them.
-    local headers=$build/windows/headers
-    mkdir -p "$headers"
-    ln -sft "$headers" /usr/include/{fmt,nlohmann,xxhash.h}
+# The windows and wine stages share a folder, and so the library's objects.
+configure_windows() {
+    install_packages g++-mingw-w64-x86-64-posix:x86_64-w64-mingw32-g++-posix libz-mingw-w64-dev lld:ld.lld
+    # The cross-compiler may see these libraries, but not the Linux headers that lie beside them.
+    local borrowed=$build/windows/borrowed
+    mkdir -p "$borrowed"/{bin,include}
+    ln -sft "$borrowed/include" /usr/include/{fmt,nlohmann,xxhash.h,CLI,stb,doctest,tinyexr.h}
+    # mingw's own linker takes minutes over unoptimised units.
+    ln -sft "$borrowed/bin" "$(command -v ld.lld)"
     cmake -S . -B "$build/windows" -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix \
-        -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 -DKILN_WERROR=ON -DKILN_LIBRARY_TYPE=shared \
-        -DKILN_BUILD_{CLI,TESTS}=OFF -DKILN_{FMT,JSON,XXHASH}_INCLUDE_DIR="$headers"
+        -DCMAKE_RC_COMPILER=x86_64-w64-mingw32-windres -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 \
+        -DCMAKE_FIND_ROOT_PATH="$borrowed;/usr/x86_64-w64-mingw32" -DCMAKE_PREFIX_PATH=/ \
+        -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY \
+        -DCMAKE_{EXE,SHARED}_LINKER_FLAGS="-B$borrowed/bin -fuse-ld=lld" -DKILN_WERROR=ON "$@"
+}
+
+stage_windows() {
+    configure_windows -DKILN_BUILD_{CLI,TESTS}=OFF -DKILN_LIBRARY_TYPE=static
     if ! $full; then
-        ninja -C "$build/windows" -j "$jobs" kiln_shared_{base,cuda,io,jit}
+        ninja -C "$build/windows" -j "$jobs" kiln_{base,cuda,io,jit}
         return
     fi
-    # A link shows that nothing is missing. mingw's own linker takes minutes over unoptimised units, so lld does it.
-    local objects runtime
-    mapfile -t objects < <(ninja -C "$build/windows" -t inputs kiln_shared | grep '[.]obj$')
-    ninja -C "$build/windows" -j "$jobs" "${objects[@]:?}"
-    runtime=$(dirname "$(x86_64-w64-mingw32-g++-posix -print-libgcc-file-name)")
-    clang++ --target=x86_64-w64-mingw32 -fuse-ld=lld -shared -o "$build/windows/kiln.dll" \
-        "${objects[@]/#/$build/windows/}" -L"$runtime" -lpthread
+    ninja -C "$build/windows" -j "$jobs" kiln
+    # A link shows that nothing is missing.
+    x86_64-w64-mingw32-g++-posix -B"$build/windows/borrowed/bin" -fuse-ld=lld -shared -o "$build/windows/kiln.dll" \
+        -Wl,--whole-archive "$build/windows/libkiln.a" -Wl,--no-whole-archive -lz
 }
+
+stage_wine() (
+    install_packages wine:wine wine64
+    local version programs=(config cuda derivatives folders graph io jit model operators optimizer plan reference training)
+    install_wheel "$wheels/windows-13" --platform win_amd64 --only-binary :all: nvidia-cuda-nvrtc==13.0.88
+    install_wheel "$wheels/windows-12" --platform win_amd64 --only-binary :all: nvidia-cuda-nvrtc-cu12==12.9.86
+    configure_windows -DKILN_BUILD_{CLI,TESTS}=ON -DPython3_EXECUTABLE="$venv/bin/python"
+    ninja -C "$build/windows" -j "$jobs" kiln_cli "${programs[@]/#/test_}"
+    enter_wine
+)
 
 stage_package() {
     install_packages git:git pkgconf:pkg-config dpkg-dev:dpkg-shlibdeps file:file

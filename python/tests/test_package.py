@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 
 import numpy as np
@@ -51,6 +52,42 @@ def test_the_compiler_of_pytorchs_wheels_is_found(tmp_path, monkeypatch):
         kiln.warm(TINY, arch="sm_80", cache_dir=tmp_path / "cache")
     monkeypatch.setenv("KILN_NVRTC", "elsewhere")
     assert installed_nvrtc() is None
+
+
+def test_the_compiler_is_found_on_windows(tmp_path, monkeypatch):
+    monkeypatch.delenv("KILN_NVRTC", raising=False)
+    monkeypatch.setattr(sys, "platform", "win32")
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    for file, found in [
+        ("nvidia/cu13/bin/x86_64/nvrtc64_130_0.dll", True),
+        ("nvidia/cuda_nvrtc/bin/nvrtc64_120_0.dll", True),
+        ("torch/lib/nvrtc64_120_0.dll", True),
+        ("Library/bin/nvrtc64_120_0.dll", True),
+        ("torch/lib/nvrtc64_112_0.dll", False),
+        ("torch/lib/nvrtc64_120_0.alt.dll", False),
+        ("nvidia/cu13/lib/libnvrtc.so.13", False),
+    ]:
+        library = tmp_path / file
+        library.parent.mkdir(parents=True, exist_ok=True)
+        library.touch()
+        assert installed_nvrtc() == (library if found else None)
+        library.unlink()
+
+
+def test_on_windows_the_command_is_waited_for_through_ctrl_c(tmp_path):
+    command = tmp_path / "bin" / "kiln.exe"
+    command.parent.mkdir()
+    command.write_text('#!/bin/sh\nkill -INT $PPID\nsleep 0.1\necho "$1"\nexit 2\n')
+    command.chmod(0o755)
+    as_on_windows = f"""
+import signal, sys, kiln.__main__ as launcher
+launcher.__file__, sys.platform, signal.SIGBREAK = {str(tmp_path / "__main__.py")!r}, "win32", signal.SIGQUIT
+del signal.SIGPIPE, signal.SIGXFSZ
+launcher.main()
+"""
+    result = subprocess.run([sys.executable, "-c", as_on_windows, "模型 1"], capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stdout, result.stderr) == (2, "模型 1\n", "")
 
 
 def test_fitting_an_image(device, tmp_path):

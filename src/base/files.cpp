@@ -26,7 +26,7 @@ void Draft::commit(os::Flush flush) {
     open_->close(flush);
     std::error_code ignored;
     if (permissions_) fs::permissions(draft_, *permissions_, ignored);
-    fs::rename(draft_, file_);
+    os::replace_file(draft_, file_);
 }
 
 template <class Work>
@@ -34,16 +34,16 @@ void ResultFile::attempt(const Work& work) const {
     try {
         work();
     } catch (const fs::filesystem_error& error) {
-        fail(ErrorKind::io, "cannot write {}: {}", file_.string(), error.code().message());
+        fail(ErrorKind::io, "cannot write {}: {}", os::text_of(file_), error.code().message());
     }
 }
 
 ResultFile::ResultFile(fs::path file) : file_(std::move(file)) {
-    if (!is_file_or_absent(file_)) fail(ErrorKind::io, "cannot write {}: it is not a regular file", file_.string());
+    if (!is_file_or_absent(file_)) fail(ErrorKind::io, "cannot write {}: it is not a regular file", os::text_of(file_));
     attempt([&] {
         const fs::path target = landing_place(file_);
         // A rename asks only the folder for permission.
-        if (os::is_read_only(target)) fail(ErrorKind::io, "cannot write {}: it is read-only", file_.string());
+        if (os::is_read_only(target)) fail(ErrorKind::io, "cannot write {}: it is read-only", os::text_of(file_));
         const fs::file_status old = fs::status(target);
         draft_ = std::make_unique<Draft>(target, os::Audience::anyone,
                                          fs::exists(old) ? std::optional(old.permissions()) : std::nullopt);

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <filesystem>
 #include <functional>
 #include <span>
@@ -21,6 +22,13 @@ constexpr bool kIsWindows = false;
 
 /// What parts the folders in a variable such as `PATH`.
 constexpr std::string_view kListSeparator = kIsWindows ? ";" : ":";
+
+/// kiln's text is UTF-8. On Windows, a path made from a string, and `path::string`, use some other encoding.
+std::string text_of(const std::filesystem::path& path);
+std::filesystem::path path_of(std::string_view text);
+
+/// The 8.3 name, which is ASCII, that Windows has for an existing path on most drives. Else the path as it is.
+std::filesystem::path short_path(const std::filesystem::path& path);
 
 /// A shared library. It is never closed: its threads and exit handlers may outlive any owner.
 class Library {
@@ -105,6 +113,10 @@ private:
     std::intptr_t handle_;  ///< -1 once it is closed.
 };
 
+/// Renames a file over any other. Windows refuses while either is open, as by a reader or a virus scanner, so there it
+/// waits a moment. Throws `filesystem_error`.
+void replace_file(const std::filesystem::path& from, const std::filesystem::path& to);
+
 /// Makes a folder, unless it exists. Throws `filesystem_error`.
 void create_folder(const std::filesystem::path& folder, Audience audience);
 
@@ -119,6 +131,18 @@ bool belongs_to_another(const std::filesystem::path& path);
 
 /// Whether its group or other users have any permission.
 bool is_shared(const std::filesystem::path& path);
+
+/// Keeps Windows from changing the line ends of standard output and error. For a program to call, not a library.
+void use_binary_streams();
+
+/// Writes UTF-8 text, whatever a console's code page, and flushes it. False if that failed.
+bool write_text(std::FILE* stream, std::string_view text);
+
+/// Whether a stream goes to a terminal that obeys escape sequences. A Windows console is asked to.
+bool is_terminal(std::FILE* stream);
+
+/// The signals that tell a program that nobody waits for it any more.
+std::vector<int> abandonment_signals();
 
 /// Runs `work` with the termination signals held back from this thread, and then puts their handlers back.
 void run_keeping_signal_handlers(const std::function<void()>& work);

@@ -69,6 +69,18 @@ bool has_mode(const fs::path& path, mode_t any_of) {
 
 }  // namespace
 
+std::string text_of(const fs::path& path) {
+    return path.native();
+}
+
+fs::path path_of(std::string_view text) {
+    return text;
+}
+
+fs::path short_path(const fs::path& path) {
+    return path;
+}
+
 Library::Library(const fs::path& file) : handle_(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) {
     if (!handle_) problem_ = dlerror();
 }
@@ -144,7 +156,7 @@ fs::path user_cache_folder() {
 
 std::vector<fs::path> glob(const fs::path& folder, std::string_view pattern) {
     std::string escaped;
-    for (const char c : folder.string()) {
+    for (const char c : folder.native()) {
         if (std::string_view("\\*?[").find(c) != std::string_view::npos) escaped += '\\';
         escaped += c;
     }
@@ -183,6 +195,10 @@ void NewFile::require(bool succeeded) const {
     if (!succeeded) throw fs::filesystem_error("cannot write", file_, std::error_code(errno, std::generic_category()));
 }
 
+void replace_file(const fs::path& from, const fs::path& to) {
+    fs::rename(from, to);
+}
+
 void create_folder(const fs::path& folder, Audience audience) {
     if (mkdir(folder.c_str(), folder_mode(audience)) == 0 || errno == EEXIST) return;
     throw fs::filesystem_error("cannot make", folder, std::error_code(errno, std::generic_category()));
@@ -203,6 +219,20 @@ bool belongs_to_another(const fs::path& path) {
 
 bool is_shared(const fs::path& path) {
     return has_mode(path, S_IRWXG | S_IRWXO);
+}
+
+void use_binary_streams() {}
+
+bool write_text(std::FILE* stream, std::string_view text) {
+    return std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
+}
+
+bool is_terminal(std::FILE* stream) {
+    return isatty(fileno(stream)) != 0;
+}
+
+std::vector<int> abandonment_signals() {
+    return {SIGHUP, SIGPIPE};
 }
 
 void run_keeping_signal_handlers(const std::function<void()>& work) {

@@ -4,9 +4,14 @@
 
 #include "base/fail.hpp"
 
+#ifndef NOMINMAX
+#define NOMINMAX
+#endif
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 
+#include <fcntl.h>
+#include <io.h>
 #include <process.h>
 
 #include <algorithm>
@@ -27,6 +32,25 @@ constexpr DWORD kLongestText = 32768;  // Of a path, and of a variable.
 
 std::error_code last_error() {
     return {static_cast<int>(GetLastError()), std::system_category()};
+}
+
+// Here and in `narrow`, a broken character becomes U+FFFD, where the standard library would throw.
+std::wstring widen(std::string_view text) {
+    const auto size = static_cast<int>(text.size());
+    std::wstring wide(text.size(), L'\0');
+    wide.resize(MultiByteToWideChar(CP_UTF8, 0, text.data(), size, wide.data(), size));
+    return wide;
+}
+
+std::string narrow(std::wstring_view wide) {
+    const auto size = static_cast<int>(wide.size());
+    std::string text(3 * wide.size(), '\0');
+    text.resize(WideCharToMultiByte(CP_UTF8, 0, wide.data(), size, text.data(), 3 * size, nullptr, nullptr));
+    return text;
+}
+
+HANDLE handle_of(std::FILE* stream) {
+    return reinterpret_cast<HANDLE>(_get_osfhandle(_fileno(stream)));
 }
 
 fs::path module_path(HMODULE module) {
@@ -55,10 +79,24 @@ void add_matches(const fs::path& folder, const fs::path& name, std::vector<fs::p
 
 }  // namespace
 
+std::string text_of(const fs::path& path) {
+    return narrow(path.native());
+}
+
+fs::path path_of(std::string_view text) {
+    return widen(text);
+}
+
+fs::path short_path(const fs::path& path) {
+    std::wstring name(kLongestText, L'\0');
+    name.resize(GetShortPathNameW(path.c_str(), name.data(), kLongestText));
+    return name.empty() ? path : fs::path(name);
+}
+
 Library::Library(const fs::path& file) : handle_(load(file)) {
     if (handle_) return;
     const std::error_code error = last_error();
-    problem_ = fmt::format("{}: {}", file.string(), error.message());
+    problem_ = fmt::format("{}: {}", text_of(file), error.message());
 }
 
 void* Library::symbol(const char* name) const {
@@ -107,18 +145,17 @@ int process_id() {
 
 std::string environment(const char* name) {
     std::wstring value(kLongestText, L'\0');
-    value.resize(GetEnvironmentVariableW(fs::path(name).c_str(), value.data(), kLongestText));
-    const std::u8string text = fs::path(value).u8string();
-    return {text.begin(), text.end()};
+    value.resize(GetEnvironmentVariableW(widen(name).c_str(), value.data(), kLongestText));
+    return narrow(value);
 }
 
 fs::path user_cache_folder() {
-    return environment("LOCALAPPDATA");
+    return path_of(environment("LOCALAPPDATA"));
 }
 
 std::vector<fs::path> glob(const fs::path& folder, std::string_view pattern) {
     std::vector<fs::path> paths = {folder};
-    for (const fs::path& name : fs::path(pattern)) {
+    for (const fs::path& name : path_of(pattern)) {
         std::vector<fs::path> matches;
         for (const fs::path& path : paths) add_matches(path, name, matches);
         paths = std::move(matches);
@@ -157,6 +194,19 @@ void NewFile::require(bool succeeded) const {
     if (!succeeded) throw fs::filesystem_error("cannot write", file_, last_error());
 }
 
+void replace_file(const fs::path& from, const fs::path& to) {
+    using namespace std::chrono_literals;
+    const auto deadline = std::chrono::steady_clock::now() + 2s;
+    while (!MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING)) {
+        const std::error_code error = last_error();
+        const bool in_use = error.value() == ERROR_ACCESS_DENIED || error.value() == ERROR_SHARING_VIOLATION;
+        if (!in_use || std::chrono::steady_clock::now() > deadline) {
+            throw fs::filesystem_error("cannot rename", from, to, error);
+        }
+        std::this_thread::sleep_for(10ms);
+    }
+}
+
 void create_folder(const fs::path& folder, Audience /*audience*/) {
     fs::create_directory(folder);
 }
@@ -176,6 +226,32 @@ bool belongs_to_another(const fs::path& /*path*/) {
 
 bool is_shared(const fs::path& /*path*/) {
     return false;
+}
+
+void use_binary_streams() {
+    for (std::FILE* stream : {stdout, stderr}) _setmode(_fileno(stream), _O_BINARY);
+}
+
+bool write_text(std::FILE* stream, std::string_view text) {
+    DWORD unused = 0;
+    if (!GetConsoleMode(handle_of(stream), &unused)) {
+        return std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
+    }
+    // Setting the console's code page would do too, but that would outlast the program.
+    const std::wstring wide = widen(text);
+    return std::fflush(stream) == 0 &&
+           WriteConsoleW(handle_of(stream), wide.data(), static_cast<DWORD>(wide.size()), &unused, nullptr);
+}
+
+bool is_terminal(std::FILE* stream) {
+    DWORD mode = 0;
+    return GetConsoleMode(handle_of(stream), &mode) &&
+           SetConsoleMode(handle_of(stream), mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+}
+
+// It stands for Ctrl-Break, and for the closing of the console.
+std::vector<int> abandonment_signals() {
+    return {SIGBREAK};
 }
 
 // Windows cannot hold a signal back, and tells its handler only in exchange for another.

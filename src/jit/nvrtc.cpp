@@ -4,6 +4,7 @@
 #include "base/cuda_version.hpp"
 #include "base/fail.hpp"
 #include "base/os.hpp"
+#include "jit/ascii_names.hpp"
 #include "jit/includes.hpp"
 #include "jit/resources.hpp"
 
@@ -11,6 +12,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 namespace kiln::detail::jit {
 namespace {
@@ -39,7 +41,7 @@ std::vector<std::string> all_options(const Request& request, const std::string& 
     if (request.minimal && version < cuda_version(12, 4)) std::erase(options, kMinimalOption);
     for (const std::string& define : request.defines) options.push_back("--define-macro=" + define);
     options.push_back("--gpu-architecture=" + arch);
-    for (const fs::path& folder : request.include_dirs) options.push_back("--include-path=" + folder.string());
+    for (const fs::path& folder : request.include_dirs) options.push_back("--include-path=" + os::text_of(folder));
     // This keeps the working directory out of the search, but also hides a header's neighbours from it.
     if (request.include_dirs.empty()) options.emplace_back("--no-source-include");
     options.emplace_back("--modify-stack-limit=false");
@@ -65,7 +67,7 @@ std::vector<Header> headers_in_memory(const Request& request) {
             fail(ErrorKind::compile,
                  "{} begins with a byte order mark, which NVRTC rejects and which kiln cannot drop while '{}' names "
                  "more than one file; save it as UTF-8 without the mark",
-                 marked->path.string(), file.name);
+                 os::text_of(marked->path), file.name);
         }
     }
     return headers;
@@ -122,7 +124,7 @@ Nvrtc::Nvrtc(const fs::path& library)
 
 // NVRTC opens this library by bare name, which fails in a pip wheel unless it is loaded already.
 void Nvrtc::preload_builtins() const {
-    const char* alternative = file_.filename().string().find(".alt.") != std::string::npos ? ".alt" : "";
+    const char* alternative = os::text_of(file_.filename()).find(".alt.") != std::string::npos ? ".alt" : "";
     std::string version = cuda_version_text(version_);
     if (os::kIsWindows) std::erase(version, '.');
     const std::string name = os::kIsWindows ? fmt::format("nvrtc-builtins{}64_{}.dll", alternative, version)
@@ -144,8 +146,9 @@ void Nvrtc::compile_first_program() {
     full_version_ = read_compiler_version(output.ptx);
 }
 
-NvrtcOutput Nvrtc::compile(const Request& request, const std::string& arch) const {
+NvrtcOutput Nvrtc::compile(Request request, const std::string& arch) const {
     const std::vector<Header> headers = headers_in_memory(request);
+    if (os::kIsWindows) request = with_ascii_names(std::move(request));
     std::vector<const char*> names;
     std::vector<const char*> texts;
     for (const Header& header : headers) {
@@ -170,6 +173,7 @@ NvrtcOutput Nvrtc::compile(const Request& request, const std::string& arch) cons
     });
     output.log = fetch(program, api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog);
     std::erase(output.log, '\0');  // An error from ptxas comes after a NUL in the middle of the log.
+    if (os::kIsWindows && output.log.find("open source file") != std::string::npos) output.log += kAsciiNamesNote;
     if (output.status != 0) return output;
     output.ptx = fetch(program, api_.nvrtcGetPTXSize, api_.nvrtcGetPTX);
     output.cubin = fetch(program, api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN);

@@ -55,7 +55,7 @@ public:
     [[nodiscard]] const std::vector<int>& archs() const { return archs_; }
 
     /// Compiles for `arch`, which may differ from the request's.
-    [[nodiscard]] NvrtcOutput compile(const Request& request, const std::string& arch) const;
+    [[nodiscard]] NvrtcOutput compile(Request request, const std::string& arch) const;
 
 private:
     explicit Nvrtc(const std::filesystem::path& library);

@@ -14,6 +14,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+fs::path folder_in(const char* variable) {
+    return os::path_of(os::environment(variable));
+}
+
 class Search {
 public:
     /// Looks in the folders below `root` that match a pattern, later names first. An empty `root` is an unset variable.
@@ -36,7 +40,7 @@ public:
 
     void listed_in(const char* variable) {
         const std::string list = os::environment(variable);
-        for (const std::string_view folder : split(list, os::kListSeparator)) folders(folder, "");
+        for (const std::string_view folder : split(list, os::kListSeparator)) folders(os::path_of(folder), "");
     }
 
     void loader() { found_.insert(found_.end(), {"libnvrtc.so.13", "libnvrtc.so.12"}); }
@@ -49,7 +53,7 @@ private:
 };
 
 void search_linux(Search& search) {
-    for (const char* toolkit : {"CUDA_HOME", "CUDA_PATH"}) search.folders(os::environment(toolkit), "lib*/");
+    for (const char* toolkit : {"CUDA_HOME", "CUDA_PATH"}) search.folders(folder_in(toolkit), "lib*/");
     search.folders("/usr/local", "cuda/lib*/");
     search.folders("/usr/local", "cuda-*/lib*/");
     search.listed_in("LD_LIBRARY_PATH");
@@ -58,13 +62,13 @@ void search_linux(Search& search) {
     }
     search.loader();
 
-    const fs::path conda = os::environment("CONDA_PREFIX");
+    const fs::path conda = folder_in("CONDA_PREFIX");
     search.folders(conda, "lib/");
 
     const std::string packages = "lib*/python3*/*-packages/";
-    search.wheels(os::environment("VIRTUAL_ENV"), packages);
+    search.wheels(folder_in("VIRTUAL_ENV"), packages);
     search.wheels(conda, packages);
-    search.wheels(os::environment("HOME"), ".local/" + packages);
+    search.wheels(folder_in("HOME"), ".local/" + packages);
     search.wheels("/usr/local", packages);
     search.wheels("/usr", packages);
 }
@@ -76,12 +80,12 @@ void search_windows(Search& search) {
         search.folders(root, below + "bin/");
     };
     search.folders(os::executable_path().parent_path(), "");
-    for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) toolkit(os::environment(variable), "");
-    toolkit(os::environment("ProgramFiles"), "NVIDIA GPU Computing Toolkit/CUDA/v*/");
+    for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) toolkit(folder_in(variable), "");
+    toolkit(folder_in("ProgramFiles"), "NVIDIA GPU Computing Toolkit/CUDA/v*/");
     search.listed_in("PATH");
-    toolkit(os::environment("CONDA_PREFIX"), "Library/");
+    toolkit(folder_in("CONDA_PREFIX"), "Library/");
     for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-        search.wheels(os::environment(variable), "Lib/site-packages/");
+        search.wheels(folder_in(variable), "Lib/site-packages/");
     }
 }
 
@@ -119,13 +123,13 @@ Toolchain choose_toolchain(const std::vector<fs::path>& candidates, std::optiona
             next.nvrtc = &Nvrtc::open(candidate);
         } catch (const Error& error) {
             // A bare name is only a guess, so its absence is no news.
-            if (candidate.has_parent_path()) problems += fmt::format("\n  {} {}", candidate.string(), error.what());
+            if (candidate.has_parent_path()) problems += fmt::format("\n  {} {}", os::text_of(candidate), error.what());
             continue;
         }
         next.target = try_target(*next.nvrtc, arch, driver_version);
         if (next.target.fit == best_fit(arch.value_or(""))) return next;
         if (next.target.fit > best.target.fit) best = next;
-        const std::string problem = fmt::format("\n  {} (NVRTC {}) {}", next.nvrtc->file().string(),
+        const std::string problem = fmt::format("\n  {} (NVRTC {}) {}", os::text_of(next.nvrtc->file()),
                                                 next.nvrtc->full_version(), next.target.problem);
         if (problems.find(problem) == std::string::npos) problems += problem;
     }

@@ -10,14 +10,15 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path default_cache_dir() {
-    if (fs::path named = os::environment("KILN_CACHE_DIR"); !named.empty()) return named;
+    if (fs::path named = os::path_of(os::environment("KILN_CACHE_DIR")); !named.empty()) return named;
     return personal_cache_dir();
 }
 
 std::vector<fs::path> default_read_dirs() {
     const std::string list = os::environment("KILN_CACHE_READ_DIRS");
-    const std::vector<std::string_view> folders = split(list, os::kListSeparator);
-    return {folders.begin(), folders.end()};
+    std::vector<fs::path> folders;
+    for (const std::string_view folder : split(list, os::kListSeparator)) folders.push_back(os::path_of(folder));
+    return folders;
 }
 
 std::uint64_t default_max_bytes() {
@@ -50,11 +51,11 @@ fs::path personal_cache_dir() {
 }
 
 CompilerOptions settle(CompilerOptions options) {
-    if (options.nvrtc.empty()) options.nvrtc = os::environment("KILN_NVRTC");
+    if (options.nvrtc.empty()) options.nvrtc = os::path_of(os::environment("KILN_NVRTC"));
     if (!options.bundle.empty() && options.bundle_bytes.data() != nullptr)
         fail(ErrorKind::argument, "an engine takes one bundle, but was given both a path and bytes");
     if (options.bundle.empty() && options.bundle_bytes.data() == nullptr)
-        options.bundle = os::environment("KILN_BUNDLE");
+        options.bundle = os::path_of(os::environment("KILN_BUNDLE"));
     if (options.cache_dir.empty()) options.cache_dir = default_cache_dir();
     if (options.cache_read_dirs.empty()) options.cache_read_dirs = default_read_dirs();
     if (options.cache_max_bytes == 0) options.cache_max_bytes = default_max_bytes();

@@ -10,14 +10,15 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string open_to_all(const fs::path& path) {
-    return fmt::format("any user can write to {}", path.string());
+    return fmt::format("any user can write to {}", os::text_of(path));
 }
 
 // In a place such as /tmp, anyone could have been the first to take a name.
 std::string find_squatter(fs::path path) {
     for (; path.has_relative_path(); path = path.parent_path()) {
         if (os::belongs_to_another(path) && os::anyone_can_write(path.parent_path())) {
-            return fmt::format("{} belongs to another user, and {}", path.string(), open_to_all(path.parent_path()));
+            return fmt::format("{} belongs to another user, and {}", os::text_of(path),
+                               open_to_all(path.parent_path()));
         }
     }
     return {};
@@ -37,7 +38,7 @@ std::string distrust_shared(const fs::path& root, const fs::path& path) {
 }
 
 std::string distrust_personal(const fs::path& path) {
-    if (os::belongs_to_another(path)) return fmt::format("{} belongs to another user", path.string());
+    if (os::belongs_to_another(path)) return fmt::format("{} belongs to another user", os::text_of(path));
     return os::anyone_can_write(path) ? open_to_all(path) : "";
 }
 

@@ -1,4 +1,7 @@
-"""Runs the real `kiln` binary, which KILN_CLI names, in a folder and with a cache of the test's own."""
+"""Runs the real `kiln` binary, which KILN_CLI names, in a folder and with a cache of the test's own.
+
+A `kiln.exe` is run under Wine.
+"""
 
 import json
 import os
@@ -15,6 +18,8 @@ Argument = str | int | Path
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLE = ROOT / "examples" / "hash_grid.json"
 
+UNDER_WINE = os.environ.get("KILN_CLI", "").endswith(".exe")
+
 # As an encoding alone, this gives its input back: whatever `infer` read.
 ECHO = {"encoding": {"otype": "Identity"}, "precision": "fp32"}
 
@@ -30,6 +35,7 @@ MLP_PARAMS = 32 * 16 + 16 * 32
 class Kiln:
     def __init__(self, folder: Path) -> None:
         self.binary = Path(os.environ["KILN_CLI"]).resolve()
+        self.launcher = ["wine", str(self.binary)] if UNDER_WINE else [str(self.binary)]
         self.folder = folder
         self.env = {**os.environ, "KILN_CACHE_DIR": str(folder / "cache")}
 
@@ -37,7 +43,7 @@ class Kiln:
         self.env["CUDA_VISIBLE_DEVICES"] = ""
 
     def start(self, *arguments: Argument, wrapper: tuple[str, ...] = ()) -> subprocess.Popen[str]:
-        command = [*wrapper, str(self.binary), *map(str, arguments)]
+        command = [*wrapper, *self.launcher, *map(str, arguments)]
         return subprocess.Popen(
             command, cwd=self.folder, env=self.env, errors="replace", stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
@@ -61,6 +67,8 @@ class Kiln:
 
     def loads_nvrtc(self, *arguments: Argument) -> bool:
         """Asks the dynamic loader, which knows better than kiln's own log."""
+        if UNDER_WINE:
+            return "nvrtc64_" in self.run(*arguments, wrapper=("env", "WINEDEBUG=-all,+loaddll")).stderr
         log = self.run(*arguments, wrapper=("env", "LD_DEBUG=files")).stderr
         return any("calling init" in line and "libnvrtc" in line for line in log.splitlines())
 

@@ -302,7 +302,7 @@ def test_nohup_keeps_training(kiln: Kiln) -> None:
 
 def test_a_terminal_gets_a_bar(kiln: Kiln) -> None:
     ours, theirs = pty.openpty()
-    command = [str(word) for word in (kiln.binary, *fit_command(kiln, "--steps", 3))]
+    command = [str(word) for word in (*kiln.launcher, *fit_command(kiln, "--steps", 3))]
     subprocess.run(command, cwd=kiln.folder, stdout=subprocess.DEVNULL, stderr=theirs, check=True)
     assert b"\r[################] 3/3, " in os.read(ours, 4096)
     os.close(ours)

@@ -3,8 +3,10 @@
 #include "cuda/driver.hpp"
 #include "support/failure.hpp"
 
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <map>
 #include <vector>
@@ -122,6 +124,7 @@ TEST_CASE_FIXTURE(Opened, "an ordinal must name a GPU") {
     }
 }
 
+#ifndef _WIN32  // It has no fork.
 TEST_CASE_FIXTURE(Opened, "a forked child is told why it has no GPU") {
     const pid_t child = fork();
     if (child == 0) {
@@ -142,6 +145,7 @@ TEST_CASE_FIXTURE(Opened, "a forked child is told why it has no GPU") {
     REQUIRE(waitpid(child, &status, 0) == child);
     CHECK(WEXITSTATUS(status) == 2);
 }
+#endif
 
 TEST_CASE_FIXTURE(Opened, "a call runs in the device's context and restores the caller's, even when it fails") {
     REQUIRE(mock.stack.empty());

@@ -1,3 +1,12 @@
+if(WIN32)
+    message(STATUS "The emulator does not run on Windows, so the test cases that run kernels are left out")
+    add_library(kiln_emulator STATIC absent/backend.cpp)
+    target_include_directories(kiln_emulator PUBLIC ..)
+    target_link_libraries(kiln_emulator PUBLIC kiln kiln_internal)
+    kiln_compile_options(kiln_emulator)
+    return()
+endif()
+
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost QUIET CONFIG COMPONENTS context)
 if(NOT Boost_FOUND)

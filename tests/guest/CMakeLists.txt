@@ -1,3 +1,8 @@
+if(WIN32)
+    message(STATUS "The tests on a mock of libcuda.so are left out")
+    return()
+endif()
+
 kiln_test(guest kiln)
 kiln_test_run(guest_gpu test_guest --test-suite=gpu)
 

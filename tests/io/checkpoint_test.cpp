@@ -189,7 +189,8 @@ TEST_CASE("overrides must keep the layout") {
     check_failure(ErrorKind::config, {"layout", "grid level"}, [&] { read("encoding.per_level_scale=1.31"); });
 }
 
-TEST_CASE("saving keeps links and permissions, and leaves nothing behind when it fails") {
+// mingw's standard library makes no links.
+TEST_CASE("saving keeps links and permissions" * doctest::skip(detail::os::kIsWindows)) {
     const Saved saved;
     const io::Checkpoint other = {grid_config(), ramp(grid_config(), 5)};
     const fs::path link = saved.folder.path() / "link";
@@ -198,15 +199,20 @@ TEST_CASE("saving keeps links and permissions, and leaves nothing behind when it
     io::write_checkpoint(link, other);
     CHECK(io::read_checkpoint(saved.file, {}).params == other.params);
     CHECK(fs::status(saved.file).permissions() == fs::perms::owner_all);
-
-    check_failure(ErrorKind::io, {"cannot write", "absent"},
-                  [&] { io::write_checkpoint(saved.folder.path() / "absent" / "model", other); });
-    check_failure(ErrorKind::io, {"not a regular file"}, [&] { io::write_checkpoint(saved.folder.path(), other); });
     CHECK(std::distance(fs::directory_iterator(saved.folder.path()), {}) == 2);
 
     fs::remove(saved.file);
     io::write_checkpoint(link, other);
     CHECK(fs::is_regular_file(saved.file));
+}
+
+TEST_CASE("saving leaves nothing behind when it fails") {
+    const Saved saved;
+    const io::Checkpoint other = {grid_config(), ramp(grid_config(), 5)};
+    check_failure(ErrorKind::io, {"cannot write", "absent"},
+                  [&] { io::write_checkpoint(saved.folder.path() / "absent" / "model", other); });
+    check_failure(ErrorKind::io, {"not a regular file"}, [&] { io::write_checkpoint(saved.folder.path(), other); });
+    CHECK(std::distance(fs::directory_iterator(saved.folder.path()), {}) == 1);
 }
 
 TEST_CASE("neither a read-only file nor the source of a conversion is written over") {

@@ -114,7 +114,7 @@ TEST_CASE_FIXTURE(Workshop, "a compile error has the whole log and the saved sou
         last_words = "unknown";
     }
     const std::string message = check_failure(ErrorKind::compile, {"fill.cu", last_words}, [&] { build(); });
-    const fs::path saved = after(message, "The source is in ");
+    const fs::path saved = detail::os::path_of(after(message, "The source is in "));
     CHECK(read_file(saved).value_or("") == request.source);
     fs::remove(saved);
 }
@@ -133,6 +133,15 @@ TEST_CASE_FIXTURE(Workshop, "defines, headers and include folders reach the comp
     request.source = mark + "#include <lib/outer.h>\n#include \"given/header.cuh\"\nconstexpr int pair[] = {PAIR};\n" +
                      "static_assert(inner == 3 && given == 4 && FLAG && pair[1] == 6);\n" + request.source;
     CHECK(build().kernels.size() == 1);
+}
+
+TEST_CASE_FIXTURE(Workshop, "a source and its include folders may be named in any script") {
+    request.include_dirs = {folder.write(detail::os::path_of("Zoë/模型/a.h"), "constexpr int a = 1;").parent_path()};
+    request.name = "сеть.cu";
+    request.source = "#include <a.h>\nstatic_assert(a == 1);\n" + request.source;
+    CHECK(build().kernels.size() == 1);
+    request.source += "\nwrong;";
+    check_failure(ErrorKind::compile, {"сеть.cu(4): error"}, [&] { build(); });
 }
 
 TEST_CASE_FIXTURE(Workshop, "options reach the compiler") {
@@ -160,7 +169,7 @@ TEST_CASE_FIXTURE(Workshop, "a marked header among ambiguous names is refused by
     folder.write("b/same.h", "// another");
     request.include_dirs = {folder.path() / "a", folder.path() / "b"};
     request.source = "#include \"same.h\"\n";
-    check_failure(ErrorKind::compile, {"a/same.h", "byte order mark"}, [&] { build(); });
+    check_failure(ErrorKind::compile, {(fs::path("a") / "same.h").string(), "byte order mark"}, [&] { build(); });
 }
 
 TEST_CASE_FIXTURE(Workshop, "a file beside the source is found only along with include folders, and is then keyed") {

@@ -6,6 +6,8 @@
 
 #include <kiln/cache.hpp>
 
+#include <nlohmann/json.hpp>
+
 #include <map>
 
 using namespace kiln;
@@ -15,6 +17,10 @@ namespace {
 
 void age(const fs::path& file, int hours) {
     fs::last_write_time(file, fs::file_time_type::clock::now() - std::chrono::hours(hours));
+}
+
+std::string in_json(const fs::path& path) {
+    return nlohmann::json(detail::os::text_of(path)).dump();
 }
 
 std::map<fs::path, fs::file_time_type> times_below(const fs::path& folder) {
@@ -165,16 +171,18 @@ TEST_CASE_FIXTURE(Workshop, "upkeep deletes only kiln's own files") {
                                 folder.write(good.parent_path() / "weights.bin", "mine"),
                                 folder.write(good.parent_path() / "download.tmp", "mine"),
                                 folder.write("outside/" + hash + ".bin", "mine")};
-    fs::create_directory_symlink(others.back().parent_path(), home / hash);
-    fs::create_directory_symlink(cache / "videos", cache / "v7");
+    if (!detail::os::kIsWindows) {  // mingw's standard library makes no links.
+        fs::create_directory_symlink(others.back().parent_path(), home / hash);
+        fs::create_directory_symlink(cache / "videos", cache / "v7");
+    }
     for (const fs::path& file : others) age(file, 100);
 
     const std::string verdict = verify_cache({.dir = cache});
     CHECK(holds(verdict, R"("good": 1)"));
-    CHECK(holds(verdict, damaged.string()));
+    CHECK(holds(verdict, in_json(damaged)));
     CHECK(holds(prune_cache({.dir = cache}), R"("removed": 1,)"));
     CHECK_FALSE(fs::exists(damaged));
-    CHECK(holds(list_cache({.dir = cache}), good.string()));
+    CHECK(holds(list_cache({.dir = cache}), in_json(good)));
 
     SUBCASE("clear") {
         clear_cache({.dir = cache});

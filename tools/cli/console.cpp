@@ -1,5 +1,7 @@
 #include "console.hpp"
 
+#include "base/os.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -24,7 +26,7 @@ bool is_new(std::string_view warning) {
 }  // namespace
 
 void write_text(std::FILE* stream, std::string_view text) {
-    const bool written = std::fputs(printable(text).c_str(), stream) >= 0 && std::fflush(stream) == 0;
+    const bool written = detail::os::write_text(stream, printable(text));
     // A closed standard error never stops the work.
     if (!written && stream == stdout) throw Error(ErrorKind::io, "cannot write to standard output");
 }

@@ -4,33 +4,36 @@
 #include "console.hpp"
 #include "files.hpp"
 
-#include <iconv.h>
-
 #ifdef KILN_HAS_CSV
 #include <csv.h>
 #endif
 
 #include <algorithm>
+#include <locale>
 
 namespace kiln::cli {
 namespace {
 
 constexpr std::uintmax_t kMaxCsvBytes = 1 << 30;
 
-std::string from_utf16(std::string text, const std::string& file) {
-    std::string decoded(text.size() / 2 * 3, '\0');
-    char* from = text.data();
-    char* to = decoded.data();
-    std::size_t left = text.size();
-    std::size_t room = decoded.size();
-    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
-    if (reinterpret_cast<std::intptr_t>(decoder) == -1)
-        reject("{} is in UTF-16, which this system's iconv cannot decode; save it as UTF-8", file);
-    iconv(decoder, &from, &left, &to, &room);
-    iconv_close(decoder);
-    if (left > 0) reject("{} starts as UTF-16, but is not at byte {}; save it as UTF-8", file, text.size() - left);
-    decoded.resize(decoded.size() - room);
-    return decoded;
+// The text starts with a byte order mark.
+std::string from_utf16(std::string_view text, const std::string& file) {
+    const std::size_t high = text.starts_with('\xFE') ? 0 : 1;
+    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(text[at]); };
+    std::u16string units(text.size() / 2, u'\0');
+    for (std::size_t i = 0; i < units.size(); ++i)
+        units[i] = static_cast<char16_t>(byte(2 * i + high) << 8 | byte(2 * i + 1 - high));
+
+    std::u8string decoded(3 * units.size(), u8'\0');
+    std::mbstate_t state = {};
+    const char16_t* read = nullptr;
+    char8_t* written = nullptr;
+    std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
+        .out(state, units.data(), units.data() + units.size(), read, decoded.data(), decoded.data() + decoded.size(),
+             written);
+    if (const auto good = 2 * static_cast<std::size_t>(read - units.data()); good < text.size())
+        reject("{} starts as UTF-16, but is not at byte {}; save it as UTF-8", file, good);
+    return {decoded.data(), written};
 }
 
 // Python's csv module ends lines in \r\r\n on Windows unless it is told not to, and old Macs in \r.
@@ -54,7 +57,7 @@ std::string read_csv_text(const std::string& file) {
     text.reserve(size + 1);
     text.resize(size);
     if (!stream.read(text.data(), std::ssize(text))) reject("cannot read {}: it ended early", file);
-    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) text = from_utf16(std::move(text), file);
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) text = from_utf16(text, file);
     text.erase(0, text.size() - detail::without_byte_order_mark(text).size());
     if (text.find('\0') != std::string::npos) reject("{} holds zero bytes, so it is not CSV; save it as UTF-8", file);
     unify_line_ends(text);

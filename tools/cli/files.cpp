@@ -2,8 +2,6 @@
 
 #include "console.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
@@ -21,10 +19,10 @@ void reject_unless_file_or_absent(const std::string& file) {
     if (!detail::is_file_or_absent(file)) reject("{} is not a regular file", file);
 }
 
-std::string identity_of(const std::string& file) {
-    const fs::path place = detail::landing_place(file);
-    struct stat status = {};
-    return stat(place.c_str(), &status) == 0 ? fmt::format("{} {}", status.st_dev, status.st_ino) : place.string();
+// Neither need exist yet.
+bool are_one_file(const std::string& first, const std::string& second) {
+    std::error_code absent;
+    return fs::equivalent(first, second, absent) || detail::landing_place(first) == detail::landing_place(second);
 }
 
 }  // namespace
@@ -50,7 +48,7 @@ bool has_extension(const std::string& file, std::string_view extension) {
 }
 
 void FileRoles::reads(const std::string& file) {
-    if (!file.empty()) names_.emplace(identity_of(file), file);
+    if (!file.empty()) names_.push_back(file);
 }
 
 void FileRoles::reads(const Config& config) {
@@ -59,9 +57,10 @@ void FileRoles::reads(const Config& config) {
 
 void FileRoles::writes(std::string_view flag, const std::string& file) {
     if (file.empty()) return;
-    if (const auto [other, is_new] = names_.emplace(identity_of(file), file); !is_new) {
-        reject("{} would overwrite {}", flag, other->second);
+    for (const std::string& other : names_) {
+        if (are_one_file(file, other)) reject("{} would overwrite {}", flag, other);
     }
+    names_.push_back(file);
     reject_unless_file_or_absent(file);
     const OutputFile trial(file);
 }

@@ -8,10 +8,10 @@
 
 #include <filesystem>
 #include <fstream>
-#include <map>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kiln::cli {
 
@@ -34,7 +34,7 @@ public:
     void writes(std::string_view flag, const std::string& file);
 
 private:
-    std::map<std::string, std::string> names_;  ///< By what identifies a file.
+    std::vector<std::string> names_;
 };
 
 /// A `ResultFile` whose next call throws after an interrupt, so that its draft is removed.

@@ -1,5 +1,7 @@
 #include "interrupts.hpp"
 
+#include "base/os.hpp"
+
 #include <atomic>
 #include <csignal>
 
@@ -29,18 +31,15 @@ auto watch_for_abandonment(int signal) {
 }  // namespace
 
 Interrupts::Interrupts()
-    : earlier_signals_(signals),
-      on_interrupt_(std::signal(SIGINT, note)),
-      on_terminate_(std::signal(SIGTERM, note)),
-      on_hang_up_(watch_for_abandonment(SIGHUP)),
-      on_closed_pipe_(watch_for_abandonment(SIGPIPE)) {}
+    : earlier_signals_(signals), on_interrupt_(std::signal(SIGINT, note)), on_terminate_(std::signal(SIGTERM, note)) {
+    for (const int signal : detail::os::abandonment_signals()) on_abandonment_[signal] = watch_for_abandonment(signal);
+}
 
 Interrupts::~Interrupts() {
     std::signal(SIGINT, on_interrupt_);
     std::signal(SIGTERM, on_terminate_);
     if (abandoned) return;  // The last messages must not end the process either.
-    std::signal(SIGHUP, on_hang_up_);
-    std::signal(SIGPIPE, on_closed_pipe_);
+    for (const auto& [signal, handler] : on_abandonment_) std::signal(signal, handler);
 }
 
 bool Interrupts::happened() const {

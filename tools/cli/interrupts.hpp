@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 namespace kiln::cli {
 
 /// While one exists, SIGINT, SIGTERM, a hang-up and a closed pipe are only noted, so that the work can stop in good
@@ -18,8 +20,7 @@ private:
     int earlier_signals_;
     void (*on_interrupt_)(int);
     void (*on_terminate_)(int);
-    void (*on_hang_up_)(int);
-    void (*on_closed_pipe_)(int);
+    std::map<int, void (*)(int)> on_abandonment_;
 };
 
 }  // namespace kiln::cli

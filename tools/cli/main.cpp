@@ -1,4 +1,5 @@
 // The command line's grammar. This is the only file that includes CLI11, which is slow to compile.
+#include "base/os.hpp"
 #include "commands.hpp"
 #include "console.hpp"
 #include "help.hpp"
@@ -374,5 +375,6 @@ Flags with_config_flag(const Flags& flags, const std::string& flag) {
 }  // namespace kiln::cli
 
 int main(int argc, char** argv) {
+    kiln::detail::os::use_binary_streams();
     return static_cast<int>(kiln::cli::run_and_report(argc, argv));
 }

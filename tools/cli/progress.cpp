@@ -1,7 +1,8 @@
 #include "progress.hpp"
 
+#include "base/os.hpp"
+
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <cstdio>
@@ -11,15 +12,15 @@ namespace kiln::cli {
 
 using namespace std::chrono_literals;
 
-StatusLine::StatusLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+StatusLine::StatusLine() : on_terminal_(detail::os::is_terminal(stderr)) {}
 
 void StatusLine::show(const std::string& text) {
-    std::fputs((on_terminal_ ? "\r" + text + "\x1B[K" : text + "\n").c_str(), stderr);
+    detail::os::write_text(stderr, on_terminal_ ? "\r" + text + "\x1B[K" : text + "\n");
     is_open_ = on_terminal_;
 }
 
 void StatusLine::end() {
-    if (std::exchange(is_open_, false)) std::fputs("\n", stderr);
+    if (std::exchange(is_open_, false)) detail::os::write_text(stderr, "\n");
 }
 
 Progress::Progress(std::int64_t total_steps) : total_steps_(total_steps) {}

@@ -12,18 +12,22 @@ from ._errors import warn
 
 _PASSES = ("infer", "train", "backward", "second")
 
+# The name of NVRTC 12 or later, its folders among the packages, and its folder in a conda environment.
+_NVRTC_ON_LINUX = "libnvrtc.so.1[2-9]", ["nvidia/*/lib"], "lib"
+# PyTorch for Windows holds its own copy. CUDA 13 moved its DLLs one folder down.
+_NVRTC_ON_WINDOWS = "nvrtc64_1[2-9]0_0.dll", ["nvidia/*/bin/**", "torch/lib"], "Library/bin/**"
+
 
 def installed_nvrtc() -> Path | None:
     """The NVRTC of this Python environment, such as PyTorch's. None leaves the choice to the library."""
     # Naming a compiler would also make the cache refuse what any other one built.
     if os.environ.get("KILN_NVRTC") or os.environ.get("KILN_CACHE_ONLY") == "1":
         return None
-    library = "lib/libnvrtc.so.[1-9][0-9]"
-    found = [file for folder in sys.path for file in Path(folder).glob(f"nvidia/*/{library}")]
-    found += Path(sys.prefix).glob(library)
-    usable = [file.absolute() for file in found if file.suffix >= ".12"]
-    # A driver loads what an older major version built, but not what a newer one did.
-    return min(usable, key=lambda file: file.suffix, default=None)
+    name, in_packages, in_prefix = _NVRTC_ON_WINDOWS if sys.platform == "win32" else _NVRTC_ON_LINUX
+    places = [(folder, place) for folder in sys.path for place in in_packages] + [(sys.prefix, in_prefix)]
+    found = [file.absolute() for folder, place in places for file in Path(folder).glob(f"{place}/{name}")]
+    # A driver loads what an older major version built, but not what a newer one did. The names differ only in that.
+    return min(found, key=lambda file: file.name, default=None)
 
 
 class Device:
