@@ -4,6 +4,7 @@
 #include "api/engine_state.hpp"
 #include "base/access.hpp"
 #include "base/fail.hpp"
+#include "base/os.hpp"
 #include "base/report_text.hpp"
 #include "compat/tcnn_kernels.hpp"
 #include "reference/check_case.hpp"
@@ -226,9 +227,9 @@ std::string Engine::diagnose() const {
     Json report = {{"version", version()}, {"gpu", gpu_report(*state_, driver_version)}};
     const detail::jit::CompilerStatus status = state_->compiler().status(driver_version);
     report["nvrtc"] = status.nvrtc_problem.empty()
-                          ? Json{{"path", status.nvrtc.string()}, {"version", status.nvrtc_version}}
+                          ? Json{{"path", detail::os::text_of(status.nvrtc)}, {"version", status.nvrtc_version}}
                           : Json{{"problem", status.nvrtc_problem}};
-    report["cache"] = {{"path", status.cache_dir.string()}};
+    report["cache"] = {{"path", detail::os::text_of(status.cache_dir)}};
     if (!status.cache_problem.empty()) report["cache"]["problem"] = status.cache_problem;
     return detail::report_text(report);
 }

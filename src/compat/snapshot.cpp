@@ -2,6 +2,7 @@
 #include <kiln/files.hpp>
 
 #include "base/access.hpp"
+#include "base/os.hpp"
 #include "compat/gzip_file.hpp"
 #include "compat/nerf_snapshot.hpp"
 #include "compat/snapshot_optimizer.hpp"
@@ -144,10 +145,10 @@ void check_export(const std::filesystem::path& file, const ExportOptions& option
     const Checkpoint header = read_checkpoint(file, {}, Contents::config);
     const Spec& spec = spec_of(header.config);
     if (const auto lacks = extensions_of(spec); !lacks.empty()) {
-        fail(ErrorKind::config, "{}: tiny-cuda-nn could not use these weights, as it lacks {}", file.string(),
+        fail(ErrorKind::config, "{}: tiny-cuda-nn could not use these weights, as it lacks {}", os::text_of(file),
              fmt::join(lacks, "; "));
     }
-    name_kernels_to_use(header.config, file.string(), options.log);
+    name_kernels_to_use(header.config, os::text_of(file), options.log);
     require_packable(kParamsName, static_cast<std::uint64_t>(spec.n_params), packing_to_write(spec, options));
     if (options.optimizer_state && header.file_has_optimizer && !uses_shampoo(spec.optimizer)) {
         require_exportable(spec.optimizer, spec);

@@ -1,6 +1,7 @@
 #include "config/document.hpp"
 
 #include "base/fail.hpp"
+#include "base/os.hpp"
 #include "config/nerf_edits.hpp"
 #include "config/read_sections.hpp"
 #include "config/spelling.hpp"
@@ -74,8 +75,8 @@ bool is_file_name(const Json& value) {
 std::string read_config_file(const fs::path& file) {
     std::error_code error;
     const fs::file_status status = fs::status(file, error);
-    if (error) fail(ErrorKind::io, "cannot read {}: {}", file.string(), error.message());
-    if (fs::is_directory(status)) fail(ErrorKind::io, "cannot read {}: it is a folder", file.string());
+    if (error) fail(ErrorKind::io, "cannot read {}: {}", os::text_of(file), error.message());
+    if (fs::is_directory(status)) fail(ErrorKind::io, "cannot read {}: it is a folder", os::text_of(file));
 
     std::ifstream stream(file, std::ios::binary);
     std::string text;
@@ -85,7 +86,7 @@ std::string read_config_file(const fs::path& file) {
         text.append(chunk.data(), static_cast<std::size_t>(stream.gcount()));
     }
     if (!stream && !stream.eof()) {
-        fail(ErrorKind::io, "cannot read {}: {}", file.string(), std::generic_category().message(errno));
+        fail(ErrorKind::io, "cannot read {}: {}", os::text_of(file), std::generic_category().message(errno));
     }
     return text;
 }
@@ -117,7 +118,7 @@ std::vector<fs::path> Document::files() const {
 }
 
 void Document::add_with_parents(std::string_view text, const fs::path& file) {
-    const std::string origin = file.empty() ? "config" : printable(file.string(), "");
+    const std::string origin = file.empty() ? "config" : printable(os::text_of(file), "");
     bytes_ += text.size();
     if (bytes_ > limits::kFileBytes) {
         fail(ErrorKind::config, "{}: larger than the {} MiB that a config may be, parents included",
@@ -135,10 +136,10 @@ void Document::add_with_parents(std::string_view text, const fs::path& file) {
     if (!is_file_name(name)) {
         fail(ErrorKind::config, "{}: parent: expected a file name, got {}", origin, excerpt(name));
     }
-    const fs::path parent = file.parent_path() / name.get<std::string>();
+    const fs::path parent = file.parent_path() / os::path_of(name.get<std::string>());
     std::error_code ignored;
     if (!fs::is_regular_file(parent, ignored)) {
-        fail(ErrorKind::config, "{}: parent: there is no file {}", origin, printable(parent.string(), ""));
+        fail(ErrorKind::config, "{}: parent: there is no file {}", origin, printable(os::text_of(parent), ""));
     }
     for (const File& descendant : files_) {
         if (fs::equivalent(descendant.path, parent, ignored)) {

@@ -1,6 +1,7 @@
 #include "io/disk.hpp"
 
 #include "base/files.hpp"
+#include "base/os.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -9,7 +10,7 @@ namespace kiln::detail::io {
 
 namespace fs = std::filesystem;
 
-InputFile::InputFile(const fs::path& file) : name_(file.string()) {
+InputFile::InputFile(const fs::path& file) : name_(os::text_of(file)) {
     if (!is_file_or_absent(file)) fail(ErrorKind::io, "cannot read {}: it is not a regular file", name_);
     stream_.open(file, std::ios::binary | std::ios::ate);
     if (!stream_) fail(ErrorKind::io, "cannot read {}: {}", name_, std::generic_category().message(errno));
@@ -40,8 +41,8 @@ void MemoryFile::read(std::uint64_t offset, void* into, std::uint64_t bytes) {
 void require_other_file(const fs::path& output, const fs::path& input) {
     std::error_code absent;
     if (fs::equivalent(output, input, absent)) {
-        fail(ErrorKind::argument, "writing {} would overwrite {}, which it is made from", output.string(),
-             input.string());
+        fail(ErrorKind::argument, "writing {} would overwrite {}, which it is made from", os::text_of(output),
+             os::text_of(input));
     }
 }
 

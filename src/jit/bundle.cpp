@@ -2,6 +2,7 @@
 
 #include "base/digest.hpp"
 #include "base/fail.hpp"
+#include "base/os.hpp"
 #include "jit/fields.hpp"
 #include "jit/files.hpp"
 
@@ -14,7 +15,7 @@ constexpr int kFormat = 1;
 
 }  // namespace
 
-Bundle::Bundle(const std::filesystem::path& file) : name_("the bundle " + file.string()) {
+Bundle::Bundle(const std::filesystem::path& file) : name_("the bundle " + os::text_of(file)) {
     const std::optional<std::string> bytes = read_file(file);
     if (!bytes) {
         std::error_code error;

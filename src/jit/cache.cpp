@@ -1,6 +1,7 @@
 #include "jit/cache.hpp"
 
 #include "base/fail.hpp"
+#include "base/os.hpp"
 #include "jit/files.hpp"
 #include "jit/settings.hpp"
 #include "jit/trust.hpp"
@@ -84,7 +85,8 @@ fs::path Cache::save_rejected(const std::string& key, const Request& request) co
     std::error_code ignored;
     fs::remove(write(fs::path(kRejectedFolder) / (random_name() + ".tmp"), "", audience()), ignored);
     for (const Header& header : request.headers) {
-        if (stays_in_folder(header.name)) write(folder / header.name, header.text, os::Audience::owner);
+        const fs::path name = os::path_of(header.name);
+        if (stays_in_folder(name)) write(folder / name, header.text, os::Audience::owner);
     }
     return write(folder / "source.cu", request.source, os::Audience::owner);
 }
@@ -97,13 +99,13 @@ fs::path Cache::write(const fs::path& name, std::string_view bytes, os::Audience
     if (const std::string problem = distrust(file.parent_path()); !problem.empty()) {
         fail(ErrorKind::io,
              "the cache folder {} is not trusted, as {}; delete it, or set KILN_CACHE_DIR to a folder of your own",
-             root_.string(), problem);
+             os::text_of(root_), problem);
     }
     try {
         publish_file(file, bytes, readers);
     } catch (const fs::filesystem_error& error) {
         fail(ErrorKind::io, "cannot write to the cache folder {}: {}; set KILN_CACHE_DIR to a writable folder",
-             root_.string(), error.code().message());
+             os::text_of(root_), error.code().message());
     }
     return file;
 }

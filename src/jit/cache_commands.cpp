@@ -1,6 +1,7 @@
 #include <kiln/cache.hpp>
 
 #include "base/fail.hpp"
+#include "base/os.hpp"
 #include "base/report_text.hpp"
 #include "jit/entry.hpp"
 #include "jit/settings.hpp"
@@ -25,7 +26,8 @@ struct Folder {
         std::error_code error;
         const fs::directory_iterator listed(root, error);
         if (error && error != std::errc::no_such_file_or_directory) {
-            detail::fail(ErrorKind::io, "cannot read the cache folder {}: {}", root.string(), error.message());
+            detail::fail(ErrorKind::io, "cannot read the cache folder {}: {}", detail::os::text_of(root),
+                         error.message());
         }
         items = jit::cache_items(root);
     }
@@ -53,17 +55,18 @@ Json describe(const jit::CacheItem& item, const jit::Entry& entry) {
             {"options", entry.recipe.options},
             {"bytes", item.bytes},
             {"idle_seconds", std::max<std::int64_t>(idle.count(), 0)},
-            {"file", item.path.string()}};
+            {"file", detail::os::text_of(item.path)}};
 }
 
 // One file that cannot be deleted does not keep the others.
 std::string remove_items(const Folder& folder, const std::vector<jit::CacheItem>& unwanted) {
     std::string problem;
     for (const jit::CacheItem& item : unwanted) {
-        if (const auto error = jit::remove_item(item)) problem = item.path.string() + ": " + error.message();
+        if (const auto error = jit::remove_item(item))
+            problem = detail::os::text_of(item.path) + ": " + error.message();
     }
     if (!problem.empty()) detail::fail(ErrorKind::io, "cannot delete {}", problem);
-    return detail::report_text({{"path", folder.root.string()},
+    return detail::report_text({{"path", detail::os::text_of(folder.root)},
                                 {"removed", unwanted.size()},
                                 {"removed_bytes", jit::total_bytes(unwanted)},
                                 {"bytes", jit::total_bytes(folder.items) - jit::total_bytes(unwanted)}});
@@ -78,7 +81,7 @@ std::string list_cache(const CacheOptions& options) {
         if (item.kind != Kind::entry) continue;
         if (const auto entry = jit::read_entry(item.path)) entries.push_back(describe(item, *entry));
     }
-    return detail::report_text({{"path", folder.root.string()},
+    return detail::report_text({{"path", detail::os::text_of(folder.root)},
                                 {"bytes", jit::total_bytes(folder.items)},
                                 {"max_bytes", folder.max_bytes},
                                 {"entries", entries}});
@@ -90,12 +93,12 @@ std::string verify_cache(const CacheOptions& options) {
     Json damaged = Json::array();
     for (const jit::CacheItem& item : folder.items) {
         if (is_damaged(item)) {
-            damaged.push_back(item.path.string());
+            damaged.push_back(detail::os::text_of(item.path));
         } else if (item.kind == Kind::entry) {
             ++good;
         }
     }
-    return detail::report_text({{"path", folder.root.string()}, {"good", good}, {"damaged", damaged}});
+    return detail::report_text({{"path", detail::os::text_of(folder.root)}, {"good", good}, {"damaged", damaged}});
 }
 
 std::string prune_cache(const CacheOptions& options) {

@@ -2,6 +2,7 @@
 
 #include "base/digest.hpp"
 #include "base/fail.hpp"
+#include "base/os.hpp"
 #include "jit/bundle.hpp"
 #include "jit/cache.hpp"
 #include "jit/files.hpp"
@@ -48,14 +49,14 @@ bool is_outdated(const Entry& entry, std::string_view local) {
 
 std::string save_source(const Cache& cache, const std::string& key, const Request& request) {
     try {
-        return "The source is in " + cache.save_rejected(key, request).string();
+        return "The source is in " + os::text_of(cache.save_rejected(key, request));
     } catch (const Error&) {
         try {
             const fs::path file = fs::temp_directory_path() / ("kiln-" + random_name() + ".cu");
             os::NewFile kept(file, os::Audience::owner);
             kept.write(request.source);
             kept.close(os::Flush::later);
-            return "The source is in " + file.string();
+            return "The source is in " + os::text_of(file);
         } catch (const fs::filesystem_error& error) {
             return "The source could not be saved: " + error.code().message();
         }
@@ -170,8 +171,8 @@ void Compiler::State::vet_layers() {
     // The writable one is reported when it refuses an entry.
     for (const Cache& layer : std::span(layers).subspan(1)) {
         if (const std::string problem = layer.distrust(); !problem.empty()) {
-            report(settings.log, LogLevel::warning, "the cache folder {} is not trusted, as {}", layer.root().string(),
-                   problem);
+            report(settings.log, LogLevel::warning, "the cache folder {} is not trusted, as {}",
+                   os::text_of(layer.root()), problem);
         }
     }
 }

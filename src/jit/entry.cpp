@@ -1,6 +1,7 @@
 #include "jit/entry.hpp"
 
 #include "base/digest.hpp"
+#include "base/os.hpp"
 #include "jit/fields.hpp"
 #include "jit/files.hpp"
 
@@ -68,7 +69,7 @@ std::string encode(const Entry& entry) {
 std::optional<Entry> read_entry(const std::filesystem::path& file) {
     std::optional<Entry> entry = decode_entry(read_file(file).value_or(""));
     if (!entry || file.parent_path().filename() != entry->recipe.key()) return std::nullopt;
-    if (file.filename().string() != entry->nvrtc + ".bin") return std::nullopt;
+    if (os::text_of(file.filename()) != entry->nvrtc + ".bin") return std::nullopt;
     entry->file = file;
     return entry;
 }

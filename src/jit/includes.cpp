@@ -1,5 +1,6 @@
 #include "jit/includes.hpp"
 
+#include "base/os.hpp"
 #include "jit/files.hpp"
 #include "jit/text.hpp"
 
@@ -28,8 +29,8 @@ class Walk {
 public:
     explicit Walk(const Request& request) : folders_(request.include_dirs) {
         for (const Header& header : request.headers) in_memory_.insert(header.name);
-        follow(request.name, request.source);
-        for (const Header& header : request.headers) follow(header.name, header.text);
+        follow(os::path_of(request.name), request.source);
+        for (const Header& header : request.headers) follow(os::path_of(header.name), header.text);
         for (std::size_t next = 0; next < files.size(); ++next) follow(files[next].path, files[next].text);
     }
 
@@ -41,15 +42,16 @@ private:
         const fs::path beside = includer.parent_path();
         for (const std::string& name : included_names(text)) {
             if (in_memory_.contains(name)) continue;
-            for (const fs::path& folder : folders_) add(name, folder / name);
+            const fs::path path = os::path_of(name);
+            for (const fs::path& folder : folders_) add(name, folder / path);
             // Without include folders, NVRTC is told not to look beside the includer.
-            if (!folders_.empty() || fs::path(name).is_absolute()) add(name, beside / name);
+            if (!folders_.empty() || path.is_absolute()) add(name, beside / path);
         }
     }
 
     void add(const std::string& name, const fs::path& path) {
         // A library such as CUB names each of its headers many times, and asking the file system is the slow part.
-        if (!tried_.insert(name + '\n' + path.string()).second) return;
+        if (!tried_.insert(name + '\n' + os::text_of(path)).second) return;
         std::error_code error;
         if (!fs::is_regular_file(path, error)) return;
         const fs::path real = fs::canonical(path, error);

@@ -2,6 +2,7 @@
 
 #include "base/digest.hpp"
 #include "base/fail.hpp"
+#include "base/os.hpp"
 #include "jit/files.hpp"
 #include "jit/includes.hpp"
 #include "jit/nvrtc.hpp"
@@ -24,7 +25,7 @@ std::vector<fs::path> list_folder(const fs::path& folder, std::span<const fs::pa
     std::error_code ignored;
     for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied), end;
          entry != end; ++entry) {
-        const bool hidden = entry->path().filename().string().starts_with('.');
+        const bool hidden = os::text_of(entry->path().filename()).starts_with('.');
         const auto is_here = [&](const fs::path& cache) { return fs::equivalent(entry->path(), cache, ignored); };
         if (hidden || (entry->is_directory(ignored) && std::ranges::any_of(caches, is_here))) {
             entry.disable_recursion_pending();
@@ -36,7 +37,7 @@ std::vector<fs::path> list_folder(const fs::path& folder, std::span<const fs::pa
             fail(ErrorKind::argument,
                  "include folder {} holds more than {} files or {} MiB, and all of it is read for the cache key; "
                  "name the folder that has just the headers, or give an include id",
-                 folder.string(), kMostFolderFiles, kMostFolderBytes >> 20);
+                 os::text_of(folder), kMostFolderFiles, kMostFolderBytes >> 20);
         }
     }
     std::sort(files.begin(), files.end());
@@ -48,11 +49,12 @@ void add_folder(FieldWriter& key, const fs::path& folder, std::span<const fs::pa
     try {
         files = list_folder(folder, caches);
     } catch (const fs::filesystem_error& error) {
-        fail(ErrorKind::io, "cannot read include folder {}: {}", folder.string(), error.code().message());
+        fail(ErrorKind::io, "cannot read include folder {}: {}", os::text_of(folder), error.code().message());
     }
     key.number(files.size());
     for (const fs::path& file : files) {
-        key.text(file.lexically_relative(folder).generic_string()).text(digest(read_file(file).value_or("")));
+        const std::u8string name = file.lexically_relative(folder).generic_u8string();
+        key.text(std::string(name.begin(), name.end())).text(digest(read_file(file).value_or("")));
     }
 }
 

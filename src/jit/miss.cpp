@@ -1,6 +1,7 @@
 #include "jit/miss.hpp"
 
 #include "base/cuda_version.hpp"
+#include "base/os.hpp"
 #include "jit/upkeep.hpp"
 
 #include <fmt/ranges.h>
@@ -95,8 +96,8 @@ struct Finding {
 std::string describe_folder(const fs::path& root, std::size_t entries, std::size_t foreign) {
     std::error_code error;
     const fs::directory_iterator listed(root, error);
-    if (error) return fmt::format("{} ({})", root.string(), error.message());
-    return fmt::format("{} (entries: {}{})", root.string(), entries,
+    if (error) return fmt::format("{} ({})", os::text_of(root), error.message());
+    return fmt::format("{} (entries: {}{})", os::text_of(root), entries,
                        foreign > 0 ? fmt::format("; in the format of another release: {}", foreign) : "");
 }
 
@@ -122,11 +123,11 @@ std::string explain_miss(const std::string& name, const Recipe& wanted, const Bu
     for (const Cache& layer : layers) {
         if (layer.root().empty()) continue;
         if (const std::string problem = layer.distrust(); !problem.empty()) {
-            folders.push_back(fmt::format("{} (not trusted, as {})", layer.root().string(), problem));
+            folders.push_back(fmt::format("{} (not trusted, as {})", os::text_of(layer.root()), problem));
             continue;
         }
         for (const fs::path& file : layer.files(key)) {
-            if (!read_entry(file)) findings.insert({.text = file.string() + " is damaged or unreadable"});
+            if (!read_entry(file)) findings.insert({.text = os::text_of(file) + " is damaged or unreadable"});
             if (const std::string problem = layer.distrust(file); !problem.empty()) {
                 findings.insert({.text = "its entry is not trusted, as " + problem});
             }

@@ -1,5 +1,6 @@
 #include "jit/upkeep.hpp"
 
+#include "base/os.hpp"
 #include "jit/cache.hpp"
 #include "jit/files.hpp"
 
@@ -20,13 +21,13 @@ constexpr std::size_t kDigestDigits = 32;
 constexpr std::size_t kDraftDigits = 16;
 
 bool is_named(const fs::path& path, std::size_t digits, std::string_view extension = "") {
-    const std::string name = path.filename().string();
+    const std::string name = os::text_of(path.filename());
     return name.size() == digits + extension.size() && name.ends_with(extension) &&
            name.substr(0, digits).find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
 bool is_format(const fs::path& path) {
-    const std::string name = path.filename().string();
+    const std::string name = os::text_of(path.filename());
     return name.size() > 1 && name[0] == 'v' && name.find_first_not_of("0123456789", 1) == std::string::npos;
 }
 

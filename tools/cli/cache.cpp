@@ -1,6 +1,7 @@
 // kiln cache: list, verify, prune and clear.
 #include "commands.hpp"
 #include "console.hpp"
+#include "paths.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -10,7 +11,7 @@ namespace {
 using Action = std::string (*)(const CacheOptions&);
 
 Json run(const Flags& flags, Action action, void (*print)(const Json&)) {
-    Json report = Json::parse(action({.dir = flags.cache_dir, .max_bytes = flags.cache_max_bytes}));
+    Json report = Json::parse(action({.dir = path_of(flags.cache_dir), .max_bytes = flags.cache_max_bytes}));
     (flags.json ? print_json : print)(report);
     return report;
 }
@@ -30,7 +31,7 @@ std::string idle_time(const Json& entry) {
 void print_entries(const Json& report) {
     Table table = {{"name", "arch", "NVRTC", "size", "unused for", "key"}};
     for (const Json& entry : report.at("entries")) {
-        const std::string key = std::filesystem::path(cell(entry, "file")).parent_path().filename().string();
+        const std::string key = text_of(path_of(cell(entry, "file")).parent_path().filename());
         table.push_back({cell(entry, "name"), cell(entry, "arch"), cell(entry, "compiler"), size_of(entry, "bytes"),
                          idle_time(entry), key});
     }

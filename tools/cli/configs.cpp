@@ -1,6 +1,7 @@
 #include "configs.hpp"
 
 #include "files.hpp"
+#include "paths.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -122,8 +123,8 @@ Config stored_config(const std::string& file, const ConfigOptions& options) {
     if (!options.encoding_section.empty() || !options.network_section.empty()) {
         reject("{} is a checkpoint, which holds one model; leave out --encoding and --network", file);
     }
-    Config config =
-        checkpoint_config(file, {.overrides = options.overrides, .log = options.log, .outputs = options.outputs});
+    Config config = checkpoint_config(path_of(file),
+                                      {.overrides = options.overrides, .log = options.log, .outputs = options.outputs});
     const auto require = [&](std::string_view flag, int given, int stored) {
         if (given != 0 && given != stored)
             reject("{}: expected {} {}, found {} in the file", file, flag, given, stored);
@@ -212,11 +213,12 @@ void reject_input(const Error& error) {
 }
 
 Config load_config(const std::string& file, ConfigOptions options, Dims fallback) {
-    if ((has_extension(file, ".ingp") || has_extension(file, ".msgpack")) && !is_checkpoint(file))
+    if ((has_extension(file, ".ingp") || has_extension(file, ".msgpack")) && !is_checkpoint(path_of(file)))
         reject("{} is a snapshot; make a checkpoint of it first, with `kiln convert`", file);
     try {
-        return is_checkpoint(file) ? stored_config(file, options)
-                                   : suited_to_data(Config::load(file, options), file, options, fallback);
+        return is_checkpoint(path_of(file))
+                   ? stored_config(file, options)
+                   : suited_to_data(Config::load(path_of(file), options), file, options, fallback);
     } catch (const Error& error) {
         if (lacks_dims(error, "n_input_dims") && fallback.inputs > 0) {
             options.n_input_dims = std::exchange(fallback.inputs, 0);

@@ -3,6 +3,7 @@
 #include "configs.hpp"
 #include "console.hpp"
 #include "files.hpp"
+#include "paths.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -17,7 +18,7 @@ void to_snapshot(const Flags& flags, const ConvertArguments& arguments) {
         reject("{} is a checkpoint, so the result is a snapshot; end its name in .msgpack or .json", arguments.input);
     }
     load_config(arguments.input, only_variant(flags));  // Any flag must agree with the file.
-    export_snapshot(arguments.input, arguments.output,
+    export_snapshot(path_of(arguments.input), path_of(arguments.output),
                     {.json_text = has_extension(arguments.output, ".json"),
                      .float_params = arguments.float_params,
                      .optimizer_state = !arguments.no_optimizer,
@@ -32,7 +33,7 @@ void to_checkpoint(const Flags& flags, const ConvertArguments& arguments) {
                              .optimizer_state = !arguments.no_optimizer,
                              .log = input_log(flags.config.strict)};
     if (!arguments.config.empty()) options.config = load_config(arguments.config, options.stored_config);
-    import_snapshot(arguments.input, arguments.output, options);
+    import_snapshot(path_of(arguments.input), path_of(arguments.output), options);
 }
 
 }  // namespace
@@ -46,7 +47,7 @@ ExitStatus convert(const Flags& flags, const ConvertArguments& arguments) {
     files.reads(arguments.config);
     files.reads(flags.bundle);
     files.writes("the result", arguments.output);  // The import itself spares the config's parents.
-    const bool from_checkpoint = is_checkpoint(arguments.input);
+    const bool from_checkpoint = is_checkpoint(path_of(arguments.input));
     try {
         (from_checkpoint ? to_snapshot : to_checkpoint)(flags, arguments);
     } catch (const Error& error) {

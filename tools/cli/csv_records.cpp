@@ -3,6 +3,7 @@
 #include "base/byte_order_mark.hpp"
 #include "console.hpp"
 #include "files.hpp"
+#include "paths.hpp"
 
 #ifdef KILN_HAS_CSV
 #include <csv.h>
@@ -50,7 +51,7 @@ void unify_line_ends(std::string& text) {
 
 std::string read_csv_text(const std::string& file) {
     std::ifstream stream = open_input(file);
-    const std::uintmax_t size = std::filesystem::file_size(file);
+    const std::uintmax_t size = std::filesystem::file_size(path_of(file));
     if (size > kMaxCsvBytes)
         reject("{} has {} bytes; the limit for CSV is {} (a .npy file has none)", file, size, kMaxCsvBytes);
     std::string text;

@@ -1,6 +1,7 @@
 #include "engines.hpp"
 
 #include "console.hpp"
+#include "paths.hpp"
 
 #include <fmt/ranges.h>
 
@@ -12,15 +13,15 @@ namespace {
 Engine make_engine(const Flags& flags, const std::string& device, const Log& log = log_line) {
     const std::vector<std::byte> empty = flags.ignores_bundles ? Bundle().save_to_memory() : std::vector<std::byte>();
     return Engine({.device = device == "auto" ? "cuda" : device,
-                   .cache_dir = flags.cache_dir,
+                   .cache_dir = path_of(flags.cache_dir),
                    .debug = flags.debug,
                    .log = log,
                    .line_info = flags.line_info,
                    .cache_only = flags.cache_only,
-                   .cache_read_dirs = {flags.cache_read_dirs.begin(), flags.cache_read_dirs.end()},
+                   .cache_read_dirs = paths_of(flags.cache_read_dirs),
                    .cache_max_bytes = flags.cache_max_bytes,
                    .untuned = flags.untuned,
-                   .bundle = flags.ignores_bundles ? "" : flags.bundle,
+                   .bundle = path_of(flags.ignores_bundles ? "" : flags.bundle),
                    .bundle_bytes = empty});
 }
 

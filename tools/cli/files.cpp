@@ -1,6 +1,7 @@
 #include "files.hpp"
 
 #include "console.hpp"
+#include "paths.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -16,11 +17,11 @@ namespace fs = std::filesystem;
 constexpr std::uintmax_t kMaxTextBytes = 16 << 20;
 
 void reject_unless_file_or_absent(const std::string& file) {
-    if (!detail::is_file_or_absent(file)) reject("{} is not a regular file", file);
+    if (!detail::is_file_or_absent(path_of(file))) reject("{} is not a regular file", file);
 }
 
 // Neither need exist yet.
-bool are_one_file(const std::string& first, const std::string& second) {
+bool are_one_file(const fs::path& first, const fs::path& second) {
     std::error_code absent;
     return fs::equivalent(first, second, absent) || detail::landing_place(first) == detail::landing_place(second);
 }
@@ -29,14 +30,14 @@ bool are_one_file(const std::string& first, const std::string& second) {
 
 std::ifstream open_input(const std::string& file) {
     reject_unless_file_or_absent(file);
-    std::ifstream stream(file, std::ios::binary);
+    std::ifstream stream(path_of(file), std::ios::binary);
     if (!stream) reject("cannot read {}: {}", file, std::generic_category().message(errno));
     return stream;
 }
 
 std::string read_text(const std::string& file) {
     std::ifstream stream = open_input(file);
-    if (const std::uintmax_t size = fs::file_size(file); size > kMaxTextBytes) {
+    if (const std::uintmax_t size = fs::file_size(path_of(file)); size > kMaxTextBytes) {
         reject("{} has {} bytes; the limit for a text file is {}", file, size, kMaxTextBytes);
     }
     return {std::istreambuf_iterator<char>(stream), {}};
@@ -44,7 +45,7 @@ std::string read_text(const std::string& file) {
 
 bool has_extension(const std::string& file, std::string_view extension) {
     const auto lower_case = [](unsigned char c) { return std::tolower(c); };
-    return std::ranges::equal(fs::path(file).extension().string(), extension, {}, lower_case);
+    return std::ranges::equal(text_of(path_of(file).extension()), extension, {}, lower_case);
 }
 
 void FileRoles::reads(const std::string& file) {
@@ -52,13 +53,13 @@ void FileRoles::reads(const std::string& file) {
 }
 
 void FileRoles::reads(const Config& config) {
-    for (const fs::path& file : config.files()) reads(file.string());
+    for (const fs::path& file : config.files()) reads(text_of(file));
 }
 
 void FileRoles::writes(std::string_view flag, const std::string& file) {
     if (file.empty()) return;
     for (const std::string& other : names_) {
-        if (are_one_file(file, other)) reject("{} would overwrite {}", flag, other);
+        if (are_one_file(path_of(file), path_of(other))) reject("{} would overwrite {}", flag, other);
     }
     names_.push_back(file);
     reject_unless_file_or_absent(file);

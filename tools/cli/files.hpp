@@ -3,6 +3,7 @@
 
 #include "base/files.hpp"
 #include "interrupts.hpp"
+#include "paths.hpp"
 
 #include <kiln/config.hpp>
 
@@ -40,7 +41,7 @@ private:
 /// A `ResultFile` whose next call throws after an interrupt, so that its draft is removed.
 class OutputFile {
 public:
-    explicit OutputFile(const std::string& file) : name_(file), result_(file) {}
+    explicit OutputFile(const std::string& file) : name_(file), result_(path_of(file)) {}
 
     void write(std::span<const std::byte> bytes);
     void commit();

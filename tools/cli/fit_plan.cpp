@@ -1,6 +1,7 @@
 #include "fit_plan.hpp"
 
 #include "files.hpp"
+#include "paths.hpp"
 #include "row_source.hpp"
 
 #include <set>
@@ -11,8 +12,9 @@ namespace {
 // With several runs, fit.png becomes fit-1.png, fit-2.png and so on.
 std::string numbered(const std::string& file, std::size_t number, std::size_t count) {
     if (file.empty() || count == 1) return file;
-    std::filesystem::path path = file;
-    return path.replace_filename(fmt::format("{}-{}{}", path.stem().string(), number, path.extension().string()));
+    std::filesystem::path path = path_of(file);
+    return text_of(path.replace_filename(
+        path_of(fmt::format("{}-{}{}", text_of(path.stem()), number, text_of(path.extension())))));
 }
 
 template <class Value>
@@ -30,8 +32,8 @@ void check_outputs(const std::vector<FitRun>& runs, const Flags& flags, const Fi
     // A checkpoint may be saved over itself, which is how training goes on, unless other runs may start from it.
     std::error_code absent;
     const std::string& first = runs.front().file;
-    const bool goes_on =
-        runs.size() == 1 && is_checkpoint(first) && std::filesystem::equivalent(first, arguments.save, absent);
+    const bool goes_on = runs.size() == 1 && is_checkpoint(path_of(first)) &&
+                         std::filesystem::equivalent(path_of(first), path_of(arguments.save), absent);
     for (const FitRun& run : runs) {
         if (!goes_on) files.reads(run.file);
         files.reads(run.config);
@@ -46,7 +48,8 @@ void check_outputs(const std::vector<FitRun>& runs, const Flags& flags, const Fi
 // A checkpoint's range stays, as its weights would mean something else under another.
 Config with_input_range(const Config& config, const std::string& file, ConfigOptions options,
                         const FitArguments& arguments, Dims dims, std::span<const Extent> extents) {
-    const std::optional<std::string> range = is_checkpoint(file) ? std::nullopt : needed_input_range(config, extents);
+    const std::optional<std::string> range =
+        is_checkpoint(path_of(file)) ? std::nullopt : needed_input_range(config, extents);
     if (range) {
         log_line(LogLevel::info,
                  fmt::format("{} lies outside 0..1, so the model gets input_range={}", arguments.input, *range));

@@ -3,6 +3,7 @@
 #include "curve.hpp"
 #include "divergence.hpp"
 #include "finalists.hpp"
+#include "paths.hpp"
 #include "progress.hpp"
 
 #include <nlohmann/json.hpp>
@@ -19,8 +20,8 @@ constexpr double kSecondsToStop = 0.5;
 
 Trainer make_trainer(const FitJob& job, const FitRun& run) {
     const Engine& engine = job.device.engine;
-    if (is_checkpoint(run.file)) {
-        return Trainer::load(engine, run.file,
+    if (is_checkpoint(path_of(run.file))) {
+        return Trainer::load(engine, path_of(run.file),
                              {.overrides = run.overrides, .log = log_line, .outputs = job.flags.config.outputs});
     }
     return Trainer(Model(engine, run.config, {.seed = run.seed, .seeding = Seeding::trainer}));
@@ -32,7 +33,7 @@ std::int64_t batch_rows(const FitJob& job) {
 
 /// The weights that `kiln infer` would take from the checkpoint being resumed.
 std::vector<float> stored_weights(const FitRun& run) {
-    return Model::load(Engine({.device = "cpu"}), run.file).params();
+    return Model::load(Engine({.device = "cpu"}), path_of(run.file)).params();
 }
 
 Json train(const FitJob& job, const FitRun& run, Trainer& trainer, const Sampler& draw, Finalists& finalists,
@@ -143,7 +144,7 @@ Json carry_out(const FitJob& job, const FitRun& run) {
         divergence->check_last(model);
         chosen = finalists.better_than(model.params({.averaged = true}));
         divergence->check_result(chosen.empty() ? model.params({.averaged = true}) : chosen);
-    } else if (is_checkpoint(run.file)) {
+    } else if (is_checkpoint(path_of(run.file))) {
         chosen = stored_weights(run);
         if (chosen == model.params({.averaged = true})) chosen.clear();
     }
@@ -152,7 +153,7 @@ Json carry_out(const FitJob& job, const FitRun& run) {
     if (divergence && !std::isfinite(quality.mse)) divergence->fail(quality.mse);
 
     if (!run.save.empty()) {
-        trainer.save(run.save, {.inference_params = chosen});
+        trainer.save(path_of(run.save), {.inference_params = chosen});
         log_line(LogLevel::info, "saved " + run.save);
         result["save"] = run.save;
     }

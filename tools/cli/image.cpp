@@ -4,6 +4,7 @@
 #include "exr.hpp"
 #include "files.hpp"
 #include "orientation.hpp"
+#include "paths.hpp"
 
 #include <stb_image.h>
 #include <stb_image_write.h>
@@ -141,7 +142,7 @@ void check_picture_size(const std::string& file, std::int64_t width, std::int64_
     if (width > kMaxPixels / height) {
         reject("{} has {} x {} pixels; the limit is {} in all", file, width, height, kMaxPixels);
     }
-    if (const auto size = static_cast<std::int64_t>(std::filesystem::file_size(file));
+    if (const auto size = static_cast<std::int64_t>(std::filesystem::file_size(path_of(file)));
         width * height > size * kMaxPixelsAByte) {
         reject("{} is truncated: {} bytes cannot hold {} x {} pixels", file, size, width, height);
     }

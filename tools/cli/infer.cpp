@@ -6,6 +6,7 @@
 #include "engines.hpp"
 #include "files.hpp"
 #include "npy.hpp"
+#include "paths.hpp"
 #include "row_source.hpp"
 #include "rows.hpp"
 
@@ -28,9 +29,9 @@ std::vector<float> read_params(RowFile& reader, std::int64_t n_params) {
 }
 
 Model make_model(const Engine& engine, const Flags& flags, const InferArguments& arguments, const Config& config) {
-    if (is_checkpoint(arguments.config)) {
+    if (is_checkpoint(path_of(arguments.config))) {
         return Model::load(
-            engine, arguments.config,
+            engine, path_of(arguments.config),
             {.overrides = only_variant(flags).overrides, .log = log_line, .outputs = flags.config.outputs});
     }
     if (arguments.params.empty() && config.n_params() > 0) {

@@ -3,6 +3,7 @@
 #include "configs.hpp"
 #include "console.hpp"
 #include "files.hpp"
+#include "paths.hpp"
 
 #include <map>
 
@@ -33,9 +34,9 @@ std::map<std::string, Flags> flags_of_models(const Flags& shared, const KernelAr
 }  // namespace
 
 OwnKernel load_kernel(const Flags& flags, const KernelArguments& arguments) {
-    CompileOptions options = {.name = std::filesystem::path(arguments.file).filename().string(),
+    CompileOptions options = {.name = text_of(path_of(arguments.file).filename()),
                               .defines = arguments.defines,
-                              .include_dirs = {arguments.include_dirs.begin(), arguments.include_dirs.end()},
+                              .include_dirs = paths_of(arguments.include_dirs),
                               .options = arguments.nvrtc_options,
                               .include_id = arguments.include_id};
     const std::map<std::string, Flags> of_models = flags_of_models(flags, arguments);

@@ -5,6 +5,7 @@
 #include "files.hpp"
 #include "npy.hpp"
 #include "npz.hpp"
+#include "paths.hpp"
 
 #include <algorithm>
 
@@ -14,7 +15,7 @@ namespace kiln::cli {
 std::string file_of(const std::string& source) {
     std::error_code absent;
     for (std::size_t end = source.size(); end != 0 && end != std::string::npos; end = source.rfind(':', end - 1)) {
-        if (std::filesystem::exists(source.substr(0, end), absent)) return source.substr(0, end);
+        if (std::filesystem::exists(path_of(source.substr(0, end)), absent)) return source.substr(0, end);
     }
     return source;
 }

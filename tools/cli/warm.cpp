@@ -6,6 +6,7 @@
 #include "engines.hpp"
 #include "files.hpp"
 #include "own_kernel.hpp"
+#include "paths.hpp"
 #include "tune.hpp"
 
 #include <nlohmann/json.hpp>
@@ -83,15 +84,15 @@ std::vector<std::string> archs_for(const WarmArguments& arguments, std::span<con
 
 std::vector<std::string> config_files(const std::string& path) {
     std::error_code left_to_load;
-    if (!fs::is_directory(path, left_to_load)) return {path};
+    if (!fs::is_directory(path_of(path), left_to_load)) return {path};
     std::vector<std::string> files;
     try {
-        for (auto entry = fs::recursive_directory_iterator(path); entry != fs::end(entry); ++entry) {
+        for (auto entry = fs::recursive_directory_iterator(path_of(path)); entry != fs::end(entry); ++entry) {
             // Hidden entries are other programs' files, such as .vscode/settings.json.
-            if (entry->path().filename().string().starts_with('.')) {
+            if (text_of(entry->path().filename()).starts_with('.')) {
                 entry.disable_recursion_pending();
             } else if (entry->path().extension() == ".json" && !entry->is_directory()) {
-                files.push_back(entry->path().string());
+                files.push_back(text_of(entry->path()));
             }
         }
     } catch (const fs::filesystem_error& error) {
