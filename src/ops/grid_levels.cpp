@@ -1,5 +1,6 @@
 #include "ops/grid.hpp"
 
+#include "base/fused.hpp"
 #include "base/integers.hpp"
 #include "ops/fast_exp2.hpp"
 #include "ops/limits.hpp"
@@ -55,7 +56,7 @@ float level_scale(const Geometry& geometry, int level) {
 
 float fast_level_scale(const Geometry& geometry, int level) {
     const float growth = fast_exp2(static_cast<float>(level) * std::log2(geometry.per_level_scale));
-    return std::fma(growth, static_cast<float>(geometry.base_resolution), -1.0F);
+    return fused_multiply_add(growth, static_cast<float>(geometry.base_resolution), -1.0F);
 }
 
 std::uint32_t resolution_at(float scale) {

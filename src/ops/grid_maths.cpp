@@ -1,5 +1,6 @@
 #include "ops/grid.hpp"
 
+#include "base/fused.hpp"
 #include "base/half.hpp"
 
 #include <algorithm>
@@ -59,7 +60,7 @@ struct Place {
 /// The position is a float whatever T is: its rounding decides the cell, so it is part of the format.
 template <class T>
 Place<T> float_place(float scale, float x) {
-    const float position = std::fma(scale, x, 0.5F);
+    const float position = fused_multiply_add(scale, x, 0.5F);
     const float floor = std::floor(position);
     // Saturates as a GPU's conversion does.
     const double cell = std::isnan(floor) ? 0 : std::clamp<double>(floor, -0x1p31, 0x1p31 - 1);
@@ -162,7 +163,8 @@ public:
             speed += x.direction;
         }
         for (std::size_t d = 0; d < n_dims_; ++d) {
-            const auto [cell, fraction] = float_place<Real<T>>(level_.scale, std::fma(sum, skew_, position[d].rounded));
+            const auto [cell, fraction] =
+                float_place<Real<T>>(level_.scale, fused_multiply_add(sum, skew_, position[d].rounded));
             lowest_[d] = cell;
             fractions_[d] =
                 changing<T>(fraction, static_cast<Real<T>>(level_.scale * (position[d].direction + skew_ * speed)));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/fused.hpp"
 #include "ops/limits.hpp"
 #include "ops/part.hpp"
 
@@ -70,7 +71,7 @@ private:
         float turns = 0;
         double rate = 0;
         for (const Coordinate& x : inputs) {
-            turns = std::fma(*row, x.rounded, turns);
+            turns = fused_multiply_add(*row, x.rounded, turns);
             rate += *row++ * x.direction;
         }
         return 2 * std::numbers::pi_v<Real<T>> * changing<T>(turns - std::round(turns), static_cast<Real<T>>(rate));
