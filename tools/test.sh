@@ -21,6 +21,7 @@ Without a STAGE, all of these run, two at a time:
 These run only when named, not even with --full:
   asan     Every test, the emulator's too, under ASan and UBSan.
   tsan     The tests of the cache, the driver layer and the engine under TSan.
+  wine     The CPU tests and the command for Windows, under Wine, with NVIDIA's NVRTC for Windows.
 
   --full       Run every test with both compilers, on more configs, and analyse deeper. Clang compiles file by file.
   --lint-only  Only style and tidy.
@@ -40,7 +41,7 @@ for argument in "$@"; do
     case $argument in
         --full) full=true ;;
         --lint-only | --no-lint) mode+=$argument ;;
-        gcc | nvrtc | python | windows | package | clang | fuzz | style | tidy | asan | tsan) stages+=("$argument") ;;
+        gcc | nvrtc | python | windows | package | clang | fuzz | style | tidy | asan | tsan | wine) stages+=("$argument") ;;
         -h | --help) usage; exit 0 ;;
         *) usage >&2; exit 2 ;;
     esac
@@ -203,35 +204,64 @@ configure_windows() {
     local borrowed=$build/windows/borrowed
     mkdir -p "$borrowed"/{bin,include}
     ln -sft "$borrowed/include" /usr/include/{fmt,nlohmann,xxhash.h,CLI,stb,doctest,tinyexr.h}
-    # mingw's own linker takes minutes over unoptimised units.
-    ln -sft "$borrowed/bin" "$(command -v ld.lld)"
+    # mingw's own linker takes minutes over unoptimised units. Debian's build ignores -fuse-ld, but looks for this.
+    printf '#!/bin/sh\nexec ld.lld "$@"\n' >"$borrowed/bin/collect2"
+    chmod +x "$borrowed/bin/collect2"
     cmake -S . -B "$build/windows" -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix \
         -DCMAKE_RC_COMPILER=x86_64-w64-mingw32-windres -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 \
-        -DCMAKE_FIND_ROOT_PATH="$borrowed;/usr/x86_64-w64-mingw32" -DCMAKE_PREFIX_PATH=/ \
+        -DCMAKE_FIND_ROOT_PATH="$borrowed;/usr/x86_64-w64-mingw32" -DCMAKE_INCLUDE_PATH=/include -DCMAKE_LIBRARY_PATH=/lib \
         -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY \
-        -DCMAKE_{EXE,SHARED}_LINKER_FLAGS="-B$borrowed/bin -fuse-ld=lld" -DKILN_WERROR=ON "$@"
+        -DCMAKE_EXE_LINKER_FLAGS="-B$borrowed/bin -fno-use-linker-plugin" -DKILN_WERROR=ON -DKILN_LIBRARY_TYPE=static "$@"
 }
 
 stage_windows() {
-    configure_windows -DKILN_BUILD_{CLI,TESTS}=OFF -DKILN_LIBRARY_TYPE=static
+    configure_windows -DKILN_BUILD_{CLI,TESTS}=OFF
     if ! $full; then
         ninja -C "$build/windows" -j "$jobs" kiln_{base,cuda,io,jit}
         return
     fi
     ninja -C "$build/windows" -j "$jobs" kiln
     # A link shows that nothing is missing.
-    x86_64-w64-mingw32-g++-posix -B"$build/windows/borrowed/bin" -fuse-ld=lld -shared -o "$build/windows/kiln.dll" \
+    x86_64-w64-mingw32-g++-posix -B"$build/windows/borrowed/bin" -fno-use-linker-plugin -shared -o "$build/windows/kiln.dll" \
         -Wl,--whole-archive "$build/windows/libkiln.a" -Wl,--no-whole-archive -lz
+}
+
+# Has NVRTC of the given major version found in a Python environment, whose path fits no legacy code page.
+use_windows_nvrtc() {
+    export VIRTUAL_ENV="$WINEPREFIX/Zoë 模型/cuda-$1"
+    mkdir -p "$VIRTUAL_ENV/Lib"
+    ln -sfn "$wheels/windows-$1" "$VIRTUAL_ENV/Lib/site-packages"
 }
 
 stage_wine() (
     install_packages wine:wine wine64
-    local version programs=(config cuda derivatives folders graph io jit model operators optimizer plan reference training)
-    install_wheel "$wheels/windows-13" --platform win_amd64 --only-binary :all: nvidia-cuda-nvrtc==13.0.88
     install_wheel "$wheels/windows-12" --platform win_amd64 --only-binary :all: nvidia-cuda-nvrtc-cu12==12.9.86
-    configure_windows -DKILN_BUILD_{CLI,TESTS}=ON -DPython3_EXECUTABLE="$venv/bin/python"
-    ninja -C "$build/windows" -j "$jobs" kiln_cli "${programs[@]/#/test_}"
-    enter_wine
+    install_wheel "$wheels/windows-13" --platform win_amd64 --only-binary :all: nvidia-cuda-nvrtc==13.0.88
+    local programs=(config cuda derivatives folders graph io jit model operators optimizer plan reference training)
+    configure_windows -DKILN_BUILD_{CLI,TESTS}=ON -DCMAKE_CROSSCOMPILING_EMULATOR=wine
+    cmake --build "$build/windows" --target kiln_cli "${programs[@]/#/test_}"
+    # The command's tests compare the two systems.
+    configure clang++
+    cmake --build "$build/clang++" --target kiln_cli
+    install_nvrtc_if_missing "$build/clang++"
+
+    export LC_ALL=C.UTF-8 WINEDEBUG=-all WINEPREFIX=$build/wine WINEPATH
+    WINEPATH="$(dirname "$(x86_64-w64-mingw32-g++-posix -print-libgcc-file-name)");/usr/x86_64-w64-mingw32/lib"
+    # Every test keeps its files below this name too.
+    local temporary="$WINEPREFIX/Zoë 模型/temporary"
+    mkdir -p "$temporary"
+    # Otherwise each program would start the server and its services anew, and those would hold its pipes open.
+    wineserver --kill || true
+    wineserver --persistent
+    trap 'wineserver --kill' EXIT
+    wine reg add 'HKCU\Environment' /f /v TMP /d "Z:${temporary//\//\\}" >/dev/null 2>&1
+
+    use_windows_nvrtc 12
+    run_ctest windows --verbose --tests-regex '^jit$'
+    use_windows_nvrtc 13
+    run_ctest windows --verbose --tests-regex "^($(IFS='|' && echo "${programs[*]}"))\$"
+    KILN_CLI=$build/windows/bin/kiln.exe KILN_LINUX_CLI=$build/clang++/bin/kiln "$venv/bin/python" -B -m pytest \
+        -p no:cacheprovider -q -rsfE -m 'not gpu' --basetemp "$temporary/pytest" tests/cli
 )
 
 stage_package() {
