@@ -246,6 +246,7 @@ stage_wine() (
     install_nvrtc_if_missing "$build/clang++"
 
     export LC_ALL=C.UTF-8 WINEDEBUG=-all WINEPREFIX=$build/wine WINEPATH
+    export WINEDLLOVERRIDES=winedbg.exe=d  # With the debugger, a program that crashes exits with 0.
     WINEPATH="$(dirname "$(x86_64-w64-mingw32-g++-posix -print-libgcc-file-name)");/usr/x86_64-w64-mingw32/lib"
     # Every test keeps its files below this name too.
     local temporary="$WINEPREFIX/Zoë 模型/temporary"

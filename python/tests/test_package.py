@@ -86,7 +86,9 @@ launcher.__file__, sys.platform, signal.SIGBREAK = {str(tmp_path / "__main__.py"
 del signal.SIGPIPE, signal.SIGXFSZ
 launcher.main()
 """
-    result = subprocess.run([sys.executable, "-c", as_on_windows, "模型 1"], capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        [sys.executable, "-c", as_on_windows, "模型 1"], capture_output=True, text=True, check=False
+    )
     assert (result.returncode, result.stdout, result.stderr) == (2, "模型 1\n", "")
 
 

@@ -1,12 +1,20 @@
+import re
 from pathlib import Path
 
 import pytest
 
-from harness import Kiln
+from harness import UNDER_WINE, Kiln
+from windows import LEFT_OUT
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "gpu: needs a GPU, and is skipped without one")
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    for reason, patterns in LEFT_OUT.items():
+        if UNDER_WINE and re.match("|".join(patterns), f"{item.path.name}::{item.name}"):
+            pytest.skip(reason)
 
 
 @pytest.fixture

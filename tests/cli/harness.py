@@ -98,6 +98,11 @@ class Kiln:
         return output
 
 
+def local_path(printed: str) -> Path:
+    """The file that the command means by a name that it printed. Wine's drive Z: is the root."""
+    return Path(printed.removeprefix("Z:").replace("\\", "/") if UNDER_WINE else printed)
+
+
 def random_array(*shape: int) -> Array:
     """In [-1, 1), and exact in every float type."""
     return np.random.default_rng(shape).integers(-1024, 1024, shape, dtype=np.int16).astype(np.float32) / 1024

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import MLP, Kiln, random_array
+from harness import MLP, Kiln, local_path, random_array
 
 KERNEL = 'extern "C" __global__ void fill(int* p) { *p = N; }\n'
 
@@ -22,7 +22,8 @@ def test_list_verify_prune_and_clear(kiln: Kiln) -> None:
     assert kiln.report("cache", "list")["entries"] == []
     for number in range(4):
         kiln.run(*warm_kernel(kiln, number))
-    files = {entry["defines"][-1]: Path(entry["file"]) for entry in kiln.report("cache", "list")["entries"]}
+    names = {entry["defines"][-1]: entry["file"] for entry in kiln.report("cache", "list")["entries"]}
+    files = {define: local_path(name) for define, name in names.items()}
     for days, name in enumerate(("N=2", "N=0", "N=3", "N=1")):
         os.utime(files[name], (1e9 - days * 86400,) * 2)
     listing = kiln.report("cache", "list")
@@ -32,7 +33,7 @@ def test_list_verify_prune_and_clear(kiln: Kiln) -> None:
     assert kiln.report("cache", "verify")["good"] == 4
 
     files["N=2"].write_bytes(files["N=2"].read_bytes()[:-1])
-    assert f"damaged: {files['N=2']}\n3 good, 1 damaged" in kiln.run("cache", "verify", status=1).stdout
+    assert f"damaged: {names['N=2']}\n3 good, 1 damaged" in kiln.run("cache", "verify", status=1).stdout
     assert kiln.report("cache", "prune")["removed"] == 1
     assert kiln.report("cache", "prune", "--cache-max-bytes", listing["bytes"] * 5 // 8)["removed"] == 1
     assert {name for name, file in files.items() if file.exists()} == {"N=0", "N=3"}

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import EXAMPLE, MLP, MLP_PARAMS, Kiln
+from harness import EXAMPLE, MLP, MLP_PARAMS, Kiln, local_path
 
 
 def test_inspect_without_a_gpu_shows_config_and_layout(kiln: Kiln) -> None:
@@ -133,7 +133,7 @@ def test_check_fails_where_it_can_compare_nothing(kiln: Kiln) -> None:
 def test_doctor(kiln: Kiln) -> None:
     kiln.hide_gpu()
     report = kiln.report("doctor")
-    assert report["cache"]["path"].startswith(str(kiln.folder / "cache"))
+    assert local_path(report["cache"]["path"]).is_relative_to(kiln.folder / "cache")
     # The set-up scripts read these lines.
     text = kiln.run("doctor").stdout
     assert f"\nGPU    problem  {report['gpu']['problem']}" in text

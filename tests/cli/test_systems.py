@@ -10,8 +10,10 @@ from harness import EXAMPLE, ROOT, UNDER_WINE, Kiln, random_array, relative_erro
 
 pytestmark = pytest.mark.skipif(not UNDER_WINE, reason="it compares the Windows build with the Linux build")
 
-CONFIGS = {file.stem: json.loads(file.read_text()) for file in sorted(ROOT.glob("examples/models/*.json"))}
-CONFIGS |= {workload["name"]: workload["config"] for workload in json.loads((ROOT / "bench/workloads.json").read_text())}
+CONFIGS = {file.stem: file.read_text() for file in sorted(ROOT.glob("examples/models/*.json"))}
+CONFIGS |= {
+    workload["name"]: workload["config"] for workload in json.loads((ROOT / "bench/workloads.json").read_text())
+}
 KERNEL = '#include "lib/scale.h"\nextern "C" __global__ void scale(float* x) { *x *= SCALE; }\n'
 
 

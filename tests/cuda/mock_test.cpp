@@ -1,4 +1,5 @@
 // The device against a driver that keeps only a context stack and a few counts.
+#include "base/os.hpp"
 #include "cuda/device.hpp"
 #include "cuda/driver.hpp"
 #include "support/failure.hpp"
@@ -104,7 +105,8 @@ void check_unavailable(std::string_view phrase) {
 
 TEST_CASE_FIXTURE(Fresh, "each way of having no GPU has its own message") {
     check_failure(ErrorKind::unavailable, {"no NVIDIA driver"}, [] { const Driver driver("libkiln-absent.so.1"); });
-    check_failure(ErrorKind::unavailable, {"too old", "525"}, [] { const Driver driver("libm.so.6"); });
+    check_failure(ErrorKind::unavailable, {"too old", "525"},
+                  [] { const Driver driver(detail::os::kIsWindows ? "kernel32.dll" : "libm.so.6"); });
     mock.missing = "cuCtxGetId";
     check_unavailable("too old (it has no cuCtxGetId)");
     mock.lookup_result = cu::kErrorStubLibrary;

@@ -56,9 +56,10 @@ TEST_CASE("the target follows the GPU, NVRTC and the driver") {
     }
 }
 
-TEST_CASE("only sm_ names are architectures") {
+TEST_CASE("only sm_ and compute_ names are architectures") {
     CHECK(arch_number("sm_120f") == 120);
-    for (const char* name : {"", "90", "sm_", "sm_9", "sm_090", "sm_-90", "sm_90 -G", "compute_90", "sm_99999999999"}) {
+    for (const char* name :
+         {"", "90", "sm_", "sm_9", "sm_090", "sm_-90", "sm_90 -G", "compute_90a", "sm_99999999999"}) {
         test::check_failure(ErrorKind::argument, {"sm_86"}, [&] { arch_number(name); });
     }
 }

@@ -136,12 +136,13 @@ TEST_CASE_FIXTURE(Twins, "C: an engine takes its cache and its bundle, and warms
     Engine(test_options()).warm(kEmpty, "empty", {}, {.arch = "sm_80", .bundle = &bundle});
     const std::vector<std::byte> bytes = bundle.save_to_memory();
     const TempDir folder;
-    kiln_engine_options options = {.cache_dir = folder.path().c_str()};
+    const std::string cache = detail::os::text_of(folder.path());
+    kiln_engine_options options = {.cache_dir = cache.c_str()};
     const kiln_target_options target = {sizeof target, "sm_80"};
     kiln_warm_result result = {};
     ok(kiln_engine_create(sized(options), engine.place()));
     ok(kiln_engine_diagnose(engine, text.place()));
-    CHECK(contents(text).find(folder.path().string()) != std::string::npos);
+    CHECK(contents(text).find(folder.path().filename().string()) != std::string::npos);
     ok(kiln_engine_warm(engine, config, &target, sized(result)));
     CHECK(result.compiled > 0);
     refused(kiln_engine_warm_kernel(engine, "no CUDA", "empty", nullptr, &target, nullptr), "kernel.cu",
@@ -166,7 +167,8 @@ TEST_CASE_FIXTURE(Twins, "C: a config gives its sizes, ports, blocks and JSON") 
         if (level == KILN_LOG_WARNING) *static_cast<std::string*>(user) += message;
     };
     const TempDir folder;
-    ok(kiln_config_load(folder.write(u8"größe.json", text).c_str(), sized(options), config.place()));
+    ok(kiln_config_load(detail::os::text_of(folder.write(u8"größe.json", text)).c_str(), sized(options),
+                        config.place()));
     CHECK(warnings.find("misspelt") != std::string::npos);
     const Config same = Config::parse(kGraph, {.overrides = {edit}, .outputs = {kept}});
 
@@ -310,7 +312,7 @@ TEST_CASE_FIXTURE(Twins, "C: a trainer steps, saves and resumes as in C++") {
     refused(kiln_trainer_flush(trainer, nullptr), "no queue");
 
     const TempDir folder;
-    const std::string file = folder.path() / u8"größe.safetensors";
+    const std::string file = detail::os::text_of(folder.path() / u8"größe.safetensors");
     CBytes saved;
     SUBCASE("in memory") {
         ok(kiln_trainer_save_to_memory(trainer, nullptr, saved.place()));

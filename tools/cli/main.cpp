@@ -3,6 +3,7 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "help.hpp"
+#include "paths.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -28,6 +29,15 @@ CLI::Option* add_list(CLI::App& command, const std::string& name, Values& values
 CLI::Option* add_name(CLI::App& command, const std::string& name, std::string& value, const std::string& help) {
     const CLI::Validator named([](const std::string& text) { return text.empty() ? "the name is empty" : ""; }, "");
     return command.add_option(name, value, help)->check(named);
+}
+
+// CLI11's own check does not read a name as UTF-8 on Windows.
+CLI::Validator existing_folder() {
+    const auto problem = [](const std::string& name) {
+        std::error_code absent;
+        return std::filesystem::is_directory(path_of(name), absent) ? "" : "there is no folder " + name;
+    };
+    return {problem, "DIR"};
 }
 
 CLI::Option* add_file(CLI::App& command, const std::string& name, std::string& file, const std::string& help) {
@@ -102,7 +112,7 @@ void add_engine_flags(CLI::App& command, Flags& flags) {
     command.add_flag("--cache-only", flags.cache_only, "Never compile: a kernel that is not cached is an error");
     command.add_flag("--untuned", flags.untuned, "Ignore the plans that warm --tune has kept");
     add_list(command, "--cache-read-dir", flags.cache_read_dirs, "Another cache to search, which is never written")
-        ->check(CLI::ExistingDirectory);
+        ->check(existing_folder());
     if (command.get_name() != "warm")
         add_file(command, "--bundle", flags.bundle, "Compiled code to use, from warm --bundle")->envname("KILN_BUNDLE");
     add_cache_flags(command, flags);
@@ -112,9 +122,7 @@ CLI::Option* add_kernel_flags(CLI::App& command, KernelArguments& arguments) {
     CLI::Option* kernel = command.add_option("--kernel", arguments.file, "A CUDA source file of your own");
     kernel->needs(command.add_option("--entry", arguments.entry, "Its extern \"C\" kernel")->needs(kernel));
     add_list(command, "-D", arguments.defines, "Define NAME or NAME=VALUE for it")->needs(kernel);
-    add_list(command, "-I", arguments.include_dirs, "A folder of its headers")
-        ->needs(kernel)
-        ->check(CLI::ExistingDirectory);
+    add_list(command, "-I", arguments.include_dirs, "A folder of its headers")->needs(kernel)->check(existing_folder());
     command.add_option("--include-id", arguments.include_id, "Stands for those folders in the cache key")
         ->needs(kernel);
     add_list(command, "--model", arguments.models, "Declare a model as a device function in it")
@@ -324,6 +332,7 @@ ExitStatus parse_and_run(int argc, char** argv) {
     CLI::App app("Compiles neural networks described in JSON into fused GPU kernels, and runs and trains them.",
                  "kiln");
     app.set_version_flag("--version", fmt::format("kiln {}", version()));
+    app.allow_windows_style_options(false);  // A path may begin with a slash there too.
     app.require_subcommand(0, 1);
     Commands commands(app);
     app.footer(kOverviewNotes);  // Last, or each command would inherit it.
