@@ -37,8 +37,8 @@ def test_a_kernel_and_its_headers_are_warmed(kiln: Kiln) -> None:
     kiln.write(f"{NAME}/scale.h", "#define SCALE 2\n")
     source = kiln.write(f"{NAME}.cu", '#include "scale.h"\nextern "C" __global__ void k(int* x) { *x *= SCALE; }\n')
     command = ("warm", "--kernel", source, "--entry", "k", "-I", NAME, "--arch", "sm_80")
-    assert kiln.report(*command)["compiled"] == 1
-    assert kiln.report(*command)["cached"] == 1
+    assert kiln.report(*command, "--bundle", f"{NAME}.kiln")["compiled"] == 1
+    assert kiln.report(*command, "--bundle", f"{NAME}.kiln", "--add")["cached"] == 1
     assert len(list((kiln.folder / f"{NAME} cache").rglob("*.bin"))) == 1
     assert f"{NAME}.cu" in kiln.run("cache", "list").stdout
 

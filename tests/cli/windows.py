@@ -10,6 +10,7 @@ LEFT_OUT = {
     ],
     "the mock of the driver is a Linux library": [
         "test_tune.py",
+        "test_bundles.py::test_a_miss_names_its_true_cause",
         r".*\[mock",
     ],
     "Wine does not run under ulimit or prlimit": [

@@ -211,7 +211,7 @@ ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
     for (const NamedModel& model : kernel.options.models) files.reads(model.config);
     files.reads(arguments.sample);
     files.writes("--bundle", arguments.bundle);
-    Bundle bundle = arguments.adds ? Bundle::load(arguments.bundle) : Bundle();
+    Bundle bundle = arguments.adds ? Bundle::load(path_of(arguments.bundle)) : Bundle();
     // Warming a kernel covers its models' inference, and no other pass.
     if (arguments.passes.train || arguments.passes.backward || arguments.passes.second) {
         for (const NamedModel& model : kernel.options.models) configs.push_back({model.name, model.config});
