@@ -228,7 +228,7 @@ stage_windows() {
 
 # Has NVRTC of the given major version found in a Python environment, whose path fits no legacy code page.
 use_windows_nvrtc() {
-    export VIRTUAL_ENV="$WINEPREFIX/Zoë 模型/cuda-$1"
+    export VIRTUAL_ENV="$build/wine/Zoë 模型/cuda-$1"
     mkdir -p "$VIRTUAL_ENV/Lib"
     ln -sfn "$wheels/windows-$1" "$VIRTUAL_ENV/Lib/site-packages"
 }
@@ -245,12 +245,12 @@ stage_wine() (
     cmake --build "$build/clang++" --target kiln_cli
     install_nvrtc_if_missing "$build/clang++"
 
-    export LC_ALL=C.UTF-8 WINEDEBUG=-all WINEPREFIX=$build/wine WINEPATH
+    export LC_ALL=C.UTF-8 WINEDEBUG=-all WINEPREFIX=$build/wine/prefix WINEPATH
     export WINEDLLOVERRIDES=winedbg.exe=d  # With the debugger, a program that crashes exits with 0.
     WINEPATH="$(dirname "$(x86_64-w64-mingw32-g++-posix -print-libgcc-file-name)");/usr/x86_64-w64-mingw32/lib"
-    # Every test keeps its files below this name too.
-    local temporary="$WINEPREFIX/Zoë 模型/temporary"
-    mkdir -p "$temporary"
+    # Every test keeps its files below this name too. Inside the prefix, Wine would give it no short name.
+    local temporary="$build/wine/Zoë 模型/temporary"
+    mkdir -p "$temporary" "$WINEPREFIX"
     # Otherwise each program would start the server and its services anew, and those would hold its pipes open.
     wineserver --kill || true
     wineserver --persistent
