@@ -214,16 +214,16 @@ configure_windows() {
         -DCMAKE_EXE_LINKER_FLAGS="-B$borrowed/bin -fno-use-linker-plugin" -DKILN_WERROR=ON -DKILN_LIBRARY_TYPE=static "$@"
 }
 
+# A link shows that nothing is missing. The static library's objects serve, which saves compiling them again.
+link_windows_dll() {
+    cmake --build "$build/windows" --target kiln
+    x86_64-w64-mingw32-g++-posix -B"$build/windows/borrowed/bin" -fno-use-linker-plugin -shared \
+        -o "$build/windows/kiln.dll" -Wl,--whole-archive "$build/windows/libkiln.a" -Wl,--no-whole-archive -lz
+}
+
 stage_windows() {
     configure_windows -DKILN_BUILD_{CLI,TESTS}=OFF
-    if ! $full; then
-        ninja -C "$build/windows" -j "$jobs" kiln_{base,cuda,io,jit}
-        return
-    fi
-    ninja -C "$build/windows" -j "$jobs" kiln
-    # A link shows that nothing is missing.
-    x86_64-w64-mingw32-g++-posix -B"$build/windows/borrowed/bin" -fno-use-linker-plugin -shared -o "$build/windows/kiln.dll" \
-        -Wl,--whole-archive "$build/windows/libkiln.a" -Wl,--no-whole-archive -lz
+    if $full; then link_windows_dll; else cmake --build "$build/windows" --target kiln_{base,cuda,io,jit}; fi
 }
 
 # Has NVRTC of the given major version found in a Python environment, whose path fits no legacy code page.
@@ -240,6 +240,8 @@ stage_wine() (
     local programs=(config cuda derivatives folders graph io jit model operators optimizer plan reference training)
     configure_windows -DKILN_BUILD_{CLI,TESTS}=ON -DCMAKE_CROSSCOMPILING_EMULATOR=wine
     cmake --build "$build/windows" --target kiln_cli "${programs[@]/#/test_}"
+    link_windows_dll
+    x86_64-w64-mingw32-gcc-posix -Iinclude examples/c/main.c "$build/windows/kiln.dll" -o "$build/windows/example_c.exe"
     # The command's tests compare the two systems.
     configure clang++
     cmake --build "$build/clang++" --target kiln_cli
@@ -257,6 +259,7 @@ stage_wine() (
     trap 'wineserver --kill' EXIT
     wine reg add 'HKCU\Environment' /f /v TMP /d "Z:${temporary//\//\\}" >/dev/null 2>&1
 
+    wine "$build/windows/example_c.exe" cpu
     use_windows_nvrtc 12
     run_ctest windows --verbose --tests-regex '^jit$'
     use_windows_nvrtc 13
