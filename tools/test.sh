@@ -15,7 +15,7 @@ Without a STAGE, all of these run, two at a time:
   windows  Cross-compile the library with mingw-w64. Without --full, only the folders that use the system.
   package  Install and pack the library, and use it from an outside project.
   clang    Build the library and the command with Clang as C++23, and run a few tests.
-  fuzz     A short, seeded run of each fuzzer, under ASan and UBSan.
+  fuzz     Only with --full or by name: a short, seeded run of each fuzzer, under ASan and UBSan.
   style    clang-format, shellcheck, ruff and mypy.
   tidy     clang-tidy.
 These run only when named, not even with --full:
@@ -34,7 +34,7 @@ END
 }
 
 first_lane=(gcc nvrtc python)
-second_lane=(package clang fuzz)
+second_lane=(package clang)
 lint=(style tidy)
 full=false stages=() mode=
 for argument in "$@"; do
@@ -66,6 +66,7 @@ fuzz_seconds=${KILN_FUZZ_SECONDS:-}
 if $full; then
     gcc_options=(-DCMAKE_CXX_FLAGS=-O3 -DKILN_SYSTEM_FMT=OFF)
     tidy_options=()
+    second_lane+=(fuzz)
     export KILN_TEST_FULL=1
 fi
 
