@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from safetensors.numpy import load_file
 
-from harness import ROOT, Argument, Array, Kiln, random_array
+from harness import ROOT, UNDER_WINE, Argument, Array, Kiln, random_array
 
 SMALL = {
     "encoding": {"otype": "HashGrid", "n_levels": 4, "n_features_per_level": 4, "base_resolution": 4},
@@ -304,7 +304,10 @@ def test_a_terminal_gets_a_bar(kiln: Kiln) -> None:
     ours, theirs = pty.openpty()
     command = [str(word) for word in (*kiln.launcher, *fit_command(kiln, "--steps", 3))]
     subprocess.run(command, cwd=kiln.folder, stdout=subprocess.DEVNULL, stderr=theirs, check=True)
-    assert b"\r[################] 3/3, " in os.read(ours, 4096)
+    shown = os.read(ours, 4096)
+    # Wine's console moves the cursor in its own way.
+    assert (b"" if UNDER_WINE else b"\r") + b"[################] 3/3, " in shown
+    assert b"left\x1b[K" in shown
     os.close(ours)
     os.close(theirs)
 
