@@ -137,7 +137,7 @@ GpuExecutor::Pass& GpuExecutor::pass_of(PassKey key) {
                           [this, schedule_for](const Architecture& other) { return units_.code(schedule_for(other)); });
     if (choice.architecture.target() != processor_.architecture().target()) {
         variants.clear();
-        variants.emplace_back(BatchSchedule{{}, schedule_for(choice.architecture)});
+        variants.emplace_back(std::move(for_any_batch(schedule_for(choice.architecture)).front()));
     }
     Pass& pass = passes_[key];
     pass.variants = std::move(variants);
