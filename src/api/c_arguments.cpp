@@ -1,8 +1,8 @@
 #include "api/c_arguments.hpp"
 
 #include "base/fail.hpp"
+#include "base/os.hpp"
 
-#include <cstring>
 #include <limits>
 
 namespace kiln::detail::c_api {
@@ -39,9 +39,7 @@ std::string to_text(const char* text) {
 }
 
 std::filesystem::path to_path(const char* utf8) {
-    if (utf8 == nullptr) return {};
-    // Windows may take plain chars for its own code page.
-    return std::u8string(utf8, utf8 + std::strlen(utf8));
+    return os::path_of(to_text(utf8));
 }
 
 std::vector<std::string> to_texts(const char* const* texts, std::uint64_t count, const char* what) {
@@ -55,7 +53,7 @@ std::vector<std::string> to_texts(const char* const* texts, std::uint64_t count,
 
 std::vector<std::filesystem::path> to_paths(const char* const* texts, std::uint64_t count, const char* what) {
     std::vector<std::filesystem::path> paths;
-    for (const std::string& text : to_texts(texts, count, what)) paths.push_back(to_path(text.c_str()));
+    for (const std::string& text : to_texts(texts, count, what)) paths.push_back(os::path_of(text));
     return paths;
 }
 
