@@ -3,7 +3,10 @@
 #include "base/access.hpp"
 #include "base/fail.hpp"
 #include "compat/same_features.hpp"
+#include "config/json_text.hpp"
 #include "config/reload.hpp"
+
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <optional>
@@ -14,20 +17,39 @@ namespace {
 constexpr const char* kPrecompiled = "tcnn_kernels=Precompiled";
 constexpr const char* kJit = "tcnn_kernels=JIT";
 
-/// The path by which an override reaches each encoding.
-std::vector<std::string> encoding_paths(const Spec& spec) {
+/// Parts inherit a key, unless they state it.
+void add_parts_that_state(const std::string& key, const Json& encoding, std::string_view path,
+                          std::vector<std::string>& paths) {
+    const Json parts = encoding.value("nested", Json::array());
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+        const std::string inner = fmt::format("{}.nested.{}", path, i);
+        if (parts[i].contains(key)) paths.push_back(inner);
+        add_parts_that_state(key, parts[i], inner, paths);
+    }
+}
+
+/// The paths at which overrides must set a key, for it to hold in every encoding.
+std::vector<std::string> encoding_paths(const Spec& spec, const std::string& key) {
+    const Json resolved = Json::parse(spec.resolved_json);
     std::vector<std::string> paths;
     for (std::size_t node = 0; node < spec.nodes.size(); ++node) {
         const Encoding* encoding = spec.encoding(node);
         if (encoding == nullptr || encoding->is_computed()) continue;
-        paths.push_back((spec.has_nodes_key ? "nodes." : "") + spec.nodes[node].name);
+        const std::string& name = spec.nodes[node].name;
+        const std::string path = (spec.has_nodes_key ? "nodes." : "") + name;
+        paths.push_back(path);
+        const auto is_named = [&](const Json& keys) { return keys.at("name") == name; };
+        const Json section = resolved.value(spec.has_nodes_key ? "nodes" : name, Json::object());
+        const Json& keys = spec.has_nodes_key ? *std::find_if(section.begin(), section.end(), is_named) : section;
+        add_parts_that_state(key, keys, path, paths);
     }
     return paths;
 }
 
 /// The config with this edit to each encoding, unless that changes no feature.
-std::optional<Config> changed_by(const Config& config, const char* edit, Compared compared = Compared::in_range) {
-    std::vector<std::string> edits = encoding_paths(*Access::state(config));
+std::optional<Config> changed_by(const Config& config, const std::string& edit,
+                                 Compared compared = Compared::in_range) {
+    std::vector<std::string> edits = encoding_paths(*Access::state(config), edit.substr(0, edit.find('=')));
     if (edits.empty()) return {};
     for (std::string& path : edits) path = fmt::format("{}.{}", path, edit);
     Config edited = with_overrides(config, edits, {});

@@ -70,6 +70,8 @@ def test_a_bundle_replaces_no_input_and_is_never_incomplete(kiln: Kiln) -> None:
     command = ("warm", config, "--kernel", kernel, "--entry", "fill", "--arch", "sm_80", "--bundle")
     for read in (config, kernel):
         assert f"--bundle would overwrite {read}" in kiln.refuse(*command, read)
+    header = kiln.write("included.h", "#define ONE 1")
+    assert f"--bundle would overwrite {header}" in kiln.refuse(*command, header, "-I", ".")
     old = kiln.write("app.kiln", "the old one")
     result = kiln.run("warm", kiln.write("bad.json", "{"), "--arch", "sm_80", "--bundle", old, status=2)
     assert "app.kiln was not written" in result.stderr

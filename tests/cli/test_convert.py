@@ -139,6 +139,18 @@ def test_convert_asks_for_the_indexing_only_where_it_matters(kiln: Kiln) -> None
     kiln.run(*blank_import(kiln, {**grid, "base_resolution": 32768}))
 
 
+@pytest.mark.parametrize(
+    ("part", "warning"),
+    [
+        ({"otype": "OneBlob", "n_bins": 64, "tcnn_kernels": "Precompiled"}, "JIT fusion turned off"),
+        ({"otype": "HashGrid", "base_resolution": 65536, "n_levels": 1, "indexing": "Legacy"}, "f46b652"),
+    ],
+)
+def test_an_export_heeds_the_keys_of_parts(kiln: Kiln, part: dict[str, Any], warning: str) -> None:
+    kiln.run(*blank_import(kiln, {"otype": "Composite", "nested": [{"otype": "Composite", "nested": [part]}]}))
+    assert warning in kiln.run("convert", "m.safetensors", "out.msgpack").stderr
+
+
 def test_convert_asks_whether_positions_were_fixed_point(kiln: Kiln) -> None:
     command = blank_import(kiln, {"otype": "HashGrid", "n_levels": 2, "fixed_point_pos": True})
     assert "JIT or Precompiled" in kiln.refuse(*command)

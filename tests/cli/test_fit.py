@@ -183,8 +183,11 @@ def test_a_run_that_diverges_keeps_the_checkpoint(kiln: Kiln, device: str, rate:
     assert not (kiln.folder / "r.png").exists()
 
 
-@pytest.mark.parametrize(("start", "steps", "rate"), [("c.json", 40, 2), ("m.safetensors", 150, 0.15)])
-def test_a_run_that_ends_far_worse_keeps_the_checkpoint(kiln: Kiln, start: str, steps: int, rate: float) -> None:
+@pytest.mark.parametrize(
+    ("start", "steps", "rate", "noise"),
+    [("c.json", 40, 2, 0), ("m.safetensors", 150, 0.15, 0), ("m.safetensors", 150, 0.5, 0.4)],
+)
+def test_a_run_that_ends_far_worse_keeps_the_checkpoint(kiln: Kiln, start: str, steps: int, rate: float, noise: float) -> None:
     grid = {"otype": "HashGrid", "n_levels": 4, "log2_hashmap_size": 10, "base_resolution": 4}
     config = {
         "encoding": grid,
@@ -195,7 +198,7 @@ def test_a_run_that_ends_far_worse_keeps_the_checkpoint(kiln: Kiln, start: str, 
     (kiln.folder / "c.json").write_text(json.dumps(config))
     x = np.random.default_rng(1).random((1024, 2))
     kiln.save("x.npy", x)
-    kiln.save("y.npy", np.sin(5 * x[:, :1]) * x[:, 1:])
+    kiln.save("y.npy", np.sin(5 * x[:, :1]) * x[:, 1:] + noise * np.random.default_rng(2).normal(size=(1024, 1)))
     flags = ("--input", "x.npy", "--target", "y.npy", "--batch", 256, "--device", "cpu", "--save", "m.safetensors")
     kiln.run("fit", "c.json", *flags, "--steps", 300)
     before = (kiln.folder / "m.safetensors").read_bytes()

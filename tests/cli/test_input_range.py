@@ -62,3 +62,41 @@ def test_a_range_that_is_given_or_stored_stays(kiln: Kiln) -> None:
     assert "from -4 to 6, but the model's input_range for it is [-2, 3]" in kiln.refuse(*resume, "--strict")
     kiln.run(*resume)
     assert stored_range(kiln) == [[0, 1], [-2, 3]]
+
+
+@pytest.mark.parametrize("instances", [{}, {"n_instances": 2}])
+def test_a_formula_that_leaves_a_grids_range_is_named(kiln: Kiln, instances: dict[str, int]) -> None:
+    def warnings(formula: str, **keys: object) -> str:
+        graph = {
+            "inputs": [{"name": "p", "n_dims": 2}, {"name": "other", "n_dims": 1}],
+            "nodes": [
+                {"name": "learned", "otype": "MLP", "input": "other", "n_output_dims": 1, "n_hidden_layers": 0},
+                {"name": "q", "otype": "Formula", "formula": formula},
+                {"name": "features", "input": ["other", "q[1]"], **GRID},
+                {"name": "y", "otype": "MLP", "input": ["features", "learned"], "n_output_dims": 1, "n_neurons": 16},
+            ],
+            "outputs": "y",
+        }
+        x = np.hstack([100 * UNIT, UNIT[:, :1], np.zeros((len(UNIT), len(instances)))])
+        data = ("--input", kiln.save("x.npy", x), "--target", kiln.save("t.npy", UNIT[:, :1]))
+        config = kiln.write("c.json", {**graph, **instances, **keys})
+        lines = kiln.run("fit", config, *data, "--steps", 0, "--device", "cpu").stderr.splitlines()
+        return "".join(line for line in lines if "warning" in line)
+
+    assert "column 1 of what the node features reads runs from 0." in warnings("[p[1], p[0]]")
+    assert not warnings("p / 100")
+    assert not warnings("[p[1], p[0]]", input_range=[[0, 100]] * 2 + [[0, 1]] * (1 + len(instances)))
+    assert not warnings("p * learned")
+
+
+@pytest.mark.parametrize("file", ["rows.npy", "columns.npy", "x.csv"])
+def test_a_column_that_float32_flattens_is_named(kiln: Kiln, file: str) -> None:
+    command = [*fit(kiln, GRID, UNIT, UNIT[:, :1]), "--steps", 0, "--strict"]
+    command[command.index("x.npy")] = file
+    # Timestamps, map coordinates, and a constant with the noise of its last bit.
+    for start, span, is_lost in (1.7e9, 60, True), (5e6, 1000, False), (0.1, 1e-16, False):
+        x = UNIT * [1, span] + [0, start]
+        np.save(kiln.folder / "rows.npy", x)
+        np.save(kiln.folder / "columns.npy", np.asfortranarray(x))
+        np.savetxt(kiln.folder / "x.csv", x, delimiter=",")
+        assert ("column 1 runs from 1700000000" in kiln.run(*command, status=2 * is_lost).stderr) == is_lost

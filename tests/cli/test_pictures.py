@@ -105,6 +105,8 @@ def radiance(width: int, height: int, data: bytes) -> bytes:
 def test_radiance(kiln: Kiln, whole: bytes) -> None:
     (kiln.folder / "p.hdr").write_bytes(whole)
     assert mean_square(kiln, "p.hdr") == pytest.approx((16 + 4 + 1) / 3, rel=1e-3)
+    (kiln.folder / "p.hdr").write_bytes(whole.replace(b"-Y", b"+Y"))
+    assert "in the order -Y +X" in kiln.refuse(*fit(kiln, "p.hdr"))
     for missing in (1, 4, 6, 200):
         (kiln.folder / "p.hdr").write_bytes(whole[:-missing])
         assert "p.hdr is truncated" in kiln.refuse(*fit(kiln, "p.hdr"))
@@ -152,6 +154,8 @@ def test_openexr_channels(kiln: Kiln) -> None:
     assert mean_square(kiln, grey, "--out-dims", 2) == pytest.approx((9 + 0.25) / 2, rel=1e-3)
 
     assert "neither the channels" in kiln.refuse(*fit(kiln, write_exr(kiln, {"R": three, "G": three})))
+    for names in ("X", "Y", "Z"), ("Y", "RY", "BY"):
+        assert "luminance and chroma" in kiln.refuse(*fit(kiln, write_exr(kiln, dict.fromkeys(names, three))))
     assert "integer channels" in kiln.refuse(*fit(kiln, write_exr(kiln, {"Y": three.astype(np.uint32)})))
     three[1, 2] = np.inf
     assert "pixel (2, 1) holds inf" in kiln.refuse(*fit(kiln, write_exr(kiln, {"Y": three})))

@@ -135,7 +135,7 @@ private:
             const std::optional<double> number = parse_number(fields[column]);
             if (!number) reject_field(record, column);
             marks.note(record, column);
-            values_.push_back(static_cast<float>(*number));
+            values_.push_back(rounding_.to_float(values_.size() % layout.columns.size(), *number));
         }
         lines_.push_back(static_cast<std::int32_t>(record.line));
     }

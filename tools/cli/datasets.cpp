@@ -10,9 +10,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <numeric>
 #include <set>
+#include <utility>
 
 namespace kiln::cli {
 namespace {
@@ -137,7 +137,7 @@ struct WideRows {
 class PairDataset : public Dataset {
 public:
     PairDataset(const std::string& input, const std::string& target, const Log& log)
-        : input_{open_rows(input, log)}, target_{open_rows(target, log)} {
+        : input_{open_rows(input, log)}, target_{open_rows(target, log)}, log_(log) {
         if (input_.file->rows() != target_.file->rows() || input_.file->rows() == 0) {
             reject("{} and {}; expected the same number of rows, and at least one", input_.file->describe(),
                    target_.file->describe());
@@ -167,20 +167,18 @@ public:
     }
 
     [[nodiscard]] std::vector<Extent> extents() override {
-        constexpr float kInfinity = std::numeric_limits<float>::infinity();
-        std::vector<Extent> columns(static_cast<std::size_t>(input_.width), {kInfinity, -kInfinity});
+        std::vector<Extent> columns(static_cast<std::size_t>(input_.width), Extent::none());
         const std::int64_t chunk = chunk_rows(input_.width);
         std::vector<float> values;
         for (std::int64_t first = 0; first < rows(); first += chunk) {
             values.resize(static_cast<std::size_t>(std::min(chunk, rows() - first) * input_.width));
             input_.read(first, values);
-            for (std::size_t i = 0; i < values.size(); ++i) {
-                Extent& column = columns[i % columns.size()];
-                const float value = values[i];
-                if (!std::isfinite(value)) continue;
-                column = {std::min(column.low, value), std::max(column.high, value),
-                          column.is_whole && value == std::floor(value)};
-            }
+            widen(columns, values);
+        }
+        if (const std::string problem = input_.file->rounding().problem();
+            !problem.empty() && !std::exchange(has_warned_, true)) {
+            log_(LogLevel::warning,
+                 fmt::format("{}: {}; subtract its least value from it", input_.file->name(), problem));
         }
         return columns;
     }
@@ -202,6 +200,8 @@ public:
 private:
     WideRows input_;
     WideRows target_;
+    Log log_;
+    bool has_warned_ = false;
     bool are_inputs_floats_ = true;
 };
 

@@ -36,7 +36,10 @@ void DivergenceCheck::check_result(const std::vector<float>& weights) const {
     const double error = trial_.mean_squared_error(finalists_.model_with(weights));
     const bool is_worse_than_nothing = error > 2 * std::max(first_error_, trial_.variance());
     const bool forgot = error > 100 * first_error_ && error > trial_.variance() / 100;
-    if (is_worse_than_nothing || forgot) fail(error);
+    // Noise in the targets may keep even a good model's error near a constant's.
+    const double explained = trial_.variance() - first_error_;
+    const bool collapsed = explained > trial_.variance() / 20 && trial_.variance() - error < explained / 10;
+    if (is_worse_than_nothing || forgot || collapsed) fail(error);
 }
 
 void DivergenceCheck::fail(double error) const {

@@ -5,22 +5,18 @@
 #include <algorithm>
 
 namespace kiln::cli {
-namespace {
 
-void visit_parts(Json keys, InputColumns columns, const std::string& inherited_kernels,
-                 const std::function<void(const Json&, InputColumns)>& visit) {
+void for_each_part(Json keys, InputColumns columns, const VisitPart& visit, const std::string& inherited_kernels) {
     const std::string kernels = keys.value("tcnn_kernels", inherited_kernels);
     if (kernels == "Precompiled" && keys.contains("fixed_point_pos")) keys["fixed_point_pos"] = false;
     visit(keys, columns);
     for (const Json& part : keys.value("nested", Json::array())) {
-        visit_parts(part,
-                    columns.subspan(part.at("dims_to_encode_begin").get<std::size_t>(),
-                                    part.at("n_dims_to_encode").get<std::size_t>()),
-                    kernels, visit);
+        for_each_part(part,
+                      columns.subspan(part.at("dims_to_encode_begin").get<std::size_t>(),
+                                      part.at("n_dims_to_encode").get<std::size_t>()),
+                      visit, kernels);
     }
 }
-
-}  // namespace
 
 const Json& keys_of_node(const Json& inspection, const std::string& name) {
     const Json& config = inspection.at("config");
@@ -29,14 +25,14 @@ const Json& keys_of_node(const Json& inspection, const std::string& name) {
     return *std::find_if(nodes.begin(), nodes.end(), [&](const Json& node) { return node.at("name") == name; });
 }
 
-void for_each_encoding(const Config& config, Nodes nodes, const std::function<void(const Json&, InputColumns)>& visit) {
+void for_each_encoding(const Config& config, Nodes nodes, const VisitPart& visit) {
     const Json inspection = Json::parse(Engine({.device = "cpu"}).inspect(config));
     for (const Json& node : inspection.at("graph").at("nodes")) {
         if (!node.contains("input_columns") || (nodes == Nodes::needed && node.at("needed") == false)) continue;
         std::vector<std::optional<std::size_t>> columns;
         for (const Json& column : node.at("input_columns"))
             columns.push_back(column.is_null() ? std::nullopt : std::optional(column.get<std::size_t>()));
-        visit_parts(keys_of_node(inspection, node.at("name")), columns, "None", visit);
+        for_each_part(keys_of_node(inspection, node.at("name")), columns, visit);
     }
 }
 

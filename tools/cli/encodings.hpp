@@ -18,9 +18,15 @@ using InputColumns = std::span<const std::optional<std::size_t>>;
 /// Those that the outputs which the config keeps depend on, or all.
 enum class Nodes { needed, all };
 
-/// Calls `visit(keys, columns)` for each encoding among those nodes, and for each part of a composite.
-/// `fixed_point_pos` is turned off where `tcnn_kernels` makes a grid ignore it.
-void for_each_encoding(const Config& config, Nodes nodes, const std::function<void(const Json&, InputColumns)>& visit);
+using VisitPart = std::function<void(const Json& keys, InputColumns columns)>;
+
+/// Visits an encoding, and each part of a composite. `fixed_point_pos` is turned off where `tcnn_kernels` makes a grid
+/// ignore it.
+void for_each_part(Json keys, InputColumns columns, const VisitPart& visit,
+                   const std::string& inherited_kernels = "None");
+
+/// The same for each encoding among those nodes.
+void for_each_encoding(const Config& config, Nodes nodes, const VisitPart& visit);
 
 /// For each column of the inputs: how many entries or instances it can name, or 0 if it is no index.
 std::vector<int> indices_by_column(const Config& config);

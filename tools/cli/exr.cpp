@@ -52,11 +52,16 @@ struct ExrFile {
 std::vector<int> pick_channels(const EXRHeader& header, const std::string& file) {
     const std::span channels(header.channels, static_cast<std::size_t>(header.num_channels));
     std::vector<int> picked;
+    const auto find = [&](std::string_view name) {
+        return std::ranges::find_if(channels, [&](const EXRChannelInfo& one) { return one.name == name; });
+    };
+    const auto has = [&](std::string_view name) { return find(name) != channels.end(); };
     const auto pick = [&](std::string_view name) {
-        const auto found = std::ranges::find_if(channels, [&](const EXRChannelInfo& one) { return one.name == name; });
-        if (found != channels.end()) picked.push_back(static_cast<int>(found - channels.begin()));
+        if (has(name)) picked.push_back(static_cast<int>(find(name) - channels.begin()));
     };
     for (const char* name : {"R", "G", "B"}) pick(name);
+    if (picked.empty() && has("Y") && (has("X") || has("RY") || has("BY")))
+        reject("{} holds XYZ, or luminance and chroma; save it with the channels R, G and B", file);
     if (picked.empty()) pick("Y");
     if (picked.size() == 3 || (picked.size() == 1 && channels[picked[0]].name[0] == 'Y')) {
         pick("A");

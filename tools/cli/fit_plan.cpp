@@ -1,5 +1,6 @@
 #include "fit_plan.hpp"
 
+#include "computed_inputs.hpp"
 #include "files.hpp"
 #include "paths.hpp"
 #include "row_source.hpp"
@@ -90,6 +91,12 @@ std::vector<FitRun> load_variants(const Flags& flags, const FitArguments& argume
             if (const std::string problem = index_problem(config, extents); !problem.empty())
                 reject("{}: {}", name, problem);
             config = with_input_range(config, file, variant.options, arguments, dims, extents);
+            if (const std::string problem = computed_input_problem(config, data); !problem.empty()) {
+                variant.options.log(LogLevel::warning,
+                                    fmt::format("{}: {}, and that encoding confuses values outside 0..1 with others; "
+                                                "scale them in a formula, or give the config an input_range",
+                                                name, problem));
+            }
             runs.push_back({file, config, variant.options.overrides, variant.swept, name});
         }
     }

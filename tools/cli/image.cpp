@@ -65,6 +65,8 @@ Image read_with_stb(const std::string& file) {
     const char* name = file.c_str();
     // stb gives no size for a PNG far past the limit.
     if (!stbi_info(name, &image.width, &image.height, &image.channels)) {
+        if (stbi_is_hdr(name))
+            reject("{} is damaged, or is no Radiance picture of RGBE pixels in the order -Y +X", file);
         reject("{} is not a PNG or JPEG, Radiance or OpenEXR picture of up to {} pixels, or its header is damaged",
                file, kMaxPixels);
     }

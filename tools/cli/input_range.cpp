@@ -40,13 +40,25 @@ void add_needs(const Json& encoding, std::size_t i, Needs& needs) {
     }
 }
 
-std::vector<Needs> needs_of(const Config& config, Nodes nodes) {
-    std::vector<Needs> needs(static_cast<std::size_t>(config.n_input_dims()));
-    for_each_encoding(config, nodes, [&](const Json& encoding, InputColumns columns) {
+VisitPart adding_to(std::vector<Needs>& needs) {
+    return [&needs](const Json& encoding, InputColumns columns) {
         for (std::size_t i = 0; i < columns.size(); ++i) {
             if (const std::optional<std::size_t> column = columns[i]) add_needs(encoding, i, needs[*column]);
         }
-    });
+    };
+}
+
+std::vector<Needs> needs_of(const Config& config, Nodes nodes) {
+    std::vector<Needs> needs(static_cast<std::size_t>(config.n_input_dims()));
+    for_each_encoding(config, nodes, adding_to(needs));
+    return needs;
+}
+
+std::vector<Needs> needs_of(const Json& encoding, std::size_t n_columns) {
+    std::vector<Needs> needs(n_columns);
+    std::vector<std::optional<std::size_t>> columns;
+    while (columns.size() < n_columns) columns.emplace_back(columns.size());
+    for_each_part(encoding, columns, adding_to(needs));
     return needs;
 }
 
@@ -59,6 +71,16 @@ Extent range_around(const Extent& data, double margin) {
 }
 
 }  // namespace
+
+void widen(std::span<Extent> columns, std::span<const float> rows) {
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+        Extent& column = columns[i % columns.size()];
+        const float value = rows[i];
+        if (!std::isfinite(value)) continue;
+        column = {std::min(column.low, value), std::max(column.high, value),
+                  column.is_whole && value == std::floor(value)};
+    }
+}
 
 std::optional<std::string> needed_input_range(const Config& config, std::span<const Extent> columns) {
     const Json resolved = Json::parse(config.json());
@@ -98,6 +120,20 @@ std::string input_range_problem(const Config& config, std::span<const Extent> co
                            columns[i].low, columns[i].high, range.low, range.high);
     }
     return {};
+}
+
+bool needs_a_range(const Json& encoding, std::size_t n_columns) {
+    return std::ranges::any_of(needs_of(encoding, n_columns),
+                               [](const Needs& need) { return need.unit_range || need.one_period; });
+}
+
+std::optional<std::size_t> confused_column(const Json& encoding, std::span<const Extent> columns) {
+    constexpr float kRounding = 1e-3F;
+    const std::vector<Needs> needs = needs_of(encoding, columns.size());
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+        if (!needs[i].met_by(columns[i], {-kRounding, 1 + kRounding})) return i;
+    }
+    return std::nullopt;
 }
 
 }  // namespace kiln::cli

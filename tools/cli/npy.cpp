@@ -51,15 +51,6 @@ Value load(const char* bytes) {
     return value;
 }
 
-void convert(ValueType type, const char* element, float* value) {
-    switch (type) {
-        case ValueType::float16: *value = detail::from_half(load<std::uint16_t>(element)); break;
-        case ValueType::float64: *value = static_cast<float>(load<double>(element)); break;
-        case ValueType::float32:
-        case ValueType::uint32: std::memcpy(value, element, sizeof(float)); break;
-    }
-}
-
 NpyBytes bytes_on_disk(const std::string& file) {
     const auto stream = std::make_shared<std::ifstream>(open_input(file));
     const auto read = [file, stream](std::int64_t offset, std::span<char> bytes) {
@@ -166,7 +157,16 @@ void NpyReader::read_run(std::int64_t first_element, std::size_t count, float* v
     for (std::size_t i = 0; i < count; ++i) {
         char* element = bytes.data() + i * element_bytes_;
         if (swap_bytes_) std::reverse(element, element + element_bytes_);
-        convert(type_, element, values + i * stride);
+        float& value = values[i * stride];
+        if (type_ == ValueType::float64) {
+            const std::int64_t place = first_element + static_cast<std::int64_t>(i);
+            const auto column = static_cast<std::size_t>(column_major_ ? place / rows() : place % cols());
+            value = rounding_.to_float(column, load<double>(element));
+        } else if (type_ == ValueType::float16) {
+            value = detail::from_half(load<std::uint16_t>(element));
+        } else {
+            std::memcpy(&value, element, sizeof value);
+        }
     }
 }
 

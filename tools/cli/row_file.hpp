@@ -1,6 +1,8 @@
 // A vector or a matrix from one of the user's files, whatever its format.
 #pragma once
 
+#include "rounding.hpp"
+
 #include <fmt/format.h>
 
 #include <cstdint>
@@ -19,6 +21,7 @@ public:
 
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] ValueType type() const { return type_; }
+    [[nodiscard]] const Rounding& rounding() const { return rounding_; }
     [[nodiscard]] bool is_vector() const { return shape_.size() == 1; }
 
     /// A vector counts as one column.
@@ -44,6 +47,7 @@ protected:
     std::string name_;
     ValueType type_ = ValueType::float32;
     std::vector<std::int64_t> shape_;
+    Rounding rounding_;
 };
 
 }  // namespace kiln::cli

@@ -187,6 +187,19 @@ void tune_each(const Flags& flags, const WarmArguments& arguments, std::span<con
     }
 }
 
+/// Only the compiler knows which files a kernel includes, so any file but a bundle may be one.
+void spare_included_files(const std::string& bundle) {
+    std::error_code absent;
+    const std::uintmax_t size = std::filesystem::file_size(path_of(bundle), absent);
+    if (absent || size == 0) return;
+    try {
+        (void)Bundle::load(path_of(bundle));
+    } catch (const Error& error) {
+        reject("--bundle would overwrite {}, which the kernel may include; delete it first if it is an old bundle ({})",
+               bundle, error.what());
+    }
+}
+
 void write_bundle(const Bundle& bundle, const std::string& file, const Tally& tally) {
     if (tally.has_failures()) return print_error(fmt::format("{} was not written, as it would be incomplete", file));
     OutputFile output(file);
@@ -211,6 +224,7 @@ ExitStatus warm(const Flags& flags, const WarmArguments& arguments) {
     for (const NamedModel& model : kernel.options.models) files.reads(model.config);
     files.reads(arguments.sample);
     files.writes("--bundle", arguments.bundle);
+    if (has_kernel && !arguments.adds) spare_included_files(arguments.bundle);
     Bundle bundle = arguments.adds ? Bundle::load(path_of(arguments.bundle)) : Bundle();
     // Warming a kernel covers its models' inference, and no other pass.
     if (arguments.passes.train || arguments.passes.backward || arguments.passes.second) {
