@@ -215,3 +215,32 @@ def test_a_captured_step(gpu):
     for step in [graph.replay] * 4 + [eager] * 5:
         step()
     assert error(flat(models[0]) - start, flat(models[1]) - start) < 1e-3
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_compiled_step(device):
+    eager, compiled = pair(device)
+    optimizers = Adam(eager.parameters(), 0.01), Adam(compiled.parameters(), 0.01)
+    optimizers[1].step = torch.compile(optimizers[1].step, backend="aot_eager")
+    assert error(*step_on_noise(*zip((eager, compiled), optimizers, strict=True))) < 1e-5
+
+
+def test_a_block_keeps_its_rate_under_pytorchs_state():
+    module = plain.model("cpu")
+    theirs = torch.optim.Adam(module.parameters(), 0.01)
+    torch.optim.lr_scheduler.ConstantLR(theirs, 0.5)
+    ours = Adam(module.parameters(), 1e-4, blocks={"encoding": {"lr": 0.03}})
+    ours.load_state_dict(theirs.state_dict())
+    (moved,) = step_on_noise((module, ours), steps=1)
+    assert [moved[:MATRICES].abs().max(), moved[MATRICES:].abs().max()] == pytest.approx([0.005, 0.015], rel=1e-3)
+
+
+def test_bad_blocks_are_refused_whenever_they_come():
+    first, later = plain.model("cpu"), plain.model("cpu")
+    optimizer = Adam(first.parameters())
+    with pytest.raises(ValueError, match="matches none"):
+        optimizer.add_param_group({"params": later.parameters(), "blocks": {"grid": {"lr": 1}}})
+    optimizer.add_param_group({"params": later.parameters()})
+    optimizer.param_groups[0]["blocks"] = {"encoding": {"learning_rate": 1}}
+    with pytest.raises(ValueError, match="takes an lr"):
+        step_on_noise((first, optimizer))

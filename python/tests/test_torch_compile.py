@@ -91,3 +91,24 @@ def test_export_and_trace(device):
     torch.export.save(torch.export.export(module, (example,)), file)
     assert torch.equal(torch.export.load(io.BytesIO(file.getvalue())).module()(x), module(x))
     assert torch.equal(torch.jit.trace(module, example)(x), module(x))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_compiled_transform_runs_eagerly_or_names_the_cure(device):
+    module, x = plain.model(device), plain.points(device, 5)
+
+    def normals(f):
+        return lambda x: torch.func.vmap(torch.func.jacrev(lambda row: f(row[None])[0]))(x)
+
+    def gradient(f):
+        return lambda x: torch.func.grad(lambda x: f(x).sum())(x)
+
+    for transform in normals, gradient:
+        got = torch.compile(transform(module), backend="aot_eager")(x)
+        assert error(got, transform(plain.twin(module))(x)) < 1e-4
+    with pytest.raises(NotImplementedError, match="to_module"):
+        make_fx(gradient(module))(x)
+    torch.compiler.reset()
+    rows = module if torch.__version__ >= "2.5" else lambda row: module(row)  # 2.4 cannot take any module's repr.
+    batched = torch.compile(lambda x: torch.func.vmap(rows)(x), backend="aot_eager", fullgraph=True)
+    assert error(batched(x), plain.twin(module)(x)) < 1e-4

@@ -113,14 +113,20 @@ def test_the_plain_module_has_a_third_derivative_and_needs_no_kiln():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["nerfacto", "k_planes", "radiance_cache", "materials", "wire"])
-def test_onnx_export(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "edits"),
+    [
+        *((name, {}) for name in ("nerfacto", "k_planes", "radiance_cache", "materials", "wire")),
+        ("nerfacto", {"nodes.features.hash": "Rng", "nodes.features.n_levels": 2}),
+    ],
+)
+def test_onnx_export(name, edits, tmp_path):
     if not os.environ.get("KILN_TEST_FULL"):
         pytest.skip("needs --full")
     import onnxruntime
 
     module = tcnn.Module(
-        kiln.Config(ROOT / f"examples/models/{name}.json", overrides={"precision": "fp32"}), device="cpu"
+        kiln.Config(ROOT / f"examples/models/{name}.json", overrides={"precision": "fp32", **edits}), device="cpu"
     )
     module.params.data[module.params.abs() <= 1e-4] *= 5e3
     rows = {0: torch.export.Dim("rows")}
@@ -130,7 +136,22 @@ def test_onnx_export(name, tmp_path):
     assert error(y, module(x)) < 1e-3
 
 
+def test_a_plain_module_checks_its_keywords():
+    twin, x = tcnn.to_module(plain.model("cpu")), plain.points("cpu", 2)
+    with pytest.raises(ValueError, match="3 levels"):
+        twin(x, level_weights=torch.ones(9))
+    with pytest.raises(ValueError, match="max_level is NaN"):
+        twin(x, max_level=torch.nan)
+
+
+def test_shared_layers_are_not_untied():
+    layer = nn.Linear(4, 4)
+    with pytest.raises(ValueError, match="shares parameters"):
+        tcnn.from_module(nn.Sequential(layer, nn.Tanh(), layer))
+
+
 CHAINS = {
+    "a clamp on one side": lambda: [nn.Linear(5, 3), nn.Hardtanh(0, torch.inf)],
     "one MLP": lambda: [
         nn.Linear(5, 20),
         nn.ReLU(),

@@ -211,3 +211,22 @@ def test_a_geometric_start_is_a_sphere(keys, centre, radius, network):
     for share in 0.5, 1, 1.5:
         distance = module(centre + share * radius * directions)[:, 0] / radius
         assert (distance - (share - 1)).abs().max() < 0.12
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated")
+@pytest.mark.parametrize("convert", [lambda module: module, tcnn.to_module], ids=["fused", "plain"])
+def test_transforms_of_several_outputs(device, convert):
+    module = tcnn.Module({**GRAPH, "precision": "fp32"}, device=device)
+    module.params.data.uniform_(-0.5, 0.5)
+    called, (position, code) = convert(module), (rows[:5] for rows in inputs(device).values())
+
+    def own(position, code):
+        return called(position=position, code=code)
+
+    def written_out(position, code):
+        return {name: y[0] for name, y in twin(position[None], code[None], module.params.detach()).items()}
+
+    for transform in (lambda f: f), torch.func.jacfwd, torch.func.hessian:
+        got = torch.func.vmap(transform(own))(position, code)
+        want = transform(written_out)(position[2], code[2])
+        assert all(error(got[name][2], want[name]) < 1e-3 for name in want)

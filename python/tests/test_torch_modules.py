@@ -245,6 +245,30 @@ def test_the_alias_follows_the_kernels_that_tinycudann_would_run(aliased, monkey
     assert torch.equal(module(x), formula)
 
 
+def test_weights_keep_their_outputs_across_the_alias(monkeypatch):
+    def make(seed):
+        blob = {"otype": "OneBlob", "n_bins": 64}
+        return torch.nn.Sequential(tcnn.NetworkWithInputEncoding(1, 1, blob, MLP, seed, device="cpu"))
+
+    own, other = make(1), make(2)
+    monkeypatch.setitem(sys.modules, "tinycudann", tcnn)
+    aliased, x = make(1), torch.rand(50, 1)
+    assert not torch.equal(aliased(x), own(x))
+    for source, target in (aliased, other), (own, aliased), (own, other):
+        target.load_state_dict(pickle.loads(pickle.dumps(source.state_dict())))
+        assert torch.equal(target(x), source(x))
+
+
+def test_kilns_own_weights_are_never_repadded():
+    narrow, wide = (tcnn.Network(n_inputs, 3, {"n_neurons": 64, "n_hidden_layers": 2}) for n_inputs in (16, 20))
+    with pytest.raises(RuntimeError, match="another config"):
+        wide.load_state_dict(narrow.state_dict())
+    merged = wide.state_dict()
+    merged["params"] = narrow.params.detach()  # As long as tinycudann's, padded to 8.
+    wide.load_state_dict(merged)
+    assert torch.equal(wide.blocks()["network.weights0"].flatten()[:20], narrow.params[:20])
+
+
 def test_a_state_dict_from_elsewhere_names_the_indexing(recwarn):
     grid = {"otype": "HashGrid", "log2_hashmap_size": 17, "base_resolution": 65536, "n_levels": 1}
     module = tcnn.Encoding(2, grid, device="cpu")

@@ -187,7 +187,9 @@ def test_a_run_that_diverges_keeps_the_checkpoint(kiln: Kiln, device: str, rate:
     ("start", "steps", "rate", "noise"),
     [("c.json", 40, 2, 0), ("m.safetensors", 150, 0.15, 0), ("m.safetensors", 150, 0.5, 0.4)],
 )
-def test_a_run_that_ends_far_worse_keeps_the_checkpoint(kiln: Kiln, start: str, steps: int, rate: float, noise: float) -> None:
+def test_a_run_that_ends_far_worse_keeps_the_checkpoint(
+    kiln: Kiln, start: str, steps: int, rate: float, noise: float
+) -> None:
     grid = {"otype": "HashGrid", "n_levels": 4, "log2_hashmap_size": 10, "base_resolution": 4}
     config = {
         "encoding": grid,

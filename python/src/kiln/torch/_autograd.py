@@ -11,14 +11,10 @@ from torch._compile import _disable_dynamo
 from torch.autograd import forward_ad
 
 from . import _derivatives
-from ._batching import is_batched_the_old_way, over_batch, over_old_batch
+from ._batching import is_batched_the_old_way, is_transformed, over_batch, over_old_batch
 from ._derivatives import Gradients, wanted_of
 from ._native import NativeModule
 from ._runner import Call, Runner, dense_floats
-
-
-def _is_transformed() -> bool:
-    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
 class _Job(NamedTuple):
@@ -128,7 +124,7 @@ class _Forward(torch.autograd.Function):
         if dy is None:
             return None, None, None, None
         wanted = wanted_of(ctx, 0, 2)
-        if torch.is_grad_enabled() or _is_transformed() or is_batched_the_old_way(dy):
+        if torch.is_grad_enabled() or is_transformed() or is_batched_the_old_way(dy):
             return *_Passes(_Job(*ctx.job), ctx.saved_tensors).first(wanted, dy), None, None
         _, runner, call, _ = ctx.job
         return *runner.backward(call, wanted, *ctx.saved_tensors, dy), None, None
@@ -153,7 +149,7 @@ def evaluate(
 ) -> Tensor:
     call = Call(max_level)
     y: Tensor | None
-    if _is_transformed():
+    if is_transformed():
         (y,) = _apply(_Job(native, None, call, dtype), weights, params.clone(), x)
         assert y is not None
         return y

@@ -4,10 +4,15 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from ._derivatives import Gradients
 
 _DEEPEST_OLD_LEVEL = 64
+
+
+def is_transformed() -> bool:
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
 def over_batch(

@@ -75,7 +75,4 @@ def length_problem(config: Config, params: Tensor) -> str:
                     f'module with "per_level_scale": {grid["per_level_scale"]!r}, which rounds it that way'
                 )
         grid["per_level_scale"] = scale
-    return (
-        f"{lengths}. Neither padding to 8 nor the rounding of per_level_scale explains that, so they come from another "
-        "config; make the module with the one that they were trained with"
-    )
+    return f"{lengths}. They come from another config; make the module with the one that they were trained with"

@@ -12,6 +12,7 @@ Activation = tuple[str | dict[str, str], dict[str, float]]
 """Its value in a config, and the key of its parameter."""
 
 _ALIGNMENT = 16  # Of an MLP's input.
+_LARGEST = 3.4e38  # A formula has no infinity.
 _NONE: Activation = "None", {}
 _NAMES = {nn.ReLU: "ReLU", nn.Sigmoid: "Sigmoid", nn.SiLU: "SiLU", nn.Tanh: "Tanh"}
 
@@ -36,7 +37,8 @@ def _activation(layer: Any) -> Activation | None:
         by_tanh = _formula("z * sigmoid(1.5957691216 * (z + 0.044715 * z * z * z))")
         return by_tanh if layer.approximate == "tanh" else ("GELU", {})
     if kind in (nn.Hardtanh, nn.ReLU6):
-        return _formula(f"clamp(z, {float(layer.min_val)}, {float(layer.max_val)})")
+        low, high = max(float(layer.min_val), -_LARGEST), min(float(layer.max_val), _LARGEST)
+        return _formula(f"clamp(z, {low}, {high})")
     if kind is nn.Mish:
         return _formula("z * tanh(log(1 + exp(min(z, 20))))")
     return None
@@ -58,6 +60,10 @@ def _layers(module: nn.Module) -> list[tuple[nn.Linear, Activation]]:
         if type(layer) is nn.Linear:
             if layers and layer.in_features != layers[-1][0].out_features:
                 raise ValueError(f"{path} takes {layer.in_features} inputs, but gets {layers[-1][0].out_features}")
+            if any(
+                own is other for own in layer.parameters() for earlier, _ in layers for other in earlier.parameters()
+            ):
+                raise ValueError(f"kiln cannot fuse {path}, which shares parameters with an earlier layer")
             layers.append((layer, _NONE))
         elif (activation := _activation(layer)) is None:
             raise ValueError(f"kiln cannot fuse {path}, {layer}; it takes Linear layers and the usual activations")

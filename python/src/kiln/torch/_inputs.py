@@ -1,10 +1,27 @@
 """From a graph's tensors by name to the one matrix that kernels read."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import inspect
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+
+from ._batching import is_transformed
+
+Forward = TypeVar("Forward", bound=Callable[..., Any])
+
+
+def exportable(forward: Forward) -> Forward:
+    """Its `x` is positional only, so that an input may have that name. PyTorch 2.4 cannot export such a signature."""
+    signature = inspect.signature(forward)
+    parameters = [
+        one.replace(kind=one.POSITIONAL_OR_KEYWORD) if one.kind is one.POSITIONAL_ONLY else one
+        for one in signature.parameters.values()
+    ]
+    vars(forward)["__signature__"] = signature.replace(parameters=parameters)
+    return forward
 
 
 def output_names(asked: str | Sequence[str], known: Mapping[str, int]) -> list[str]:
@@ -64,7 +81,20 @@ def side_by_side(
     return torch.cat([one if one.shape[:-1] == leading else one.expand(*leading, -1) for one in columns], -1)
 
 
+def check_level_weights(weights: Tensor | Sequence[float], count: int) -> None:
+    shape = list(weights.shape) if isinstance(weights, Tensor) else [len(weights)]
+    if shape != [count]:
+        raise ValueError(f"the model's grids have {count} levels, but level_weights has shape {shape}")
+
+
 def by_name(y: Tensor, widths: Mapping[str, int]) -> dict[str, Tensor]:
-    # Unlike the results of `split`, these may be changed in place. That is safe, as nothing else holds `y`.
-    values = torch.unsafe_split_with_sizes(y, list(widths.values()), -1) if len(widths) > 1 else [y]
+    sizes = list(widths.values())
+    values: tuple[Tensor, ...]
+    if len(sizes) == 1:
+        values = (y,)
+    elif torch.compiler.is_compiling() or is_transformed():  # vmap has no rule for the next.
+        values = y.tensor_split(list(itertools.accumulate(sizes[:-1])), -1)
+    else:
+        # Unlike the results of `split`, these may be changed in place. That is safe, as nothing else holds `y`.
+        values = torch.unsafe_split_with_sizes(y, sizes, -1)
     return dict(zip(widths, values, strict=True))

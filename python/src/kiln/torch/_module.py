@@ -16,7 +16,7 @@ from . import _autograd, _operators
 from ._bindings import default_loss_scale
 from ._derivatives import refuse
 from ._foreign import length_problem, repadded
-from ._inputs import by_name, output_names, side_by_side, sorted_out
+from ._inputs import by_name, check_level_weights, exportable, output_names, side_by_side, sorted_out
 from ._native import PRECISIONS, NativeModule
 from ._offered import Offered, OfferedMethod, YieldingModule
 from ._runner import ELEMENT_TYPES
@@ -43,8 +43,7 @@ def _is_traced() -> bool:
 def _checked_weights(weights: Tensor | Sequence[float], count: int, params: Tensor) -> Tensor:
     if not isinstance(weights, Tensor):
         weights = torch.tensor(weights, dtype=torch.float32)
-    if weights.shape != (count,):
-        raise ValueError(f"the model's grids have {count} levels, but level_weights has shape {list(weights.shape)}")
+    check_level_weights(weights, count)
     if weights.requires_grad and torch.is_grad_enabled():
         refuse("cannot differentiate by the level weights")
     return weights.to(params.device, torch.float32, copy=True)  # A schedule may go on before the backward pass.
@@ -62,7 +61,9 @@ class Module(YieldingModule):
     _version = 2  # PyTorch notes it in a state_dict, where tinycudann's have 1.
     _chosen_dtype: torch.dtype | None = None
     _jit_fusion = False
-    _aliased_config: dict[str, Any] | None = None  # Under the alias, the config before its kernels are chosen.
+    _open_config: dict[str, Any] | None = None  # The config as given, if its encoding leaves the kernels unsaid.
+    _is_aliased = False
+    _tcnn_kernels = "None"  # Those that such an encoding follows.
     _new_model_problem: str | None = None
 
     def __init__(self, config: ConfigLike, seed: int = 1337, *, device: Device = None) -> None:
@@ -119,9 +120,13 @@ class Module(YieldingModule):
     @jit_fusion.setter
     def jit_fusion(self, is_on: bool) -> None:
         self._jit_fusion = is_on
-        if self._aliased_config is not None:
-            encoding = {**self._aliased_config["encoding"], "tcnn_kernels": "JIT" if is_on else "Precompiled"}
-            self._use_config({**self._aliased_config, "encoding": encoding})
+        if self._is_aliased:
+            self._follow_tcnn_kernels("JIT" if is_on else "Precompiled")
+
+    def _follow_tcnn_kernels(self, kernels: str) -> None:
+        if (given := self._open_config) is not None:
+            self._use_config({**given, "encoding": {**given["encoding"], "tcnn_kernels": kernels}})
+            self._tcnn_kernels = kernels
 
     @property
     def dtype(self) -> torch.dtype:
@@ -142,13 +147,22 @@ class Module(YieldingModule):
             return torch.float16
         return params.dtype if params.dtype in ELEMENT_TYPES else torch.float32
 
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if (metadata := getattr(destination, "_metadata", {}).get(prefix[:-1])) is not None:
+            metadata["n_params"] = self.native_tcnn_module.n_params()
+            if self._open_config is not None:
+                metadata["tcnn_kernels"] = self._tcnn_kernels
+
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, local_metadata: Mapping[str, Any], *others: Any
     ) -> None:
         key, native = f"{prefix}params", self.native_tcnn_module
         stored = state_dict.get(key)
         if isinstance(stored, Tensor) and stored.dim() == 1 and len(stored) != native.n_params():
-            if (padded := repadded(native.config, stored)) is None:
+            # kiln never padded to 8. But a program may have put other weights into a state_dict of kiln's.
+            is_kilns = local_metadata.get("n_params") == len(stored)
+            if is_kilns or (padded := repadded(native.config, stored)) is None:
                 others[-1].append(f"{key}: {length_problem(native.config, stored)}")
             else:
                 state_dict[key] = padded  # PyTorch hands over a copy of the caller's dict.
@@ -157,6 +171,12 @@ class Module(YieldingModule):
         if stored is None:
             return
         self._new_model_problem = None
+        # Weights that cross between the alias and kiln's own name keep their outputs.
+        kernels = local_metadata.get("tcnn_kernels", self._tcnn_kernels)
+        if kernels != self._tcnn_kernels and self._open_config is not None:
+            unsaid = NativeModule(json.dumps(self._open_config)).problem("foreign_weights_problem")
+            if "tcnn_kernels" in (unsaid or ""):
+                self._follow_tcnn_kernels(kernels)
         if local_metadata.get("version", 1) < 2 and (problem := native.problem("foreign_weights_problem")):
             warn(f"{key} may give other outputs than where it was trained: {problem}")
 
@@ -165,6 +185,7 @@ class Module(YieldingModule):
             raise Error(f"cannot train a new model of this config: {self._new_model_problem}", "config")
         self._new_model_problem = None
 
+    @exportable
     def forward(
         self,
         x: Tensor | Mapping[str, Tensor] | None = None,
@@ -222,5 +243,5 @@ class Module(YieldingModule):
     def extra_repr(self) -> str:
         return (
             f"n_input_dims={self.n_input_dims}, n_output_dims={self.n_output_dims}, seed={self.seed}, "
-            f"dtype={self.dtype}, hyperparams={self.native_tcnn_module.hyperparams()}"
+            f"dtype={self.dtype}, hyperparams={self.native_tcnn_module.summary}"
         )

@@ -39,6 +39,7 @@ class NativeModule:
         self.input_width, self.output_width = self.config.n_input_dims, self.config.n_output_dims
         self.n_level_weights = self.config.n_level_weights
         self.needs = dict(zip(self.outputs, map(sorted, inputs_needed(describe(self.config))), strict=True))
+        self.summary = str(self.hyperparams())  # vmap takes a module's repr in every call, even a compiled one.
         self._params_shape = (self.config.n_params,)
         self._runners: dict[torch.device, Runner] = {}
         self._tied: dict[torch.device, TiedRunner] = {}

@@ -30,6 +30,15 @@ def _refuse_forward_mode() -> None:
         )
 
 
+def _is_under_func_derivative() -> bool:
+    stack = torch._C._functorch.get_interpreter_stack() or ()
+    return any(level.key() == torch._C._functorch.TransformType.Grad for level in stack)
+
+
+# What torch.compiler.assume_constant_result does, after an import that takes a second.
+_is_under_func_derivative._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def _prepare(
     config: str, outputs: str | None, max_level: float | None, params: Tensor, *others: Tensor | None
 ) -> tuple[Runner, Call, Tensor]:
@@ -188,6 +197,8 @@ def evaluate(
     config: str, outputs: str, max_level: float, weights: Tensor | None, params: Tensor, x: Tensor, dtype: torch.dtype
 ) -> Tensor:
     _refuse_forward_mode()
+    if _is_under_func_derivative():  # It cannot differentiate an operator. torch.compile then calls the module eagerly.
+        _derivatives.refuse("cannot record the derivatives of torch.func")
     params = params.float()
     # The backward pass needs these values. torch.jit.trace wants the same graph with and without gradients.
     is_tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]

@@ -64,13 +64,12 @@ class _Sections(Module):
         Module.__init__(self, config_of_its_parts(source, *dims), seed, device=device)
         self.dtype = dtype
         vars(self).update({f"{name}_config": section for name, section in sections.items()})
-        if is_aliased():
-            self._follow_tinycudann()
+        self._choose_kernels(is_aliased())
 
-    def _follow_tinycudann(self) -> None:
+    def _choose_kernels(self, as_tinycudann: bool) -> None:
         given = self.native_tcnn_module.config.to_dict()
         if "encoding" in given and "tcnn_kernels" not in given["encoding"]:
-            self._aliased_config = given
+            self._open_config, self._is_aliased = given, as_tinycudann
             self.jit_fusion = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -83,7 +82,7 @@ class _Sections(Module):
         n_outputs = state["n_output_dims"] if "network" in sections else None
         config = config_of_its_parts({**sections, "precision": precision}, state["n_input_dims"], n_outputs)
         self._use_config(config.to_dict())
-        self._follow_tinycudann()
+        self._choose_kernels(as_tinycudann=True)
         stored = self.params.data
         self.params.data = stored.new_empty(config.n_params)
         errors: list[str] = []

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._compile import _disable_dynamo
 from torch.optim import optimizer as base
 from torch.optim.adam import adam as dense_adam
 from torch.optim.adamw import adamw as dense_adamw
@@ -56,6 +57,12 @@ def _check_blocks(blocks: Mapping[str, Mapping[str, float]], params: Iterable[Te
             raise ValueError(f"blocks: {pattern!r} matches none of these parameters' blocks: {', '.join(names)}")
         if not set(keys) <= _BLOCK_KEYS or not all(value >= 0 for value in keys.values()):
             raise ValueError(f"blocks: {pattern!r} takes an lr and a weight_decay of 0 or more, got {dict(keys)}")
+
+
+def _merged(own: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
+    """Under a saved rate from PyTorch's Adam, blocks keep their own, scaled as far as its schedule has come."""
+    base_lr = float(saved.get("initial_lr", saved["lr"])) or own["blocks_base_lr"]
+    return own | {"blocks_base_lr": base_lr} | saved | {"fused": True}
 
 
 def _has_fixed_blocks(module: Module) -> bool:
@@ -135,18 +142,22 @@ class Adam(torch.optim.Optimizer):
         own = param_group.get("blocks") or {}
         super().add_param_group(param_group)
         group = self.param_groups[-1]
-        _check_blocks(own, group["params"])
         shared = [item for item in (self.defaults["blocks"] or {}).items() if item[0] not in own]
         group["blocks"] = {pattern: dict(keys) for pattern, keys in [*shared, *own.items()]} or None
         group["blocks_base_lr"] = float(group["lr"])
-        for module in filter(None, map(owner_of, group["params"])):
-            _block_settings(module, group)  # It refuses what cannot be done.
+        try:
+            _check_blocks(own, group["params"])
+            for module in filter(None, map(owner_of, group["params"])):
+                _block_settings(module, group)  # It refuses what cannot be done.
+        except Exception:
+            self.param_groups.pop()
+            raise
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Takes the `state_dict` of this class or of `torch.optim.Adam`. What that lacks stays as it is."""
         groups = state_dict["param_groups"]
         if len(groups) == len(self.param_groups):
-            groups = [own | saved | {"fused": True} for own, saved in zip(self.param_groups, groups, strict=True)]
+            groups = [_merged(own, saved) for own, saved in zip(self.param_groups, groups, strict=True)]
         super().load_state_dict(state_dict | {"param_groups": groups})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -205,12 +216,15 @@ class Adam(torch.optim.Optimizer):
             if len(self._fused) > sum(len(each["params"]) for each in self.param_groups):  # Some were replaced.
                 self._fused = {kept: self._fused[kept] for kept in self._every_param() if kept in self._fused}
             if module is not None:
+                _check_blocks(group["blocks"] or {}, self._every_param())  # A program may have edited them.
                 model = module.native_tcnn_module.runner(dense_floats(param)).model
                 adam = _core.Adam(model, _block_settings(module, group))
             fused = self._fused[param] = _Fused(adam, param.numel(), param.get_device(), copy.deepcopy(group["blocks"]))
         return fused
 
     def _step_sparsely(self, param: Tensor, gradient: Tensor, group: Mapping[str, Any]) -> bool:
+        if torch.compiler.is_compiling():  # It cannot trace addresses.
+            return self._step_untraced(param, gradient, group)
         adam, n_params, gpu, _ = self._fused_for(param, group)
         if adam is None or group["amsgrad"]:
             return False
@@ -241,6 +255,8 @@ class Adam(torch.optim.Optimizer):
         )
         torch.autograd.graph.increment_version(param)
         return True
+
+    _step_untraced = _disable_dynamo(_step_sparsely)
 
     @torch.no_grad()
     def _step_densely(self, params: list[Tensor], group: Mapping[str, Any]) -> None:

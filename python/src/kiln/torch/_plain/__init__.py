@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._description import Part, describe
-from .._inputs import by_name, output_names, side_by_side, sorted_out
+from .._inputs import by_name, check_level_weights, exportable, output_names, side_by_side, sorted_out
 from .._module import Module
 from .encodings import encode
 from .formulas import activate
@@ -26,6 +26,7 @@ class PlainModule(nn.Module):
         native = module.native_tcnn_module
         self._operations = describe(native.config)
         self._inputs, self._outputs, self._needs = native.inputs, native.outputs, native.needs
+        self._n_level_weights = native.n_level_weights
         self._n_instances = native.config.n_instances
         self._names = {offset: name.replace(".", "_") for name, (offset, _) in native.config.blocks.items()}
         frozen = {node["name"] for node in self._operations["nodes"] if node.get("is_frozen")}
@@ -35,6 +36,7 @@ class PlainModule(nn.Module):
             trains = module.params.requires_grad and node not in frozen and not kind.startswith("projection")
             self.blocks[f"{node}_{kind}"] = nn.Parameter(values.clone(), trains)
 
+    @exportable
     def forward(
         self,
         x: Tensor | Mapping[str, Tensor] | None = None,
@@ -50,6 +52,10 @@ class PlainModule(nn.Module):
         joined = rest if rest is not None and not named else side_by_side(rest, named, self._inputs, needed)
         if joined.shape[-1] != sum(self._inputs.values()):
             raise RuntimeError(f"expected an input of shape [..., {sum(self._inputs.values())}], got {joined.shape}")
+        if level_weights is not None:
+            check_level_weights(level_weights, self._n_level_weights)
+        if math.isnan(max_level):
+            raise ValueError("max_level is NaN; expected a fraction of the levels")
         slices = [own for name, own in zip(self._outputs, self._operations["outputs"], strict=True) if name in names]
         y = self._evaluate(joined.reshape(-1, joined.shape[-1]), slices, max_level, level_weights)
         y = y.reshape(*joined.shape[:-1], y.shape[1])

@@ -66,7 +66,8 @@ def _random_hash(axes: tuple[Tensor, ...]) -> Tensor:
         state = torch.where((place >> bit) & 1 == 1, state * _signed(factor) + _signed(addend), state)
         factor, addend = factor**2 % 2**64, addend * (factor + 1) % 2**64
     word, turn = _shifted_down(_shifted_down(state, 18) ^ state, 27) % _WORD, _shifted_down(state, 59)
-    return (word >> turn) | (word << (32 - turn))
+    unit = word.new_tensor([1 << bits for bits in range(32)])[turn]  # ONNX's exporter cannot shift by a tensor.
+    return word // unit + word % unit * (torch.full_like(unit, _WORD) // unit)
 
 
 def _hash(kind: str, axes: tuple[Tensor, ...]) -> Tensor:
