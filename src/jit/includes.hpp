@@ -16,8 +16,8 @@ struct IncludedFile {
 
 /// The files on disk that a request's `#include` lines may reach, directly or not.
 ///
-/// Conditions and comments are ignored, so there may be too many. Where an `#include` takes a macro, any name that a
-/// macro spells out counts.
+/// Conditions are ignored, and so is a comment around a directive, so there may be too many. Where an `#include` takes
+/// a macro, any file whose name the macros involved could put together counts.
 std::vector<IncludedFile> included_files(const Request& request);
 
 }  // namespace kiln::detail::jit

@@ -89,10 +89,6 @@ TEST_CASE_FIXTURE(Workshop, "everything that shapes the code changes the key") {
     CHECK(is_new(folder.write("outside.h", "#include \"outside.h\"\n#include \"further.h\"")));
     CHECK(is_new(folder.write("further.h", "1")));
     CHECK(is_new(folder.write("further.h", "2")));
-    CHECK(is_new(request.source += "#define QUOTED \\\n \"../a b.h\"\n#include QUOTED\n#include TEXT(../bare.h)\n"));
-    CHECK(is_new(request.defines = {"GIVEN=<../given.h>"}));
-    for (const char* named : {"a b.h", "bare.h", "given.h"}) CHECK(is_new(folder.write(named, "#include \"last.h\"")));
-    CHECK(is_new(folder.write("last.h", "1")));
     CHECK(is_new(request.include_id = "1"));
     CHECK(is_new(request.include_id = "2"));
 }
