@@ -38,6 +38,11 @@ std::string define_lines(const Request& request) {
     return lines;
 }
 
+/// Whether a NUL comes before any comment, string or directive could hide it. NVRTC rejects such a file.
+bool is_binary(std::string_view text) {
+    return until(text, "/\"'#").find('\0') != std::string_view::npos;
+}
+
 bool mentions(std::string_view line, const std::set<std::string_view>& names) {
     Tokens tokens(line);
     std::string_view token = tokens.next();
@@ -81,6 +86,7 @@ public:
 
 private:
     void follow(const fs::path& beside, std::string_view lines) {
+        if (is_binary(lines)) return;
         const std::string_view text = texts_.emplace_back(spliced(lines));
         for (const std::string_view mark : {"#", "%:"}) {
             for (std::string_view rest = after(text, mark); !rest.empty(); rest = after(rest, mark))

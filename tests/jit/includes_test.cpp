@@ -38,6 +38,12 @@ struct Project : Workshop {
         request.options = spelling.options;
     }
 
+    [[nodiscard]] std::set<std::string> names() const {
+        std::set<std::string> all;
+        for (const IncludedFile& file : included_files(request)) all.insert(file.name);
+        return all;
+    }
+
     void check_that_an_edit_is_seen(const Spelling& spelling) {
         CAPTURE(spelling.lines);
         use(spelling);
@@ -86,7 +92,8 @@ TEST_CASE_FIXTURE(Project, "a pieced absolute name needs no include folder, and 
     if (!detail::os::kIsWindows) fs::create_directory_symlink(".", folder.path() / "src/src");
     request.include_dirs.clear();
     request.headers = {{"text.h", "#define TEXT(x) #x\n#define NAMED(x) TEXT(x)"}};
-    check_that_an_edit_is_seen({"#include NAMED(ROOT/src/far.h)", "far.h", {"ROOT=" + folder.path().generic_string()}});
+    const std::string root = detail::os::short_path(folder.path()).generic_string();
+    check_that_an_edit_is_seen({"#include NAMED(ROOT/src/far.h)", "far.h", {"ROOT=" + root}});
 }
 
 TEST_CASE_FIXTURE(Project, "an edit beside a header is seen, though an include folder links to it" *
@@ -108,13 +115,24 @@ TEST_CASE_FIXTURE(Project, "a header that is only tested for is seen to appear")
     }
 }
 
+TEST_CASE_FIXTURE(Project, "a header with a NUL in a comment is followed") {
+    using namespace std::string_view_literals;
+    folder.write("src/odd.h", "// \0 #include \"odd.h\0/\"\n#include \"next.h\""sv);
+    check_that_an_edit_is_seen({"#include \"odd.h\"", "next.h"});
+}
+
+TEST_CASE_FIXTURE(Project, "a binary file with a likely name leads to no others") {
+    use({"#include NAMED(PART.h)", "", {"PART=side"}});
+    using namespace std::string_view_literals;
+    folder.write("src/side", "ELF\0\n#include \"fill.cu\""sv);
+    CHECK(names() == std::set<std::string>{"side", "text.h"});
+}
+
 TEST_CASE_FIXTURE(Project, "the source's other neighbours stay out of the key") {
     use({"#define UNUSED \"unused.h\"\n#include NAMED(PART.h) // notes.txt", "", {"PART=side"}});
     for (const char* name : {"side.h", "unused.h", "notes.txt", "x.h", "1.h", "side/side.h", "../side.h"})
         folder.write(std::string("src/") + name, "");
-    std::set<std::string> names;
-    for (const IncludedFile& file : included_files(request)) names.insert(file.name);
-    CHECK(names == std::set<std::string>{"side.h", "text.h"});
+    CHECK(names() == std::set<std::string>{"side.h", "text.h"});
 }
 
 }  // namespace kiln::test
