@@ -87,7 +87,9 @@ public:
 private:
     void follow(const fs::path& beside, std::string_view lines) {
         if (is_binary(lines)) return;
-        const std::string_view text = texts_.emplace_back(spliced(lines));
+        std::string& text = texts_.emplace_back(spliced(lines));
+        // The system would end a name at a NUL, so that endless paths could lead to one file.
+        std::ranges::replace(text, '\0', ' ');
         for (const std::string_view mark : {"#", "%:"}) {
             for (std::string_view rest = after(text, mark); !rest.empty(); rest = after(rest, mark))
                 read_directive(beside, Tokens(rest));

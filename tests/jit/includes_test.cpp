@@ -121,6 +121,14 @@ TEST_CASE_FIXTURE(Project, "a header with a NUL in a comment is followed") {
     check_that_an_edit_is_seen({"#include \"odd.h\"", "next.h"});
 }
 
+TEST_CASE_FIXTURE(Project, "a name is not cut short at a NUL") {
+    using namespace std::string_view_literals;
+    use({"#include \"odd.h\"", ""});
+    folder.write("src/side.h", "");
+    folder.write("src/odd.h", "// #include \"side.h\0/\""sv);
+    CHECK(names() == std::set<std::string>{"odd.h", "text.h"});
+}
+
 TEST_CASE_FIXTURE(Project, "a binary file with a likely name leads to no others") {
     use({"#include NAMED(PART.h)", "", {"PART=side"}});
     using namespace std::string_view_literals;
