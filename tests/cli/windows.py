@@ -5,6 +5,7 @@ LEFT_OUT = {
         r"test_fit.py::.*\.jpg\]",
         "test_csv.py",
         "test_npz.py",
+        r"test_input_range.py::.*\.csv\]",
         "test_experiments.py::test_every_format_trains_the_same_model",
         r"test_outputs.py::test_a_file_has_one_role.*t\.csv",
         "test_pictures.py::test_orientation",
