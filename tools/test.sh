@@ -235,7 +235,8 @@ use_windows_nvrtc() {
 }
 
 stage_wine() (
-    install_packages wine:wine wine64
+    # Without the preloader, a random layout now and then takes an address that Wine needs, and the program never starts.
+    install_packages wine:wine wine64 wine64-preloader
     install_wheel "$wheels/windows-12" --platform win_amd64 --only-binary :all: nvidia-cuda-nvrtc-cu12==12.9.86
     install_wheel "$wheels/windows-13" --platform win_amd64 --only-binary :all: nvidia-cuda-nvrtc==13.0.88
     local programs=(config cuda derivatives folders graph io jit model operators optimizer plan reference training)
